@@ -15,11 +15,11 @@ def erase(path: str) -> None:
         if os.path.lexists(path):
             os.unlink(path)
         return
-    top = _open(path, None)
+    top = open_unlocked(path, None)
     try:
         waiting = _empty(top, top)
         while waiting:
-            folder = _open(name := waiting.pop(), top)
+            folder = open_unlocked(name := waiting.pop(), top)
             try:
                 waiting += _empty(folder, top)
             finally:
@@ -40,13 +40,13 @@ def _empty(folder: int, top: int) -> list[str]:
     moved = []
     for name, is_folder in found:
         if is_folder:
-            os.close(_open(name, folder))
+            os.close(open_unlocked(name, folder))
             moved.append(os.urandom(12).hex())
             os.rename(name, moved[-1], src_dir_fd=folder, dst_dir_fd=top)
     return moved
 
 
-def _open(name: str, above: int | None) -> int:
+def open_unlocked(name: str, above: int | None) -> int:
     """A folder, with every right for its owner."""
     try:
         fd = os.open(name, os.O_RDONLY | _FOLDER, dir_fd=above)

@@ -24,8 +24,8 @@ _AT_FDCWD, _STATX_BTIME, _BTIME_OFFSET = -100, 0x800, 80
 def find(own_state: str, project: str) -> str | None:
     """The folder of the project at the real path `project`, if it has one. Changes nothing."""
     root = _root(own_state)
-    known = read_link(f"{root}/index/{_identity(project)}")
-    if known is None and (known := read_link(f"{root}/index/{_digest(project)}")):
+    known = read_link(f"{root}/index/{identity(project)}")
+    if known is None and (known := read_link(f"{root}/index/{digest(project)}")):
         last_seen = read_link(f"{root}/{known}/path")
         if last_seen != project or _lies_beside(project, read_link(f"{root}/{known}/identity")):
             return None
@@ -34,19 +34,19 @@ def find(own_state: str, project: str) -> str | None:
 
 def claim(own_state: str, project: str) -> str:
     """As `find`, but it makes the folder if there is none, and notes where the project is now."""
-    root, identity = _root(own_state), _identity(project)
-    folder = find(own_state, project) or f"{root}/{identity}"
+    root, own = _root(own_state), identity(project)
+    folder = find(own_state, project) or f"{root}/{own}"
     earlier = read_link(f"{folder}/identity")
-    if (earlier, read_link(f"{folder}/path")) != (identity, project):
+    if (earlier, read_link(f"{folder}/path")) != (own, project):
         for path in (parent(root), root, f"{root}/index", folder):
             os.makedirs(path, mode=0o700, exist_ok=True)
         name = os.path.basename(folder)
-        if earlier not in (None, identity):
+        if earlier not in (None, own):
             _unlink(f"{root}/index/{earlier}")
-        _link(f"{root}/index/{identity}", name)
-        _link(f"{root}/index/{_digest(project)}", name)
+        _link(f"{root}/index/{own}", name)
+        _link(f"{root}/index/{digest(project)}", name)
         _link(f"{folder}/path", project)
-        _link(f"{folder}/identity", identity)
+        _link(f"{folder}/identity", own)
     return folder
 
 
@@ -60,7 +60,7 @@ def _root(own_state: str) -> str:
     return f"{follow(own_state)[0]}/projects"
 
 
-def _identity(folder: str) -> str:
+def identity(folder: str) -> str:
     """Inode numbers are reused, and device numbers can change at a restart."""
     info = os.stat(folder)
     return f"{info.st_ino:x}-{_birth(folder, info) or info.st_dev:x}"
@@ -82,16 +82,16 @@ def _birth(folder: str, info: os.stat_result) -> int:
     return int.from_bytes(time[:8], sys.byteorder) * 10**9 + int.from_bytes(time[8:], sys.byteorder)
 
 
-def _lies_beside(project: str, identity: str | None) -> bool:
-    inode = (identity or "").partition("-")[0]
+def _lies_beside(project: str, known: str | None) -> bool:
+    inode = (known or "").partition("-")[0]
     return any(
-        f"{entry.inode():x}" == inode and _identity(entry.path) == identity
+        f"{entry.inode():x}" == inode and identity(entry.path) == known
         for entry in entries(parent(project))
         if entry.is_dir(follow_symlinks=False)
     )
 
 
-def _digest(path: str) -> str:
+def digest(path: str) -> str:
     from _blake2 import blake2b  # hashlib would bring in 4 MiB of OpenSSL
 
     return blake2b(os.fsencode(path), digest_size=16).hexdigest()

@@ -17,8 +17,8 @@ OFF = "off"  # in place of a method: no sandbox, which only `goosepen goose` all
 
 # What a rule does to its path and everything below it. The nearest rule above a path decides.
 READ = "read"
-CACHE = "cache"  # starts as the user's own content; changes stay in the pen
-TEMP = "temp"  # starts empty; changes stay in the pen
+CACHE = "cache"  # starts as the user's own content; changes never reach that
+TEMP = "temp"  # starts empty; changes never reach the user's folder
 WRITE = "write"
 SOCKET = "socket"  # an outside unix socket that the pen may connect to
 PROTECT = "protect"  # read-only inside a writable folder; moved aside if absent and then made
@@ -26,7 +26,18 @@ COPY = "copy"  # the pen sees `content` in place of the file
 HIDE = "hide"
 OWN = "own"  # the pen has its own version, which the method provides: /dev and /proc
 
+# The stores in a project's folder. An agent's own pen shares no cache with its shell.
+CACHES, AGENT_CACHES = "caches", "agent-caches"
+
 SHOWN = (READ, CACHE, WRITE, PROTECT)  # the kinds under which the pen finds the user's files
+
+
+class Layer(Record):
+    """The folders of an overlay whose changes are kept."""
+
+    top: str
+    work: str
+    kept: str  # what earlier pens changed; it need not exist
 
 
 class Rule(Record):
@@ -38,6 +49,12 @@ class Rule(Record):
     content: bytes = b""  # COPY only
     guarded: bool = False  # HIDE only: moved aside if it appears, as for PROTECT
     unreadable: bool = False  # HIDE only: where a file must stay in sight, it is locked, not empty
+    sealed: bool = False  # HIDE only: even in a private folder, nothing can be written there
+    # Where changes outlast the pen: CACHES, AGENT_CACHES or the path of an extension's home.
+    # As the pen starts, `pen.storage` sets `source` and `layer` to places in that store.
+    store: str | None = None
+    layer: Layer | None = None
+    to_make: bool = False  # WRITE only: a folder that is made as the pen starts
 
 
 class Profile(Record):
