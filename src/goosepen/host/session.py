@@ -12,6 +12,7 @@ from goosepen.base.messages import debug, quoted, say
 from goosepen.base.paths import parent
 from goosepen.base.signals import signal
 from goosepen.base.version import __version__
+from goosepen.host.hardlinks import HardLinks
 from goosepen.host.hearing import Hearing, Outcome
 from goosepen.host.jobs import JobControl
 from goosepen.journal.writer import Journal
@@ -90,8 +91,11 @@ def supervise(
     hearing = Hearing(journal, siblings, on_trace, on_event)
     debug(f"method {method.name}, profile {policy.profile.name}, project {policy.project}")
     debug(f"variables removed: {', '.join(policy.removed) or 'none'}")
+    hard_links = HardLinks(policy, tell)
     try:
         _make_own_folders(policy)
+        if not own_work:
+            policy = policy.with_rules(hard_links.separate(mounts=method.mounts))
         passed = [siblings.start()] if siblings else []
         hearing.broker = broker() if broker else None
         policy = hearing.prepare(policy)
@@ -104,6 +108,8 @@ def supervise(
         pen = hearing.start(method, Start(policy, command, control.job, door, owners, passed))
         if last_act:
             to_null(0, 1)
+        if not own_work:
+            hard_links.watch()
         hearing.follow(pen, control)
         control.take_back_terminal()
         hearing.end_the_rest()
@@ -113,6 +119,7 @@ def supervise(
         journal.record("failure", {"reason": reason(error)})
         raise
     finally:
+        hard_links.stop()
         for lines in hearing.messages():
             tell(*lines)
 
