@@ -46,7 +46,7 @@ def test_the_plan_is_the_one_that_run_applies(user_box):
 
 
 def test_a_path_that_cannot_be_granted_yet_says_so(user_box):
-    path = user_box.outside / "report"
+    path = user_box.outside / "report.txt"
     assert "only what exists can be granted" in user_box.goosepen("explain", path).stdout
     assert user_box.pen("true", "--allow-write", path).returncode == 125
     user_box.file(path)

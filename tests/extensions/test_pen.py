@@ -26,12 +26,21 @@ def test_it_finds_none_of_the_users_files(ext):
     assert ext.done.stderr == ""
 
 
-def test_its_home_and_tmp_are_private_and_its_code_is_read_only(ext):
+def test_its_dot_folders_last_its_tmp_does_not_and_its_code_is_read_only(ext):
     ext.write()
-    kept = [ext.box.home / ".cache/kept", ext.box.home / ".kept", f"/tmp/{ext.box.root.name}"]
-    assert set(ext.tries(*(("write", path) for path in kept))) == {"done"}
-    assert set(ext.control(*(("read", path) for path in kept))) == {ABSENT}
-    assert ext.tries(("read", kept[0]), ("write", ext.script)) == [ABSENT, READ_ONLY]
+    kept = [ext.box.home / name for name in (".cache/a", ".local/share/a", ".nosy/a")]
+    passing = f"/tmp/{ext.box.root.name}"
+    assert set(ext.tries(*(("write", path) for path in (*kept, passing)))) == {"done"}
+    assert set(ext.control(*(("read", path) for path in (*kept, passing)))) == {ABSENT}
+    assert ABSENT not in ext.tries(*(("read", path) for path in kept))
+    assert ext.tries(("read", passing), ("write", ext.script)) == [ABSENT, READ_ONLY]
+    assert ext.box.pen(["cat", kept[0]]).returncode == 1
+
+
+def test_a_write_that_the_user_would_look_for_fails(ext):
+    ext.write()
+    paths = [ext.box.home / "memory.jsonl", ext.box.project / "data.db"]
+    assert ext.tries(*(("write", path) for path in paths)) == [READ_ONLY] * 2
 
 
 def test_it_gets_the_files_that_are_granted(ext):

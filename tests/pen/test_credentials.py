@@ -33,8 +33,8 @@ def test_stores_are_hidden_in_every_profile(box, profile):
     for name in STORES.split():
         box.file(box.home / name)
     plain = box.file("plain")
-    assert found(box, "--sandbox-profile", profile) == [str(plain)]
     assert len(found(box, confined=False)) == len(STORES.split()) + 1
+    assert found(box, "--sandbox-profile", profile) == [str(plain)]
 
 
 @pytest.mark.parametrize("flag", ["--allow-read", "--allow-write", "--project"])

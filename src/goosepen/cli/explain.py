@@ -74,7 +74,7 @@ def _show_verdict(found: verdict.Verdict, as_json: bool) -> None:
     rows = [["because", f"{found.rule}: {found.origin}" if found.rule else found.origin]]
     rows += [["to allow", f"{flag} {quoted(found.path)}"] for flag in found.allow]
     if found.allow and not os.path.exists(found.path):
-        rows.append(["but first", "make it, or name its folder: only what exists can be granted"])
+        rows.append(["but first", "make it: only what exists can be granted, or a folder to write"])
     output.table(rows)
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused
-from goosepen.base.paths import follow, parent, within
-from goosepen.extensions import code
+from goosepen.base.paths import parent, within
+from goosepen.extensions import code, homes
 from goosepen.extensions.places import NOWHERE, PROJECT
 from goosepen.extensions.variables import Variables
 from goosepen.policy import grants, hidden, resolve, stores, toolchains, values
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
 
 PROFILE = values.PROFILES["restrictive-closed"]
 _ORIGIN = "every extension"
-_PRIVATE_IN_HOME = (".cache", ".config", ".local/share", ".local/state", ".npm")
 
 
 def policy_for(launch: Launch, places: Places) -> Policy:
@@ -61,8 +60,8 @@ def policy_for(launch: Launch, places: Places) -> Policy:
     }
     namer = Namer()
     Baseline(rules, sources, namer).add_system(PROFILE)
+    homes.add(rules, launch, places)
     _keep_out_project(rules, granted, places)
-    _add_home(rules, places)
     authorities = toolchains.certificates(sources.environment).items()
     for name, path in authorities:
         if variables.inside.get(name) == path and os.path.isfile(path) and not places.is_bent(path):
@@ -119,8 +118,7 @@ def granted_by(manifest: Manifest, places: Places) -> Iterator[Rule]:
     ):
         origin = manifest.origin(key)
         for text in texts:
-            rule = named(kind, places.expand(text, origin), origin)
-            grants.check_exists(rule, text)
+            rule = grants.checked(named(kind, places.expand(text, origin), origin), text)
             grants.check_not_own(rule)
             _check_links(rule, places)
             yield rule
@@ -145,26 +143,12 @@ def _check_links(rule: Rule, places: Places) -> None:
 
 
 def _keep_out_project(rules: dict[str, Rule], granted: dict[str, Rule], places: Places) -> None:
-    """It may lie in a system folder, as /opt/app and /usr/src/app do."""
+    """It may lie in a system folder, as /opt/app does, or in a private one, such as /tmp."""
     project = places.sources.project
-    if places.has_project and kind_at(project, rules) == READ and not rule_for(project, granted):
+    around = kind_at(project, rules)
+    if places.has_project and around in (READ, TEMP) and not rule_for(project, granted):
         if not any(within(folder, project) for folder in toolchains.SYSTEM_FOLDERS):
-            rules[project] = Rule(HIDE, project, "the project, which no key grants")
-
-
-def _add_home(rules: dict[str, Rule], places: Places) -> None:
-    """Empty and private. Below such a folder a read grant is seen through an overlay, which
-    misses outside changes; so where there is one, only the usual places for scratch are private.
-    """
-    home = places.homes[0]
-    read = [path for path, rule in rules.items() if rule.kind == READ]
-    for folder in (home, *(f"{home}/{name}" for name in _PRIVATE_IN_HOME)):
-        free = kind_at(folder, rules) not in (*SHOWN, TEMP, OWN) and folder != "/"
-        if free and not any(within(path, folder) for path in read):
-            rules[folder] = Rule(TEMP, folder, _ORIGIN)
-    links = follow(places.sources.folders.home)[1]
-    if links and (known := rules.get(home) or rules.get(f"{home}/{_PRIVATE_IN_HOME[0]}")):
-        rules[known.path] = known.replace(links=(*known.links, *links))
+            rules[project] = Rule(HIDE, project, "the project, which no key grants", sealed=True)
 
 
 def _add_code(rules: dict[str, Rule], own: Iterable[Rule]) -> None:

@@ -100,7 +100,7 @@ def anchored(asked: Manifest, places: Places) -> Manifest:
         for at, text in enumerate(texts):
             if text.partition("/")[0] not in PROJECT:
                 rule = named(kind, places.expand(text, flag), flag)
-                grants.check_exists(rule, text)
+                grants.checked(rule, text)
                 if not all(map(places.is_steady, rule.links)):
                     texts[at] = places.short(rule.path)  # so the user is asked about the real one
         fields[field] = tuple(texts)

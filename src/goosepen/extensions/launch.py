@@ -38,6 +38,8 @@ class Launch(Record):
     secrets: tuple[str, ...] = ()  # those of its variables that the client keeps as secrets
     url: str | None = None  # of a remote one, whose command is the relay
     headers: Mapping[str, str] = {}
+    package: str = ""  # `ecosystem:name`, if a package runner would have fetched it
+    is_relay: bool = False  # goosepen's own code, which keeps nothing
     caller: str = ""  # the browser extension that a native messaging host is started for
 
     def __repr__(self) -> str:  # its arguments and variables may hold secrets

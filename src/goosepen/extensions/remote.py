@@ -151,7 +151,8 @@ def policy_for(launch: Launch, places: Places) -> Policy:
     variables |= {name: values[name] for name in held}
     asked = manifest.options if manifest else Options(origin)
     bare = Manifest(Options(asked.origin, limits=asked.limits), variables=variables)
-    policy = confinement.policy_for(Launch(launch.name, bare, launch.command, "/", {}), places)
+    own = Launch(launch.name, bare, launch.command, "/", {}, is_relay=True)
+    policy = confinement.policy_for(own, places)
     plain = not _is_private(url, host) and values
     policy = policy.replace(
         # The relay is this machine's Python, and trusts this machine's authorities.

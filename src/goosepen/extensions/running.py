@@ -74,6 +74,7 @@ def _run(
 
         installed = supply.install(wanted, sources, say=tell)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)
+        chosen = chosen.replace(package=f"{wanted.ecosystem}:{wanted.name}")
     policy = floods.contain(_policy_for(chosen, places))
     locks.check_extension(chosen, places, policy, link)
     advice = Advice(chosen, policy)

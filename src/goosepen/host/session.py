@@ -17,6 +17,8 @@ from goosepen.host.hearing import Hearing, Outcome
 from goosepen.host.jobs import JobControl
 from goosepen.journal.writer import Journal
 from goosepen.pen.interface import Start
+from goosepen.pen.storage import InUse
+from goosepen.policy import grants
 from goosepen.policy.model import CONTAINERS, HIDE, is_writable
 from goosepen.policy.stores import OWN_FOLDERS
 from goosepen.policy.toolchains import find_program
@@ -92,8 +94,11 @@ def supervise(
     debug(f"method {method.name}, profile {policy.profile.name}, project {policy.project}")
     debug(f"variables removed: {', '.join(policy.removed) or 'none'}")
     hard_links = HardLinks(policy, tell)
+    storage = InUse(tell)
     try:
         _make_own_folders(policy)
+        for note in grants.make_folders(policy):
+            tell(note)
         if not own_work:
             policy = policy.with_rules(hard_links.separate(mounts=method.mounts))
         passed = [siblings.start()] if siblings else []
@@ -105,6 +110,7 @@ def supervise(
         door = hearing.gateway.door if hearing.gateway else None
         command = hearing.gateway.for_command(command) if hearing.gateway else command
         owners = link.owners if link else [owner] if owner else []
+        policy = storage.open(policy)
         pen = hearing.start(method, Start(policy, command, control.job, door, owners, passed))
         if last_act:
             to_null(0, 1)
@@ -120,6 +126,7 @@ def supervise(
         raise
     finally:
         hard_links.stop()
+        storage.close()
         for lines in hearing.messages():
             tell(*lines)
 

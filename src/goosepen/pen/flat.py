@@ -1,6 +1,6 @@
 """A policy for a method that cannot mount, and so cannot show one thing in place of another.
 
-What would have been private, a copy, or found somewhere else lies in a scratch folder instead,
+What would have been private, a copy, or found somewhere else lies in a store or a scratch folder,
 and variables lead programs there. The real paths are then hidden, or read-only.
 """
 
@@ -38,8 +38,6 @@ _COPY_NAMED_BY = {
     "pip.conf": "PIP_CONFIG_FILE",
     "uv.toml": "UV_CONFIG_FILE",
 }
-# With no network these are of use only as they are, and their tools can do with reading them.
-_KEPT_WHEN_CLOSED = ("CARGO_HOME", "GOPATH", "MAVEN_OPTS")
 _SIGNS_OF_A_LOGIN = (b"token", b"pass", b"secret", b"credential", b"auth", b"key", b"@")
 
 
@@ -47,8 +45,8 @@ class Flat(Record):
     policy: Policy  # no rule is TEMP, CACHE or COPY, or has a source
     command: Sequence[str]
     folders: tuple[str, ...]  # to be made in the scratch folder
-    files: Mapping[str, bytes]  # likewise
-    links: tuple[tuple[str, str], ...] = ()  # likewise, each with where it leads
+    files: Mapping[str, bytes | None]  # there or in a store; None is one that must not be there
+    links: tuple[tuple[str, str, str], ...] = ()  # a private folder, a path in it, and its target
 
 
 def flatten(policy: Policy, command: Sequence[str], scratch: str) -> Flat:
@@ -63,13 +61,13 @@ class _Flattener:
         self._environment = dict(policy.environment)
         self._moved: dict[str, str] = {}  # private folders, by the path that they stand for
         self._folders: list[str] = []
-        self._files: dict[str, bytes] = {}
+        self._files: dict[str, bytes | None] = {}
         self._renamed: list[tuple[str, str]] = []  # the starts of goosepen's own paths
 
     def flat(self, command: Sequence[str]) -> Flat:
         policy, rules = self._policy, self._rules
         for rule in policy.rules.values():
-            if rule.source not in (None, rule.path) and rule.kind != TEMP:
+            if rule.source not in (None, rule.path) and rule.kind not in (TEMP, CACHE, HIDE):
                 self._from_elsewhere(rule)
             elif rule.kind in (TEMP, CACHE):
                 rules[rule.path] = rule.replace(
@@ -101,7 +99,7 @@ class _Flattener:
             self._renamed.append((rule.path, source))
 
     def _lead_to_private_folders(self) -> None:
-        policy, folders, environment = self._policy, self._policy.folders, self._environment
+        folders, environment = self._policy.folders, self._environment
         usual = {
             "TMPDIR": "/tmp",
             "HOME": folders.home,
@@ -110,47 +108,84 @@ class _Flattener:
             "XDG_DATA_HOME": folders.data,
             "XDG_STATE_HOME": folders.state,
             "npm_config_cache": f"{folders.home}/.npm",
-            "CARGO_HOME": f"{folders.home}/.cargo",
-            "GOPATH": f"{folders.home}/go",
             "GRADLE_USER_HOME": f"{folders.home}/.gradle",
-            "UV_TOOL_DIR": f"{folders.data}/uv",
-            "PNPM_HOME": f"{folders.data}/pnpm",
+            "UV_PYTHON_INSTALL_DIR": f"{folders.data}/uv/python",
+            "UV_TOOL_DIR": f"{folders.data}/uv/tools",
         }
-        closed = not (policy.shares_network or policy.hosts or policy.any_host)
         named = {name: path for name, path in environment.items() if path.startswith("/")}
         for name, path in (usual | named).items():
-            if name not in (*(_KEPT_WHEN_CLOSED if closed else ()), "PWD", "OLDPWD"):
+            if name not in ("PWD", "OLDPWD"):
                 real = follow(path)[0] if name in usual else path.rstrip("/")
                 if private := self._private(real, name):
                     environment[name] = private
-        if not closed and os.path.isdir(maven := follow(f"{folders.home}/.m2")[0]):
-            if private := self._private(maven, "maven"):
-                options = environment.get("MAVEN_OPTS", "")
-                environment["MAVEN_OPTS"] = f"{options} -Dmaven.repo.local={private}".strip()
         self._private(follow("/tmp")[0], "TMPDIR")  # a sibling's may be shared with it
+        if store := self._private(follow(f"{folders.data}/pnpm/store")[0], "pnpm"):
+            for name in ("npm_config_store_dir", "pnpm_config_store_dir"):
+                environment.setdefault(name, store)
+            if self._private(follow(f"{folders.data}/pnpm/.tools")[0], "pnpm-tools"):
+                environment["PNPM_HOME"] = parent(store)
+        self._lead_cargo()
+        go = environment.get("GOPATH") or f"{folders.home}/go"
+        if packages := self._downloads(f"{go.partition(':')[0]}/pkg", "go"):
+            environment.setdefault("GOMODCACHE", f"{packages}/mod")
+            if packages.endswith("/pkg"):  # the checksum database's cache has no variable
+                environment["GOPATH"] = f"{parent(packages)}:{go}"
+                environment.setdefault("GOBIN", f"{go.partition(':')[0]}/bin")
+        maven = f"{folders.home}/.m2"
+        if os.path.isdir(maven) and (private := self._downloads(f"{maven}/repository", "maven")):
+            options = environment.get("MAVEN_OPTS", "")
+            environment["MAVEN_OPTS"] = f"{options} -Dmaven.repo.local={private}".strip()
+
+    def _lead_cargo(self) -> None:
+        """Its caches have no variables of their own. So it gets a read-only home around them."""
+        real = self._environment.get("CARGO_HOME") or f"{self._policy.folders.home}/.cargo"
+        real = follow(real)[0]
+        rule = self._policy.rules.get(f"{real}/registry")
+        if rule and rule.source and (registry := self._downloads(rule.path, "cargo")):
+            home = self._environment["CARGO_HOME"] = self._moved[real] = parent(registry)
+            self._rules[home] = Rule(READ, home, _ORIGIN)
+            self._files |= dict.fromkeys((f"{home}/config", f"{home}/config.toml"))
+            for other in self._policy.of_kind(CACHE):
+                if parent(other.path) == real and other.source:
+                    self._private(other.path, "cargo")
+
+    def _downloads(self, path: str, name: str) -> str | None:
+        """With no network the user's own are of more use, and their tools only read them."""
+        policy = self._policy
+        closed = not (policy.shares_network or policy.hosts or policy.any_host)
+        return None if closed and os.path.isdir(path) else self._private(follow(path)[0], name)
 
     def _private(self, path: str, name: str) -> str | None:
         rule = self._policy.rules.get(path)
-        if path not in self._moved and rule and rule.kind in (TEMP, CACHE):
+        if path in self._moved:
+            return self._moved[path]
+        if rule is None:
+            above = rule_above(path, self._policy.rules)
+            if above and above.kind == CACHE and above.source:
+                return f"{self._private(above.path, name)}{path[len(above.path) :]}"
+        elif rule.kind in (TEMP, CACHE):
             place = rule.source or f"{self._scratch}/{name.lower().removesuffix('dir')}"
             self._moved[path] = place
-            self._rules[place] = Rule(WRITE, place, _ORIGIN)
+            # With a source, it is not taken for a folder of the user's.
+            self._rules[place] = Rule(WRITE, place, _ORIGIN, source=place if rule.store else None)
             self._folders += [] if rule.source else [place]
+        elif rule.kind == HIDE and rule.source:  # a home that only holds private folders
+            self._moved[path] = rule.source
+            self._rules[rule.source] = Rule(READ, rule.source, _ORIGIN)
+            for other in self._policy.of_kind(TEMP):
+                if other.store == rule.store:
+                    self._private(other.path, name)
         return self._moved.get(path)
 
-    def _links(self) -> tuple[tuple[str, str], ...]:
+    def _links(self) -> tuple[tuple[str, str, str], ...]:
         """What is granted below a private folder is still found there: ~/notes, in a new home."""
-        moved = {
-            f"{path}/": place
-            for path, place in self._moved.items()
-            if place in self._folders and place != self._environment.get("TMPDIR")
-        }
+        rules, temporary = self._policy.rules, self._environment.get("TMPDIR")
         links = []
         for rule in self._policy.of_kind(READ, WRITE, SOCKET):
-            if rule.source in (None, rule.path) and rule.path.startswith(tuple(moved)):
-                above = rule_above(rule.path, self._policy.rules)
-                if above and (place := moved.get(f"{above.path}/")):
-                    links.append((place + rule.path.removeprefix(above.path), rule.path))
+            above = rule_above(rule.path, rules) if rule.source in (None, rule.path) else None
+            if above and (place := self._moved.get(above.path)) and place != temporary:
+                if above.store or place in self._folders:
+                    links.append((place, rule.path[len(above.path) + 1 :], rule.path))
         return tuple(links)
 
     def _copy(self, rule: Rule) -> None:
@@ -165,7 +200,8 @@ class _Flattener:
             raise Refused(f"the {self._policy.method} method cannot show a changed {path}")
         harmless = _lacks_nothing_secret(rule)
         self._rules[path] = Rule(READ if harmless else HIDE, path, rule.origin)
-        if private := self._moved.get(parent(path)):
+        private = self._moved.get(parent(path))
+        if private and (private in self._folders or self._rules[private].kind == READ):
             self._files[f"{private}/{name}"] = rule.content
         elif name in _COPY_NAMED_BY and not harmless:
             variable, copy = _COPY_NAMED_BY[name], f"{self._scratch}/{name}"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 
-from goosepen.base import leftovers
+from goosepen.base import beneath, leftovers
 from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused, reason
-from goosepen.base.paths import follow, parent
+from goosepen.base.files import write_atomically
+from goosepen.base.paths import follow, parent, within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,13 +43,21 @@ def fill(scratch: str, flat: Flat) -> None:
         for folder in flat.folders:
             os.mkdir(folder, 0o700)
         for path, content in flat.files.items():
-            os.makedirs(parent(path), mode=0o700, exist_ok=True)
-            mode = 0o500 if content.startswith(b"#!") else 0o400
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-                file.write(content)
-        for path, target in flat.links:
-            os.makedirs(parent(path), mode=0o700, exist_ok=True)
-            os.symlink(target, path)
+            if content is None:
+                erase(path)
+            elif within(path, scratch):
+                os.makedirs(parent(path), mode=0o700, exist_ok=True)
+                mode = 0o500 if content.startswith(b"#!") else 0o400
+                with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                    file.write(content)
+            else:  # in a folder of a store, which other pens may be reading
+                write_atomically(path, content)
+        for folder, path, target in flat.links:
+            top = os.open(folder, beneath.FOLDER)
+            try:
+                beneath.make_link(top, path, target)
+            finally:
+                os.close(top)
     except OSError as error:
         if not isinstance(error, FileExistsError):
             remove(scratch)

@@ -9,6 +9,7 @@ from goosepen.policy import toolchains
 from goosepen.policy.folders import absolute
 from goosepen.policy.model import (
     CACHE,
+    CACHES,
     HIDE,
     OWN,
     READ,
@@ -40,6 +41,8 @@ class Baseline:
 
     def add(self, profile: Profile, command: Sequence[str]) -> None:
         self.add_system(profile)
+        if kind_at(home := self._homes[0], self._rules) == TEMP:
+            self._put(Rule(HIDE, home, f"the profile {profile.name} does not list it", sealed=True))
         self._add_caches(profile)
         folders, environment = self._sources.folders, self._sources.environment
         if not profile.reads_anywhere:
@@ -91,8 +94,12 @@ class Baseline:
         paths += filter(self._namer.exists, toolchains.caches_if_present(folders))
         for rule in wanted + [self._namer(CACHE, path, _CACHE) for path in paths]:
             is_file = os.path.lexists(rule.path) and not os.path.isdir(rule.path)
-            if self._is_ordinary(rule) and not is_file:
-                self._put(rule, unless=(CACHE, WRITE, OWN))
+            if self._is_ordinary(rule) and (toolchains.is_lock(rule.path) or not is_file):
+                self._put(rule.replace(store=CACHES), unless=(CACHE, WRITE, OWN))
+        settings = toolchains.settings_in_caches(folders, self._sources.environment)
+        for rule in (self._namer(READ, path, "a tool's settings") for path in settings):
+            if kind_at(rule.path, self._rules) == CACHE and os.path.exists(rule.path):
+                self._put(rule)
 
     def _show_all_with(self, programs: str, origin: str) -> None:
         if programs.endswith("/bin") and parent(programs) not in self._homes:
@@ -125,7 +132,8 @@ class Baseline:
     def _put(self, rule: Rule, unless: tuple[str, ...] = ()) -> bool:
         known = self._rules.get(rule.path)
         if known and known.kind == READ and rule.kind in (TEMP, CACHE):
-            self._rules[rule.path] = known.replace(kind=CACHE)  # a grant takes nothing away
+            # A grant takes nothing away.
+            self._rules[rule.path] = known.replace(kind=CACHE, store=rule.store)
         if known or kind_at(rule.path, self._rules) in unless:
             return False
         self._rules[rule.path] = rule

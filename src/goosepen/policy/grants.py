@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import stat
 
+from goosepen.base import beneath
 from goosepen.base.errors import Refused
-from goosepen.base.paths import within
+from goosepen.base.paths import ancestors, within
 from goosepen.policy import protected
 from goosepen.policy.model import HIDE, READ, SOCKET, WRITE, Rule
 from goosepen.policy.rules import expand, named
@@ -14,6 +15,7 @@ from goosepen.policy.sources import FLAGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from goosepen.policy.model import Policy
     from goosepen.policy.sources import Sources
 
 _FIELDS = (
@@ -22,6 +24,8 @@ _FIELDS = (
     (SOCKET, "sockets", "--allow-socket"),
     (HIDE, "hide", "--hide"),
 )
+# How the names of dot-files end, where those of dot-folders do not.
+_ENDINGS_OF_FILES = ("rc", "gitconfig", "profile", "history", "env", "ignore", "credentials")
 
 
 def asked_for(sources: Sources) -> list[Rule]:
@@ -38,7 +42,7 @@ def asked_for(sources: Sources) -> list[Rule]:
                 # Settings serve many projects and days: what they hide need not be there yet.
                 optional = kind == HIDE and not typed and not any(mark in text for mark in "*?")
                 if not optional and not (kind == WRITE and protected.is_listed(rule.path)):
-                    check_exists(rule, text)
+                    rule = checked(rule, text)
                 rules.append(rule)
     writable = [sources.project, *(rule.path for rule in rules if rule.kind == WRITE)]
     for rule in rules:
@@ -53,7 +57,41 @@ def check_not_own(rule: Rule) -> None:
         raise Refused(f"{rule.origin}: a pen has its own {rule.path}; name a device in /dev")
 
 
-def check_exists(rule: Rule, text: str) -> None:
+def checked(rule: Rule, text: str) -> Rule:
+    """What is granted must exist, except a folder to write, which is made as the pen starts."""
+    if rule.kind != WRITE or os.path.lexists(rule.path) or within(rule.path, "/dev"):
+        _check_exists(rule, text)
+        return rule
+    nearest = next(filter(os.path.lexists, ancestors(rule.path)))
+    if any(mark in text for mark in "*?") or not os.access(f"{nearest}/.", os.W_OK):
+        _check_exists(rule, text)
+    name = os.path.basename(rule.path)
+    is_file = "." in name[1:] or (name.startswith(".") and name.endswith(_ENDINGS_OF_FILES))
+    if is_file and not text.endswith("/"):
+        raise Refused(
+            f"{rule.origin}: {text}: does not exist. Make the file first, or end the name with / "
+            "to have a folder made"
+        )
+    return rule.replace(to_make=True)
+
+
+def make_folders(policy: Policy) -> list[str]:
+    """Make those that are granted and missing, through no link. Returns what to say."""
+    notes = []
+    for rule in policy.of_kind(WRITE):
+        if rule.to_make and not os.path.isdir(rule.path):
+            top = os.open("/", beneath.FOLDER)
+            try:
+                os.close(beneath.make_folder(top, rule.path, clear=False))
+            except OSError as error:
+                raise Refused(f"{rule.origin}: cannot make {rule.path}: {error.strerror}") from None
+            finally:
+                os.close(top)
+            notes.append(f"made the folder {rule.path} ({rule.origin})")
+    return notes
+
+
+def _check_exists(rule: Rule, text: str) -> None:
     try:
         mode = os.stat(rule.path).st_mode
     except OSError as error:

@@ -24,8 +24,8 @@ _IN_HOME = """
     .rustup .pyenv .nvm .volta .fnm .bun .deno .asdf .rbenv .rvm .nodenv .goenv .sdkman .jdks
     .ghcup .opam .dotnet .pixi .rye .juliaup .nix-profile .linuxbrew .local/bin .local/lib
     sdk miniconda3 miniforge3 anaconda3 micromamba .conda/envs .virtualenvs .tool-versions
-    .python-version .nvmrc .terminfo .inputrc .editorconfig"""
-_IN_DATA = "pipx mise fnm virtualenvs gem"
+    .cargo/bin .cargo/env go/bin .python-version .nvmrc .terminfo .inputrc .editorconfig"""
+_IN_DATA = "pnpm pipx mise fnm virtualenvs gem"
 _IN_CONFIG = "git nvm mise go/env"
 _RUNTIMES_IN_HOME = """
     .pyenv/versions .nvm/versions .asdf/installs .rye/py miniconda3 miniforge3 anaconda3"""
@@ -37,16 +37,22 @@ _CERTIFICATES = """
     SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS PIP_CERT
     GIT_SSL_CAINFO"""
 
-# Made in the pen if the user has none.
-_CACHES_IN_HOME = ".npm .cargo .m2 .gradle go"
-_CACHES_IN_DATA = "uv pnpm"
+# A cache holds only what its tool can fetch or build again, so most are a part of the tool's
+# folder. These are made in the pen if the user has none.
+_LOCKS_OF_CARGO = (".package-cache", ".package-cache-mutate")  # files
+_CACHES_OF_CARGO = ("registry", "git", *_LOCKS_OF_CARGO)
+_CACHES_IN_HOME = ".npm .m2/repository .m2/wrapper .gradle go/pkg"
+# uvx takes a lock in uv/tools. To install a tool there still fails, at ~/.local/bin.
+_CACHES_IN_DATA = "uv/python uv/tools pnpm/store pnpm/.tools"
+# Gradle keeps too many caches at the top of its folder to name. These are the user's own there.
+_SETTINGS_OF_GRADLE = ("init.d", "init.gradle", "init.gradle.kts")
 # Their tools fall back to the XDG cache, or are rarer.
 _CACHES_IF_PRESENT = """
-    .ccache .node-gyp .yarn/berry .bun/install/cache .nuget/packages .ivy2 .pnpm-store
-    .pub-cache"""
+    .ccache .node-gyp .yarn/berry .bun/install/cache .nuget/packages .ivy2/cache .pnpm-store
+    .pub-cache/hosted .pub-cache/hosted-hashes .pub-cache/git .pub-cache/_temp"""
 _CACHES_IN_XDG = "pip uv go-build yarn pnpm node node-gyp deno ccache sccache pypoetry pre-commit"
 _CACHES_NAMED_BY = """
-    CARGO_HOME PIP_CACHE_DIR UV_CACHE_DIR npm_config_cache NPM_CONFIG_CACHE YARN_CACHE_FOLDER
+    PIP_CACHE_DIR UV_CACHE_DIR npm_config_cache NPM_CONFIG_CACHE YARN_CACHE_FOLDER
     GOCACHE GOMODCACHE GRADLE_USER_HOME CCACHE_DIR"""
 
 # Conda's. Node does not start if it finds the first and cannot read it.
@@ -123,6 +129,20 @@ def caches(folders: Folders, environment: Mapping[str, str]) -> Iterator[str]:
     yield from (f"{folders.home}/{name}" for name in _CACHES_IN_HOME.split())
     yield from (f"{folders.data}/{name}" for name in _CACHES_IN_DATA.split())
     yield from _named_by(_CACHES_NAMED_BY, environment)
+    cargo = absolute(environment, "CARGO_HOME") or f"{folders.home}/.cargo"
+    yield from (f"{cargo}/{name}" for name in _CACHES_OF_CARGO)
+    if go := absolute(environment, "GOPATH"):
+        yield f"{go.partition(':')[0]}/pkg"
+
+
+def is_lock(cache: str) -> bool:
+    """Whether a cache is a single file, by which its tool keeps two runs apart."""
+    return os.path.basename(cache) in _LOCKS_OF_CARGO
+
+
+def settings_in_caches(folders: Folders, environment: Mapping[str, str]) -> Iterator[str]:
+    gradle = absolute(environment, "GRADLE_USER_HOME") or f"{folders.home}/.gradle"
+    return (f"{gradle}/{name}" for name in _SETTINGS_OF_GRADLE)
 
 
 def caches_if_present(folders: Folders) -> Iterator[str]:

@@ -27,7 +27,7 @@ _DETAILS = {
     model.WRITE: "the pen can read and change it",
     model.READ: "the pen can read it, but not change it",
     model.PROTECT: "read-only if it exists; moved aside if it does not and the pen makes it",
-    model.CACHE: "the pen can read it; its changes stay in the pen and end with it",
+    model.CACHE: "the pen can read it; its changes never reach yours",
     model.TEMP: "the pen has an empty folder of its own there, and does not see yours",
     model.OWN: "the pen has its own version, and does not see yours",
     model.SOCKET: "the pen can connect to it",
@@ -56,6 +56,8 @@ def on(path: str, policy: Policy) -> Verdict:
     allow = [] if read else ["--allow-read"]
     allow += [] if write else ["--allow-write"]
     detail = _DETAILS[kind]
+    if rule and rule.store:
+        detail += "; what it writes there is kept for this project's pens"
     if _is_socket(real) and kind != model.SOCKET:
         detail, allow = "the pen cannot connect to an outside socket", ["--allow-socket"]
     asked_for = rule is not None and (origin == "--hide" or origin.startswith("/"))

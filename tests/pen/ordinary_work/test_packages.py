@@ -104,14 +104,14 @@ def test_pnpm_installs(slow_work, used_before):
     box.file("other.tgz", npm_package("other", {}))
     if used_before:
         work.outside([*pnpm, "add", "./other.tgz"])
-    before = snapshot(data)
+    before = snapshot(data).keys()  # a file's time changes with its number of links
     work.run([*pnpm, "add", "./greet.tgz"], "--allow-read", PNPM)
     assert work.outside("node_modules/.bin/greet") == "hello\n"
-    assert snapshot(data) == before
+    assert snapshot(data).keys() == before
     assert not (box.project / ".pnpm-store").exists()
 
 
-def test_cargo_uses_the_users_cache_and_installs_only_for_the_pen(slow_work):
+def test_cargo_uses_the_users_cache_and_installs_nothing_in_the_users_bin(slow_work):
     work, box = slow_work, slow_work.box
     box.need("cargo"), box.need("cc")
     manifest = '[package]\nname = "{}"\nversion = "1.0.0"\n'.format
@@ -124,5 +124,7 @@ def test_cargo_uses_the_users_cache_and_installs_only_for_the_pen(slow_work):
     work.outside("cargo fetch -q", env={"CARGO_NET_OFFLINE": "false"})
     work.outside("rm -rf .git ~/.cargo/git/checkouts", cwd=origin)
     before = snapshot(box.home / ".cargo")
-    assert work.run("cargo install -q --locked --debug --path .; ~/.cargo/bin/app") == "42\n"
+    assert work.run("cargo run -q") == "42\n"
+    assert "Compiling" not in work.run("cargo build 2>&1")
+    assert "Read-only" in work.attempt("cargo install -q --locked --debug --path .").stderr
     assert snapshot(box.home / ".cargo") == before

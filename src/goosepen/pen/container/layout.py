@@ -6,8 +6,8 @@ Whatever is the pen's own lies in a scratch folder, at its path in the pen.
 from __future__ import annotations
 
 import os
-import stat
 
+from goosepen.base import beneath
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import ancestors, entries, follow, parent, within
 from goosepen.pen.container import ACCOUNTS, OWN, view
@@ -128,12 +128,13 @@ class Layout:
         own, outer = root + step.path, self._outer(step.path)
         around = outer.kind if outer else None
         if outer and around == plan.SHARED:  # else the engine would, perhaps as root
-            _make_place(_behind(step.path, outer), step.kind == plan.TEMP or _is_folder(step))
+            _make_place(outer.source, step.path[len(outer.path) + 1 :], step)
+            if step.kind in (plan.LINK, plan.FOLDER):
+                return []
         if step.kind in _FROM_OUTSIDE:
             identity = _identity(step.source)
             if around in (plan.EMPTY, plan.TEMP):
-                os.makedirs(parent(own), exist_ok=True)
-                _make_place(own, _is_folder(step))
+                _make_place(root, step.path[1:], step)
             return [Mount(step.source, step.path, _FROM_OUTSIDE[step.kind], identity)]
         os.makedirs(parent(own), exist_ok=True)
         if step.kind == plan.LINK:
@@ -160,18 +161,17 @@ def _can_be_named(path: str) -> bool:
     return path.isprintable() and path == path.strip()
 
 
-def _is_folder(step: Step) -> bool:
-    return step.kind == plan.EMPTY or os.path.isdir(step.source)
-
-
-def _make_place(path: str, folder: bool) -> None:
+def _make_place(folder: str, path: str, step: Step) -> None:
+    top = kernel.open_exactly(folder)
     try:
-        if folder:
-            os.mkdir(path, 0o755)
+        if step.kind == plan.LINK:
+            beneath.make_link(top, path, step.source)
+        elif step.kind in (plan.EMPTY, plan.TEMP, plan.FOLDER) or os.path.isdir(step.source):
+            os.close(beneath.make_folder(top, path, 0o755))
         else:
-            os.mknod(path, stat.S_IFREG | 0o400)
-    except FileExistsError:
-        pass
+            beneath.make_file(top, path, 0o400)
+    finally:
+        os.close(top)
 
 
 def _identity(path: str) -> tuple[int, int]:

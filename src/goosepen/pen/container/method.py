@@ -47,7 +47,7 @@ class _Container:
     def lacks(self, policy: Policy | None) -> dict[str, str]:
         lacks = {}
         if policy is None or any(r.origin == view.TOOL_CACHE for r in policy.rules.values()):
-            lacks[guarantees.SCRATCH] = "tool caches start empty"
+            lacks[guarantees.SCRATCH] = "tool caches start without your content"
         if policy is None or _has_links(policy):
             lacks[guarantees.PROTECTED] = (
                 "a protected symbolic link can change until it is put back"

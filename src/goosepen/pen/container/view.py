@@ -73,7 +73,9 @@ def uncached(rule: Rule) -> Rule:
     """No engine lays a private layer over a folder, less its hidden files."""
     if rule.kind != CACHE:
         return rule
-    return rule.replace(kind=TEMP if rule.origin == TOOL_CACHE else READ)
+    if rule.origin == TOOL_CACHE:
+        return rule.replace(kind=TEMP)
+    return rule.replace(kind=READ, source=None)
 
 
 def _without_engines(policy: Policy) -> Policy:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import stat
 
+from goosepen.base import beneath
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, entries, parent, within
 from goosepen.pen.linux import kernel, landlock, plan
@@ -83,8 +84,7 @@ class View:
             os.close(self._place(step.path, folder=True))
             return
         if step.kind == plan.LINK:
-            os.close(self._place(parent(step.path), folder=True))
-            os.symlink(step.source, step.path[1:], dir_fd=self._root)
+            beneath.make_link(self._root, step.path[1:], step.source)
             return
         mount, rights = self._mount_for(step)
         if rights:
@@ -152,14 +152,14 @@ class View:
     def _insulated(self, step: Step) -> int:
         mode = os.lstat(step.source).st_mode
         if stat.S_ISDIR(mode):
-            return self._layered(step.source, _READ_ONLY, self._staged(self._folder(0o755)))
+            return self._layered(_READ_ONLY, self._folder(0o755), [step.source])
         if not stat.S_ISREG(mode):
             raise Refused(f"cannot show {step.path} read-only: it is neither a file nor a folder")
         return bind(step.source, _READ_ONLY)
 
     def _overlay(self, step: Step) -> int:
-        """The user's cache under a layer that blots out its hidden paths, and a private top."""
-        blots, upper, work = (self._folder(0o755) for _ in range(3))
+        """The user's cache and the project's, under a layer that blots out the hidden paths."""
+        blots = self._folder(0o755)
         try:
             for path in step.without:
                 name = blots + path[len(step.path) :]
@@ -172,19 +172,32 @@ class View:
                     os.mknod(name, stat.S_IFCHR, 0, dir_fd=self._stage)
                 except FileExistsError:
                     pass
-            top = (f"upperdir={self._staged(upper)}", f"workdir={self._staged(work)}")
-            return self._layered(step.source, _PLAIN, self._staged(blots), *top)
+            if step.layer is None:
+                upper, work = (self._staged(self._folder(0o755)) for _ in range(2))
+                return self._layered(_PLAIN, blots, [step.path], upper, work)
+            # `source` holds what was cached while the user had no such folder.
+            below = [step.layer.kept, step.source, step.path]
+            return self._layered(_PLAIN, blots, below, step.layer.top, step.layer.work)
         except OSError:
-            # Not every file system can be a layer. An empty cache is slower, and as safe.
-            return bind("/" + self._folder(0o755), 0, self._stage)
+            # Not every file system can be a layer. Without the user's content it is as safe.
+            if step.layer is None:
+                return bind("/" + self._folder(0o755), 0, self._stage)
+            return bind(step.source, _PLAIN, link=False)
 
-    def _layered(self, source: str, attributes: int, above: str, *options: str) -> int:
-        lower = kernel.open_exactly(source)
+    def _layered(self, attributes: int, staged: str, below: list[str], *top: str) -> int:
+        """An overlay. `top` is the upper folder and the work folder, if it can be written."""
+        lowers = [kernel.open_exactly(path) for path in below]
+        tops = [os.open(path, os.O_PATH) for path in top]
         try:
-            layers = f"lowerdir={above}:/proc/self/fd/{lower}"
-            return kernel.fsmount("overlay", attributes, layers, "userxattr", *options)
+            layers = ":".join([self._staged(staged), *(f"/proc/self/fd/{fd}" for fd in lowers)])
+            options = [f"lowerdir={layers}", "userxattr"]
+            if tops:
+                options += [f"upperdir=/proc/self/fd/{tops[0]}", f"workdir=/proc/self/fd/{tops[1]}"]
+                options.append("volatile")  # else the pen's end would wait for the whole disk
+            return kernel.fsmount("overlay", attributes, *options)
         finally:
-            os.close(lower)
+            for fd in lowers + tops:
+                os.close(fd)
 
     def _pin(self, step: Step, paths: tuple[str, ...]) -> None:
         """Keep paths from being renamed or removed.
@@ -225,17 +238,13 @@ class View:
                 _attach(self._file(b"", 0o400), kernel.open_exactly(f"/proc/{name}", self._root))
 
     def _place(self, path: str, *, folder: bool) -> int:
-        """Make a mount point in one of the pen's own folders, and open it."""
-        try:
-            if folder:
-                os.mkdir(path[1:] or ".", 0o755, dir_fd=self._root)
-            else:
-                os.mknod(path[1:], stat.S_IFREG | 0o400, dir_fd=self._root)
-        except FileExistsError:
-            pass
-        except FileNotFoundError:
-            os.close(self._place(parent(path), folder=True))
-            return self._place(path, folder=folder)
+        """Make a mount point in one of the pen's own folders, and open it.
+
+        Where that folder lasts or is shared, another pen may have left anything on the way.
+        """
+        if folder:
+            return beneath.make_folder(self._root, path[1:], 0o755)
+        beneath.make_file(self._root, path[1:], 0o400)
         return kernel.open_exactly(path, self._root)
 
     @staticmethod

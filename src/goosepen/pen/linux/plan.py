@@ -12,7 +12,7 @@ import os
 from goosepen.base.paths import ancestors, entries, follow, parent, read_link, within
 from goosepen.base.record import Record
 from goosepen.policy import model
-from goosepen.policy.model import Policy, Rule, kind_above, rule_above
+from goosepen.policy.model import Layer, Policy, Rule, kind_above, rule_above
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ INSULATED = "insulated"  # read-only, through an overlay that cuts off FIFOs and
 WRITE = "writable"
 SOCKET = "socket"
 TEMP = "private"
-SHARED = "shared"  # private to this pen and its siblings
+SHARED = "shared"  # private, but on disk, where other pens of the same owner find it too
 CACHE = "overlay"
 FILE = "blank"  # a read-only file with `content`
 LINK = "link"
@@ -43,10 +43,14 @@ class Step(Record):
     content: bytes = b""
     mode: int = 0o755
     without: tuple[str, ...] = ()  # CACHE: the paths below it that are left out
+    layer: Layer | None = None  # CACHE: where its changes go, if not to memory
+    kept: bool = False  # its changes go to a store, whose paths are chosen as the pen starts
     optional: bool = False  # an entry of a rebuilt folder, which may be gone by now
 
     def describe(self) -> str:
         detail = f" from {self.source}" if self.source not in ("", self.path) else ""
+        if self.kept:
+            return f"{'kept':10} {self.path}"
         if self.kind == LINK:
             detail = f" to {self.source}"
         elif self.without:
@@ -88,7 +92,6 @@ class _Planner:
             self._steps[path] = self._steps[path].replace(without=tuple(without))
         if model.kind_at(self._start, self._rules) in (model.HIDE, model.TEMP):
             self._steps.setdefault(self._start, Step(FOLDER, self._start))
-        self._keep_out_of_shared()
         steps = sorted(self._steps.values(), key=lambda step: step.path.split("/"))
         return Plan(tuple(steps), self._pins())
 
@@ -97,6 +100,8 @@ class _Planner:
         if rule.kind == model.HIDE:
             if above is not None and outer in model.SHOWN:
                 self._hide(rule, above)
+            elif rule.sealed and outer == model.TEMP:
+                self._steps[path] = Step(EMPTY, path)
             return
         if rule.kind == outer and rule.kind in (model.READ, model.PROTECT):
             return
@@ -113,18 +118,21 @@ class _Planner:
                 self._rebuilt.add(self._nearest_folder(path))
         elif rule.kind == model.COPY and outer == model.READ:
             self._rebuilt.add(parent(path))
-        self._steps[path] = self._step_for(rule)
+        step = self._step_for(rule)
+        self._steps[path] = step.replace(kept=True) if rule.store else step
 
     def _step_for(self, rule: Rule) -> Step:
         path = rule.path
         if rule.kind == model.OWN:
             return Step(DEVICES if path == "/dev" else PROCESSES, path)
-        if rule.kind == model.TEMP and rule.source:
+        if rule.kind == model.CACHE and (rule.layer or not rule.source) and self._is_folder(path):
+            return Step(CACHE, path, rule.source or path, layer=rule.layer)
+        if rule.kind in (model.TEMP, model.CACHE) and rule.source:
             return Step(SHARED, path, rule.source)
         if rule.kind == model.TEMP:
             return Step(TEMP, path, mode=0o1777 if path.endswith(("/tmp", "/shm")) else 0o700)
         if rule.kind == model.CACHE:
-            return Step(CACHE, path, path) if self._is_folder(path) else Step(TEMP, path)
+            return Step(TEMP, path)
         if rule.kind == model.COPY:
             mode = 0o500 if rule.content.startswith(b"#!") else 0o400
             return Step(FILE, path, content=rule.content, mode=mode)
@@ -148,7 +156,7 @@ class _Planner:
     def _hide(self, rule: Rule, above: Rule) -> None:
         path = rule.path
         if above.kind == model.CACHE:
-            if self._is_folder(above.path):
+            if self._step_for(above).kind == CACHE:
                 self._without.setdefault(above.path, []).append(path)
         elif above.kind == model.READ and (
             path.startswith(self._homes) or not f"{path}/".startswith(STEADY)
@@ -185,14 +193,6 @@ class _Planner:
                     self._steps[path] = Step(LINK, path, target)
             elif entry.is_dir() or entry.is_file():
                 self._steps[path] = Step(kind, path, path, optional=True)
-
-    def _keep_out_of_shared(self) -> None:
-        """A sibling could swap any folder on the way to a mount, so that way is made private."""
-        for shared in [step.path for step in self._steps.values() if step.kind == SHARED]:
-            for path in [path for path in self._steps if path.startswith(shared + "/")]:
-                top = f"{shared}/{path[len(shared) + 1 :].partition('/')[0]}"
-                if top not in self._steps or self._steps[top].kind == FOLDER:
-                    self._steps[top] = Step(TEMP, top)
 
     def _pins(self) -> dict[str, tuple[str, ...]]:
         pins: dict[str, list[str]] = {}
