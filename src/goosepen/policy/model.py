@@ -26,6 +26,11 @@ COPY = "copy"  # the pen sees `content` in place of the file
 HIDE = "hide"
 OWN = "own"  # the pen has its own version, which the method provides: /dev and /proc
 
+# Why goosepen itself hides a path, or shows a copy of it.
+STORE = "store"  # a known place for credentials
+UNLISTED = "unlisted"  # a dot-file or application data that is not known to be harmless
+FOUND = "found"  # a secret by its kind, or a folder that could not be searched for any
+
 # The stores in a project's folder. An agent's own pen shares no cache with its shell.
 CACHES, AGENT_CACHES = "caches", "agent-caches"
 
@@ -55,6 +60,7 @@ class Rule(Record):
     store: str | None = None
     layer: Layer | None = None
     to_make: bool = False  # WRITE only: a folder that is made as the pen starts
+    cause: str | None = None  # STORE, UNLISTED or FOUND
 
 
 class Profile(Record):
@@ -127,6 +133,7 @@ class Policy(Record):
     system_trust: bool = False  # its program has the system check certificates, where that can
     freeze_on_alarm: bool = False
     image: str | None = None  # for one of CONTAINERS
+    home_index: bytes = b""  # a newer one than is stored, for `policy.home.index.save`
 
     @property
     def shares_network(self) -> bool:
