@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 VERSION = 1
 MAX_THREADS = 2000  # a pen with more is taken to be busy
 REMEMBERED_SECONDS = 60
+AGENT = "agent"  # the role of the pen in which an agent itself runs
 _ENDED = ".ended"
 
 
@@ -83,6 +84,8 @@ class Pen(Record):
     pid: int | None = None  # of its first process; None before the start, or if it is unknown
     ended: bool = False
     killed: bool = False  # it ended, and nobody looked at what it left
+    session: str = ""
+    role: str = ""
 
     def reaches(self, path: str) -> bool:
         """Whether it can write at or below `path`."""
@@ -145,7 +148,8 @@ class Register:
     def _load(self, name: str) -> Pen | None:
         try:
             with open(f"{self.folder}/{name}", "rb") as file:
-                version, writable, sealed = marshal.load(file)  # no pen can reach this folder
+                # No pen can reach this folder.
+                version, writable, sealed, *whose = marshal.load(file)
                 pid, _, namespace = file.read().decode().partition(" ")
                 alive = not name.endswith(_ENDED) and _is_locked(file.fileno())
         except (OSError, EOFError, ValueError):
@@ -153,13 +157,20 @@ class Register:
         known = version == VERSION and namespace == _pid_namespace()
         killed = not alive and not name.endswith(_ENDED)
         first = int(pid) if known and alive else None
-        return Pen(name.removesuffix(_ENDED), writable, sealed, first, not alive, killed)
+        return Pen(name.removesuffix(_ENDED), writable, sealed, first, not alive, killed, *whose)
 
 
 class Registration:
     """One pen's record. Whoever keeps `fd` open keeps it alive. Raises OSError."""
 
-    def __init__(self, own_state: str, writable: Sequence[str], sealed: Sequence[str]) -> None:
+    def __init__(
+        self,
+        own_state: str,
+        writable: Sequence[str],
+        sealed: Sequence[str],
+        session: str = "",
+        role: str = "",
+    ) -> None:
         folder = f"{own_state}/running"
         for path in (own_state, folder):
             os.makedirs(path, mode=0o700, exist_ok=True)
@@ -169,7 +180,9 @@ class Registration:
         self.fd = os.open(draft := f"{self.path}.draft", os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self.fd, fcntl.LOCK_EX)
-            os.write(self.fd, marshal.dumps((VERSION, tuple(writable), tuple(sealed))))
+            os.write(
+                self.fd, marshal.dumps((VERSION, tuple(writable), tuple(sealed), session, role))
+            )
             os.rename(draft, self.path)
         except OSError:
             os.close(self.fd)
