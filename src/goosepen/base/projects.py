@@ -43,10 +43,10 @@ def claim(own_state: str, project: str) -> str:
         name = os.path.basename(folder)
         if earlier not in (None, own):
             _unlink(f"{root}/index/{earlier}")
-        _link(f"{root}/index/{own}", name)
-        _link(f"{root}/index/{digest(project)}", name)
-        _link(f"{folder}/path", project)
-        _link(f"{folder}/identity", own)
+        link(f"{root}/index/{own}", name)
+        link(f"{root}/index/{digest(project)}", name)
+        link(f"{folder}/path", project)
+        link(f"{folder}/identity", own)
     return folder
 
 
@@ -97,7 +97,8 @@ def digest(path: str) -> str:
     return blake2b(os.fsencode(path), digest_size=16).hexdigest()
 
 
-def _link(path: str, target: str) -> None:
+def link(path: str, target: str) -> None:
+    """Make or replace a link in one step."""
     os.symlink(target, draft := f"{path}.{os.urandom(6).hex()}")
     os.replace(draft, path)
 

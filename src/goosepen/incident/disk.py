@@ -33,8 +33,8 @@ def collectors(scene: Scene) -> list[Collector]:
 def _temporary(scene: Scene) -> None:
     """Those that are mounts are in the scene by now. These others are named for their hosts."""
     state, found = scene.folders.own_state, dict(scene.temporary)
-    for folder in _of_session(scene, f"{state}/goose-config"):
-        if folder.endswith("-tmp"):
+    if scene.project and _of_session(scene, f"{state}/goose-config"):
+        if folder := history.temporary(scene.folders, scene.project):
             found |= {f"tmp/{name}": f"{folder}/{name}" for name in ("shared", "agent")}
     scratches = _of_session(scene, f"{state}/pens")
     scratches += [f for top in ("/var/tmp", "/tmp") for f in _of_session(scene, top, "goosepen-")]
@@ -83,7 +83,7 @@ def _own_records(scene: Scene) -> None:
 def _goose_records(scene: Scene) -> None:
     where = places.find(scene.folders, scene.environment)
     stand_ins = _of_session(scene, f"{scene.folders.own_state}/goose-config")
-    stand_ins = [folder for folder in stand_ins if not folder.endswith("-tmp")]
+    stand_ins = [folder for folder in stand_ins if not folder.endswith("-root")]
     if stand_ins and scene.project:
         _tree(
             scene, history.store(scene.folders, scene.project), "goose/history", "Goose's history"

@@ -15,6 +15,7 @@ import pytest
 from goosepen.agents.clients import changes, ledger, naming
 from goosepen.base.errors import Refused
 from goosepen.extensions import wrapped
+from goosepen.policy import folders
 from support.sandbox import GOOSEPEN, UNPRIVILEGED, need
 
 COMMENT = re.compile(r"(?<![:\w])(?:#|//|/\*) [\w' ]+")
@@ -311,6 +312,34 @@ def test_a_project_gets_no_file_from_outside_as_its_variables(home):
     assert home("protect").count("already protected") == len(entries)
 
 
+@pytest.mark.parametrize("recorded", ["now", "by 0.1"])
+def test_a_renamed_project_is_restored(home, monkeypatch, recorded):
+    before = home.cursor("project/.cursor/mcp.json", a={"command": "/a"}).read_bytes()
+    home("protect", "--yes")
+    [record] = home.path.glob(".local/state/goosepen/protected/*.json")
+    if recorded == "by 0.1":
+        stored = json.loads(record.read_text())
+        del stored["project_id"]
+        record.write_text(json.dumps(stored))
+    renamed = home.project.rename(home.path / "renamed")
+    monkeypatch.chdir(renamed if recorded == "by 0.1" else home.path)
+    home("restore", "--yes")
+    assert (renamed / ".cursor/mcp.json").read_bytes() == before
+    assert not list(record.parent.iterdir())
+
+
+def test_a_new_project_at_the_old_path_has_a_record_of_its_own(home, monkeypatch):
+    first = home.cursor("project/.cursor/mcp.json", a={"command": "/a"}).read_bytes()
+    home("protect", "--yes")
+    renamed = home.project.rename(home.path / "renamed")
+    path = home.cursor("project/.cursor/mcp.json", b={"command": "/b"})
+    second = path.read_bytes()
+    monkeypatch.chdir(home.project)
+    home("protect", "--yes")
+    home("restore", "--yes")
+    assert [(renamed / ".cursor/mcp.json").read_bytes(), path.read_bytes()] == [first, second]
+
+
 def test_a_project_that_only_switches_off_a_server_is_no_finding(home):
     home.file(".codex/config.toml", '[mcp_servers.a]\ncommand = "/a"\n')
     home.file("project/.codex/config.toml", "[mcp_servers.a]\nenabled = false\n")
@@ -423,6 +452,6 @@ def test_the_first_format_of_a_receipt_is_still_read(home):
     sample = Path(__file__).parents[2] / "samples/v1/protected.json"
     stored = json.loads(sample.read_text())
     shutil.copy(sample, home.file("r.backup", "{}").with_suffix(".json"))
-    receipt = ledger.load(str(home.path / "r.json"))
+    receipt = ledger.load(str(home.path / "r.json"), folders.find(os.environ), None)
     assert (receipt.config.client, receipt.written) == ("cursor", stored["written"])
     assert receipt.entries["mcpServers", "notes"]["args"][:3] == ["ext", "run", "notes"]

@@ -111,6 +111,28 @@ def test_sandboxed_sessions_resume_and_stay_apart_from_all_others(goose):
     )
 
 
+@pytest.mark.parametrize("method", ["linux", "landlock"])
+def test_a_session_resumes_with_its_tmp_after_the_project_is_renamed(goose, method):
+    box, flag = goose.box, f"--sandbox={method}"
+    goose.run([shell("echo draft > ${TMPDIR:-/tmp}/plan"), "said-before"], flag)
+    [kept] = box.home.glob(".local/state/goosepen/projects/*/tmp/shared/plan")
+    assert f"is kept in {kept.parent}" in goose.done.stderr
+    renamed = box.project.rename(box.home / "work/renamed")
+    steps = [shell("cat ${TMPDIR:-/tmp}/plan; pwd")]
+    assert goose.run(steps, flag, "--resume", cwd=renamed)[-1].split() == ["draft", str(renamed)]
+    assert "said-before" in goose.model.heard
+    assert str(box.project) not in goose.done.stdout + goose.done.stderr
+    box.folder(box.project)  # another project takes the old path, and none of that history
+    assert box.bare(goose.command("run", "-t", "go", flag, "--resume")).returncode != 0
+
+
+def test_a_history_that_no_project_has_claimed_is_found_by_its_path(goose):
+    goose.run(["said-before"], "--sandbox")
+    goose.box.must("rm -r ~/.local/state/goosepen/projects")  # as version 0.1 left it
+    goose.run([], "--sandbox", "--resume")
+    assert "said-before" in goose.model.heard
+
+
 def test_a_provider_signs_in_from_its_token_cache(goose):
     info = {"token": "cached-token", "expires_at": 4102444800, "refresh_in": 1500}
     info["endpoints"] = {"api": goose.model.url}

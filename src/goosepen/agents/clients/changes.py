@@ -96,6 +96,8 @@ def apply(change: Change, folders: Folders) -> None:
                 write_atomically(path, script)
                 os.chmod(path, 0o700)
         if change.undoes:
+            if earlier and config.project:  # an older record could not be found once this is done
+                ledger.store(config, earlier, folders)
             _write(change)
             if change.set_aside and earlier:
                 write_atomically(change.set_aside, earlier.original)

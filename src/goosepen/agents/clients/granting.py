@@ -49,17 +49,27 @@ def draft(name: str, asked: Manifest, here: Places) -> Manifest | None:
     """The manifest to start from, if `protect` has routed a program under this name."""
     for path in ledger.paths(here.sources.folders):
         try:
-            config = ledger.load(path).config
+            receipt = ledger.load(path, here.sources.folders, here.sources.project)
+            config = receipt.config
             found = servers.parse(config, places.read(config))
         except Refused:
             continue
-        if config.project and not name.endswith(naming.mark_of(config.project)):
+        if config.project and not _is_its_own(name, receipt, config.project):
             continue
         for server in found:
             inner = wrapped.read(server.command) if server.command else None
             if inner and inner.name == name and inner.command:
                 return _drafted(server, asked, here)
     return None
+
+
+def _is_its_own(name: str, receipt: ledger.Receipt, project: str) -> bool:
+    """Whether `protect` gave this name to a server of that project, wherever it was then."""
+    for keys, entry in receipt.entries.items():
+        command = servers.of_entry(receipt.config, keys, entry).command
+        if command and (inner := wrapped.read(command)) and inner.name == name:
+            return True
+    return name.endswith(naming.mark_of(project))
 
 
 def _drafted(server: Server, asked: Manifest, here: Places) -> Manifest:

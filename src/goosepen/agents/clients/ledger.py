@@ -1,4 +1,7 @@
-"""What `protect` did to each file, and that file as it was. No pen sees this folder."""
+"""What `protect` did to each file, and that file as it was. No pen sees this folder.
+
+The record of a project's file names that project's folder of goosepen's, and so follows a rename.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,10 @@ from typing import Any
 
 from goosepen.agents.clients.documents import Keys, Table
 from goosepen.agents.clients.places import MAX_BYTES, Config
+from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
-from goosepen.base.paths import entries
+from goosepen.base.paths import entries, within
 from goosepen.base.record import Record
 from goosepen.policy.folders import Folders
 
@@ -52,16 +56,17 @@ def paths(folders: Folders) -> list[str]:
 
 def find(config: Config, folders: Folders) -> Receipt | None:
     path = f"{_stem(config, folders)}.json"
-    return load(path) if os.path.lexists(path) else None
+    return load(path, folders, config.project) if os.path.lexists(path) else None
 
 
-def load(path: str) -> Receipt:
+def load(path: str, folders: Folders, here: str | None) -> Receipt:
+    """`here` is a project that may have been renamed since goosepen last saw it."""
     try:
         stored = json.loads(read_bounded(path, MAX_BYTES["json"]))
         if stored["version"] != VERSION:
             raise Refused(f"{path} is from a later goosepen; upgrade to use it")
         return Receipt(
-            Config(stored["client"], stored["path"], stored["project"]),
+            _config(stored, folders, here),
             read_bounded(f"{path.removesuffix('.json')}.backup", MAX_BYTES["json"]),
             stored["written"],
             {tuple(each["keys"]): dict(each["entry"]) for each in stored["entries"]},
@@ -83,6 +88,7 @@ def store(config: Config, receipt: Receipt | None, folders: Folders) -> None:
     stored: dict[str, Any] = {
         "version": VERSION,
         **vars(config),
+        "project_id": _claim(config, folders),
         "created": receipt.created,
         "written": receipt.written,
         "entries": [{"keys": keys, "entry": entry} for keys, entry in receipt.entries.items()],
@@ -91,5 +97,55 @@ def store(config: Config, receipt: Receipt | None, folders: Folders) -> None:
     write_atomically(record, json.dumps(stored, indent=2, default=str).encode() + b"\n")
 
 
+def _claim(config: Config, folders: Folders) -> str | None:
+    if config.project is None:
+        return None
+    return os.path.basename(projects.claim(folders.own_state, config.project))
+
+
+def _config(stored: dict[str, Any], folders: Folders, here: str | None) -> Config:
+    """Where the file is now."""
+    config = Config(stored["client"], stored["path"], stored["project"])
+    if config.project is None or not within(config.path, config.project):
+        return config
+    name, known = config.path[len(config.project) :], stored.get("project_id")
+    if known is None:  # only the very bytes that goosepen wrote can tell
+        if (
+            here
+            and not os.path.lexists(config.project)
+            and _digest_of(here + name) == stored["written"]
+        ):
+            return Config(config.client, here + name, here)
+        return config
+    seen = [p for folder, p in projects.listed(folders.own_state).items() if folder.endswith(known)]
+    beside = [entry.path for entry in entries(os.path.dirname(config.project))]
+    for project in (*([here] if here else []), *seen, *beside):
+        if os.path.isdir(project) and not os.path.islink(project):
+            if os.path.basename(projects.find(folders.own_state, project) or "") == known:
+                return Config(config.client, project + name, project)
+    return config
+
+
+def _digest_of(path: str) -> str | None:
+    try:
+        return digest(read_bounded(path, MAX_BYTES["json"]))
+    except OSError:
+        return None
+
+
 def _stem(config: Config, folders: Folders) -> str:
-    return f"{folder_of(folders)}/{config.client}-{digest(os.fsencode(config.path))[:16]}"
+    """A record keeps its first name, which another project at that path must then not take."""
+    stem = f"{folder_of(folders)}/{config.client}-{digest(os.fsencode(config.path))[:16]}"
+    if config.project is None:
+        return stem
+    others = set()
+    for path in paths(folders):
+        try:
+            if load(path, folders, config.project).config == config:
+                return path.removesuffix(".json")
+            others.add(path.removesuffix(".json"))
+        except Refused:
+            pass  # `find` says so, if it is this file's
+    while stem in others:
+        stem += "+"
+    return stem

@@ -12,14 +12,14 @@ from goosepen.extensions import launch
 from goosepen.policy.folders import Folders
 
 
-def plan(choice: Choice, project: str | None, folders: Folders) -> Plan:
-    """With `project`, only the files of that one."""
+def plan(choice: Choice, here: str, folders: Folders, *, only_here: bool) -> Plan:
+    """`here` is the current project."""
     found = Plan()
     for path in ledger.paths(folders):
         try:
-            receipt = ledger.load(path)
+            receipt = ledger.load(path, folders, here)
             config = receipt.config
-            if choice.has_client(config.client) and project in (None, config.project):
+            if choice.has_client(config.client) and (config.project == here or not only_here):
                 if change := _change(receipt, choice, found, folders):
                     found.changes.append(change.replace(undoes=True))
         except Refused as error:

@@ -28,6 +28,7 @@ def file_names(settings: Settings) -> str:
 def text(shell: Policy, has_tmp: bool) -> str:
     writable = _listed(rule.path for rule in shell.of_kind(WRITE))
     writable += ", /tmp" if has_tmp else ", $TMPDIR (not /tmp)"
+    private = "/tmp" if has_tmp else "$TMPDIR"
     reads = "most files" if shell.profile.reads_anywhere else "system folders and toolchains"
     if shell.shares_network:
         network = "The network is open."
@@ -38,6 +39,7 @@ def text(shell: Policy, has_tmp: bool) -> str:
     return (
         "You are running in a goosepen sandbox.\n"
         f"- You can write only to {writable} and tool caches. You can also read {reads}.\n"
+        f"- {private} is not the user's own, so save what they should see in the project.\n"
         f"- {network}\n"
         "- Credentials, the user's other processes, Docker and sudo are out of reach.\n"
         "- Git hooks and config, .envrc, and the settings of agents and editors are read-only.\n"

@@ -15,7 +15,7 @@ from goosepen.base.messages import debug
 from goosepen.extensions import locks, running, shelf
 from goosepen.host import session
 from goosepen.host.siblings import Siblings
-from goosepen.policy.model import CONTAINERS, READ
+from goosepen.policy.model import AGENT_CACHES, CONTAINERS, READ
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import named
 from goosepen.policy.toolchains import find_program
@@ -48,30 +48,31 @@ def run(program: Program, line: CommandLine, sources: Sources) -> int:
     if method.name in CONTAINERS:  # wherever it is installed, the image need not have it
         readable.append(named(READ, program.path, "Goose itself").replace(links=()))
         command[0] = readable[-1].path
-    store = history.store(sources.folders, plain.project)
-    debug(f"Goose's history: {store}")
+    kept = history.History(sources)
     files = {**needed.files, briefing.FILE: briefing.text(plain, method.mounts).encode()}
     stand_in = StandIn(sources.folders, where.config, mounts=method.mounts)
     variables = {**needed.variables, **program.variables}
     try:
         try:
-            own = [*history.rules(store, where), stand_in.fill(files, needed.caches)]
-            root = [] if method.mounts else [stand_in.as_root(store, where.agents)]
+            own = [*kept.open(where), stand_in.fill(files, needed.caches)]
+            root = [] if method.mounts else [stand_in.as_root(kept.folder, where.agents)]
             variables |= {places.ROOT_SETTING: root[0].path} if root else {}
         except OSError as error:
             error.filename = error.filename or sources.folders.own_state
             raise Refused(f"cannot set up Goose's folders: {reason(error)}") from None
+        debug(f"Goose's history: {kept.folder}")
         if any(shelf.has(name, sources.folders) for name in needed.programs):
             import_module("goosepen.policy.manifest")  # once here, not in each extension's host
         services = {n: partial(_serve, n, each, sources) for n, each in needed.programs.items()}
-        siblings = Siblings(
-            _for_shell(plain, needed), shell, services, stand_in.tmp, stand_in.close
-        )
+        siblings = Siblings(_for_shell(plain, needed), shell, services, kept.tmp, stand_in.close)
         variables["GOOSE_SHELL"] = siblings.shell_shim
         variables[briefing.SETTING] = briefing.file_names(needed.settings)
         agent = resolve(sources, command, grants=readable + own, variables=variables)
         agent = _without(agent, needed.private - variables.keys()).with_rules(
             [*needed.copies, *root]
+        )
+        agent = agent.with_rules(
+            rule.replace(store=AGENT_CACHES) for rule in agent.rules.values() if rule.store
         )
         agent = reach.add_to(agent.replace(notes=(*agent.notes, *needed.notes)), needed, line)
         masked = {f"EXTENSION_SECRET_{n}": value for n, value in enumerate(needed.unspoken)}
@@ -80,6 +81,7 @@ def run(program: Program, line: CommandLine, sources: Sources) -> int:
             return session.run(siblings.for_agent(agent), command, siblings=siblings)
     finally:
         stand_in.close()
+        kept.close()
 
 
 def _shell(sources: Sources) -> str:

@@ -32,7 +32,7 @@ class StandIn:
         self._config, self._mounts = config_folder, mounts
         self._parent = f"{follow(folders.own_state)[0]}/goose-config"
         self.folder = f"{self._parent}/{leftovers.unique()}"
-        self.tmp = f"{self.folder}-tmp"  # for the temporary files of Goose and its shell
+        self._root = f"{self.folder}-root"
         self._files: Mapping[str, bytes] = {}
         self._lent: dict[str, bytes] = {}
 
@@ -41,7 +41,6 @@ class StandIn:
         os.makedirs(self._parent, mode=0o700, exist_ok=True)
         leftovers.sweep(self._parent)
         os.mkdir(self.folder, 0o700)
-        os.mkdir(self.tmp, 0o700)
         self._files = files
         for cache in caches:
             self._lent |= tokens.read_cache(self._config, cache)
@@ -54,7 +53,7 @@ class StandIn:
 
     def as_root(self, store: str, agents: str) -> Rule:
         """Where nothing can be mounted, a folder of links is named to Goose as its root."""
-        root = f"{self.tmp}/root"
+        root = self._root
         os.mkdir(root, 0o700)
         led_to = {"config": self.folder, ".agents": agents}
         for name, place in (led_to | {n: f"{store}/{n}" for n in ("data", "state")}).items():
@@ -72,7 +71,7 @@ class StandIn:
         if os.isatty(2) and any(map(self._changed, SETTINGS)):
             say("Goose's changes to its settings and tool permissions ended with the sandbox")
         _remove(self.folder)
-        _remove(self.tmp)
+        _remove(self._root)
 
     def _changed(self, name: str) -> bool:
         try:

@@ -27,8 +27,8 @@ def main(arguments: list[str]) -> int:
         print(HELP)
         return 0
     here, choice = rerouting.places_of(line), rerouting.choice_of(line)
-    project = here.sources.project if "--project" in line.values else None
-    plan = restoring.plan(choice, project, here.sources.folders)
+    sources, only_here = here.sources, "--project" in line.values
+    plan = restoring.plan(choice, sources.project, sources.folders, only_here=only_here)
     rerouting.check_all_seen(choice, plan, "`goosepen ext protect` has not routed")
     if not (plan.changes or plan.left):
         output.line("there is nothing to restore")

@@ -44,7 +44,7 @@ _AGENT_END_SECONDS = 5
 
 
 class Siblings:
-    """`shell` is the program for the shell pen's commands. `scratch` is an empty folder.
+    """`shell` is the program for the shell pen's commands. `scratch` holds their /tmp.
 
     If the session's host is killed, the dispatcher calls `tidy_up` in its place.
     """
@@ -60,7 +60,8 @@ class Siblings:
         self._tidy_up = tidy_up
         self._shell, self._extensions, self._scratch = shell, extensions, scratch
         for name in ("shared", "agent"):
-            os.mkdir(f"{scratch}/{name}", 0o700)
+            os.makedirs(f"{scratch}/{name}", 0o700, exist_ok=True)
+            os.chmod(f"{scratch}/{name}", 0o700)  # an earlier pen may have locked it
         self._shell_policy = self._with(policy, READ, {"shell.py": _script("shell.py")})
         self._requests, self._agent = message_pair()
         self._link, self._their_link = message_pair()

@@ -17,11 +17,13 @@ from goosepen.policy.model import AGENT_CACHES, CACHES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from goosepen.policy.folders import Folders
 
 CACHE, TEMPORARY, HISTORY, HOME = "cache", "temporary", "history", "home"
 MOST_BYTES, MOST_BYTES_IN_ALL, MOST_DAYS = 10 << 30, 20 << 30, 30
-# The stores in a project's folder. Those of the first two kinds are bounded.
+# The stores in a project's folder, all of which are bounded.
 _OF_PROJECT = {CACHES: CACHE, AGENT_CACHES: CACHE, "tmp": TEMPORARY}
 _FREED = "freed-"
 
@@ -62,16 +64,14 @@ def listed(folders: Folders) -> list[Store]:
 def free(path: str) -> bool:
     """Remove the store at `path`, unless a pen is using it. Returns whether it is gone."""
     try:
-        lock = os.open(f"{path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        if (lock := _take(path)) is None:
+            return False
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             os.rename(path, taken := f"{parent(path)}/{_FREED}{leftovers.unique()}")
             erase(f"{path}.size")
         finally:
             os.close(lock)
         erase(taken)
-    except BlockingIOError:
-        return False
     except FileNotFoundError:
         pass
     except OSError as error:
@@ -83,9 +83,7 @@ def free(path: str) -> bool:
 def bound(own_state: str, used: str) -> list[str]:
     """Measure the store that was just used, and free what is over a bound. Returns what to say."""
     try:
-        note = f"{_measure(used)} {free_bytes(used)}"
-        os.symlink(note, draft := f"{used}.{leftovers.unique()}")
-        os.replace(draft, f"{used}.size")
+        projects.link(f"{used}.size", f"{_measure(used)} {free_bytes(used)}")
         return _free_what_is_over(own_state)
     except (OSError, Refused) as error:
         return [f"cannot keep the caches within their bounds: {reason(error)}"]
@@ -103,6 +101,8 @@ def _free_what_is_over(own_state: str) -> list[str]:
         size = int((read_link(f"{path}.size") or "0").split()[0]) if kind == CACHE else 0
         if time.time() - last_used > MOST_DAYS * 24 * 3600:
             free(path)
+        elif kind == TEMPORARY:
+            _remove_old_files(path)
         elif size > MOST_BYTES and free(path):
             notes.append(f"emptied the caches of {project}, which passed {MOST_BYTES >> 30} GiB")
         elif not (size and total + size > MOST_BYTES_IN_ALL and free(path)):
@@ -110,9 +110,28 @@ def _free_what_is_over(own_state: str) -> list[str]:
     return notes
 
 
+def _remove_old_files(store: str) -> None:
+    """Each entry of a /tmp goes once nothing in it has changed for long, while no pen is there."""
+    if (lock := _take(store)) is None:
+        return
+    try:
+        oldest = time.time() - MOST_DAYS * 24 * 3600
+        for entry in [entry for part in entries(store) for entry in entries(part.path)]:
+            own = entry.stat(follow_symlinks=False)
+            below = _walk(entry.path) if stat.S_ISDIR(own.st_mode) else ()
+            if own.st_mtime < oldest and all(info.st_mtime < oldest for info in below):
+                erase(entry.path)
+    finally:
+        os.close(lock)
+
+
 def _measure(store: str) -> int:
-    """Only sizes are read, so a link that a pen swaps in meanwhile can do no more than mislead."""
-    total, waiting, linked = 0, [store], set()
+    return 512 * sum({info.st_ino: info.st_blocks for info in _walk(store)}.values())
+
+
+def _walk(folder: str) -> Iterator[os.stat_result]:
+    """Only sizes and times are read, so a link that a pen swaps in can do no more than mislead."""
+    waiting = [folder]
     while waiting:
         for entry in entries(waiting.pop()):
             try:
@@ -121,12 +140,18 @@ def _measure(store: str) -> int:
                 continue  # gone by now
             if stat.S_ISDIR(info.st_mode):
                 waiting.append(entry.path)
-            elif info.st_nlink > 1:
-                if info.st_ino in linked:
-                    continue
-                linked.add(info.st_ino)
-            total += info.st_blocks * 512
-    return total
+            yield info
+
+
+def _take(store: str) -> int | None:
+    """A lock that keeps every pen from starting on a store, or None if one is using it."""
+    lock = os.open(f"{store}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        return None
+    return lock
 
 
 def _last_used(store: str) -> float:
@@ -139,11 +164,8 @@ def _last_used(store: str) -> float:
 
 
 def _is_in_use(store: str) -> bool:
-    try:
-        with open(f"{store}.lock", "r+b") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
+    if not os.path.exists(f"{store}.lock"):
+        return False
+    if (lock := _take(store)) is not None:
+        os.close(lock)
+    return lock is None
