@@ -1,11 +1,13 @@
 """--memory, --pids and --cpus, through the installed command. Every load here is bounded."""
 
 import os
+import resource
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from goosepen.pen.linux.cgroups import placement
 from support.cgroups import delegated, need_cgroups, numbers, version
 from support.sandbox import GOOSEPEN, python, wait_for
 
@@ -157,6 +159,8 @@ def test_nothing_is_left_when_the_command_is_missing(box, cgroup):
 
 
 def test_no_cgroup_is_made_without_a_limit(box, cgroup):
+    if box.uid == 0:
+        pytest.skip("root's default limit on processes is a cgroup")
     started(box, cgroup, WAIT, "--timeout", "1h")
     assert cgroup.children() == []
 
@@ -227,3 +231,51 @@ def test_the_commands_in_a_v1_refusal_do_give_a_cgroup(user_box):
         command += [GOOSEPEN, "run", "--pids", "8", "--", *python(FORK)]
         as_root = {"user": 0, "group": 0, "preexec_fn": cgroup.enter}
         assert user_box.must(command, **as_root) == "7\n"
+
+
+THREADS = """
+import _thread, resource, sys, time
+try:
+    resource.setrlimit(resource.RLIMIT_NPROC, (int(sys.argv[1]) * 2,) * 2)
+except ValueError:
+    pass
+_thread.stack_size(1 << 16)
+made = 0
+try:
+    while made < int(sys.argv[1]):
+        _thread.start_new_thread(time.sleep, (60,))
+        made += 1
+except RuntimeError:
+    time.sleep(1.2)
+print(made)
+"""
+
+
+def users_own_limit(most):
+    """The default is at most half of it, which keeps these loops small."""
+    return lambda: resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+
+
+@pytest.mark.parametrize("method", ["linux", "landlock"])
+def test_a_fork_loop_is_stopped_by_default_and_pids_lifts_that(box, method):
+    if box.uid == 0 and not placement.is_at_hand("pids"):
+        pytest.skip("root has a default only where a cgroup is at hand")
+    machines = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
+    default = machines + 1000
+    loop, flag = python(THREADS, tries := 2 * default - 500), f"--sandbox={method}"
+    limited = {"preexec_fn": users_own_limit(2 * default)}
+    done = box.pen(loop, flag, **limited)
+    assert default - 500 < int(done.stdout) < tries
+    assert str(default) in done.stderr and "--pids raises it" in done.stderr
+    shown = box.goosepen("explain", flag, **limited).stdout
+    assert ["pids", str(default), "the", "default"] in [line.split() for line in shown.splitlines()]
+    done = box.pen(loop, flag, "--pids", "20000", **limited)
+    assert int(done.stdout) == tries and "--pids" not in done.stderr
+
+
+def test_a_projects_settings_cannot_lift_the_default(user_box):
+    most = python("import resource; print(resource.getrlimit(resource.RLIMIT_NPROC)[1])")
+    usual = user_box.pen(most).stdout
+    user_box.file(".goosepen.toml", "[process]\npids = 1000000\n")
+    done = user_box.pen(most)
+    assert done.stdout == usual and "goosepen approve" in done.stderr

@@ -92,6 +92,11 @@ def _settings(policy: Policy, method: str) -> dict[str, tuple[object, str]]:
     found = {"method": method, "profile": policy.profile.name, "project": policy.project}
     limits = {name: value for name, value in vars(policy.limits).items() if value is not None}
     settings = {name: (value, policy.origins[name]) for name, value in (found | limits).items()}
+    if "pids" not in settings and method != "seatbelt":
+        from goosepen.pen.linux import forks
+
+        if most := forks.default(method):
+            settings["pids"] = (most, "the default")
     if policy.hosts is None:
         network = ("open" if policy.profile.network else "closed", "the profile")
     else:

@@ -207,6 +207,7 @@ def _narrowing(asked: Options, below: list[Layer]) -> tuple[Options, tuple[str, 
             widenings.append(f"use the profile {asked.profile.name} in place of {current.name}")
 
     limits, (ceilings, _) = asked.limits, limits_of(lower)
+    ceilings = ceilings.replace(pids=ceilings.pids or values.default_pids())
     for name in values.LIMITS:
         wanted, ceiling = getattr(limits, name), getattr(ceilings, name)
         if wanted is not None and ceiling is not None and wanted > ceiling:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from goosepen.base.errors import Refused
 from goosepen.policy.model import METHODS, OFF, Profile
 
@@ -68,6 +70,11 @@ def pids(text: str, origin: str) -> int:
     if count is None or count != int(count) or not 1 <= count <= MAX_PIDS:
         raise Refused(f"{origin}: {text!r} is not a whole number from 1 to {MAX_PIDS}")
     return int(count)
+
+
+def default_pids() -> int:
+    """Enough for a build or a browser that starts dozens of threads for each CPU."""
+    return max(4096, 128 * (os.cpu_count() or 1))
 
 
 def cpus(text: str, origin: str) -> float:

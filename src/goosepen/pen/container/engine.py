@@ -11,6 +11,7 @@ from goosepen.pen.container import FOR_ENGINE, engines_own
 from goosepen.pen.linux import landlock
 from goosepen.policy.model import is_writable
 from goosepen.policy.toolchains import find_program, search_path
+from goosepen.policy.values import default_pids
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -115,7 +116,8 @@ def _find(name: str, path: Sequence[str]) -> str | None:
 
 
 def _limits(limits: Limits) -> list[str]:
-    words = [f"--pids-limit={limits.pids or -1}"]
+    unnamed = default_pids() if os.geteuid() == 0 else -1  # see pen/linux/forks.py
+    words = [f"--pids-limit={limits.pids or unnamed}"]
     if limits.memory:
         words += [f"--memory={limits.memory}", f"--memory-swap={limits.memory}"]
     if limits.cpus:

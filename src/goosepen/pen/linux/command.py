@@ -8,7 +8,7 @@ import os
 from goosepen.base.errors import Refused
 from goosepen.base.signals import signal
 from goosepen.pen.interface import NOT_STARTED
-from goosepen.pen.linux import kernel, seccomp
+from goosepen.pen.linux import forks, kernel, seccomp
 from goosepen.pen.linux.seccomp.bpf import ALLOW, Argument, Verdict, fail
 
 TYPE_CHECKING = False
@@ -43,6 +43,7 @@ def run(setup: Setup, ruleset: Ruleset, guard: SocketGuard | None, tracer: Trace
     _join(setup.job)
     if setup.cgroup:
         setup.cgroup.join()
+    forks.Limit(setup).apply()
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_IGN if number in setup.job.ignored else signal.SIG_DFL)
     if tracer:

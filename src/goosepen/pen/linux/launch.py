@@ -14,7 +14,7 @@ from goosepen.base.messages import debug, debugging
 from goosepen.base.signals import signal
 from goosepen.pen.guard import Guard
 from goosepen.pen.interface import FAILED, NOTE, STOPPED
-from goosepen.pen.linux import aliases, keeper, kernel, landlock, plan, setup
+from goosepen.pen.linux import aliases, forks, keeper, kernel, landlock, plan, setup
 from goosepen.pen.linux.setup import Setup
 from goosepen.pen.linux.streams import Streams
 
@@ -43,11 +43,7 @@ class LinuxPen:
         pidfds = tuple(kernel.pidfd_open(pid) for pid in (os.getpid(), *owners))
         self._reports, reporting = os.pipe()
         orders = os.pipe()
-        cgroup = None
-        if policy.limits.memory or policy.limits.pids or policy.limits.cpus:
-            from goosepen.pen.linux import cgroups
-
-            cgroup = cgroups.create(policy.limits)
+        cgroup = forks.make_cgroup(policy)
         self._setup = Setup(
             policy,
             mounts,

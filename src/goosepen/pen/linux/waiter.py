@@ -6,8 +6,8 @@ import os
 import select
 
 from goosepen.base.signals import signal
-from goosepen.pen.interface import ENDED, INTERRUPTED, STOPPED, Door
-from goosepen.pen.linux import kernel
+from goosepen.pen.interface import ENDED, INTERRUPTED, NOTE, STOPPED, Door
+from goosepen.pen.linux import forks, kernel
 from goosepen.pen.linux.setup import END, RESUME, RESUME_IN_FOREGROUND, WIND_UP, Setup
 
 TYPE_CHECKING = False
@@ -40,8 +40,9 @@ class Waiter:
         events = select.poll()
         for fd in (orders, children, *ends, *([door.channel] if door else [])):
             events.register(fd, select.POLLIN)
-        while not self._reap():
-            for fd, _ in events.poll(0 if self._busy else None):
+        limit = forks.Limit(self._setup)
+        while not self._reap(limit):
+            for fd, _ in events.poll(0 if self._busy else forks.LOOK_SECONDS * 1000):
                 if fd in ends:
                     return
                 if fd == children:
@@ -54,8 +55,10 @@ class Waiter:
                 elif door and answer and not answer(door):
                     events.unregister(fd)
 
-    def _reap(self) -> bool:
+    def _reap(self, limit: forks.Limit) -> bool:
         """Returns whether the command has ended."""
+        if note := limit.newly_reached():
+            self._setup.report(NOTE, note)
         self._busy = True
         for _ in range(_MAX_AT_ONCE):
             pid, raw = os.waitpid(-1, os.WNOHANG | os.WUNTRACED | _THREADS_TOO)

@@ -22,6 +22,17 @@ def choose(controller: str) -> Place:
     return _on_v1(here, controller) if here.version == 1 else _on_v2(here, controller)
 
 
+def is_at_hand(controller: str) -> bool:
+    """Whether a cgroup can be made with no help from systemd, and without moving this process."""
+    try:
+        here = position(controller)
+        if here.version == 2 and not unified.is_root(here.folder):
+            return False
+        return choose(controller).manager is None
+    except (OSError, Unavailable):
+        return False
+
+
 def settle(places: dict[str, Place]) -> dict[str, Place]:
     """The places for these controllers, after moving to a scope if any of them needs that."""
     managers = [place.manager for place in places.values() if place.manager]

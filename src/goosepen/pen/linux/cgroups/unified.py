@@ -32,11 +32,11 @@ def offered(folder: str) -> list[str]:
 def is_shared(folder: str) -> bool:
     """Whether other processes keep `folder` from having limited children."""
     others = set(read(f"{folder}/cgroup.procs").split()) - {str(os.getpid())}
-    return bool(others) and not _is_root(folder)
+    return bool(others) and not is_root(folder)
 
 
 def step_down(folder: str) -> None:
-    if not _is_root(folder) and read(f"{folder}/cgroup.procs"):
+    if not is_root(folder) and read(f"{folder}/cgroup.procs"):
         leaf = _leaf(folder, os.getpid())
         os.makedirs(leaf, 0o755, exist_ok=True)
         write(f"{leaf}/cgroup.procs", 0)
@@ -73,6 +73,6 @@ def _leaf(folder: str, host: int) -> str:
     return f"{folder}/goosepen-host-{host}"
 
 
-def _is_root(folder: str) -> bool:
+def is_root(folder: str) -> bool:
     """The machine's root, which alone has no type; the root of a namespace is not exempt."""
     return not os.path.exists(f"{folder}/cgroup.type")
