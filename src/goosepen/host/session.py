@@ -12,6 +12,7 @@ from goosepen.base.messages import debug, quoted, say
 from goosepen.base.paths import parent
 from goosepen.base.signals import signal
 from goosepen.base.version import __version__
+from goosepen.host import programs
 from goosepen.host.hardlinks import HardLinks
 from goosepen.host.hearing import Hearing, Outcome
 from goosepen.host.jobs import JobControl
@@ -89,6 +90,8 @@ def supervise(
         tell(f"in this {method.name} pen, {'; '.join(lacks.values())}")
     for note in policy.notes:
         tell(note)
+    if why := programs.why_it_will_fail(policy, command):
+        tell(why)
     journal = link.begin(policy, command) if link else _journal(policy, command, name, own_work)
     hearing = Hearing(journal, siblings, on_trace, on_event)
     debug(f"method {method.name}, profile {policy.profile.name}, project {policy.project}")
@@ -100,6 +103,7 @@ def supervise(
         for note in grants.make_folders(policy):
             tell(note)
         if not own_work:
+            policy = programs.accommodate(policy)
             policy = policy.with_rules(hard_links.separate(mounts=method.mounts))
         passed = [siblings.start()] if siblings else []
         hearing.broker = broker() if broker else None

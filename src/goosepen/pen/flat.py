@@ -12,6 +12,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import follow, parent
 from goosepen.base.record import Record
+from goosepen.pen import temporary
 from goosepen.policy.model import (
     CACHE,
     COPY,
@@ -119,6 +120,8 @@ class _Flattener:
                 if private := self._private(real, name):
                     environment[name] = private
         self._private(follow("/tmp")[0], "TMPDIR")  # a sibling's may be shared with it
+        if environment.get("TMPDIR") in self._moved.values():
+            environment |= temporary.lead_to(environment["TMPDIR"], environment)
         if store := self._private(follow(f"{folders.data}/pnpm/store")[0], "pnpm"):
             for name in ("npm_config_store_dir", "pnpm_config_store_dir"):
                 environment.setdefault(name, store)

@@ -12,6 +12,7 @@ calls       what is refused, and what the supervisor is handed
 deputy      the supervisor
 metadata    modes, owners, times and attributes
 devices     the pen's own terminals and shared memory
+ipc         the pen's own System V objects
 loopback    a network of its own, on the host's loopback
 held        sockets, where they cannot be taken from the caller
 """

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 
+from goosepen.pen.landlock import ipc
 from goosepen.pen.linux import landlock, sockets
 from goosepen.pen.linux.seccomp.bpf import ALLOW, NOTIFY, Argument, Case, Verdict, fail
 from goosepen.pen.linux.seccomp.rules import FORBIDDEN, UNKNOWN
@@ -24,12 +25,12 @@ TUNING = {
     **dict.fromkeys(("setpriority", "ioprio_set"), 1),
 }
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+SYSTEM_V = (*ipc.MAKING, *ipc.CONTROLLING, *ipc.USING)
 OPEN_PEER = 0x5441  # TIOCGPTPEER
 
 _ABSENT = (
     *("openat2", "setxattrat", "removexattrat", "file_setattr"),  # their arguments are in memory
-    *("shmget", "shmat", "shmdt", "shmctl", "semget", "semop", "semtimedop", "semctl"),
-    *("msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"),  # the whole machine's IPC
+    *("mq_open", "mq_unlink"),  # their names are the whole machine's
 )
 # These change a file through a descriptor that is open only for reading: its flags, its project
 # id, its generation (twice), verity, encryption, and its attributes on FAT.
@@ -48,7 +49,7 @@ def verdicts(abi: int, *, closed: bool, can_take: bool) -> dict[str, Verdict]:
     requests = _FILE_REQUESTS + (_SET_OWNER_REQUESTS if abi < landlock.SCOPES_ABI else ())
     table: dict[str, Verdict] = {
         **dict.fromkeys(_ABSENT, UNKNOWN),
-        **dict.fromkeys((*METADATA, "link", "linkat"), NOTIFY),
+        **dict.fromkeys((*METADATA, *SYSTEM_V, "link", "linkat"), NOTIFY),
         **{name: ((ALLOW, Argument(at, (0,))), (NOTIFY,)) for name, at in TUNING.items()},
         # Of a whole group or user, these would reach outside.
         "setpriority": _one_process(0),
@@ -93,7 +94,7 @@ def _opening(flags: int) -> Verdict:
     return (
         (_DENIED, Argument(flags, (os.O_ACCMODE,), os.O_ACCMODE | os.O_PATH)),
         (_DENIED, Argument(flags, (os.O_TRUNC,), os.O_ACCMODE | os.O_TRUNC)),
-        (NOTIFY, Argument(flags, (os.O_RDWR,), os.O_ACCMODE)),  # a terminal, or shared memory
+        (NOTIFY, Argument(flags, (os.O_RDWR,), os.O_ACCMODE)),  # see `devices`
         (ALLOW,),
     )
 

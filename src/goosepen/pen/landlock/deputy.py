@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from goosepen.pen.landlock.devices import Memory
+    from goosepen.pen.landlock.ipc import Objects
     from goosepen.pen.landlock.loopback import Loopback
     from goosepen.pen.linux.setup import Setup
     from goosepen.pen.linux.sockets.listener import Call, Listener
@@ -39,6 +40,7 @@ class Deputy(Supervisor):
         memory: Memory,
         loopback: Loopback | None,
         can_take: bool,
+        objects: Objects,
     ) -> None:
         super().__init__(listener, servers)
         self._first_group = None if setup.job.own_group else os.getpgrp()
@@ -55,6 +57,7 @@ class Deputy(Supervisor):
             **dict.fromkeys(calls.SIGNALS, self._signal),
             **dict.fromkeys(("open", "openat"), devices.open),
             **dict.fromkeys(("link", "linkat", "unlink", "unlinkat"), devices.name),
+            **dict.fromkeys(calls.SYSTEM_V, lambda call: objects.handle(listener, call)),
             "ioctl": devices.open_peer,
             "setpgid": self._join_group,
             "bind": self._bind,

@@ -1,4 +1,4 @@
-"""The pen's own terminals and shared memory.
+"""The pen's own terminals, shared memory and nameless temporary files.
 
 Landlock could grant only all of /dev/pts and /dev/shm, with the user's other terminals and what
 other programs keep there. So it grants neither, and the supervisor opens what is the pen's.
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _SHM, _PTS = b"/dev/shm/", b"/dev/pts/"
 _MASTERS = ("/dev/ptmx", "/dev/pts/ptmx")  # one in a chroot has terminals with the same numbers
 _FOR_MEMORY = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_TRUNC
+_NAMELESS = 0o20000000 | os.O_DIRECTORY | os.O_RDWR | os.O_EXCL  # O_TMPFILE, never to be linked
 _FOR_TERMINALS = os.O_ACCMODE | os.O_NONBLOCK
 
 
@@ -49,6 +50,9 @@ class Devices:
         path, flags = self._path(call, at), call.integer(at + 1)
         if own := self._in_memory(path):
             fd = os.open(own, flags & _FOR_MEMORY | os.O_NOFOLLOW, 0o600, dir_fd=self._folder)
+            self._listener.answer_with(call, fd, flags)
+        elif path == b"/tmp" and flags & ~os.O_CLOEXEC == _NAMELESS:  # C's `tmpfile`
+            fd = os.open(".", _NAMELESS, 0o600, dir_fd=self._folder)
             self._listener.answer_with(call, fd, flags)
         elif path.startswith(_PTS) and _has_master(call.thread, path[len(_PTS) :]):
             self._open_terminal(call, path[len(_PTS) :], flags)

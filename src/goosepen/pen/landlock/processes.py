@@ -22,6 +22,7 @@ from goosepen.pen.interface import FAILED, NOTE
 from goosepen.pen.landlock import access, calls, family
 from goosepen.pen.landlock.deputy import Deputy
 from goosepen.pen.landlock.devices import Memory
+from goosepen.pen.landlock.ipc import Objects
 from goosepen.pen.linux import command, kernel, landlock, seccomp, sockets, watch
 from goosepen.pen.linux.init import drop_rights
 from goosepen.pen.linux.inotify import Watcher
@@ -103,9 +104,10 @@ def _be_init(setup: Setup, grants: Mapping[str, int], scratch: str, keeper: int)
     granted = [rule.path for rule in policy.of_kind(SOCKET)]
     servers = Servers(granted, False, lambda: list(family.members()))
     memory = Memory(f"{scratch}/shm", policy)
+    objects = Objects()
     guard = sockets.Guard(
         calls.verdicts(abi, closed=loopback is not None, can_take=can_take),
-        lambda listener: Deputy(listener, setup, servers, memory, loopback, can_take),
+        lambda listener: Deputy(listener, setup, servers, memory, loopback, can_take, objects),
     )
     seccomp.install(seccomp.build(os.uname().machine, abi))
     try:
@@ -119,6 +121,7 @@ def _be_init(setup: Setup, grants: Mapping[str, int], scratch: str, keeper: int)
     finally:
         signal_all(signal.SIGKILL)
         family.end_all()
+        objects.remove_all()
 
 
 def _check_yama() -> None:

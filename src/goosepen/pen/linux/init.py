@@ -21,8 +21,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from goosepen.pen.linux.sockets import Guard as SocketGuard
 
-# Root gains no capability by exec or setuid, none can be ambient, and all that is locked.
-_SECUREBITS = 0b11101111
+# Root gains no capability by exec or setuid, none can be ambient, and all that is locked. Asking to
+# keep capabilities is not: there are none to keep, and ping gives up if it may not ask.
+_SECUREBITS = 0b11001111
 
 
 def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None:
@@ -35,7 +36,7 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
         return  # it died before that was set
     kernel.set_name(b"pen-init")
     kernel.set_arguments(b"pen-init")  # goosepen's may hold what is meant for another pen
-    program = seccomp.build(os.uname().machine, abi)
+    program = seccomp.build(os.uname().machine, abi, only_ids=(os.geteuid(), os.getegid()))
     # Nothing can be imported once the root has changed.
     if abi < landlock.UNIX_SOCKETS_ABI:
         from goosepen.pen.linux import sockets
@@ -50,6 +51,7 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
         kernel.unshare(kernel.CLONE_NEWNS | kernel.CLONE_NEWIPC | kernel.CLONE_NEWUTS | network)
         if network:
             kernel.raise_loopback()
+            _allow_ping()
         umask = os.umask(0)
         ruleset = landlock.Ruleset(abi)
         view = View(ruleset)
@@ -78,6 +80,7 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
         granted = [rule.path for rule in policy.of_kind(SOCKET)]
         guard = sockets.guard(granted, own_network=bool(network))
     tracer = trace.Tracer(setup) if policy.trace else None
+    kernel.drop_bounding_set()
     drop_rights(keep=(guard.capabilities if guard else 0) | (tracer.capabilities if tracer else 0))
     seccomp.install(program)
     pid = setup.fork(lambda: command.run(setup, ruleset, guard, tracer))
@@ -95,12 +98,24 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
     )
 
 
+def _allow_ping() -> None:
+    """This setting belongs to the pen's own network namespace, where it starts out as nobody."""
+    try:
+        with open("/proc/sys/net/ipv4/ping_group_range", "wb", buffering=0) as file:
+            file.write(b"%d %d" % (os.getegid(), os.getegid()))
+    except OSError:
+        pass  # only ping misses it
+
+
 def drop_rights(keep: int, *, fully: bool = True) -> None:
-    """It takes a capability to do so `fully`. no_new_privs alone keeps any from coming back."""
+    """It takes a capability to do so `fully`. no_new_privs alone keeps any from coming back.
+
+    The bounding set is left: with it empty, a program that has file capabilities, as ping has,
+    starts only from a nosuid mount.
+    """
     # Not dumpable: this process's memory holds the variables that the command does not get.
     kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
     kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
     if fully:
         kernel.prctl(kernel.PR_SET_SECUREBITS, _SECUREBITS)
-        kernel.drop_bounding_set()
     kernel.capset(keep)

@@ -16,9 +16,13 @@ _SET_MODE_FILTER = 1
 _SPEC_ALLOW = 4
 
 
-def build(machine: str, landlock_abi: int) -> bytes:
-    """The allowlist for a pen on this kind of machine, given what Landlock does there."""
-    return translate(machine, rules.verdicts(landlock_abi), rules.UNKNOWN)
+def build(machine: str, landlock_abi: int, only_ids: tuple[int, int] | None = None) -> bytes:
+    """The allowlist for a pen on this kind of machine, given what Landlock does there.
+
+    `only_ids` are the user and the group, for a pen in whose namespace no others exist.
+    """
+    owners = rules.changing_owners(*only_ids) if only_ids else {}
+    return translate(machine, rules.verdicts(landlock_abi) | owners, rules.UNKNOWN)
 
 
 def translate(machine: str, verdicts: dict[str, bpf.Verdict], default: int) -> bytes:

@@ -126,6 +126,7 @@ _SOCKET: Verdict = (
     (ALLOW, _INTERNET, Argument(1, (1, 2), 0xF), Argument(2, (0, 6, 17, 1, 58))),
     # Routing, which is how getaddrinfo and getifaddrs list addresses.
     (ALLOW, _NETLINK, Argument(2, (0,))),
+    (FORBIDDEN, _INTERNET, Argument(1, (3,), 0xF)),  # raw, as for any user without privilege
     (fail(errno.EPROTONOSUPPORT), _INTERNET),
     (fail(errno.EPROTONOSUPPORT), _NETLINK),
     # Among the rest is vsock, which reaches the hypervisor from any network namespace.
@@ -184,6 +185,27 @@ WITHOUT_SIGNAL_SCOPE: dict[str, Verdict] = {
     ),
     "ioctl": ((FORBIDDEN, Argument(1, (0x5452,))), *_IOCTL),  # FIOASYNC
 }
+
+
+_UNCHANGED, _NOBODY = 0xFFFFFFFF, 65534
+_OWNER_ARGUMENT = {"chown": 1, "fchown": 1, "lchown": 1, "fchownat": 2}  # the group follows it
+
+
+def changing_owners(user: int, group: int) -> dict[str, Verdict]:
+    """For an id that its namespace lacks, the kernel says EINVAL, where programs expect EPERM.
+
+    Every other group shows as nobody's, the user's own too. So rsync thinks that it may keep that
+    group on a copy, and fails, where outside it would not have tried.
+    """
+    table: dict[str, Verdict] = {}
+    for name, at in _OWNER_ARGUMENT.items():
+        same_user = Argument(at, (_UNCHANGED, user))
+        table[name] = (
+            (ALLOW, same_user, Argument(at + 1, (_UNCHANGED, group))),
+            (fail(0), same_user, Argument(at + 1, (_NOBODY,))),
+            (FORBIDDEN,),
+        )
+    return table
 
 
 def verdicts(landlock_abi: int) -> dict[str, Verdict]:

@@ -52,13 +52,16 @@ class Listener:
         """End the call with this errno, or with success for 0."""
         self._ioctl(_SEND, struct.pack("QqiI", call.id, 0, -error, 0))
 
+    def answer_number(self, call: Call, number: int) -> None:
+        self._ioctl(_SEND, struct.pack("QqiI", call.id, number, 0, 0))
+
     def answer_with(self, call: Call, fd: int, flags: int) -> None:
         """End the call with a copy of `fd` as its result. Closes `fd`."""
         try:
             number = self.give(call, fd, flags & os.O_CLOEXEC)
         finally:
             os.close(fd)
-        self._ioctl(_SEND, struct.pack("QqiI", call.id, number, 0, 0))
+        self.answer_number(call, number)
 
     def interrupt(self, call: Call) -> None:
         """End a call that has a signal pending: with EINTR or a restart, as its handler asks."""
