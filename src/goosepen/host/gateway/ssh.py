@@ -1,7 +1,6 @@
 """Settings for ssh, which reads no proxy variable and finds no ~/.ssh in a pen.
 
-They replace the system's. ssh would reject the files that those include: in a user namespace,
-root's files belong to nobody.
+Under `linux` they come before the system's, and so overrule those. Otherwise they replace them.
 """
 
 from __future__ import annotations
@@ -10,7 +9,7 @@ import os
 import sys
 
 from goosepen import pen
-from goosepen.base.files import read_bounded
+from goosepen.base.files import read_bounded, read_if_possible
 from goosepen.base.paths import follow
 from goosepen.pen import container
 from goosepen.policy import hosts
@@ -39,10 +38,14 @@ Host *
 def settings(policy: Policy, folder: str, port: int) -> tuple[dict[str, bytes], dict[str, str]]:
     """Files by path, and variables."""
     text = os.fsencode(_SETTINGS.format(python=_python(policy), folder=folder, port=port))
+    readable = kind_at(follow(_SYSTEM_SETTINGS)[0], policy.rules) == READ
+    system = read_if_possible(_SYSTEM_SETTINGS, _MAX_BYTES) if readable else None
+    if system is None or policy.method in CONTAINERS:
+        system = b""
     files = {f"{folder}/known_hosts": _known_hosts(policy)}
     if follow(_SYSTEM_SETTINGS)[0] == _SYSTEM_SETTINGS and os.path.isfile(_SYSTEM_SETTINGS):
-        if kind_at(_SYSTEM_SETTINGS, policy.rules) == READ and pen.choose(policy.method).mounts:
-            return files | {_SYSTEM_SETTINGS: text}, {}
+        if readable and pen.choose(policy.method).mounts:
+            return files | {_SYSTEM_SETTINGS: text + system}, {}
     command = policy.environment.get("GIT_SSH_COMMAND", "ssh")
     files[f"{folder}/ssh_config"] = text
     return files, {"GIT_SSH_COMMAND": f"{command} -F {folder}/ssh_config"}

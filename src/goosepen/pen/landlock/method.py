@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from goosepen.pen.interface import Method, Pen, Start
     from goosepen.policy.model import Policy
 
-_LONGEST_SCRATCH = 68  # programs put sockets below $TMPDIR, and an address holds only 107 bytes
+# A socket's address holds 107 bytes, and Chromium's takes 49 below the scratch folder.
+_LONGEST_SCRATCH = 58
 
 
 def method(name: str) -> Method:
