@@ -20,6 +20,7 @@ from goosepen.journal.writer import Journal
 from goosepen.pen.interface import Start
 from goosepen.pen.storage import InUse
 from goosepen.policy import grants
+from goosepen.policy.home import index
 from goosepen.policy.model import CONTAINERS, HIDE, is_writable
 from goosepen.policy.stores import OWN_FOLDERS
 from goosepen.policy.toolchains import find_program
@@ -100,6 +101,8 @@ def supervise(
     storage = InUse(tell)
     try:
         _make_own_folders(policy)
+        if policy.home_index:
+            index.save(policy.folders, policy.home_index)
         for note in grants.make_folders(policy):
             tell(note)
         if not own_work:

@@ -14,7 +14,7 @@ from goosepen.host.denials.refusal import Grant, Refusal
 from goosepen.learn.rehearsal import THROWN_AWAY
 from goosepen.pen.linux.trace import events
 from goosepen.pen.linux.trace.events import Event
-from goosepen.policy import hosts, model
+from goosepen.policy import hosts, model, verdict
 from goosepen.policy.model import Policy, rule_for
 
 MAX_WANTED = 200
@@ -79,7 +79,7 @@ class Notebook:
             self.cut_short = True
 
     def _succeeded(self, event: Event) -> None:
-        rule = rule_for(event.subject, self.policy.rules)
+        rule = verdict.deciding(event.subject, self.policy, to_write=True)
         if event.action == events.REMOVE:
             self._removed.add(event.subject)
         if event.action == events.CONNECT:
@@ -137,7 +137,7 @@ def _is_ordinary(refusal: Refusal) -> bool:
 
 
 def _needs_consent(refusal: Refusal) -> bool:
-    in_store = refusal.rule is not None and refusal.rule.origin.startswith("credential store")
+    in_store = refusal.rule is not None and refusal.rule.cause is not None
     return (
         not in_store and refusal.grant is not None and refusal.grant.flag in (HOST, places.SOCKET)
     )

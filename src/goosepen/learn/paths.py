@@ -12,7 +12,7 @@ from goosepen.host.denials.places import READ, WRITE, Places
 from goosepen.host.denials.refusal import NEW_FILE, Grant
 from goosepen.pen.linux.trace import events
 from goosepen.pen.linux.trace.events import Event
-from goosepen.policy import model, protected
+from goosepen.policy import model, protected, verdict
 from goosepen.policy.model import Policy, Rule, Survey, kind_at, rule_for
 
 _MAX_NAMED = 5  # paths in one note
@@ -154,7 +154,7 @@ def _as_outside(use: Event, policy: Policy) -> Event | None:
     that name would open wherever the link leads.
     """
     real = real_path(use)
-    rule = rule_for(real, policy.rules)
+    rule = verdict.deciding(real, policy, to_write=True)
     barred = EXCEPTIONS if use.action in events.WRITES else (model.HIDE, model.COPY)
     if rule and rule.kind in barred:
         return None

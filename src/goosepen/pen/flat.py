@@ -16,6 +16,7 @@ from goosepen.pen import temporary
 from goosepen.policy.model import (
     CACHE,
     COPY,
+    FOUND,
     HIDE,
     READ,
     SOCKET,
@@ -38,6 +39,9 @@ _COPY_NAMED_BY = {
     ".npmrc": "NPM_CONFIG_USERCONFIG",
     "pip.conf": "PIP_CONFIG_FILE",
     "uv.toml": "UV_CONFIG_FILE",
+    ".condarc": "CONDARC",
+    "go/env": "GOENV",
+    "mise/config.toml": "MISE_GLOBAL_CONFIG_FILE",
 }
 _SIGNS_OF_A_LOGIN = (b"token", b"pass", b"secret", b"credential", b"auth", b"key", b"@")
 
@@ -80,6 +84,8 @@ class _Flattener:
         self._lead_to_private_folders()
         for rule in policy.of_kind(COPY):
             self._copy(rule)
+        if any(rule.cause == FOUND for rule in policy.of_kind(COPY)):
+            self._lead_git()
         if any(path.startswith(OWN) for path in policy.rules):
             rules[f"{self._scratch}/run"] = Rule(READ, f"{self._scratch}/run", _ORIGIN)
             command = [self._rename(word) for word in command]
@@ -91,6 +97,15 @@ class _Flattener:
         folder = self._moved.get(follow(policy.folder)[0], policy.folder)
         flat = policy.replace(rules=rules, environment=self._environment, folder=folder)
         return Flat(flat, command, tuple(self._folders), self._files, self._links())
+
+    def _lead_git(self) -> None:
+        from goosepen.pen import flat_git
+
+        folder = f"{self._scratch}/git-settings"
+        if files := flat_git.copies(self._policy, folder):
+            self._files |= files
+            self._rules[folder] = Rule(READ, folder, _ORIGIN)
+            self._environment["GIT_CONFIG_GLOBAL"] = f"{folder}/{flat_git.FIRST}"
 
     def _from_elsewhere(self, rule: Rule) -> None:
         source = rule.source or rule.path
@@ -201,13 +216,13 @@ class _Flattener:
             if path.endswith("/info/exclude"):
                 return  # it only keeps git from adding what is hidden
             raise Refused(f"the {self._policy.method} method cannot show a changed {path}")
-        harmless = _lacks_nothing_secret(rule)
+        harmless = rule.cause != FOUND and _lacks_nothing_secret(rule)
         self._rules[path] = Rule(READ if harmless else HIDE, path, rule.origin)
         private = self._moved.get(parent(path))
         if private and (private in self._folders or self._rules[private].kind == READ):
             self._files[f"{private}/{name}"] = rule.content
-        elif name in _COPY_NAMED_BY and not harmless:
-            variable, copy = _COPY_NAMED_BY[name], f"{self._scratch}/{name}"
+        elif not harmless and (variable := _variable_for(path)):
+            copy = f"{self._scratch}/{name}"
             self._environment.pop(variable.lower(), None)
             self._environment[variable], self._files[copy] = copy, rule.content
             self._rules[copy] = Rule(READ, copy, _ORIGIN)
@@ -215,6 +230,10 @@ class _Flattener:
     def _rename(self, text: str) -> str:
         # Each in one pass, since a new path may itself hold the old one.
         return _replaced(text, self._renamed)
+
+
+def _variable_for(path: str) -> str | None:
+    return next((name for end, name in _COPY_NAMED_BY.items() if path.endswith(f"/{end}")), None)
 
 
 def _replaced(text: str, pairs: Sequence[tuple[str, str]]) -> str:

@@ -7,6 +7,7 @@ import os
 from goosepen.base.paths import entries, follow, parent, within
 from goosepen.policy import toolchains
 from goosepen.policy.folders import absolute
+from goosepen.policy.home import harmless
 from goosepen.policy.model import (
     CACHE,
     CACHES,
@@ -89,9 +90,11 @@ class Baseline:
     def _add_caches(self, profile: Profile) -> None:
         folders = self._sources.folders
         # Programs of every kind keep private data in ~/.cache.
-        wanted = [self._namer(CACHE if profile.reads_anywhere else TEMP, folders.cache, _CACHE)]
+        wanted = [self._namer(TEMP, folders.cache, _CACHE)]
         paths = [*toolchains.caches(folders, self._sources.environment)]
         paths += filter(self._namer.exists, toolchains.caches_if_present(folders))
+        if profile.reads_anywhere:
+            paths += harmless.Finder().present(folders.cache, harmless.IN_CACHE)
         for rule in wanted + [self._namer(CACHE, path, _CACHE) for path in paths]:
             is_file = os.path.lexists(rule.path) and not os.path.isdir(rule.path)
             if self._is_ordinary(rule) and (toolchains.is_lock(rule.path) or not is_file):

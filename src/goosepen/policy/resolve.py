@@ -12,6 +12,7 @@ from goosepen.policy import grants as user_grants
 from goosepen.policy import hidden, mirrors, protected, repositories, stores
 from goosepen.policy import project as projects
 from goosepen.policy.baseline import Baseline
+from goosepen.policy.home.dotfiles import Dotfiles
 from goosepen.policy.model import (
     COPY,
     HIDE,
@@ -19,6 +20,7 @@ from goosepen.policy.model import (
     READ,
     SOCKET,
     TEMP,
+    UNLISTED,
     WRITE,
     Policy,
     Profile,
@@ -63,9 +65,13 @@ def resolve(
             del rules[rule.path]
     namer = Namer()
     Baseline(rules, sources, namer).add(profile, command)
+    dotfiles = Dotfiles(rules, granted, sources)
+    dotfiles.close(command)
     hide_stores(rules, granted, sources, namer)
     hide_fully(rules, stores.own_folders(sources.folders), granted, sources.project)
     hide_fully(rules, [rule for rule in asked if rule.kind == HIDE], {}, sources.project)
+    search_notes, home_index = dotfiles.search()
+    notes += search_notes
     folder = sources.folder
     if kind_at(folder, rules) in (HIDE, TEMP):
         notes.append(f"the pen cannot see what is in the current folder, {folder}")
@@ -92,6 +98,7 @@ def resolve(
         tuple(notes),
         freeze_on_alarm=sources.freeze_on_alarm,
         image=sources.image,
+        home_index=home_index,
     )
     if any(o.hosts is not None or o.secrets or o.publish for o in sources.options):
         from goosepen.policy import network
@@ -144,8 +151,11 @@ def hide_stores(
     needed = [*(follow(home)[0] for home in folders.homes), *SYSTEM_FOLDERS]
     hiding: dict[str, Rule] = {}
     writable = tuple(path.rstrip("/") + "/" for path, rule in rules.items() if rule.kind == WRITE)
-    for store in stores.credential_stores(folders, sources.environment, namer):
-        if store.links or "named by" in store.origin:
+    closed = {path for path, rule in rules.items() if rule.cause == UNLISTED}
+    moved = list(stores.named_by_variables(sources.environment))
+    anywhere = {store.path for store in moved}
+    for store in (*stores.in_usual_places(folders, sources.environment, namer, closed), *moved):
+        if store.links or store.path in anywhere:
             # A history file linked to /dev/null, or a variable that names the home folder.
             if any(within(path, store.path) for path in needed) or (
                 kind_at(store.path, rules) == OWN or within(store.path, "/usr")

@@ -22,19 +22,15 @@ class Namer:
         self._folders: dict[str, tuple[str, tuple[str, ...], frozenset[str] | None]] = {}
 
     def __call__(self, kind: str, path: str, origin: str) -> Rule:
-        real, links, _ = self._find(path)
+        real, links, _ = self.find(path)
         return Rule(kind, real, origin, links)
 
-    def find(self, kind: str, path: str, origin: str) -> tuple[Rule, bool]:
-        """The rule, and False if its path is known not to exist."""
-        real, links, possible = self._find(path)
-        return Rule(kind, real, origin, links), possible
-
     def exists(self, path: str) -> bool:
-        real, _, possible = self._find(path)
+        real, _, possible = self.find(path)
         return possible and os.access(real, os.F_OK)
 
-    def _find(self, path: str) -> tuple[str, tuple[str, ...], bool]:
+    def find(self, path: str) -> tuple[str, tuple[str, ...], bool]:
+        """The real path, the links on the way, and False if it is known not to exist."""
         folder, _, name = path.rpartition("/")
         if name in ("", ".", ".."):
             real, more = follow(path)
@@ -46,7 +42,7 @@ class Namer:
         return real, (*links, *more), True
 
     def _list(self, folder: str) -> tuple[str, tuple[str, ...], frozenset[str] | None]:
-        real, links, possible = self._find(folder) if folder else ("/", (), True)
+        real, links, possible = self.find(folder) if folder else ("/", (), True)
         names: frozenset[str] | None = None
         if not possible:
             names = frozenset()

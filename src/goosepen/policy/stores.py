@@ -1,17 +1,21 @@
-"""Credential stores: where they are, and the rules that hide them."""
+"""Credential stores: where they are, and the rules that hide them.
+
+Most lie in dot-folders, which `policy.home` hides whether they are listed or not. This list keeps
+them closed when a folder above is granted or is a toolchain, and gives reports their names.
+"""
 
 from __future__ import annotations
 
 import os
 
-from goosepen.base.paths import entries
+from goosepen.base.paths import entries, follow
 from goosepen.policy.folders import XDG, Folders, absolute
-from goosepen.policy.model import HIDE, Rule
+from goosepen.policy.model import HIDE, STORE, Rule
 from goosepen.policy.rules import Namer, named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Container, Iterator, Mapping
 
 OWN_FOLDERS = "goosepen's own folder"
 
@@ -59,6 +63,10 @@ _KEYS = {
         .codex/auth.json .gemini/oauth_creds.json .gemini/.env .cursor/mcp.json .aider.conf.yml
         .local/share/opencode/auth.json .config/github-copilot .config/io.datasette.llm/keys.json
         .mcp-auth .ollama/id_ed25519""",
+    "toolchains' logins": """
+        .config/mise/github_tokens.toml .config/mise/gitlab_tokens.toml .config/mise/age.txt
+        .config/mise/forgejo_tokens.toml .rye/credentials .dotnet/corefx/cryptography
+        .julia/servers .gradle/daemon .stack/upload .pub-cache/credentials.json""",
 }
 # Large folders, whose links lead to ordinary files: only the folder itself is followed.
 _PROFILES = {
@@ -107,6 +115,7 @@ _MOVED = {
     "CARGO_HOME": "/credentials /credentials.toml /config /config.toml",
     "GRADLE_USER_HOME": "/gradle.properties",
     "HF_HOME": "/token /stored_tokens",
+    "MISE_CONFIG_DIR": "/github_tokens.toml /gitlab_tokens.toml /forgejo_tokens.toml /age.txt",
     "PGPASSFILE": "",
     "PASSWORD_STORE_DIR": "",
     "XAUTHORITY": "",
@@ -155,47 +164,75 @@ def own_folders(folders: Folders) -> list[Rule]:
 def credential_stores(
     folders: Folders, environment: Mapping[str, str], namer: Namer
 ) -> Iterator[Rule]:
-    """A rule for every store, present or not, since one may be made while the pen runs."""
-    moved = {
-        default: path
-        for variable, default in XDG.items()
-        if (path := absolute(environment, variable))
-    }
+    """A rule for every store, present or not."""
+    yield from in_usual_places(folders, environment, namer)
+    yield from named_by_variables(environment)
 
-    places = [("", f"{home}/") for home in folders.homes]
-    places += [(f"{default}/", f"{path}/") for default, path in moved.items()]
+
+def in_usual_places(
+    folders: Folders,
+    environment: Mapping[str, str],
+    namer: Namer,
+    closed: Container[str] = (),
+) -> Iterator[Rule]:
+    """Present or not, since one may be made while the pen runs.
+
+    The `closed` folders are hidden already, so in those only what exists gets a rule.
+    """
+    places = [("", home) for home in folders.homes]
+    for variable, default in XDG.items():
+        if (path := absolute(environment, variable)) and path != f"{folders.home}/{default}":
+            places.append((f"{default}/", path))
     for table, separator in ((_KEYS, None), (_WITH_SPACES, "\n"), (_PROFILES, None)):
         for what, names in table.items():
             origin = f"credential store: {what}"
             for usual, actual in places:
                 for name in names.split(separator):
                     if name.startswith(usual):
-                        rule, possible = namer.find(HIDE, actual + name[len(usual) :], origin)
-                        yield rule
+                        path = f"{actual}/{name[len(usual) :]}"
+                        real, links, possible = namer.find(path)
+                        if possible or not _would_be_made_in(real, closed, namer):
+                            yield Rule(HIDE, real, origin, links, cause=STORE)
                         if possible and table is not _PROFILES:
-                            yield from _linked_from(rule)
+                            yield from _linked_from(real, origin)
     for library in filter(namer.exists, (f"{home}/Library" for home in folders.homes)):
         for what, names in _IN_LIBRARY.items():
             for name in names.split(","):
-                yield namer(HIDE, f"{library}/{name}", f"credential store: {what}")
+                yield _store(f"{library}/{name}", f"credential store: {what}")
+    for path in _SYSTEM.split():
+        if os.access(path, os.R_OK):
+            yield _store(path, "credential store: the system's")
+
+
+def named_by_variables(environment: Mapping[str, str]) -> Iterator[Rule]:
     for variable in filter(environment.__contains__, _MOVED):
         for path in environment[variable].split(":"):
             for ending in (_MOVED[variable].split() or [""]) if path.startswith("/") else ():
-                rule = named(HIDE, path + ending, f"credential store: named by {variable}")
+                rule = _store(path + ending, f"credential store: named by {variable}")
                 yield rule
                 if variable not in _LARGE:
-                    yield from _linked_from(rule)
-    for path in _SYSTEM.split():
-        if os.access(path, os.R_OK):
-            yield named(HIDE, path, "credential store: the system's")
+                    yield from _linked_from(rule.path, rule.origin)
 
 
-def _linked_from(store: Rule) -> Iterator[Rule]:
+def _store(path: str, origin: str) -> Rule:
+    real, links = follow(path)
+    return Rule(HIDE, real, origin, tuple(links), cause=STORE)
+
+
+def _would_be_made_in(path: str, closed: Container[str], namer: Namer) -> bool:
+    """Whether the nearest folder above an absent path is one of those."""
+    folder = path.rpartition("/")[0]
+    while folder and folder not in closed and not namer.find(folder)[2]:
+        folder = folder.rpartition("/")[0]
+    return folder in closed
+
+
+def _linked_from(store: str, origin: str) -> Iterator[Rule]:
     """Dotfile managers keep the real files elsewhere and link each into the store."""
-    top = entries(store.path)[:MAX_LINKS_SOUGHT]
+    top = entries(store)[:MAX_LINKS_SOUGHT]
     folders = [entry.path for entry in top if entry.is_dir(follow_symlinks=False)]
     for entry in (
         top + [below for folder in folders for below in entries(folder)][:MAX_LINKS_SOUGHT]
     ):
         if entry.is_symlink():
-            yield named(HIDE, entry.path, store.origin)
+            yield _store(entry.path, origin)

@@ -34,7 +34,7 @@ _ANYWHERE_IN_VALUE = (
 
 def looks_secret(name: str, value: str) -> bool:
     return (
-        _named_like_secret(name.upper())
+        named_like_secret(name.upper())
         or _shaped_like_secret(value)
         or (names_proxy(name) and proxy_login(value) is not None)
     )
@@ -63,7 +63,7 @@ def withheld(environment: Mapping[str, str], allowed: Collection[str]) -> list[s
     return sorted(names)
 
 
-def _named_like_secret(name: str) -> bool:
+def named_like_secret(name: str) -> bool:
     if name in _HARMLESS or name.endswith(_HARMLESS_ENDINGS) or name.startswith("GIT_CONFIG_KEY_"):
         return False
     words = [word.rstrip("0123456789") for word in name.replace("-", "_").split("_")]

@@ -6,10 +6,12 @@ import os
 import stat
 
 from goosepen.base.errors import Refused
-from goosepen.base.paths import follow
+from goosepen.base.paths import ancestors, follow
 from goosepen.base.record import Record
-from goosepen.policy import hosts, model
-from goosepen.policy.model import Policy, rule_for
+from goosepen.policy import hosts, model, stores
+from goosepen.policy.home import dotfiles
+from goosepen.policy.model import Policy, Rule, rule_above, rule_for
+from goosepen.policy.rules import Namer
 from goosepen.policy.stores import OWN_FOLDERS
 
 MEANINGS = {
@@ -49,7 +51,7 @@ class Verdict(Record):
 
 def on(path: str, policy: Policy) -> Verdict:
     real = follow(path)[0]
-    rule = rule_for(real, policy.rules)
+    rule = deciding(real, policy)
     kind = rule.kind if rule else model.HIDE
     origin = rule.origin if rule else f"the profile {policy.profile.name} does not list it"
     read, write = kind in model.SHOWN, kind == model.WRITE
@@ -66,6 +68,28 @@ def on(path: str, policy: Policy) -> Verdict:
         allow = []
     where = rule.path if rule else None
     return Verdict(real, MEANINGS[kind], detail, read, write, where, origin, tuple(allow))
+
+
+def deciding(path: str, policy: Policy, *, to_write: bool = False) -> Rule | None:
+    """As `rule_for`, but an absent dot-file, which needs no rule, has the one that it would get.
+
+    Where a pen is `to_write` the folder of a new program, there is no secret to keep from it yet.
+    """
+    rule = rule_for(path, policy.rules)
+    if rule is None or os.path.lexists(path):
+        return rule
+    if rule.cause == model.UNLISTED:
+        known = stores.in_usual_places(policy.folders, policy.given, Namer())
+        if store := rule_for(path, {each.path: each for each in known}):
+            return store
+        nearest = next(filter(os.path.lexists, ancestors(path)))
+        if to_write and nearest in dotfiles.shared_folders(policy.folders):
+            return rule_above(rule.path, policy.rules)
+    dotted = tuple(f"{follow(home)[0]}/." for home in policy.folders.homes)
+    if rule.kind == model.READ and path.startswith(dotted) and not rule.path.startswith(dotted):
+        if not (to_write or dotfiles.is_listed(path, policy.folders)):
+            return Rule(model.HIDE, path, dotfiles.ORIGIN, cause=model.UNLISTED)
+    return rule
 
 
 def names_a_host(word: str, folder: str, policy: Policy) -> bool:

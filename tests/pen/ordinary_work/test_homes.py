@@ -108,3 +108,63 @@ def test_odd_characters_in_the_home_folders_path(work, name):
     said = work.run(f"cat ~/.cache/pip/old; touch ~/.cache/pip/new; {COMMIT}", **where)
     assert said == "cached\nTest\n"
     assert os.listdir(home / ".cache/pip") == ["old"]
+
+
+START_UP_FILES = {
+    "bash": (
+        ".bashrc",
+        ["-ic"],
+        "export {}={}",
+        '[ -f "$HOME/.shell/{0}" ] && . "$HOME/.shell/{0}"',
+    ),
+    "zsh": (".zshrc", ["-ic"], "export {}='{}'", "for f in ~/.shell/*; do source $f; done"),
+    "fish": (".config/fish/config.fish", ["-c"], 'set -gx {} "{}"', "source ~/.shell/{}"),
+}
+
+
+@pytest.mark.parametrize("shell", START_UP_FILES)
+def test_a_shell_starts_with_its_settings_and_without_their_secrets(user_box, shell):
+    box, (name, flags, assign, source) = user_box, START_UP_FILES[shell]
+    lines = [assign.format("A_TOKEN", CANARY), assign.format("KEPT_TOKEN", CANARY)]
+    real = box.file(box.home / ".dotfiles/rc", "\n".join([*lines, source.format("more"), ""]))
+    box.link(box.home / name, real)
+    more = [assign.format("B_PASSWORD", CANARY), assign.format("PLAIN", "plain"), ""]
+    box.file(box.home / ".shell/more", "\n".join(more))
+    command = [box.need(shell), *flags, 'echo "$A_TOKEN,$B_PASSWORD,$KEPT_TOKEN,$PLAIN"']
+    done = box.pen(command, "--allow-env=KEPT_TOKEN", env={"KEPT_TOKEN": "given"})
+    assert done.stdout == ",,given,plain\n", done.stderr
+    assert box.must(command) == f"{CANARY},{CANARY},{CANARY},plain\n"
+
+
+@pytest.mark.parametrize("method", ["linux", "landlock"])
+def test_git_keeps_its_settings_when_they_hold_a_token(user_box, method):
+    box, work = user_box, Work(user_box)
+    work.repository()
+    header = f"[http]\n\textraHeader = Authorization: Bearer {CANARY}\n"
+    box.file(box.home / ".gitconfig", "[include]\n\tpath = .mine/git\n[user]\n\temail = a@b\n")
+    box.file(box.home / ".mine/git", f"[user]\n\tname = Included\n{header}")
+    done = work.attempt(f"{COMMIT}; git config --list", f"--sandbox={method}")
+    assert (done.returncode, done.stdout.split()[0]) == (0, "Included"), done.stderr
+    assert CANARY not in done.stdout
+    assert CANARY in work.outside("git config --list")
+
+
+@pytest.mark.parametrize("method", ["linux", "landlock"])
+@pytest.mark.parametrize("how", ["path", "link", "launcher", "command"])
+def test_a_toolchain_that_no_list_names_runs(user_box, method, how):
+    box = user_box
+    top = box.home / (".newlang" if how == "path" else ".local/share/newlang")
+    script = f"#!/bin/sh\ncat {top}/lib/std {top}/settings.toml\n"
+    program = box.file(top / "v1.2/newlang", script, 0o755)
+    box.file(top / "lib/std", "std\n")
+    box.file(top / "settings.toml", "default = 1\n")
+    login = box.file(top / "config.json", f'{{"refresh_token": "{CANARY}"}}')
+    if how == "link":
+        box.link(box.home / ".local/bin/newlang", program)
+    elif how == "launcher":
+        box.file(box.home / ".local/bin/newlang", f'#!/bin/sh\nexec "{program}" "$@"\n', 0o755)
+    folder = program.parent if how == "path" else box.home / ".local/bin"
+    box.env["PATH"] = f"{folder}:{box.env['PATH']}"
+    command = [program] if how == "command" else "newlang"
+    assert box.pen(command, f"--sandbox={method}").stdout == "std\ndefault = 1\n"
+    assert box.pen(["cat", login], f"--sandbox={method}").stdout == ""

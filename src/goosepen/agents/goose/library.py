@@ -8,7 +8,7 @@ from goosepen.agents.goose.recipes import libraries
 from goosepen.agents.goose.settings import files
 from goosepen.agents.goose.trust import in_reach
 from goosepen.base.paths import entries, follow, within
-from goosepen.policy.model import HIDE, PROTECT, READ, rule_for
+from goosepen.policy.model import HIDE, PROTECT, READ, UNLISTED, rule_for
 from goosepen.policy.rules import named
 
 TYPE_CHECKING = False
@@ -75,7 +75,7 @@ def rules(
             above = rule_for(rule.path, policy.rules)
             # Only the hiding of an agent's whole folder gives way, and not to a link.
             opens = above is not None and above.path in openable and within(rule.path, itself)
-            if above is not None and above.kind == HIDE and not opens:
+            if above is not None and above.kind == HIDE and not (opens or above.cause == UNLISTED):
                 continue
             if os.path.exists(each) and not in_reach(each, policy):
                 found.append(rule)

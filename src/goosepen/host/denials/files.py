@@ -79,7 +79,7 @@ class Judge:
             return None
         if within(path, "/proc") and event.error != errno.EROFS:
             return None
-        rule = rule_for(path, self._policy.rules)
+        rule = verdict.deciding(path, self._policy, to_write=True)
         inside = rule.path if rule and rule.kind in EXCEPTIONS else "/"
         grant = self.places.to_write(event.action, path, inside)
         if grant is None:
@@ -124,7 +124,8 @@ class Judge:
             rule = rule_for(seen, self._policy.rules)
             return Refusal(what, "path", seen, "behind a link that the pen cannot see", grant, rule)
         reason = f"{found.verdict} ({found.origin}){more}"
-        return Refusal(what, "path", path, reason, grant, rule_for(path, self._policy.rules))
+        rule = verdict.deciding(path, self._policy, to_write=True)
+        return Refusal(what, "path", path, reason, grant, rule)
 
 
 def real_path(event: Event) -> str:

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 
-from goosepen.base.paths import ancestors, parent
+from goosepen.base.paths import ancestors, parent, within
 from goosepen.pen.seatbelt.language import unix
 from goosepen.policy.model import (
     HIDE,
     PROTECT,
     READ,
     SOCKET,
+    UNLISTED,
     WRITE,
     is_writable,
     kind_above,
@@ -38,17 +39,30 @@ _ACCESS = {WRITE: WRITE, READ: READ, PROTECT: READ}  # any other kind shows noth
 MOST_ABSENT = 400  # protected paths that cannot be made; the guard moves the rest aside
 
 
-def add(profile: Profile, rules: Mapping[str, Rule]) -> None:
+def add(profile: Profile, rules: Mapping[str, Rule], homes: Iterable[str] = ()) -> None:
     """Each rule says how it differs from the one above it, and comes after that one."""
     deciding = _deciding(rules)
+    # The homes whose dot-files are hidden but for those with a rule, even if they are made later.
+    closed = [home for home in homes if kind_at(home, rules) == READ and _has_unlisted(home, rules)]
+    dotted = tuple(f"{home}/." for home in closed)
     groups: dict[tuple[int, int, int], list[str]] = {}
     for path, rule in deciding.items():
         now, before = _access(rule.kind), _access(kind_above(path, deciding))
+        if now == before == READ and path.startswith(dotted):
+            before = HIDE
         if now != before:
             key = (_depth(path), _ORDER.index(now), _ORDER.index(before))
             groups.setdefault(key, []).append(path)
+    waiting = sorted(closed, key=_depth)
     for key, paths in sorted(groups.items()):
+        while waiting and _depth(waiting[0]) < key[0]:
+            profile.deny(_READ, _dot_files(profile, waiting.pop(0)))
         _change(profile, profile.below(sorted(paths)), _ORDER[key[1]], _ORDER[key[2]])
+    # Programs look for settings of all kinds there, and many stop at any answer but "not found".
+    for home in closed:
+        profile.allow("file-test-existence", _dot_files(profile, home))
+    unlisted = [rule.path for rule in rules.values() if rule.cause == UNLISTED]
+    profile.allow("file-test-existence", profile.below(unlisted))
 
     links = {link for rule in rules.values() for link in rule.links if is_writable(link, rules)}
     profile.deny(_WRITE, profile.at(sorted(links)))
@@ -60,7 +74,12 @@ def add(profile: Profile, rules: Mapping[str, Rule]) -> None:
     profile.allow("network-outbound", unix("remote", profile.at(sockets)))
     shown = [rule for rule in rules.values() if rule.kind in (*_ACCESS, SOCKET)]
     ways = on_the_way(path for rule in shown for path in (rule.path, *rule.links))
-    unseen = [path for path in ways if _access(kind_at(path, deciding)) == HIDE]
+    unseen = [
+        path
+        for path in ways
+        if _access(kind_at(path, deciding)) == HIDE
+        or (path.startswith(dotted) and path not in rules)
+    ]
     profile.allow(FIND, profile.at(unseen))
     through_links(profile, sorted({link for rule in shown for link in rule.links} & set(unseen)))
 
@@ -73,6 +92,16 @@ def through_links(profile: Profile, links: Iterable[str]) -> None:
 def on_the_way(paths: Iterable[str]) -> list[str]:
     """These, and the folders above them: `realpath` and `mkdir -p` look at each."""
     return sorted({step for path in paths for step in (path, *ancestors(path))})
+
+
+def _has_unlisted(home: str, rules: Mapping[str, Rule]) -> bool:
+    return any(rule.cause == UNLISTED and within(path, home) for path, rule in rules.items())
+
+
+def _dot_files(profile: Profile, home: str) -> list[str]:
+    """A profile's text holds no path, so the pattern only counts the folders above."""
+    pattern = "^" + "/[^/]+" * _depth(home) + "/[.]"
+    return [f'(require-all {profile.below([home])[0]} (regex #"{pattern}"))']
 
 
 def _change(profile: Profile, where: list[str], now: str, before: str) -> None:

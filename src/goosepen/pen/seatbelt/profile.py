@@ -59,7 +59,7 @@ class Surroundings(Record):
 
 def make(policy: Policy, around: Surroundings) -> Profile:
     profile = Profile({"project_dir": policy.project, "home_dir": follow(policy.folders.home)[0]})
-    files.add(profile, policy.rules)
+    files.add(profile, policy.rules, [follow(home)[0] for home in policy.folders.homes])
     add_basics(profile)
     _add_processes(profile, policy, around.mark)
     if policy.shares_network:

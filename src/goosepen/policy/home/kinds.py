@@ -1,0 +1,283 @@
+"""Which files are secrets, by their names and their content.
+
+A listing sorts a folder's files into three. Some are secrets by name. Some are named like a file
+that may hold one, and are examined again whenever they change. Any other small file that could be
+a key under an arbitrary name is looked into when its folder changes.
+"""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base.files import read_if_possible
+from goosepen.policy.home import blanking, index, scripts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.policy.home.index import Edits
+
+ENV = "a file of environment variables"
+PRIVATE_KEY = "a private key"
+STATE = "a state or variables file of infrastructure"
+PASSWORDS = "a password database or export"
+LOGIN = "a login"
+HISTORY = "a history or backup of what was typed"
+UNREAD = "settings that could not be examined"
+DOUBTFUL = "settings of an unlisted program that may hold a login"
+
+MOST_LOOKED_INTO = 1000  # a folder with more small files than this holds data
+_KEY_BYTES = 32 * 1024
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_BY_ENDING = {
+    ENV: ".env .dev.vars .flaskenv .renviron",
+    PRIVATE_KEY: ".p12 .pfx .jks .keystore .ppk .keytab .agekey age.txt secring.gpg",
+    STATE: ".tfstate .tfvars .tfvars.json .tfplan kubeconfig kubeconfig.yaml kubeconfig.yml",
+    PASSWORDS: """
+        .kdbx .kdb .psafe3 .1pux .1pif .keychain .keychain-db .kwl .keyring wallet.dat key4.db
+        logins.json passwords.csv passwords.txt recovery-codes.txt recovery_codes.txt
+        backup-codes.txt backup_codes.txt""",
+    LOGIN: """
+        .netrc .git-credentials .pgpass .my.cnf .htpasswd .s3cfg .vault-token .vault_pass
+        .vault_pass.txt .vault-password .secret .secrets .token accesskeys.csv credentials.csv
+        rclone.conf cookies.txt .har""",
+}
+_ENDINGS = {kind: tuple(endings.split()) for kind, endings in _BY_ENDING.items()}
+_ANY_ENDING = tuple(" ".join(_BY_ENDING.values()).split())
+_BY_START = {
+    ".env.": ENV,
+    ".env-": ENV,
+    ".env_": ENV,
+    ".dev.vars.": ENV,
+    "terraform.tfstate.": STATE,
+    "bitwarden_export": PASSWORDS,
+    "lastpass_export": PASSWORDS,
+}
+_ANY_START = tuple(_BY_START)
+_FOLDERS = {
+    **dict.fromkeys((".ssh", ".gnupg"), PRIVATE_KEY),
+    **dict.fromkeys((".aws", ".azure", ".kube", ".secrets"), LOGIN),
+    ".password-store": PASSWORDS,
+}
+_PASSWORD_FOLDERS = (".opvault", ".agilekeychain")
+# A file of data whose name ends in one of these words is a login.
+_LOGIN_WORDS = ("credentials", "creds", "secret", "secrets", "token", "apikey", "password")
+# Among settings these say as much. In source they are as often a colour scheme or a route.
+_LOGIN_WORDS_IN_SETTINGS = ("auth", "tokens", "credential", "session", "cookies", "oauth", "key")
+_DATA = ("json", "yml", "yaml", "toml", "ini", "txt", "conf", "cfg", "properties", "xml", "")
+_SETTINGS_TYPES = (*_DATA, "config", "sh", "bash", "zsh", "fish", "exs", "clj", "sbt", "gradle")
+_EXAMPLES = ("example", "sample", "template", "tmpl", "tpl", "dist", "schema", "defaults")
+_BACKUPS = (".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo", "~")
+_KEY_TYPES = ("pem", "key", "asc", "p8", "pk8", "priv", "ovpn")
+# Projects' own settings, which are source but often hold a login.
+_SETTINGS_OF_PROJECTS = _names("""
+    .npmrc .yarnrc .yarnrc.yml .pypirc pip.conf bunfig.toml auth.json nuget.config .sentryclirc
+    gradle.properties local.properties key.properties keystore.properties sentry.properties
+    .mcp.json mcp.json settings.local.json local.settings.json .gitconfig mise.local.toml
+    .mise.local.toml wp-config.php local_settings.py""")
+_SHELL_OF_PROJECTS = (".envrc", ".envrc.local", ".envrc.private", ".bashrc", ".zshrc", ".profile")
+
+# What package managers and builds fill. These hold most folders, and many keys made for tests.
+_PACKAGE_FOLDERS = _names("""
+    node_modules bower_components site-packages dist-packages __pycache__ .venv .tox .nox .hg
+    .svn .jj .mypy_cache .pytest_cache .ruff_cache .gradle .next .nuxt .svelte-kit .turbo .yarn
+    .pnpm-store .dart_tool .stack-work .zig-cache .direnv Pods DerivedData""")
+_MARKS_OF_PACKAGES = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt", "os.py")
+_PACKAGES_IN_SETTINGS = _names("""
+    .git pack plugged bundle plugins elpa straight eln-cache autoload doc spell colors syntax
+    themes completions generated_completions""")
+_TYPED = ("history", "undo", "swap", "backup", "auto-save", "sessions", "viminfo", "shada")
+_COMPILED = (".zwc", ".db", ".sqlite", ".sqlite3")
+
+
+def listing(folder: str, how: str) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
+    """The subfolders to search, and each suspect with its kind, or with how to examine it."""
+    folders, files, links = [], [], []
+    with os.scandir(folder) as found:
+        for entry in found:
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.name)
+            elif entry.is_file(follow_symlinks=False):
+                files.append(entry.name)
+            elif entry.is_symlink():
+                links.append(entry.name)
+    if how == index.DOCUMENTS:
+        return _of_documents(folder, folders, files, links)
+    return _of_settings(folder, folders, files, links, how)
+
+
+def _of_documents(
+    folder: str, folders: list[str], files: list[str], links: list[str]
+) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
+    if "HEAD" in files and "objects" in folders and "refs" in folders:  # git's own folder
+        return tuple({"modules"}.intersection(folders)), (("config", index.SETTINGS),)
+    suspects = {name: kind for name in files + links if (kind := _by_name(name))}
+    small = [name for name in files if name not in suspects and _could_be_a_key(name)]
+    if len(small) <= MOST_LOOKED_INTO:
+        for name in small:
+            if _by_content(read_if_possible(f"{folder}/{name}", _KEY_BYTES) or b""):
+                suspects[name] = index.KEY
+    for name in folders:
+        if name in _FOLDERS or name.endswith(_PASSWORD_FOLDERS):
+            suspects[name] = _FOLDERS.get(name, PASSWORDS)
+    if ".git" in folders:  # which changes all day, and so is better not listed
+        suspects[".git/config"] = index.SETTINGS
+    below = [n for n in folders if n not in _PACKAGE_FOLDERS and n not in suspects and n != ".git"]
+    if ".gitmodules" in files and ".git" in folders:
+        below.append(".git/modules")
+    if any(mark in files or mark in folders for mark in _MARKS_OF_PACKAGES):
+        below = []
+    return tuple(below), tuple(suspects.items())
+
+
+def _of_settings(
+    folder: str, folders: list[str], files: list[str], links: list[str], how: str
+) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
+    suspects = {}
+    for name in files + links:
+        if how == index.PROGRAMS and os.access(f"{folder}/{name}", os.X_OK):
+            continue
+        if kind := of_setting(name):
+            suspects[name] = kind
+        elif how != index.PROGRAMS:
+            suspects[name] = index.LINK if name in links else how
+        elif _type(name) in _SETTINGS_TYPES and _is_named_like_settings(name):
+            suspects[name] = index.SETTINGS
+    if ".git" in folders:
+        suspects[".git/config"] = index.SETTINGS
+    if how == index.PROGRAMS:
+        return (), tuple(suspects.items())
+    suspects |= {name: HISTORY for name in folders if _was_typed(name)}
+    skipped = _PACKAGE_FOLDERS | _PACKAGES_IN_SETTINGS | suspects.keys()
+    return tuple(name for name in folders if name not in skipped), tuple(suspects.items())
+
+
+def of_setting(name: str) -> str:
+    """The kind of secret that a file of this name is among a program's settings, or ""."""
+    if _type(name) in _DATA and _last_word(name) in _LOGIN_WORDS_IN_SETTINGS:
+        return LOGIN
+    if _type(name) in _DATA and _was_typed(name):
+        return HISTORY
+    if name.endswith(_COMPILED):
+        return UNREAD
+    kind = _by_name(name)
+    return "" if kind in (index.SETTINGS, index.SHELL) else kind
+
+
+def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[str, ...]]:
+    """The kind of secret that a file is, the edits that blank those in it, and what it names."""
+    name = os.path.basename(path)
+    if how == index.LAUNCHER:
+        return "", (), scripts.mentioned(data) if data and data.startswith(b"#!") else ()
+    if how == index.UNKNOWN and os.access(path, os.X_OK):
+        return "", (), ()  # the program itself
+    if data is None:
+        readable = os.path.isfile(path) and os.access(path, os.R_OK)
+        too_large_for_a_key = how == index.KEY and os.path.getsize(path) > index.MAX_FILE_BYTES
+        return UNREAD if readable and not too_large_for_a_key else "", (), ()
+    if kind := _by_content(data):
+        return kind, (), ()
+    if how == index.KEY:  # Rails and WireGuard keep a bare key; Keynote has the ending too
+        bare = name.endswith(".key") and b"-----" not in data and 0 < len(data) < 1024
+        return PRIVATE_KEY if bare else "", (), ()
+    if b"\0" in data:
+        return UNREAD if how in (index.UNKNOWN, index.VALUES) else "", (), ()
+    if how == index.UNKNOWN:
+        doubtful = of_setting(name) or blanking.edits(data, blanking.WARY)
+        return DOUBTFUL if doubtful or _type(name) not in _SETTINGS_TYPES else "", (), ()
+    if how == index.SETTINGS and _type(name) not in ("sh", "bash", "zsh"):
+        style = blanking.CODE if _type(name) in _CODE_TYPES else blanking.SETTINGS
+        return "", blanking.edits(data, style), ()
+    for_secrets = how == index.VALUES or any(word in name.lower() for word in _FOR_SECRETS)
+    style = blanking.ALL_VALUES if for_secrets else blanking.SHELL
+    return "", blanking.edits(data, style), scripts.sourced(data)
+
+
+_CODE_TYPES = ("lua", "vim", "vimrc", "el", "py", "rb", "js", "cjs", "mjs", "php", "exs", "clj")
+_FOR_SECRETS = ("secret", "token", "credential", "password", "apikey", "api_key", "api-key")
+
+
+def _by_name(name: str) -> str:
+    """A kind, or how to examine the file, or ""."""
+    name = name.lower()
+    if name.endswith(_BACKUPS):
+        original = name[:-1] if name.endswith("~") else name.rpartition(".")[0]
+        return _by_name(original) or _by_name(original.removeprefix("."))
+    if name in _SETTINGS_OF_PROJECTS:
+        return index.SETTINGS
+    if name in _SHELL_OF_PROJECTS:
+        return index.SHELL
+    kind, type_ = "", _type(name)
+    if name.endswith(_ANY_ENDING):
+        kind = next(kind for kind, endings in _ENDINGS.items() if name.endswith(endings))
+    elif name.startswith(_ANY_START):
+        kind = next(kind for start, kind in _BY_START.items() if name.startswith(start))
+    elif type_ in _KEY_TYPES or (name.startswith("id_") and not type_):
+        return index.KEY
+    elif type_ in _DATA and _last_word(name) in _LOGIN_WORDS:
+        kind = LOGIN
+    if kind and any(word in _EXAMPLES for word in _words(name)):
+        return ""
+    return kind
+
+
+def _by_content(data: bytes) -> str:
+    """Only what begins as a key does, so that source which mentions one is none."""
+    if len(data) > _KEY_BYTES:
+        return PRIVATE_KEY if _has_pem_key(data) else ""
+    if _has_pem_key(data) or b"\nAGE-SECRET-KEY-1" in b"\n" + data or b"\nPrivateKey = " in data:
+        return PRIVATE_KEY
+    if data.lstrip().startswith(b"{"):
+        if b'"private_key"' in data and b"PRIVATE KEY-----" in data:
+            return PRIVATE_KEY
+        if b'"ciphertext"' in data and b'"kdf"' in data:  # a wallet
+            return PRIVATE_KEY
+        if b'"terraform_version"' in data and b'"lineage"' in data:
+            return STATE
+        fields = (b'"client_secret"', b'"refresh_token"', b'"SecretAccessKey"', b'"auths"')
+        if any(field in data for field in fields) and blanking.edits(data, blanking.SETTINGS):
+            return LOGIN
+    if b"\nkind: Config" in data and (b"client-key-data:" in data or b" token:" in data):
+        return LOGIN
+    if data.startswith(b"[") and b"\naws_secret_access_key" in data:
+        return LOGIN
+    return PASSWORDS if data.startswith(b"\x03\xd9\xa2\x9a") else ""  # KeePass
+
+
+def _has_pem_key(data: bytes) -> bool:
+    if b"PRIVATE KEY" not in data:
+        return False
+    return any(
+        line.startswith(b"-----BEGIN") and b"PRIVATE KEY" in line for line in data.splitlines()
+    )
+
+
+def _could_be_a_key(name: str) -> bool:
+    return _type(name) in ("", "json", "txt", "conf", "yaml", "yml", "crt")
+
+
+def _is_named_like_settings(name: str) -> bool:
+    if _type(name) in ("sh", "bash", "zsh", "fish", "txt", ""):  # most are code, or about it
+        return name.removesuffix(".sh").endswith(("config", "rc", "env", "settings"))
+    return True
+
+
+def _was_typed(name: str) -> bool:
+    return any(word in name.lower() for word in _TYPED)
+
+
+def _type(name: str) -> str:
+    return name[1:].rpartition(".")[2].lower() if "." in name[1:] else ""
+
+
+def _last_word(name: str) -> str:
+    stem = name.rpartition(".")[0] if _type(name) else name
+    return _words(stem.lower())[-1]
+
+
+def _words(name: str) -> list[str]:
+    return name.replace("_", ".").replace("-", ".").replace(" ", ".").split(".")

@@ -1,0 +1,170 @@
+"""Searching what a pen is shown of the home folder, and hiding or blanking the secrets there.
+
+A search goes down one level at a time, with one `lstat` for each folder that the index knows. It
+follows no link to a folder, and stays out of what another rule decides, such as the project.
+What it cannot search is hidden.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+from goosepen.base.paths import follow, within
+from goosepen.policy.home import index
+from goosepen.policy.model import CACHE, COPY, FOUND, HIDE, READ, Rule, rule_for
+from goosepen.policy.toolchains import SYSTEM_FOLDERS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Container
+
+    from goosepen.policy.home.index import Index
+
+DEPTH = 6  # folders between the home folder and a file
+DEPTH_IN_SETTINGS = 4
+MOST_FOLDERS = 100_000  # below one folder of the home folder
+MOST_FOUND = 100  # in one folder, which is then hidden in their place
+
+BLANKED = "settings, less the secrets in them"
+
+_EXAMINED = (index.KEY, index.SETTINGS, index.SHELL, index.VALUES, index.UNKNOWN)
+_REMOTE = ("fuse", "nfs", "cifs", "smb", "9p", "afs", "ceph", "davfs", "autofs", "virtiofs")
+_LOCAL = ("fuseblk", "fuse.gocryptfs", "fuse.encfs", "fuse.cryfs", "fuse.fuse-overlayfs")
+
+
+class Search:
+    """Adds to `rules`. What the user `named` stays as it is."""
+
+    def __init__(self, rules: dict[str, Rule], named: Container[str], known: Index) -> None:
+        self._rules, self._named, self._index = rules, named, known
+        # What start-up files read in turn, and links among settings, with how to examine each.
+        self.leads: list[tuple[str, str]] = []
+        self.notes: list[str] = []
+
+    def folder(self, top: str, how: str, depth: int) -> None:
+        """Search the real folder `top`, and `depth` levels of folders below it."""
+        try:
+            device = os.lstat(top).st_dev
+        except OSError:
+            return
+        listings, rules, lstat = self._index.listings(how), self._rules, os.lstat
+        level, seen = [top], 0
+        for _ in range(depth + 1):
+            if (seen := seen + len(level)) > MOST_FOLDERS:
+                self._give_up(top, f"it has more than {MOST_FOLDERS:,} folders")
+                return
+            deeper: list[str] = []
+            for folder in level:  # this loop is most of a large home folder's cost
+                if folder in rules and folder != top:
+                    continue
+                try:
+                    info = lstat(folder)
+                    if info.st_dev != device and _is_remote(folder):
+                        self._give_up(folder, "it is on a remote file system")
+                        continue
+                    listing = listings.get(folder)
+                    if listing is None or listing[0] != info.st_ctime_ns + info.st_ino:
+                        if not stat.S_ISDIR(info.st_mode):
+                            continue
+                        listing = self._index.list_again(folder, how, info)
+                except OSError:
+                    if os.access(folder, os.X_OK):  # else a pen cannot get in either
+                        self._hide(folder, "not searched for secrets: it cannot be listed")
+                    continue
+                deeper += listing[1]
+                if listing[2]:
+                    self._suspects(folder, listing[2], how)
+            level = deeper
+
+    def top_of_home(self, home: str) -> None:
+        """Each folder in it has a bound of its own, and is not searched if it is remote."""
+        self.folder(home, index.DOCUMENTS, 0)
+        listing = self._index.listings(index.DOCUMENTS).get(home)
+        for folder in listing[1] if listing else ():
+            if folder not in self._rules:
+                if os.path.ismount(folder) and _is_remote(folder):
+                    self._give_up(folder, "it is on a remote file system")
+                else:
+                    self.folder(folder, index.DOCUMENTS, DEPTH - 1)
+
+    def file(self, path: str, how: str, *, trusted: bool = True) -> None:
+        """Examine the file at the real `path`, if the pen is shown it.
+
+        Among documents none is `trusted` to lead to others, since an earlier pen may have made it.
+        """
+        if self._is_ours(path):
+            _, kind, edits, paths = self._index.reading(path, how)
+            if trusted:
+                self.leads += [(word, index.SHELL) for word in paths]
+            if kind or (edits and not self.blank(path, how)):
+                self._hide(path, f"secret by kind: {kind or 'settings with a login'}")
+
+    def blank(self, path: str, how: str) -> bool:
+        """Show a copy of the file without its secrets. Returns whether one could be made."""
+        content = self._index.edited(path, how)
+        if content is not None:
+            links = self._rules[path].links if path in self._rules else ()
+            self._rules[path] = Rule(COPY, path, BLANKED, links, content=content, cause=FOUND)
+        return content is not None
+
+    def _suspects(self, folder: str, suspects: tuple[tuple[str, str], ...], how: str) -> None:
+        found = []
+        for name, kind in suspects:
+            path = f"{folder}/{name}"
+            if kind == index.LINK:
+                self.leads.append((path, how))
+                continue
+            if kind in _EXAMINED:
+                _, secret, edits, paths = self._index.reading(path, kind)
+                if not (secret or edits or paths):
+                    continue
+            found.append((follow(name, folder)[0], kind))
+        if len(found) > MOST_FOUND and how == index.DOCUMENTS and folder not in self._rules:
+            self._hide(folder, f"secret by kind: a folder of more than {MOST_FOUND} secrets")
+            return
+        for path, kind in found:
+            if not within(path, folder) and not _may_be_a_secret(path):
+                continue
+            if kind in _EXAMINED:
+                self.file(path, kind, trusted=how != index.DOCUMENTS)
+            else:
+                self._hide(path, f"secret by kind: {kind}")
+
+    def _is_ours(self, path: str) -> bool:
+        """Whether it is the search's to decide: the pen only reads it, and nobody named it."""
+        rule = rule_for(path, self._rules)
+        return rule is not None and rule.kind in (READ, CACHE) and path not in self._named
+
+    def _hide(self, path: str, origin: str) -> None:
+        if self._is_ours(path):
+            self._rules[path] = Rule(HIDE, path, origin, cause=FOUND)
+
+    def _give_up(self, folder: str, reason: str) -> None:
+        if folder in self._named:
+            self.notes.append(f"{folder} was not wholly searched for secrets, since {reason}")
+        else:
+            self._hide(folder, f"not searched for secrets: {reason}")
+
+
+def of_system(path: str) -> bool:
+    return path.startswith(("/usr/", "/etc/", "/nix/", "/gnu/", "/dev/")) or path in SYSTEM_FOLDERS
+
+
+def _may_be_a_secret(target: str) -> bool:
+    """For where a link with the name of one leads, such as `.env` to `.env.example`."""
+    is_example = target.endswith((".example", ".sample"))
+    return os.path.isfile(target) and not is_example and not of_system(target)
+
+
+def _is_remote(folder: str) -> bool:
+    """A search there could take hours, and its change times are not to be relied on."""
+    if not os.path.ismount(folder):
+        return False
+    if sys.platform != "linux":
+        return True
+    point = os.fsencode(folder).replace(b"\\", b"\\134").replace(b" ", b"\\040")
+    with open("/proc/self/mounts", "rb") as file:
+        kinds = [os.fsdecode(row[2]) for row in map(bytes.split, file) if row[1] == point]
+    return bool(kinds) and kinds[-1].startswith(_REMOTE) and kinds[-1] not in _LOCAL

@@ -1,0 +1,194 @@
+"""Secrets that no list names: in the home folder's dot-files, and among its documents."""
+
+import json
+import os
+import subprocess
+import time
+
+import pytest
+
+from support.sandbox import CANARY, GOOSEPEN, PROFILES
+
+METHODS = ["--sandbox=linux", "--sandbox=landlock"]
+KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{CANARY}\n-----END OPENSSH PRIVATE KEY-----\n"
+ACCOUNT = json.dumps({"type": "service_account", "private_key": KEY})
+SECRETS = {
+    ".newtool/session": CANARY,
+    ".newtoolrc": CANARY,
+    ".config/newtool/state.db": CANARY,
+    ".local/share/newtool/a/b": CANARY,
+    ".local/state/newtool/log": CANARY,
+    ".cache/newtool/login": CANARY,
+    ".bashrc": f"export SERVICE_TOKEN={CANARY}\n. ~/.work/env.sh\n. $HOME/.secrets\n",
+    ".work/env.sh": f"export DB_PASSWORD='{CANARY}'\n",
+    ".secrets": f"export ANYTHING={CANARY}\n",
+    ".gitconfig": f'[url "https://me:{CANARY}@git.test/"]\ninsteadOf = https://git.test/\n',
+    ".config/fish/conf.d/a.fish": f"set -gx SERVICE_TOKEN {CANARY}\n",
+    ".config/nvim/lua/ai.lua": f'return {{ api_key = "{CANARY}" }}\n',
+    ".config/zsh/.zsh_history": CANARY,
+    ".config/mise/github_tokens.toml": f'[tokens."git.test"]\ntoken = "{CANARY}"\n',
+    ".config/mise/config.toml": f'[env]\nSERVICE_TOKEN = "{CANARY}"\n',
+    ".config/go/env": f"GOPROXY=https://me:{CANARY}@proxy.test\n",
+    ".cabal/config": f"password: {CANARY}\n",
+    ".rye/credentials": CANARY,
+    ".newcli/bin/newcli": "#!/bin/sh\n",
+    ".newcli/config.yml": f"access_token: {CANARY}\n",
+    ".newcli/accounts/a": CANARY,
+    "code/other/.env": CANARY,
+    "code/other/.env.local~": CANARY,
+    "code/other/.envrc": f"export API_KEY={CANARY}\n",
+    "code/other/.npmrc": f"//registry.test/:_authToken={CANARY}\n",
+    "code/other/.git/config": f'[remote "origin"]\nurl = https://me:{CANARY}@git.test/a\n',
+    "code/other/config/master.key": CANARY,
+    "code/other/infra/envs/prod/eu/terraform.tfstate": CANARY,
+    "code/other/deploy": KEY,
+    "Downloads/shop-3f2a1b.json": ACCOUNT,
+    "Downloads/server.pem": KEY,
+    "Documents/vault.kdbx": CANARY,
+    "backup/.ssh/config": CANARY,
+}
+HARMLESS = {
+    "code/other/main.py": "print(1)",
+    "code/other/.env.example": "API_KEY=",
+    "code/other/tokens.py": "HEADER = '-----BEGIN PRIVATE KEY-----'",
+    "code/other/ca.pem": "-----BEGIN CERTIFICATE-----",
+    "code/other/deploy.pub": "ssh-ed25519 AAAA",
+    "Documents/notes.txt": "notes",
+    ".config/ruff/ruff.toml": "line-length = 90",
+    ".vimrc": "set number",
+    ".newcli/settings.toml": "colour = true",
+}
+SEARCH = 'for f; do grep -ls "canary[-]" "$f"; done; true'
+
+
+def plant(box, files):
+    return [box.file(box.home / name, text) for name, text in files.items()]
+
+
+def read(box, paths, *flags, confined=True):
+    """Those of the `paths` in which the canary can be read."""
+    command = ["sh", "-c", SEARCH, "sh", *paths]
+    done = box.pen(command, *flags) if confined else box.bare(command)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def verdict(box, path, *flags):
+    return json.loads(box.must([GOOSEPEN, "explain", "--json", *flags, str(path)]))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("profile", PROFILES[::2])
+def test_no_kind_of_secret_is_read(box, method, profile):
+    paths = plant(box, SECRETS)
+    assert read(box, paths, method, f"--sandbox-profile={profile}") == []
+    assert len(read(box, paths, confined=False)) == len(paths) - 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_source_documents_and_settings_beside_them_are_read(box, method):
+    plant(box, SECRETS)
+    own = box.file(".env", "the project's")
+    done = box.pen(["cat", *plant(box, HARMLESS), own], method)
+    assert done.stdout == "".join(HARMLESS.values()) + "the project's", done.stderr
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_hidden_file_never_reads_as_empty(user_box, method):
+    files = {f"code/{n}/.env": CANARY for n in range(30)}
+    files |= {f"code/{n}/{other}": "" for n in range(30) for other in range(30)}
+    hidden = plant(user_box, files)[:30]
+    done = user_box.pen(
+        ["sh", "-c", 'for f; do cat "$f" && echo "$f"; done', "sh", *hidden], method
+    )
+    assert (done.stdout, done.stderr.count("cat:")) == ("", 30)
+
+
+@pytest.mark.parametrize("folder", ["~", "~/code", "~/code/other"])
+def test_to_name_a_folder_of_documents_opens_no_secret_in_it(user_box, folder):
+    paths = plant(user_box, SECRETS)
+    assert read(user_box, paths, "--sandbox-profile=restrictive-open", "--allow-read", folder) == []
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_to_name_a_secret_or_a_programs_folder_opens_it(user_box, method):
+    box = user_box
+    paths = plant(box, SECRETS)
+    named = ["code/other/.env", ".config/go/env", ".newtool", ".cache/newtool"]
+    flags = [f"--allow-read=~/{name}" for name in named]
+    opened = {*named[:2], ".newtool/session", ".cache/newtool/login"}
+    assert set(read(box, paths, method, *flags)) == {f"{box.home}/{name}" for name in opened}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_what_is_made_or_saved_during_a_run_stays_hidden(box, method):
+    plant(box, {"code/other/.env": "old", ".config/git/ignore": "", ".cache/pip/a": ""})
+    names = [".later", ".config/later/a", ".local/share/later", ".cache/later", "code/other/.env"]
+    paths = [box.home / name for name in names]
+    command = ["sh", "-c", f"echo; read line; {SEARCH}", "sh", *paths]
+    pen = box.start_pen(command, method, stdin=subprocess.PIPE)
+    pen.stdout.readline()
+    for path in paths:
+        box.folder(path.parent)
+        box.file(box.home / "draft").rename(path)
+    assert pen.communicate("\n")[0] == ""
+    assert len(read(box, paths, confined=False)) == len(paths)
+
+
+def test_no_change_since_the_last_search_is_missed(user_box):
+    box, index = user_box, user_box.home / ".local/state/goosepen/home-index"
+    old = {f"code/{n}/src/a.py": "" for n in range(8)}
+    old |= {".bashrc": "export A_TOKEN=" + " " * len(CANARY), "code/0/a.pem": "public"}
+    plant(box, old | {"code/1/.git/config": "", ".zshrc": f"export B_TOKEN={CANARY}\n"})
+    time.sleep(2.1)  # what is fresher is not recorded
+    assert read(box, [box.home / ".zshrc"]) == []
+    assert b"code/7/src" in index.read_bytes()
+    assert CANARY.encode() not in index.read_bytes()
+
+    stamps = {path: path.stat() for path in (box.home / ".bashrc", box.home / "code/2/src")}
+    new = {".bashrc": f"export A_TOKEN={CANARY}", "code/0/a.pem": KEY, "code/2/src/.env": CANARY}
+    new |= {"code/1/.git/config": SECRETS["code/other/.git/config"], "code/3/new/er/.env": CANARY}
+    paths = [*plant(box, new), box.home / ".zshrc"]
+    for path, info in stamps.items():  # as tar and rsync do
+        os.utime(path, ns=(info.st_atime_ns, info.st_mtime_ns))
+    assert read(box, paths) == []
+    for damaged in (index.read_bytes()[:-9], b"", b"\0" * 99):
+        index.write_bytes(damaged)
+        assert read(box, paths) == []
+    assert len(read(box, paths, confined=False)) == len(paths)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_folder_that_cannot_be_listed_is_hidden(user_box, method):
+    paths = plant(user_box, {"code/other/.env": CANARY})
+    paths[0].parent.chmod(0o100)
+    assert read(user_box, paths, method) == []
+    assert read(user_box, paths, confined=False) == [str(paths[0])]
+
+
+def test_what_a_pen_left_in_another_project_opens_nothing(user_box):
+    box = user_box
+    paths = plant(box, {".newtool/session": CANARY})
+    plant(box, {"code/a/.envrc": ". ~/.newtool/session", ".local/src/a/.envrc": ". ~/.newtool/*"})
+    box.link(box.home / "code/a/.npmrc", "/bin/sh")
+    box.link(".venv/bin", box.home / ".newtool")
+    box.env["PATH"] = f"{box.project}/.venv/bin:{box.env['PATH']}"
+    assert read(box, paths) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "origin"),
+    [
+        ("code/other/.env", "hidden", "secret by kind: a file of environment variables"),
+        ("Downloads/shop-3f2a1b.json", "hidden", "secret by kind: a private key"),
+        (".config/newtool/state.db", "hidden", "not known to be harmless"),
+        (".absent", "hidden", "not known to be harmless"),
+        (".aws/credentials", "hidden", "credential store: cloud logins"),
+        (".bashrc", "edited copy", "less the secrets in them"),
+    ],
+)
+def test_explain_names_the_rule(user_box, name, answer, origin):
+    plant(user_box, SECRETS)
+    found = verdict(user_box, user_box.home / name)
+    assert (found["verdict"], found["allow"][0]) == (answer, "--allow-read")
+    assert origin in found["origin"]
