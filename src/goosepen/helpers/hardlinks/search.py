@@ -3,8 +3,9 @@
 A file's link count says how many names it has. If fewer are found in the writable folders, the rest
 are outside. That takes a `stat` of each file, which is too slow for a large `node_modules`. So once
 `EXACT_FILES` have been looked at, a folder of installed packages or of git's objects is taken from
-an earlier listing if its change time is the same. A link made from outside changes no folder, so
-one file in each, its witness, is still looked at: `git clone` and `cp -al` link all of a folder.
+an earlier listing if its change time is the same; after `_MOST_EXACT_FILES`, any folder is. A link
+made from outside changes no folder, so one file in each, its witness, is still looked at: `git
+clone` and `cp -al` link all of a folder.
 """
 
 from __future__ import annotations
@@ -34,10 +35,11 @@ EXACT_FILES = 1000
 STAGING = ".goosepen-copies-"  # how the folders begin in which `separation` makes its copies
 
 _VERSION = 1
+_MOST_EXACT_FILES = 20_000
 _OF_TOOLS = ("/node_modules", "/site-packages", "/.git/objects", "/.pnpm-store")
 _CACHE_TAG = "CACHEDIR.TAG"  # cargo, uv and others put this in a folder that they manage
 _NOT_FILES = ("/dev", "/proc", "/sys")
-_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENOTCONN, errno.ESTALE)
 # In nanoseconds: a second change this soon after the first may leave the change time as it was.
 _TICK, _COARSE_TICK = 50_000_000, 2_000_000_000
 
@@ -75,15 +77,15 @@ class Search:
         waiting = [(root, False, False) for root in self.roots]
         while waiting:
             folder, protected, of_tool = waiting.pop()
-            listing = None
+            listing, may_last = None, of_tool or self._files >= _MOST_EXACT_FILES
             if brief:
                 listing = earlier.get(folder)
-            elif of_tool and not exact and self._files >= EXACT_FILES:
+            elif may_last and not exact and self._files >= EXACT_FILES:
                 listing = self._load().get(folder)
             if (listing := self._look(folder, listing, seen)) is None:
                 continue
             of_tool = of_tool or listing[3] == _CACHE_TAG
-            if of_tool and listing[1]:
+            if may_last and listing[1]:
                 self._lasting[folder] = listing
             for name in listing[2]:
                 path = child(folder, name)

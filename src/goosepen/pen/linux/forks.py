@@ -13,6 +13,7 @@ import os
 import time
 
 from goosepen.base.errors import Refused
+from goosepen.base.files import read_if_possible
 from goosepen.base.messages import debug
 from goosepen.pen.linux import kernel
 from goosepen.policy.model import CONTAINERS, Limits
@@ -115,6 +116,9 @@ def _create(limits: Limits) -> Cgroup | None:
 
 
 def _root_can_have_cgroup() -> bool:
+    memberships = read_if_possible("/proc/self/cgroup", 1 << 16) or b""
+    if b"pids" not in memberships and b"0::/\n" not in memberships:
+        return False  # below the top of v2, which is known without the imports
     from goosepen.pen.linux.cgroups import placement
 
     return placement.is_at_hand("pids")
