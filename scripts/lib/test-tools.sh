@@ -16,6 +16,7 @@ PROGRAMS=(
     npm:npm setsid:util-linux ssh:openssh-client sshd:openssh-server strace:strace tmux:tmux
     dbus-daemon:dbus-daemon gnome-keyring-daemon:gnome-keyring age:age zstd:zstd chromium:chromium
     bwrap:bubblewrap zsh:zsh fish:fish ps:procps podman:podman runc:runc newuidmap:uidmap dockerd:docker.io
+    ping:iputils-ping rsync:rsync fakeroot:fakeroot javac:default-jdk-headless
 )
 
 missing_packages() {
