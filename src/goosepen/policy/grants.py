@@ -59,6 +59,7 @@ def check_not_own(rule: Rule) -> None:
 
 def checked(rule: Rule, text: str) -> Rule:
     """What is granted must exist, except a folder to write, which is made as the pen starts."""
+    rule = rule.replace(asked=True)
     if rule.kind != WRITE or os.path.lexists(rule.path) or within(rule.path, "/dev"):
         _check_exists(rule, text)
         return rule

@@ -59,6 +59,7 @@ class Rule(Record):
     # As the pen starts, `pen.storage` sets `source` and `layer` to places in that store.
     store: str | None = None
     layer: Layer | None = None
+    asked: bool = False  # a flag, settings or a manifest named this very path
     to_make: bool = False  # WRITE only: a folder that is made as the pen starts
     cause: str | None = None  # STORE, UNLISTED or FOUND
 

@@ -38,7 +38,7 @@ class Layout:
         self.links: list[str] = []  # symbolic links that must stay, which no engine mounts on
         self._steps = {OWN: Step(plan.EMPTY, OWN)}
         for step in planned.steps:
-            if step.path not in _OF_THE_ENGINE:
+            if step.path not in (*_OF_THE_ENGINE, plan.DRAFTS):
                 self._add(step)
         for step in list(self._steps.values()):
             if step.kind in (plan.LINK, plan.FOLDER) and not self._outer(step.path):

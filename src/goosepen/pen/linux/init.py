@@ -11,6 +11,7 @@ import select
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import close_all_but, to_null
 from goosepen.base.signals import signal
+from goosepen.pen.interface import NOTE
 from goosepen.pen.linux import command, kernel, landlock, seccomp
 from goosepen.pen.linux.mounts import View
 from goosepen.pen.linux.setup import Setup
@@ -40,6 +41,9 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
     # Nothing can be imported once the root has changed.
     if abi < landlock.UNIX_SOCKETS_ABI:
         from goosepen.pen.linux import sockets
+    # A tracer would not see the calls that a listener has let through.
+    if files := () if policy.trace else setup.plan.granted_files:
+        from goosepen.pen.linux.saving import Saving
     if setup.door:
         from goosepen.pen.linux import door
     if policy.trace:
@@ -64,6 +68,7 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
         door.open_door(setup.door)
     view.build(setup.plan)
     setup.streams.install(view, ruleset)
+    sealed = {folder: view.writable(folder) for folder in setup.plan.sealed}
     view.enter()
     os.umask(umask)
     os.close(building)
@@ -73,11 +78,14 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
     own += [setup.door.channel] if setup.door else []
     cgroup = setup.cgroup.descriptors if setup.cgroup else ()
     for_command = [ruleset.fd, *setup.streams.named, *cgroup]
-    close_all_but(own + for_command)
+    close_all_but([*own, *for_command, *sealed.values()])
 
     guard: SocketGuard | None = None
-    if abi < landlock.UNIX_SOCKETS_ABI:
-        granted = [rule.path for rule in policy.of_kind(SOCKET)]
+    granted = [rule.path for rule in policy.of_kind(SOCKET)]
+    with_sockets = abi < landlock.UNIX_SOCKETS_ABI
+    if saving := Saving(files, sealed) if files else None:
+        guard = saving.guard(granted, bool(network), with_sockets=with_sockets)
+    elif with_sockets:
         guard = sockets.guard(granted, own_network=bool(network))
     tracer = trace.Tracer(setup) if policy.trace else None
     kernel.drop_bounding_set()
@@ -96,6 +104,10 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
     Waiter(setup, pid, tracer, lambda number: os.kill(-1, number)).wait(
         door.answer if setup.door else None
     )
+    for path in saving.unsaved() if saving else ():
+        setup.report(
+            NOTE, f"{path} is not kept: it was taken for a temporary file, and never renamed"
+        )
 
 
 def _allow_ping() -> None:

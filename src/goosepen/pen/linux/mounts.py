@@ -15,10 +15,13 @@ from goosepen.base.paths import ancestors, entries, parent, within
 from goosepen.pen.linux import kernel, landlock, plan
 from goosepen.pen.linux.plan import Plan, Step
 
-_PLAIN = kernel.MOUNT_ATTR_NOSUID | kernel.MOUNT_ATTR_NODEV
-_READ_ONLY = _PLAIN | kernel.MOUNT_ATTR_RDONLY
+PLAIN = kernel.MOUNT_ATTR_NOSUID | kernel.MOUNT_ATTR_NODEV
+READ_ONLY = PLAIN | kernel.MOUNT_ATTR_RDONLY
 # A read-only mount lets a device be used, but not its mode or owner be changed.
 DEVICE = kernel.MOUNT_ATTR_NOSUID | kernel.MOUNT_ATTR_RDONLY
+
+# A file's mount point gives no rights, so that it is never taken for an empty file.
+MOUNT_POINT = 0
 
 _OWN_FOLDERS = (plan.EMPTY, plan.TEMP, plan.SHARED, plan.CACHE, plan.DEVICES)
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
@@ -36,12 +39,12 @@ class View:
         self._ruleset = ruleset
         self._count = 0
         kernel.make_mounts_private()
-        self._root = kernel.fsmount("tmpfs", _PLAIN, "mode=755")
-        _attach(os.dup(self._root), kernel.open_exactly("/"))
+        self._root = kernel.fsmount("tmpfs", PLAIN, "mode=755")
+        attach(os.dup(self._root), kernel.open_exactly("/"))
         ruleset.allow(self._root, landlock.READ)
         # All private folders, blanks and pins live here. The pen's /proc is mounted over it.
-        self._stage = kernel.fsmount("tmpfs", _PLAIN, "mode=700")
-        _attach(os.dup(self._stage), self._place("/proc", folder=True))
+        self._stage = kernel.fsmount("tmpfs", PLAIN, "mode=700")
+        attach(os.dup(self._stage), self._place("/proc", folder=True))
         self._to_seal = [self._root]
 
     def build(self, wanted: Plan) -> None:
@@ -71,12 +74,16 @@ class View:
     def show_terminal(self, path: str) -> int:
         """Mount a terminal where `ttyname` will find it. Returns that mount."""
         mount = bind(path, DEVICE)
-        _attach(os.dup(mount), self._place("/dev/console", folder=False))
+        attach(os.dup(mount), self._place("/dev/console", folder=False))
         return mount
+
+    def writable(self, folder: str) -> int:
+        """A second view of one of the pen's own folders, which `enter` does not seal."""
+        return bind(folder, 0, self._root)
 
     def enter(self) -> None:
         for mount in self._to_seal:
-            kernel.mount_setattr(mount, _READ_ONLY, recursive=False)
+            kernel.mount_setattr(mount, READ_ONLY, recursive=False)
         kernel.pivot_root(self._root)
 
     def _apply(self, step: Step, make_place: bool) -> None:
@@ -95,7 +102,7 @@ class View:
             target = kernel.open_exactly(step.path, self._root)
         if step.kind in (plan.EMPTY, plan.DEVICES):
             self._to_seal.append(os.dup(mount))
-        _attach(mount, target)
+        attach(mount, target)
         if step.kind == plan.DEVICES:
             self._fill_devices()
         elif step.kind == plan.PROCESSES:
@@ -113,7 +120,7 @@ class View:
                 if stat.S_ISDIR(os.fstat(entry).st_mode):
                     os.mkdir(name, 0o755, dir_fd=rebuilt)
                 else:
-                    os.mknod(name, stat.S_IFREG | 0o400, dir_fd=rebuilt)
+                    os.mknod(name, stat.S_IFREG | MOUNT_POINT, dir_fd=rebuilt)
                 kernel.mount_bind(f"/proc/self/fd/{entry}", f"/proc/self/fd/{rebuilt}/{name}")
             except OSError:
                 pass  # such as a network file system that does not answer
@@ -123,7 +130,7 @@ class View:
 
     def _seal_all_below(self, mount: int) -> None:
         """Closes `mount`, which itself stays writable, as does the stage."""
-        kernel.mount_setattr(mount, _READ_ONLY)
+        kernel.mount_setattr(mount, READ_ONLY)
         for writable in (mount, self._stage):
             kernel.mount_setattr(writable, 0, clear=kernel.MOUNT_ATTR_RDONLY, recursive=False)
         os.close(mount)
@@ -131,19 +138,19 @@ class View:
     def _mount_for(self, step: Step) -> tuple[int, int]:
         """A detached mount, and the rights that Landlock must add for it."""
         if step.kind == plan.READ:
-            return bind(step.source, DEVICE if within(step.source, "/dev") else _READ_ONLY), 0
+            return bind(step.source, DEVICE if within(step.source, "/dev") else READ_ONLY), 0
         if step.kind == plan.INSULATED:
             return self._insulated(step), 0
         if step.kind in (plan.WRITE, plan.SHARED):
             if within(step.source, "/dev") and not within(step.source, "/dev/shm"):
                 return bind(step.source, DEVICE), landlock.USE
-            return bind(step.source, _PLAIN, link=False), landlock.WRITE
+            return bind(step.source, PLAIN, link=False), landlock.WRITE
         if step.kind == plan.SOCKET:
-            return bind(step.source, _READ_ONLY), landlock.CONNECT
+            return bind(step.source, READ_ONLY), landlock.CONNECT
         if step.kind == plan.CACHE:
             return self._overlay(step), landlock.WRITE
         if step.kind == plan.PROCESSES:
-            return kernel.fsmount("proc", _PLAIN | kernel.MOUNT_ATTR_NOEXEC), landlock.USE
+            return kernel.fsmount("proc", PLAIN | kernel.MOUNT_ATTR_NOEXEC), landlock.USE
         if step.kind == plan.FILE:
             return self._file(step.content, step.mode), 0
         rights = {plan.EMPTY: 0, plan.TEMP: landlock.WRITE, plan.DEVICES: landlock.USE}
@@ -152,10 +159,10 @@ class View:
     def _insulated(self, step: Step) -> int:
         mode = os.lstat(step.source).st_mode
         if stat.S_ISDIR(mode):
-            return self._layered(_READ_ONLY, self._folder(0o755), [step.source])
+            return self._layered(READ_ONLY, self._folder(0o755), [step.source])
         if not stat.S_ISREG(mode):
             raise Refused(f"cannot show {step.path} read-only: it is neither a file nor a folder")
-        return bind(step.source, _READ_ONLY)
+        return bind(step.source, READ_ONLY)
 
     def _overlay(self, step: Step) -> int:
         """The user's cache and the project's, under a layer that blots out the hidden paths."""
@@ -174,15 +181,15 @@ class View:
                     pass
             if step.layer is None:
                 upper, work = (self._staged(self._folder(0o755)) for _ in range(2))
-                return self._layered(_PLAIN, blots, [step.path], upper, work)
+                return self._layered(PLAIN, blots, [step.path], upper, work)
             # `source` holds what was cached while the user had no such folder.
             below = [step.layer.kept, step.source, step.path]
-            return self._layered(_PLAIN, blots, below, step.layer.top, step.layer.work)
+            return self._layered(PLAIN, blots, below, step.layer.top, step.layer.work)
         except OSError:
             # Not every file system can be a layer. Without the user's content it is as safe.
             if step.layer is None:
                 return bind("/" + self._folder(0o755), 0, self._stage)
-            return bind(step.source, _PLAIN, link=False)
+            return bind(step.source, PLAIN, link=False)
 
     def _layered(self, attributes: int, staged: str, below: list[str], *top: str) -> int:
         """An overlay. `top` is the upper folder and the work folder, if it can be written."""
@@ -206,23 +213,23 @@ class View:
         mounts go on a second view of the folder, out of sight. In the pen's own view they would
         also stop every rename into and out of the path.
         """
-        view = bind(step.source, _READ_ONLY)
-        _attach(os.dup(view), kernel.open_exactly("/" + self._folder(0o700), self._stage))
+        view = bind(step.source, READ_ONLY)
+        attach(os.dup(view), kernel.open_exactly("/" + self._folder(0o700), self._stage))
         blank = "/" + self._folder(0o700)
         for path in paths:
             target = kernel.open_exactly(path[len(step.path) :], view)
             folder = stat.S_ISDIR(os.fstat(target).st_mode)
-            _attach(bind(blank, 0, self._stage) if folder else self._file(b"", 0), target)
+            attach(bind(blank, 0, self._stage) if folder else self._file(b"", 0), target)
         os.close(view)
 
     def _fill_devices(self) -> None:
         for name in _DEVICES:
             if os.path.exists(path := f"/dev/{name}"):
-                _attach(bind(path, DEVICE), self._place(path, folder=False))
+                attach(bind(path, DEVICE), self._place(path, folder=False))
         for name, target in _DEVICE_LINKS.items():
             os.symlink(target, f"dev/{name}", dir_fd=self._root)
         terminals = kernel.fsmount("devpts", kernel.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=620")
-        _attach(terminals, self._place("/dev/pts", folder=True))
+        attach(terminals, self._place("/dev/pts", folder=True))
 
     def _restrict_proc(self) -> None:
         names = ["sys"]
@@ -235,7 +242,7 @@ class View:
         self._seal_all_below(proc)
         for name in _BLANK_IN_PROC:
             if os.access(f"proc/{name}", os.F_OK, dir_fd=self._root):
-                _attach(self._file(b"", 0o400), kernel.open_exactly(f"/proc/{name}", self._root))
+                attach(self._file(b"", 0o400), kernel.open_exactly(f"/proc/{name}", self._root))
 
     def _place(self, path: str, *, folder: bool) -> int:
         """Make a mount point in one of the pen's own folders, and open it.
@@ -244,7 +251,7 @@ class View:
         """
         if folder:
             return beneath.make_folder(self._root, path[1:], 0o755)
-        beneath.make_file(self._root, path[1:], 0o400)
+        beneath.make_file(self._root, path[1:], MOUNT_POINT)
         return kernel.open_exactly(path, self._root)
 
     @staticmethod
@@ -263,7 +270,7 @@ class View:
         flags = os.O_WRONLY | os.O_CREAT
         with open(os.open(str(self._count), flags, mode, dir_fd=self._stage), "wb") as file:
             file.write(content)
-        return bind(f"/{self._count}", _READ_ONLY, self._stage)
+        return bind(f"/{self._count}", READ_ONLY, self._stage)
 
     def _staged(self, name: str) -> str:
         return f"/proc/self/fd/{self._stage}/{name}"
@@ -288,21 +295,21 @@ def cover_again(namespace: int, path: str, inode: int, *, hide: bool) -> bool:
     if hide:  # older kernels bind only from a mount that is attached somewhere
         kernel.unshare(kernel.CLONE_NEWNS)
         kernel.make_mounts_private()
-        stage = kernel.fsmount("tmpfs", _PLAIN)
-        _attach(os.dup(stage), kernel.open_exactly("/"))
+        stage = kernel.fsmount("tmpfs", PLAIN)
+        attach(os.dup(stage), kernel.open_exactly("/"))
         os.mknod("file", stat.S_IFREG | 0o400, dir_fd=stage)
         os.mkdir("folder", dir_fd=stage)
-        blanks = [bind(name, _READ_ONLY, stage) for name in ("/file", "/folder")]
+        blanks = [bind(name, READ_ONLY, stage) for name in ("/file", "/folder")]
     kernel.setns(namespace, kernel.CLONE_NEWNS)
     target = kernel.open_exactly(path)
     info = os.fstat(target)
     if os.fstatvfs(target).f_flag & os.ST_RDONLY and not (hide and info.st_ino == inode):
         return False
-    _attach(blanks[stat.S_ISDIR(info.st_mode)] if hide else bind(path, _READ_ONLY), target)
+    attach(blanks[stat.S_ISDIR(info.st_mode)] if hide else bind(path, READ_ONLY), target)
     return True
 
 
-def _attach(mount: int, target: int) -> None:
+def attach(mount: int, target: int) -> None:
     """Closes both descriptors."""
     try:
         kernel.move_mount(mount, target)

@@ -32,6 +32,9 @@ FOLDER = "folder"  # only a place to start in
 DEVICES = "devices"
 PROCESSES = "processes"
 
+DRAFTS = "/dev/.drafts"  # see `saving`
+_MOST_BESIDE = 1000  # entries of a folder that is rebuilt for a granted file in it
+
 # Their folders are too large to rebuild, and only root replaces what is in them.
 STEADY = ("/etc/", "/usr/", "/nix/", "/gnu/", "/sys/", "/var/lib/", "/var/backups/")
 
@@ -61,6 +64,10 @@ class Step(Record):
 class Plan(Record):
     steps: tuple[Step, ...]  # each after the steps above it
     pins: Mapping[str, tuple[str, ...]]  # by writable mount: what cannot be renamed or removed
+    followed: tuple[Step, ...] = ()  # the user's entries in the pen's own folders; see `refresh`
+    open_folders: tuple[str, ...] = ()  # the rebuilt folders that are to show new entries
+    granted_files: tuple[str, ...] = ()  # those that are writable by themselves; see `saving`
+    sealed: tuple[str, ...] = ()  # those of their folders that are the pen's own, and read-only
 
 
 def make(policy: Policy) -> Plan:
@@ -77,6 +84,7 @@ class _Planner:
         self._without: dict[str, list[str]] = {}
         self._pinned: set[str] = set()
         self._folders: dict[str, bool] = {}
+        self._granted_files: list[str] = []
 
     def plan(self) -> Plan:
         for rule in self._rules.values():
@@ -92,8 +100,47 @@ class _Planner:
             self._steps[path] = self._steps[path].replace(without=tuple(without))
         if model.kind_at(self._start, self._rules) in (model.HIDE, model.TEMP):
             self._steps.setdefault(self._start, Step(FOLDER, self._start))
+        if files := self._granted_files:
+            self._steps[DRAFTS] = Step(TEMP, DRAFTS, mode=0o700)
         steps = sorted(self._steps.values(), key=lambda step: step.path.split("/"))
-        return Plan(tuple(steps), self._pins())
+        return Plan(
+            tuple(steps),
+            self._pins(),
+            tuple(filter(self._is_followed, steps)),
+            tuple(filter(self._is_open, self._rebuilt)),
+            tuple(files),
+            tuple({parent(path) for path in files if self._around(path) == EMPTY}),
+        )
+
+    def _around(self, path: str) -> str:
+        """The kind of the mount that holds `path`."""
+        while (path := parent(path)) not in self._steps or self._steps[path].kind == FOLDER:
+            pass
+        return self._steps[path].kind
+
+    def _is_followed(self, step: Step) -> bool:
+        if step.kind == FILE:
+            is_users = step.path in self._rules and self._rules[step.path].cause == model.FOUND
+        elif step.kind == LINK:
+            is_users = parent(step.path) in self._rebuilt
+        elif step.kind == WRITE:
+            is_users = step.path in self._granted_files
+        elif step.kind == INSULATED:
+            is_users = step.source == step.path and not self._is_folder(step.path)
+        else:
+            is_users = step.kind == READ and step.source == step.path
+        if not is_users or step.path.startswith(STEADY):
+            return False
+        return self._around(step.path) in (EMPTY, TEMP, SHARED)
+
+    def _is_open(self, folder: str) -> bool:
+        """Not among application data, where what is unknown is hidden."""
+        if any(folder.startswith(home + ".") for home in self._homes):
+            return False
+        return (
+            model.kind_at(folder, self._rules) == model.READ
+            and self._read_kind(folder + "/.") == READ
+        )
 
     def _add(self, rule: Rule, above: Rule | None) -> None:
         path, outer = rule.path, above.kind if above else model.HIDE
@@ -118,6 +165,11 @@ class _Planner:
                 self._rebuilt.add(self._nearest_folder(path))
         elif rule.kind == model.COPY and outer == model.READ:
             self._rebuilt.add(parent(path))
+        elif rule.kind == model.WRITE and os.path.isfile(path) and not within(path, "/dev"):
+            self._granted_files.append(path)
+            if outer == model.READ and not path.startswith(STEADY):
+                if len(entries(parent(path))) <= _MOST_BESIDE:
+                    self._rebuilt.add(parent(path))
         step = self._step_for(rule)
         self._steps[path] = step.replace(kept=True) if rule.store else step
 

@@ -103,8 +103,12 @@ def guard(granted: Sequence[str], own_network: bool) -> Guard:
     """Every ABI gets the same one. Landlock's scope for abstract names (ABI 6) holds the command,
     but not the supervisor that connects for it.
     """
-    servers = Servers(granted, own_network, _all_but_this)
+    servers = servers_of(granted, own_network)
     return Guard(VERDICTS, lambda listener: Supervisor(listener, servers))
+
+
+def servers_of(granted: Sequence[str], own_network: bool) -> Servers:
+    return Servers(granted, own_network, _all_but_this)
 
 
 def _all_but_this() -> list[int]:

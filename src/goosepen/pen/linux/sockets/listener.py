@@ -12,7 +12,7 @@ from goosepen.pen.linux.seccomp.numbers import CALLS
 
 _RECEIVE, _SEND, _ID_VALID = 0xC0502100, 0xC0182101, 0x40082102
 _ADD_FD, _SET_FLAGS = 0x40182103, 0x40082104
-_CONTINUE = 1
+_CONTINUE = _AT_NUMBER = 1
 _ERESTARTSYS = 512
 _SYNC_WAKE_UP = 1
 _NOTIFICATION = struct.Struct("QI4xi12x6Q")  # id, thread, call number, arguments
@@ -71,9 +71,10 @@ class Listener:
         """Have the kernel run the call. Its arguments may have changed, so any must be safe."""
         self._ioctl(_SEND, struct.pack("QqiI", call.id, 0, 0, _CONTINUE))
 
-    def give(self, call: Call, fd: int, flags: int) -> int:
-        """Copy a descriptor into the caller, and return its number there."""
-        request = struct.pack("QIIII", call.id, 0, fd, 0, flags)
+    def give(self, call: Call, fd: int, flags: int, *, number: int | None = None) -> int:
+        """Copy a descriptor into the caller, perhaps in place of another. Returns its number."""
+        how = 0 if number is None else _AT_NUMBER
+        request = struct.pack("QIIII", call.id, how, fd, number or 0, flags)
         return kernel.check(self._ioctl(_ADD_FD, request), "seccomp")
 
     def _ioctl(self, request: int, argument: object) -> int:
