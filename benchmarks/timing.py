@@ -27,11 +27,11 @@ def interleave(scene, cases, *, rounds, seconds, before=None, own_word=False):
         for key in order:
             if before:
                 before()
-            times[key].append(_once(scene, *cases[key], own_word))
+            times[key].append(once(scene, *cases[key], own_word))
     return {key: taken[1:] for key, taken in times.items()}
 
 
-def _once(scene, command, folder, own_word):
+def once(scene, command, folder, own_word=False):
     # No timeout, since subprocess would then poll, and round every time up.
     with tempfile.TemporaryFile("w+") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
