@@ -39,7 +39,12 @@ def measure(scene):
     first = {label: timing.once(scene, *case) for label, case in cases.items()}
     times = timing.interleave(scene, cases, rounds=30, seconds=25)
     rows = [
-        [label, report.median([first[label]]), report.median(t), f"{timing.ratio(t, times[SMALL]):.2f}"]
+        [
+            label,
+            report.median([first[label]]),
+            report.median(t),
+            f"{timing.ratio(t, times[SMALL]):.2f}",
+        ]
         for label, t in times.items()
     ]
     yield report.table(["", "first start", "median", "times the first row"], rows)

@@ -20,7 +20,6 @@ from goosepen.policy.model import (
     READ,
     SOCKET,
     TEMP,
-    UNLISTED,
     WRITE,
     Policy,
     Profile,
@@ -151,10 +150,10 @@ def hide_stores(
     needed = [*(follow(home)[0] for home in folders.homes), *SYSTEM_FOLDERS]
     hiding: dict[str, Rule] = {}
     writable = tuple(path.rstrip("/") + "/" for path, rule in rules.items() if rule.kind == WRITE)
-    closed = {path for path, rule in rules.items() if rule.cause == UNLISTED}
+    usual = stores.in_usual_places(folders, sources.environment, namer, rules.values())
     moved = list(stores.named_by_variables(sources.environment))
     anywhere = {store.path for store in moved}
-    for store in (*stores.in_usual_places(folders, sources.environment, namer, closed), *moved):
+    for store in (*usual, *moved):
         if store.links or store.path in anywhere:
             # A history file linked to /dev/null, or a variable that names the home folder.
             if any(within(path, store.path) for path in needed) or (

@@ -10,12 +10,12 @@ import os
 
 from goosepen.base.paths import entries, follow
 from goosepen.policy.folders import XDG, Folders, absolute
-from goosepen.policy.model import HIDE, STORE, Rule
+from goosepen.policy.model import HIDE, STORE, UNLISTED, Rule
 from goosepen.policy.rules import Namer, named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterator, Mapping
+    from collections.abc import Collection, Iterator, Mapping
 
 OWN_FOLDERS = "goosepen's own folder"
 
@@ -173,12 +173,14 @@ def in_usual_places(
     folders: Folders,
     environment: Mapping[str, str],
     namer: Namer,
-    closed: Container[str] = (),
+    rules: Collection[Rule] = (),
 ) -> Iterator[Rule]:
     """Present or not, since one may be made while the pen runs.
 
-    The `closed` folders are hidden already, so in those only what exists gets a rule.
+    Where the `rules` hide all that is unlisted, only a store that exists needs a rule of its own.
     """
+    closed = tuple(f"{rule.path}/" for rule in rules if rule.cause == UNLISTED)
+    opened = tuple(r.path for r in rules if r.cause != UNLISTED and r.path.startswith(closed))
     places = [("", home) for home in folders.homes]
     for variable, default in XDG.items():
         if (path := absolute(environment, variable)) and path != f"{folders.home}/{default}":
@@ -191,7 +193,7 @@ def in_usual_places(
                     if name.startswith(usual):
                         path = f"{actual}/{name[len(usual) :]}"
                         real, links, possible = namer.find(path)
-                        if possible or not _would_be_made_in(real, closed, namer):
+                        if possible or not real.startswith(closed) or real.startswith(opened):
                             yield Rule(HIDE, real, origin, links, cause=STORE)
                         if possible and table is not _PROFILES:
                             yield from _linked_from(real, origin)
@@ -217,14 +219,6 @@ def named_by_variables(environment: Mapping[str, str]) -> Iterator[Rule]:
 def _store(path: str, origin: str) -> Rule:
     real, links = follow(path)
     return Rule(HIDE, real, origin, tuple(links), cause=STORE)
-
-
-def _would_be_made_in(path: str, closed: Container[str], namer: Namer) -> bool:
-    """Whether the nearest folder above an absent path is one of those."""
-    folder = path.rpartition("/")[0]
-    while folder and folder not in closed and not namer.find(folder)[2]:
-        folder = folder.rpartition("/")[0]
-    return folder in closed
 
 
 def _linked_from(store: str, origin: str) -> Iterator[Rule]:

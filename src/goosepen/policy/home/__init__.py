@@ -4,7 +4,8 @@
                 that `harmless` lists, and the programs and start-up files that they lead to.
     search      What is shown is searched. A file that is a secret is hidden, and a file of settings
                 that holds one is replaced by a copy without it.
-    index       Spares the search each folder and file that is unchanged since the last run.
+    index       Spares the search each folder and file that is unchanged since the last run,
+                which `stamps` tells.
 
 Only a changed folder or file is examined, so only then are these imported:
 

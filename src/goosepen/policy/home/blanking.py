@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 SETTINGS = "settings"  # a value is what follows its name
 CODE = "code"  # only a quoted one is
-SHELL = "shell"  # a random-looking value goes whatever its name
+SHELL = "shell"  # a random-looking value goes whatever its name and case
 WARY = "wary"  # so does any random-looking word
 ALL_VALUES = "all values"  # a shell's file in which only paths and expansions are kept
 
@@ -33,18 +33,21 @@ _OF_NAME = _LETTERS + "0123456789_-"
 _OF_TOKEN = _OF_NAME + ".+/="
 _ONLY_TOKENS = {code: " " for code in range(256) if chr(code) not in _OF_NAME + ".+"}
 _QUOTES = "\"'"
-_SHORTEST_TOKEN = 20
+_SHORTEST_TOKEN, _SHORTEST_SECRET = 20, 3
 _SECRET_ENDINGS = (
     *("token", "secret", "password", "passwd", "passphrase", "apikey", "accesskey", "secretkey"),
     *("privatekey", "licensekey", "authorization", "credentials", "cookie", "webhook", "tokens"),
 )
-_SECRET_WORDS = ("auth", "pass", "pwd", "pat", "dsn")
+_SECRET_WORDS = ("auth", "pass", "smtppass", "dsn")
 # Their values look random, and are public.
 _PUBLIC_ENDINGS = ("signingkey", "commit", "rev", "sha", "sha256", "hash", "checksum", "version")
 _NO_SECRETS = ("true", "false", "yes", "no", "on", "off", "none", "null", "nil", "auto")
 _DECLARING = ("export", "declare", "typeset", "readonly", "local")
+_SETTERS = ("setq", "setenv", "set-environment", "-g", "-gx", "-x")
 _SCHEMES = ("bearer ", "basic ", "authorization: token ")
 _WEBHOOKS = ("hooks.slack.com/services/", "discord.com/api/webhooks/", "anaconda.org/t/")
+_MARKS_OF_DIGESTS = ("signingkey", "ssh-", "sha256", "sha512", "sha1-", "integrity", "pubkey")
+_PASSWORD_FLAGS = (("sshpass", " -p "), ("mysql ", " -p"), ("redis-cli ", " -a "))
 _USER_FLAGS = (" -u ", " --user ", "user = ", "user=")
 
 
@@ -67,6 +70,17 @@ def edits(data: bytes, style: str) -> Edits:
         elif begin < end:
             kept.append((begin, end, new.encode()))
     return tuple(kept)
+
+
+def is_token(word: str) -> bool:
+    """Whether it has the shape that some service gives its tokens."""
+    shaped = len(word) >= _SHORTEST_TOKEN and not word.strip(_OF_TOKEN) and " " not in word
+    return shaped and word.startswith(STARTS_OF_VALUE) and _has_digit(word)
+
+
+def _could_be_a_token(word: str, style: str) -> bool:
+    """A word of one case is as often a commit or a digest."""
+    return (style == WARY or not (word.islower() or word.isupper())) and _looks_random(word)
 
 
 def _of_variable(text: str, start: int, line: str, style: str) -> Iterator[Edit]:
@@ -139,8 +153,9 @@ def _named_places(line: str) -> Iterator[tuple[str, int, bool]]:
     for number, word in enumerate(words[:-1]):
         at = line.index(word, at) + len(word)
         name = word.strip("(),\"'")
-        after_setter = number and words[number - 1].endswith(("setq", "setenv", "-gx", "-x"))
-        if (word.startswith("--") or after_setter) and not name.strip(_OF_NAME):
+        after_setter = number and words[number - 1].endswith(_SETTERS)
+        before_text = words[number + 1][0] in _QUOTES
+        if (word.startswith("--") or after_setter or before_text) and not name.strip(_OF_NAME):
             if not words[number + 1].startswith("-"):
                 yield name, at, True
 
@@ -148,14 +163,18 @@ def _named_places(line: str) -> Iterator[tuple[str, int, bool]]:
 def _of_shapes(line: str, style: str) -> Iterator[Edit]:
     if len(line) < _SHORTEST_TOKEN:
         return
+    lowered = line.translate(_LOWER)
+    public = any(mark in lowered for mark in _MARKS_OF_DIGESTS)
     at = 0
     for word in line.translate(_ONLY_TOKENS).split():
         at = line.index(word, at) + len(word)
         if len(word) >= _SHORTEST_TOKEN:
-            known = word.startswith(STARTS_OF_VALUE) and not word.replace("_", "").isalpha()
-            if (known and _has_digit(word)) or (style == WARY and _looks_random(word)):
+            if is_token(word) or (not public and _could_be_a_token(word, style)):
                 yield at - len(word), at, ""
-    lowered = line.translate(_LOWER)
+    for program, flag in _PASSWORD_FLAGS:
+        if program in line and (at := line.find(flag, line.index(program))) >= 0:
+            begin = _end_of_run(line, at + len(flag), _QUOTES)
+            yield begin, _end_of_run(line, begin, _OF_TOKEN + "!@%^*"), ""
     for start in (*_SCHEMES, *_WEBHOOKS):
         if (at := lowered.find(start)) >= 0:
             begin = at + len(start)
@@ -194,11 +213,13 @@ def _of_key_blocks(text: str) -> Iterator[Edit]:
 def _is_secret(name: str, value: str, style: str) -> bool:
     if value.lower() in _NO_SECRETS or (value.isdigit() and len(value) < 6):
         return False
+    if len(value) < _SHORTEST_SECRET:
+        return False
     words = name.lower().replace("-", "_").split("_")
     joined = "".join(words)
     if joined.endswith(_PUBLIC_ENDINGS):
         return False
-    if joined.endswith(_SECRET_ENDINGS) or words[-1] in _SECRET_WORDS:
+    if joined.endswith(_SECRET_ENDINGS) or words[-1] in _SECRET_WORDS or name.endswith("Pass"):
         return True
     if name.isupper() and named_like_secret(name):
         return len(value) >= 6  # shorter ones are key bindings

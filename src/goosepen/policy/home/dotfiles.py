@@ -60,6 +60,8 @@ class Dotfiles:
     def close(self, command: Sequence[str]) -> None:
         """Hide what is unknown, and show what is harmless."""
         homes = list(filter(self._is_open, self._homes))
+        if homes:
+            self._index.look_ahead()
         for home in homes:
             for name in self._finder.entries(home):
                 if name.startswith(".") or (name == "Library" and sys.platform == "darwin"):

@@ -38,7 +38,9 @@ SETTINGS = """
     .Rprofile .R .ghci .haskeline .hlint.yaml .ocamlinit .iex.exs .credo.exs .bazelrc .bazeliskrc
     .mavenrc .sbtopts .jvmopts .czrc .asdfrc .default-* .mise.toml .node-version .ruby-version
     .java-version .go-version .terraform-version .tool-versions .python-version .nvmrc .fonts.conf
-    .conda/environments.txt .testcontainers.properties .cmake .m2/toolchains.xml"""
+    .conda/environments.txt .testcontainers.properties .cmake .m2/toolchains.xml .sbt/1.0
+    .julia/config .nvm/versions/node/*/etc .virtualenvs/*/bin/postactivate
+    .conda/envs/*/conda-meta/state"""
 SETTINGS_IN_CONFIG = """
     git jj hg tig delta gitui lazygit husky nvim vim helix kak micro nano emacs doom tmux zellij
     starship.toml direnv bat fd ripgrep lsd eza fzf readline ctags gdb lldb fontconfig user-dirs.*
@@ -114,13 +116,14 @@ class Finder:
         there = self.entries(folder)
         for name in names.split() if there else ():
             first, slash, rest = name.partition("/")
-            if first in there:
-                if slash:
-                    yield from self.present(f"{folder}/{first}", rest)
-                else:
-                    yield f"{folder}/{first}"
-            elif name[-1] == "*" and not slash:
-                yield from (f"{folder}/{each}" for each in there if each.startswith(name[:-1]))
+            if first[-1] == "*":
+                found = [each for each in there if each.startswith(first[:-1])]
+            elif first in there:
+                found = [first]
+            else:
+                continue
+            for path in (f"{folder}/{each}" for each in found):
+                yield from self.present(path, rest) if slash else (path,)
 
     def entries(self, folder: str) -> dict[str, os.DirEntry[str]]:
         if folder not in self._listed:

@@ -1,9 +1,8 @@
 """What the last search found in each folder and file, kept for as long as that is unchanged.
 
-The kernel moves a folder's change time when a name in it comes or goes, and a file's when it is
-written, and no program can set that time. So one `lstat` tells whether a record still holds, and
-every record is checked in that way at every start. A change within the last tick of a file system's
-clock could be followed by another with the same time, so what is that fresh is never recorded.
+Every record has a stamp, and is checked against it at every start. A change within the last tick of
+a file system's clock could be followed by another with the same stamp, so what is that fresh gets a
+stamp that matches nothing.
 
 The index holds names and offsets, and no secret. One of another version, or a damaged one, is
 ignored, and the search then examines everything again.
@@ -17,15 +16,16 @@ import time
 
 from goosepen.base.files import read_bounded, read_if_possible, write_atomically
 from goosepen.base.version import __version__
+from goosepen.policy.home import stamps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from goosepen.policy.folders import Folders
 
-    # A stamp, the subfolders to search, and how to take each file that may be a secret.
-    Listing = tuple[int, tuple[str, ...], tuple[tuple[str, str], ...]]
+    Search = tuple[str, str, int]  # the top folder, how it is searched, and how deep
+    Suspects = tuple[tuple[str, str], ...]  # names, each with its kind or how to examine it
+    # The folders with a NUL between them, their stamps, and the suspects of those that have any.
+    Tree = tuple[str, list[int], dict[str, Suspects]]
     Edits = tuple[tuple[int, int, bytes], ...]  # each with its start, its end and its new bytes
     # A stamp, the kind of secret that the file is or "", its edits, and the paths that it names.
     Reading = tuple[int, str, Edits, tuple[str, ...]]
@@ -43,38 +43,49 @@ LAUNCHER = "launcher"  # only for the paths that it names
 LINK = "link"  # among settings: it is followed, and then examined
 
 MAX_FILE_BYTES = 512 * 1024
-_VERSION = (1, __version__)  # raise the number with each change to what counts as a secret
+_VERSION = (2, __version__)  # raise the number with each change to what counts as a secret
 _MAX_BYTES = 256 * 1024 * 1024
 _TICK_NS = 2_000_000_000  # the coarsest clock, which is FAT's
-_FRESH = -1
+_LARGE, _WORTH_A_CHILD = 100, 1500  # folders
 _WORTH_SAVING = 8  # fewer records are made again sooner than the index is written
 
 
 class Index:
     def __init__(self, folders: Folders) -> None:
         self._settled = time.time_ns() - _TICK_NS
-        self._listings: dict[str, dict[str, Listing]] = {}  # by how, and then by path
-        self._readings: dict[str, dict[str, Reading]] = {}
+        self._trees: dict[Search, Tree] = {}
+        self._readings: dict[str, dict[str, Reading]] = {}  # by how, and then by path
+        self._ahead: tuple[list[Search], stamps.Ahead] | None = None
+        self._checked: dict[Search, list[str]] = {}
         self._news = 0
         try:
-            version, listings, readings = marshal.loads(read_bounded(_file(folders), _MAX_BYTES))
+            version, trees, readings = marshal.loads(read_bounded(_file(folders), _MAX_BYTES))
         except (OSError, EOFError, ValueError, TypeError):
             return
         if version == _VERSION:
-            self._listings, self._readings = listings, readings
+            self._trees, self._readings = trees, readings
 
-    def listings(self, how: str) -> dict[str, Listing]:
-        """Each holds only if its stamp is still the folder's."""
-        return self._listings.setdefault(how, {})
+    def look_ahead(self) -> None:
+        """Begin to check the large trees, if `changed_in` will soon be asked about them."""
+        large = {key: tree for key, tree in self._trees.items() if len(tree[1]) >= _LARGE}
+        if sum(len(tree[1]) for tree in large.values()) >= _WORTH_A_CHILD:
+            lists = [(tree[0].split("\0"), tree[1]) for tree in large.values()]
+            self._ahead = list(large), stamps.Ahead(lists)
 
-    def list_again(self, folder: str, how: str, info: os.stat_result) -> Listing:
-        """`info` was taken before. Raises OSError if the folder cannot be listed."""
-        from goosepen.policy.home import kinds
+    def changed_in(self, search: Search) -> list[str]:
+        """The folders that must be listed again. Those that are new lie below them."""
+        self._catch_up()
+        if search in self._checked:
+            return self._checked.pop(search)
+        paths, known, _ = self.tree(search)
+        return stamps.changed(paths.split("\0"), known)
 
-        below, files = kinds.listing(folder, how)
-        paths = tuple(f"{folder}/{name}" for name in below)
-        self.listings(how)[folder] = listing = (self._to_record(info), paths, files)
-        return listing
+    def tree(self, search: Search) -> Tree:
+        return self._trees.get(search) or (search[0], [stamps.NONE], {})
+
+    def keep(self, search: Search, folders: dict[str, int], suspects: dict[str, Suspects]) -> None:
+        folders.setdefault(search[0], stamps.NONE)
+        self._trees[search] = ("\0".join(folders), list(folders.values()), suspects)
 
     def reading(self, path: str, how: str) -> Reading:
         known = self._readings.setdefault(how, {}).get(path)
@@ -96,11 +107,20 @@ class Index:
 
     def to_save(self) -> bytes:
         """What `save` should be given; nothing if that would gain little."""
+        self._catch_up()
         if self._news < _WORTH_SAVING:
             return b""
-        listings = {how: _still_there(table) for how, table in self._listings.items()}
-        readings = {how: _still_there(table) for how, table in self._readings.items()}
-        return marshal.dumps((_VERSION, listings, readings))
+        trees = {key: tree for key, tree in self._trees.items() if os.path.isdir(key[0])}
+        readings = {
+            how: {path: each for path, each in table.items() if os.path.exists(path)}
+            for how, table in self._readings.items()
+        }
+        return marshal.dumps((_VERSION, trees, readings))
+
+    def _catch_up(self) -> None:
+        if self._ahead:
+            (searches, ahead), self._ahead = self._ahead, None
+            self._checked = dict(zip(searches, ahead.results(), strict=True))
 
     def _read(self, path: str, how: str) -> tuple[Reading, bytes | None]:
         from goosepen.policy.home import kinds
@@ -108,20 +128,21 @@ class Index:
         try:
             info = os.stat(path)
         except OSError:
-            return (_FRESH, "", (), ()), None
+            return (stamps.NONE, "", (), ()), None
         data = read_if_possible(path, MAX_FILE_BYTES)
         kind, edits, paths = kinds.examine(path, data, how)
         # It may have failed for a passing reason, such as a lack of descriptors.
         failed = data is None and info.st_size <= MAX_FILE_BYTES
-        reading = (_FRESH if failed else self._to_record(info), kind, edits, paths)
+        reading = (stamps.NONE if failed else self.stamp(info), kind, edits, paths)
         self._readings.setdefault(how, {})[path] = reading
         return reading, data
 
-    def _to_record(self, info: os.stat_result) -> int:
+    def stamp(self, info: os.stat_result) -> int:
+        """For a new record. `info` must have been taken before the file or folder was read."""
         if info.st_ctime_ns > self._settled:
-            return _FRESH
+            return stamps.NONE
         self._news += 1
-        return info.st_ctime_ns + info.st_ino
+        return stamps.of(info)
 
 
 def save(folders: Folders, data: bytes) -> None:
@@ -129,10 +150,6 @@ def save(folders: Folders, data: bytes) -> None:
         write_atomically(_file(folders), data)
     except OSError:
         pass  # the next start is slower, and as safe
-
-
-def _still_there(table: Mapping[str, Listing | Reading]) -> dict[str, Listing | Reading]:
-    return {path: record for path, record in table.items() if os.access(path, os.F_OK)}
 
 
 def _file(folders: Folders) -> str:
@@ -144,4 +161,4 @@ def _stamp_at(path: str) -> int | None:
         info = os.stat(path)
     except OSError:
         return None
-    return info.st_ctime_ns + info.st_ino
+    return stamps.of(info)

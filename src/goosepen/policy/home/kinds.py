@@ -192,13 +192,15 @@ def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[
     if how == index.SETTINGS and _type(name) not in ("sh", "bash", "zsh"):
         style = blanking.CODE if _type(name) in _CODE_TYPES else blanking.SETTINGS
         return "", blanking.edits(data, style), ()
-    for_secrets = how == index.VALUES or any(word in name.lower() for word in _FOR_SECRETS)
+    for_secrets = how == index.VALUES or (
+        _last_word(name) in _FOR_SECRETS and b"function" not in data
+    )
     style = blanking.ALL_VALUES if for_secrets else blanking.SHELL
     return "", blanking.edits(data, style), scripts.sourced(data)
 
 
 _CODE_TYPES = ("lua", "vim", "vimrc", "el", "py", "rb", "js", "cjs", "mjs", "php", "exs", "clj")
-_FOR_SECRETS = ("secret", "token", "credential", "password", "apikey", "api_key", "api-key")
+_FOR_SECRETS = ("secret", "secrets", "tokens", "credentials", "passwords", "apikeys")
 
 
 def _by_name(name: str) -> str:
@@ -231,6 +233,8 @@ def _by_content(data: bytes) -> str:
         return PRIVATE_KEY if _has_pem_key(data) else ""
     if _has_pem_key(data) or b"\nAGE-SECRET-KEY-1" in b"\n" + data or b"\nPrivateKey = " in data:
         return PRIVATE_KEY
+    if blanking.is_token(data.strip().decode("latin-1")):
+        return LOGIN
     if data.lstrip().startswith(b"{"):
         if b'"private_key"' in data and b"PRIVATE KEY-----" in data:
             return PRIVATE_KEY

@@ -1,7 +1,7 @@
 """Searching what a pen is shown of the home folder, and hiding or blanking the secrets there.
 
-A search goes down one level at a time, with one `lstat` for each folder that the index knows. It
-follows no link to a folder, and stays out of what another rule decides, such as the project.
+A search lists only the folders that have changed since the last one, and the new ones below them.
+It follows no link to a folder, and stays out of what another rule decides, such as the project.
 What it cannot search is hidden.
 """
 
@@ -11,8 +11,8 @@ import os
 import stat
 import sys
 
-from goosepen.base.paths import follow, within
-from goosepen.policy.home import index
+from goosepen.base.paths import entries, follow, parent, within
+from goosepen.policy.home import index, stamps
 from goosepen.policy.model import CACHE, COPY, FOUND, HIDE, READ, Rule, rule_for
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
 
@@ -45,49 +45,58 @@ class Search:
 
     def folder(self, top: str, how: str, depth: int) -> None:
         """Search the real folder `top`, and `depth` levels of folders below it."""
-        try:
-            device = os.lstat(top).st_dev
-        except OSError:
-            return
-        listings, rules, lstat = self._index.listings(how), self._rules, os.lstat
-        level, seen = [top], 0
-        for _ in range(depth + 1):
-            if (seen := seen + len(level)) > MOST_FOLDERS:
-                self._give_up(top, f"it has more than {MOST_FOLDERS:,} folders")
-                return
-            deeper: list[str] = []
-            for folder in level:  # this loop is most of a large home folder's cost
-                if folder in rules and folder != top:
-                    continue
-                try:
-                    info = lstat(folder)
-                    if info.st_dev != device and _is_remote(folder):
-                        self._give_up(folder, "it is on a remote file system")
-                        continue
-                    listing = listings.get(folder)
-                    if listing is None or listing[0] != info.st_ctime_ns + info.st_ino:
-                        if not stat.S_ISDIR(info.st_mode):
-                            continue
-                        listing = self._index.list_again(folder, how, info)
-                except OSError:
-                    if os.access(folder, os.X_OK):  # else a pen cannot get in either
-                        self._hide(folder, "not searched for secrets: it cannot be listed")
-                    continue
-                deeper += listing[1]
-                if listing[2]:
-                    self._suspects(folder, listing[2], how)
-            level = deeper
+        search = (top, how, depth)
+        if changed := self._index.changed_in(search):
+            self._list_again(search, changed)
+        for folder, suspects in self._index.tree(search)[2].items():
+            self._suspects(folder, suspects, how)
 
     def top_of_home(self, home: str) -> None:
-        """Each folder in it has a bound of its own, and is not searched if it is remote."""
+        """Each folder in it has a bound of its own."""
         self.folder(home, index.DOCUMENTS, 0)
-        listing = self._index.listings(index.DOCUMENTS).get(home)
-        for folder in listing[1] if listing else ():
-            if folder not in self._rules:
-                if os.path.ismount(folder) and _is_remote(folder):
+        for entry in entries(home):
+            if entry.path not in self._rules and entry.is_dir(follow_symlinks=False):
+                self.folder(entry.path, index.DOCUMENTS, DEPTH - 1)
+
+    def _list_again(self, search: index.Search, waiting: list[str]) -> None:
+        from goosepen.policy.home import kinds
+
+        top, how, depth = search
+        paths, known, suspects = self._index.tree(search)
+        folders = dict(zip(paths.split("\0"), known, strict=True))
+        deepest, ours, too_many = top.count("/") + depth, rule_for(top, self._rules), False
+        while waiting:
+            folder = waiting.pop()
+            folders[folder] = stamps.NONE  # whatever is passed over is tried again next time
+            suspects.pop(folder, None)
+            try:
+                if not stat.S_ISDIR((info := os.lstat(folder)).st_mode):
+                    raise NotADirectoryError
+                if rule_for(folder, self._rules) is not ours:
+                    continue
+                if too_many := too_many or len(folders) > MOST_FOLDERS:
+                    continue
+                if how == index.DOCUMENTS and depth and _is_remote(folder, info):
                     self._give_up(folder, "it is on a remote file system")
-                else:
-                    self.folder(folder, index.DOCUMENTS, DEPTH - 1)
+                    continue
+                below, found = kinds.listing(folder, how)
+            except (FileNotFoundError, NotADirectoryError):
+                del folders[folder]
+                continue
+            except OSError:
+                if os.access(folder, os.X_OK):  # else a pen cannot get in either
+                    self._hide(follow(folder)[0], "not searched for secrets: it cannot be listed")
+                continue
+            folders[folder] = self._index.stamp(info)
+            if found:
+                suspects[folder] = found
+            for path in (f"{folder}/{name}" for name in below if folder.count("/") < deepest):
+                if path not in folders:
+                    folders[path] = stamps.NONE
+                    waiting.append(path)
+        self._index.keep(search, folders, suspects)
+        if too_many:
+            self._give_up(top, f"it has more than {MOST_FOLDERS:,} folders")
 
     def file(self, path: str, how: str, *, trusted: bool = True) -> None:
         """Examine the file at the real `path`, if the pen is shown it.
@@ -109,7 +118,7 @@ class Search:
             self._rules[path] = Rule(COPY, path, BLANKED, links, content=content, cause=FOUND)
         return content is not None
 
-    def _suspects(self, folder: str, suspects: tuple[tuple[str, str], ...], how: str) -> None:
+    def _suspects(self, folder: str, suspects: index.Suspects, how: str) -> None:
         found = []
         for name, kind in suspects:
             path = f"{folder}/{name}"
@@ -120,9 +129,11 @@ class Search:
                 _, secret, edits, paths = self._index.reading(path, kind)
                 if not (secret or edits or paths):
                     continue
-            found.append((follow(name, folder)[0], kind))
+            found.append((follow(path)[0], kind))
         if len(found) > MOST_FOUND and how == index.DOCUMENTS and folder not in self._rules:
-            self._hide(folder, f"secret by kind: a folder of more than {MOST_FOUND} secrets")
+            self._hide(
+                follow(folder)[0], f"secret by kind: a folder of more than {MOST_FOUND} secrets"
+            )
             return
         for path, kind in found:
             if not within(path, folder) and not _may_be_a_secret(path):
@@ -158,9 +169,9 @@ def _may_be_a_secret(target: str) -> bool:
     return os.path.isfile(target) and not is_example and not of_system(target)
 
 
-def _is_remote(folder: str) -> bool:
+def _is_remote(folder: str, info: os.stat_result) -> bool:
     """A search there could take hours, and its change times are not to be relied on."""
-    if not os.path.ismount(folder):
+    if info.st_dev == os.lstat(parent(folder)).st_dev:
         return False
     if sys.platform != "linux":
         return True
