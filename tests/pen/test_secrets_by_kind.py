@@ -7,6 +7,10 @@ import time
 
 import pytest
 
+from goosepen.policy.home import search
+from goosepen.policy.model import HIDE, READ, Options, kind_at
+from goosepen.policy.resolve import resolve
+from goosepen.policy.sources import gather
 from support.sandbox import CANARY, GOOSEPEN, PROFILES
 
 METHODS = ["--sandbox=linux", "--sandbox=landlock"]
@@ -192,3 +196,37 @@ def test_explain_names_the_rule(user_box, name, answer, origin):
     found = verdict(user_box, user_box.home / name)
     assert (found["verdict"], found["allow"][0]) == (answer, "--allow-read")
     assert origin in found["origin"]
+
+
+@pytest.mark.parametrize("name", [".secrets", "dotfiles/work.sh"])
+def test_a_start_up_file_that_is_saved_during_a_run_is_blanked_again(user_box, name):
+    box, secret = user_box, "export ANYTHING" if name == ".secrets" else "export A_TOKEN"
+    path = plant(box, {name: f"{secret}={CANARY}\n", ".bashrc": f". ~/{name}\n"})[0]
+    wait = f"for i in $(seq 500); do grep -qs saved {path} && break; sleep 0.02; done"
+    pen = box.start_pen(f"echo; {wait}; cat {path}", stdin=subprocess.PIPE)
+    pen.stdout.readline()
+    box.file("draft", f"# saved\n{secret}={CANARY}\n").rename(path)
+    seen = pen.communicate()[0]
+    assert seen.startswith(f"# saved\n{secret}=") and CANARY not in seen
+
+
+def test_a_change_among_thousands_of_folders_is_found(user_box):
+    """With so many, a second process checks a part of the index."""
+    box = user_box
+    box.must("mkdir ~/code; cd ~/code; mkdir $(seq 1600); sleep 2.1")
+    assert box.pen("true").returncode == 0
+    paths = plant(box, {f"code/{number}/.env": CANARY for number in range(1, 1600, 80)})
+    assert read(box, paths) == []
+    assert len(read(box, paths, confined=False)) == 20
+
+
+def test_a_folder_too_large_to_search_is_hidden(make_box, monkeypatch):
+    box = make_box(os.geteuid())
+    plant(box, {f"large/{number}/a": "" for number in range(9)} | {"small/a": ""})
+    monkeypatch.setattr(search, "MOST_FOLDERS", 5)
+    policy = resolve(gather(Options("test"), box.env, str(box.project)), ())
+    assert "more than 5 folders" in policy.rules[f"{box.home}/large"].origin
+    assert [kind_at(f"{box.home}/{name}/a", policy.rules) for name in ("large", "small")] == [
+        HIDE,
+        READ,
+    ]

@@ -226,6 +226,9 @@ class _Flattener:
             self._environment.pop(variable.lower(), None)
             self._environment[variable], self._files[copy] = copy, rule.content
             self._rules[copy] = Rule(READ, copy, _ORIGIN)
+            if variable == "MISE_GLOBAL_CONFIG_FILE":  # it also looks in each folder above
+                ignored = [self._environment.get("MISE_IGNORED_CONFIG_PATHS"), path]
+                self._environment["MISE_IGNORED_CONFIG_PATHS"] = ":".join(filter(None, ignored))
 
     def _rename(self, text: str) -> str:
         # Each in one pass, since a new path may itself hold the old one.

@@ -168,13 +168,16 @@ def _as_searched(path: str, policy: Policy) -> Step | None:
 
     shown = Step(plan.READ, path, path)
     homes = [follow(home)[0] for home in policy.folders.homes]
-    if not any(within(path, home) for home in homes):
+    how = policy.rules[path].examined if path in policy.rules else None
+    if how is None and not any(within(path, home) for home in homes):
         return shown
     rules = {**policy.rules, path: Rule(READ, path, "")}
     seeker = search.Search(rules, (), index.Index(policy.folders))
     is_setting = any(path.startswith(f"{home}/.") for home in homes)
     if os.path.isdir(path):
         seeker.folder(path, index.SETTINGS if is_setting else index.DOCUMENTS, search.DEPTH - 1)
+    elif how:
+        seeker.file(path, how, trusted=False)
     elif is_setting:
         seeker.file(path, index.SHELL if _is_for_a_shell(path, policy) else index.SETTINGS)
     else:

@@ -62,16 +62,16 @@ PROGRAMS = """
     .composer/vendor .config/composer/vendor .yarn .npm-global .npm-packages .node_modules .node-gyp
     .corepack .electron-gyp .poetry .conda/pkgs .mamba .miniconda* .anaconda3 .miniforge*
     .micromamba .venv* .pipx .texlive* .TinyTeX .nix-defexpr .nix-channels .guix-profile
-    .config/guix/current .local/state/nix .local/state/fnm_multishells .local/state/mise
-    .terraform.d/plugins .terraform.d/plugin-cache .tflint.d .pulumi/plugins .vscode/extensions
-    .vscode-server/bin .vscode-server/cli .vscode-server/extensions .oh-my-zsh .oh-my-bash .bash_it
-    .zprezto .zinit .zplug .zim .antigen .antidote .fzf .tmux/plugins .fonts .agents
-    .config/agents"""
+    .config/guix/current .local/state/nix .local/state/fnm_multishells
+    .local/state/mise/trusted-configs .local/state/mise/tracked-configs .terraform.d/plugins
+    .terraform.d/plugin-cache .tflint.d .pulumi/plugins .vscode/extensions .vscode-server/bin
+    .vscode-server/cli .vscode-server/extensions .oh-my-zsh .oh-my-bash .bash_it .zprezto .zinit
+    .zplug .zim .antigen .antidote .fzf .tmux/plugins .fonts .agents .config/agents"""
 PROGRAMS_IN_DATA = """
     uv pnpm pypoetry pdm hatch rtx asdf aquaproj-aqua proto mamba coursier swiftly racket R renv nvm
-    bob nvim/lazy nvim/mason nvim/site zinit zap omf oh-my-zsh sheldon bash-completion zsh
-    fish/vendor_* man info doc locale terminfo fonts pkgconfig aclocal cmake pandoc jupyter/kernels
-    virtualenv JetBrains/Toolbox/apps"""
+    bob nvim direnv zinit zap omf oh-my-zsh sheldon bash-completion zsh fish man info doc locale
+    terminfo fonts pkgconfig aclocal cmake pandoc jupyter/kernels virtualenv
+    JetBrains/Toolbox/apps"""
 
 # What tools download or compile. The rest of the cache folder holds mail, pages and tokens.
 IN_CACHE = """

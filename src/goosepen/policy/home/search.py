@@ -115,7 +115,8 @@ class Search:
         content = self._index.edited(path, how)
         if content is not None:
             links = self._rules[path].links if path in self._rules else ()
-            self._rules[path] = Rule(COPY, path, BLANKED, links, content=content, cause=FOUND)
+            copy = Rule(COPY, path, BLANKED, links, content=content, cause=FOUND, examined=how)
+            self._rules[path] = copy
         return content is not None
 
     def _suspects(self, folder: str, suspects: index.Suspects, how: str) -> None:
