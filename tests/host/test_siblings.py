@@ -127,7 +127,8 @@ def test_a_shell_pen_that_was_killed_comes_back(user_box):
 
 
 def test_a_peer_that_errs_is_dropped_and_the_next_is_served(user_box):
-    wrong = '(b"", 1), (b"run sh", 1), (b"extension ../a", 4), (b"shell", 2), (b"shell " * 999, 1)'
+    wrong = '(b"", 1), (b"run sh", 1), (b"extension ../a", 4), (b"shell", 2)'
+    wrong += ', (b"shell " * 23000, 1)'
     user_box.file("err.py", f"{CHANNEL}\nprint({{ask(*each) for each in [{wrong}]}})")
     done = agent(user_box, f"{PYTHON} err.py; sh 'echo served'")
     assert done.stdout == "{b''}\nserved\n"

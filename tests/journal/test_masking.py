@@ -144,7 +144,9 @@ def test_marks_cannot_make_a_text_much_longer_than_its_limit():
 def test_goosepens_own_words_reach_the_user_from_a_sibling():
     ours, theirs = os.pipe()
     lines = ("extension auth: has no manifest", "  secrets: API_TOKEN ([secrets], process.env)")
-    Link(theirs, "extension auth", ()).tell(*lines, f"got {TOKEN} from https://me:{X}@host.test")
+    Link(theirs, "extension auth", (), "").tell(
+        *lines, f"got {TOKEN} from https://me:{X}@host.test"
+    )
     told = marshal.loads(os.read(ours, 4096))[1]
     os.close(ours)
     os.close(theirs)

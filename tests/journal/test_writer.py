@@ -56,7 +56,7 @@ def test_the_largest_records_can_still_be_read(desk):
     assert state(desk, journal) == "intact"
     _, policy, large, _ = desk.records(journal)
     assert policy["paths"][-1].endswith(" more]") and large["more_fields"] == 84
-    assert large["text"].endswith("😀[11808 more characters]")
+    assert large["text"] == f"{huge[:4076]}[11848 characters left out]{huge[:4076]}"
 
 
 def test_the_built_in_rules_are_only_counted(desk):

@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from support.sandbox import CANARY, wait_for
+from support.sandbox import CANARY, GOOSEPEN, wait_for
 
 BEAT = "while [ -e alive ]; do echo . >> beats; sleep 0.05; done"
 
@@ -103,3 +103,11 @@ def test_a_method_of_another_platform_is_refused(user_box, name):
         assert part in done.stderr
     no_engine = user_box.pen("true", f"--sandbox={name}", env={"PATH": str(user_box.outside)})
     assert f"--sandbox can be {here}." in no_engine.stderr
+
+
+def test_what_it_did_can_be_undone(method):
+    box = method.box
+    box.file("kept", "mine")
+    method.must("rm kept; echo pen > made")
+    box.must([GOOSEPEN, "undo", "--yes"])
+    assert [(path.name, path.read_text()) for path in box.project.iterdir()] == [("kept", "mine")]

@@ -67,3 +67,16 @@ def entries(folder: str) -> list[os.DirEntry[str]]:
             return list(listing)
     except OSError:
         return []
+
+
+def open_folder(path: str) -> int:
+    """A handle on a real folder, reached through no link: a running pen could swap one in."""
+    flags = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+    fd = os.open("/", flags)
+    for name in filter(None, path.split("/")):
+        try:
+            below = os.open(name, flags, dir_fd=fd)
+        finally:
+            os.close(fd)
+        fd = below
+    return fd

@@ -12,6 +12,10 @@ from goosepen.base.messages import debugging, say
 COMMANDS = {
     "run": "run a command in a pen",
     "goose": "run Goose, in a pen if --sandbox is given",
+    "diff": "show what a session changed",
+    "undo": "take back what a session changed",
+    "redo": "reverse the latest undo",
+    "clean": "show and free checkpoints, caches and installs",
     "explain": "show the policy, where each part came from, or the verdict on a path",
     "doctor": "show what this machine supports, and test each guarantee",
     "ext": "add, list and run extensions, each in a pen of its own",

@@ -33,8 +33,10 @@ _POLICY_FLAGS = {
     "--pids COUNT": "limit processes and threads",
     "--cpus COUNT": "limit CPU time, such as 2 or 0.5",
     "--timeout TIME": "end it after 90, 30s, 5m or 2h, with status 124",
+    "--no-checkpoint": "keep no copies, so that the session cannot be undone",
 }
-VALUE_FLAGS = frozenset(usage.split()[0] for usage in _POLICY_FLAGS)
+VALUE_FLAGS = frozenset(usage.split()[0] for usage in _POLICY_FLAGS if " " in usage)
+SWITCHES = frozenset(usage for usage in _POLICY_FLAGS if " " not in usage) | {"--sandbox"}
 
 
 class Line(Record):
@@ -55,7 +57,7 @@ def read(
 ) -> Line:
     """With `command_follows`, the first operand ends the flags."""
     valued = [*valued, *(VALUE_FLAGS if policy else ())]
-    switches = [*switches, "--help", *(["--sandbox"] if policy else [])]
+    switches = [*switches, "--help", *(SWITCHES if policy else ())]
     found: dict[str, list[str]] = {}
     operands: list[str] = []
     remaining = iter(words)
@@ -109,6 +111,7 @@ def options(line: Line) -> Options:
         secrets=each("--secret", values.secret),
         publish=each("--publish", values.published),
         limits=limits,
+        checkpoint=False if "--no-checkpoint" in line.values else None,
         image=(None, *each("--sandbox-image", values.image))[-1],
     )
 

@@ -10,7 +10,7 @@ from goosepen.agents.goose.choice import sandboxed
 from goosepen.base.errors import NOT_FOUND
 from goosepen.base.messages import say
 from goosepen.cli.ending import finish
-from goosepen.cli.flags import VALUE_FLAGS, parse_policy, policy_help
+from goosepen.cli.flags import SWITCHES, VALUE_FLAGS, parse_policy, policy_help
 
 HELP = """
 goosepen adds the flags below, anywhere before `--`. Any of them, or GOOSE_SANDBOX=1, runs Goose
@@ -24,7 +24,7 @@ examples:
 
 
 def main(arguments: list[str]) -> int:
-    line = split(arguments, VALUE_FLAGS)
+    line = split(arguments, VALUE_FLAGS, SWITCHES)
     flags = parse_policy(list(line.policy))
     sources = sandboxed(line, flags, os.environ)
     goose = program.find(os.environ)

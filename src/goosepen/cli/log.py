@@ -8,14 +8,18 @@ import sys
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
 from goosepen.cli import flags, output
+from goosepen.helpers.checkpoints import sessions as checkpoints
+from goosepen.host.inheritance import current_folder
 from goosepen.journal import lines, reader, sessions, wording
-from goosepen.policy import folders
+from goosepen.policy import folders, project
+from goosepen.tools.review import opening
 
 HELP = """\
 usage: goosepen log [SESSION] [--follow | --verify] [--json]
 
 Shows a session's policy, commands, connections, refusals and exit. SESSION is an id, a name, the
-start of an id, or the path of a journal; the default is the latest that you started.
+start of an id, or the path of a journal; the default is the latest in this project, or
+the latest of all if the project has none.
 
   --follow                   keep showing records until the session stops
   --verify                   check the hash chain, and print only the verdict
@@ -57,11 +61,26 @@ def _journal(wanted: str | None) -> str:
     if wanted and "/" in wanted:
         return wanted
     try:
-        return sessions.find(lines.folder_of(folders.find(os.environ)), wanted)
+        here = folders.find(os.environ)
+        return (None if wanted is not None else _latest_here(here)) or sessions.find(
+            lines.folder_of(here), wanted
+        )
     except Refused:
         if wanted and wanted.endswith(lines.SUFFIX):
             return wanted
         raise
+
+
+def _latest_here(here: folders.Folders) -> str | None:
+    """This project's checkpoints name its sessions from before it was moved."""
+    folder = current_folder()
+    found = opening.of_project(here, folder)
+    ids = {checkpoints.id_of(name) for name in checkpoints.names(found[0])} if found else set()
+    top = project.find(folder)[0]
+    for session in sessions.listed(lines.folder_of(here)):
+        if not session.own_work and (session.project == top or session.session in ids):
+            return session.path
+    return None
 
 
 def _verify(path: str, as_json: bool) -> int:

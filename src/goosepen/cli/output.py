@@ -44,3 +44,10 @@ def save(path: str, data: bytes) -> None:
             write_atomically(full, data)
     except OSError as error:
         raise Refused(f"cannot write {path}: {error.strerror}") from None
+
+
+def agrees(question: str) -> bool:
+    if not os.isatty(0):
+        raise Refused("there is no terminal to ask on; pass --yes to go ahead")
+    print(f"{question} [y/N] ", end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

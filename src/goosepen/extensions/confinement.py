@@ -98,6 +98,7 @@ def policy_for(launch: Launch, places: Places) -> Policy:
         tuple(notes),
         spawn=bool(manifest and manifest.spawn),
         freeze_on_alarm=sources.freeze_on_alarm,
+        checkpoints=sources.checkpoints,
         image=sources.image,
     )
     if options.hosts or options.secrets or options.publish:

@@ -112,15 +112,13 @@ def tidy(
         installed = installed_for(old.command, folders) if old else None
     except Refused:
         return None
-    if installed is None or _is_used(installed, folders, client):
+    if installed is None or is_used(installed.folder, folders, client):
         return None
     supply.remove(installed)
     return installed
 
 
-def _is_used(
-    installed: supply.Installed, folders: Folders, client: Mapping[str, Configured | str]
-) -> bool:
+def is_used(install: str, folders: Folders, client: Mapping[str, Configured | str]) -> bool:
     """By any manifest, or by the client. One that cannot be read is taken to use it."""
     try:
         used = [shelf.load(name, folders)[0].command for name in shelf.names(folders)]
@@ -129,7 +127,7 @@ def _is_used(
         others = [installed_for(command, folders) for command in used]
     except Refused:
         return True
-    return any(other and other.folder == installed.folder for other in others)
+    return any(other and other.folder == install for other in others)
 
 
 def _judged(found: Entry, manifest: Manifest, content: bytes, places: Places) -> Entry:

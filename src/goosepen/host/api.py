@@ -38,6 +38,7 @@ class Keywords(TypedDict, total=False):
     secret: Iterable[str]
     publish: Iterable[int | str]
     name: str | None
+    checkpoint: bool | None
     memory: int | str | None
     pids: int | None
     cpus: float | None
@@ -110,6 +111,8 @@ def _request(args: Sequence[Path], keywords: Mapping[str, Any]) -> dict[str, obj
     for name in ("method", "profile", "project", "name", *values.LIMITS):
         if (value := keywords.get(name)) is not None:
             request[name] = _word(value)
+    if (checkpoint := keywords.get("checkpoint")) is not None:
+        request["checkpoint"] = bool(checkpoint)
     return request
 
 

@@ -76,4 +76,5 @@ def _options(request: dict[str, Any]) -> Options:
         secrets=each("secret", values.secret),
         publish=each("publish", values.published),
         limits=Limits(**limits),
+        checkpoint=request.get("checkpoint"),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 import select
 import time
 
@@ -10,11 +11,12 @@ from goosepen.base.errors import NOT_EXECUTABLE, NOT_FOUND, TIMED_OUT, Refused, 
 from goosepen.base.messages import debug
 from goosepen.base.record import Record
 from goosepen.base.signals import signal
+from goosepen.host.checkpoints import Checkpoints, cover_of
 from goosepen.pen import interface
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Sequence
 
     from goosepen.host.brokers.broker import Broker
     from goosepen.host.denials import Denials
@@ -58,6 +60,7 @@ class Hearing:
         self.journal, self._on_trace, self._on_event = journal, on_trace, on_event
         self.gateway: Gateway | None = None
         self.broker: Broker | None = None
+        self.checkpoints: Checkpoints | None = None
         self._siblings = siblings
         self._denials: Denials | None = None
         self._heard: dict[str, str] = {}  # the pen's first report of each kind
@@ -77,6 +80,14 @@ class Hearing:
         self.gateway = Gateway(policy)
         return self.gateway.policy
 
+    def start_checkpoints(self, policy: Policy, command: Sequence[str]) -> None:
+        siblings = self._siblings
+        if cover := cover_of(policy, siblings.writable if siblings else ()):
+            self.checkpoints = Checkpoints(policy, cover, self.journal.record)
+            self.checkpoints.start(command, siblings.hooks if siblings else None)
+        if siblings and siblings.hooks:
+            os.close(siblings.hooks)  # with no helper, a hook then does not wait
+
     def start(self, method: Method, start: Start) -> Pen:
         if self.broker is None:
             return method.start(start)
@@ -90,8 +101,8 @@ class Hearing:
         """Until the pen is gone."""
         self.journal.record("pen", {"pid": pen.pid})
         ready = select.poll()
-        for source in (pen, control, self.gateway, self._siblings):
-            if source is not None:
+        for source in (pen, control, self.gateway, self._siblings, self.checkpoints):
+            if source is not None and source.fileno() >= 0:
                 ready.register(source.fileno(), select.POLLIN)
         while True:
             for fd in self._wait(ready, pen):
@@ -109,18 +120,23 @@ class Hearing:
                 elif self._siblings and fd == self._siblings.fileno():
                     if not self._siblings.hear(self.journal.record):
                         ready.unregister(fd)
+                elif self.checkpoints and fd == self.checkpoints.fileno():
+                    if not self.checkpoints.hear():
+                        ready.unregister(fd)
                 elif self.gateway and (events := self.gateway.events()) is not None:
                     self._record(events)
                 else:
                     ready.unregister(fd)
 
     def end_the_rest(self) -> None:
-        """The broker, the gate and the siblings."""
+        """The broker, the siblings, the checkpoints and the gate."""
         if self.broker:
             self.broker.close()
         siblings, self._siblings = self._siblings, None
         if siblings:
             self._told = siblings.close(self.journal.record)
+        if self.checkpoints:
+            self.checkpoints.finish()
         gateway, self.gateway = self.gateway, None
         if gateway:
             # Only a command that ended of its own accord is waited for.

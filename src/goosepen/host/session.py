@@ -12,6 +12,7 @@ from goosepen.base.messages import debug, quoted, say
 from goosepen.base.paths import parent
 from goosepen.base.signals import signal
 from goosepen.base.version import __version__
+from goosepen.helpers.activity import AGENT
 from goosepen.host import programs
 from goosepen.host.hardlinks import HardLinks
 from goosepen.host.hearing import Hearing, Outcome
@@ -99,6 +100,7 @@ def supervise(
     debug(f"variables removed: {', '.join(policy.removed) or 'none'}")
     hard_links = HardLinks(policy, tell)
     storage = InUse(tell)
+    policy = policy.replace(session=journal.session, role=AGENT if siblings else "")
     try:
         _make_own_folders(policy)
         if policy.home_index:
@@ -108,11 +110,15 @@ def supervise(
         if not own_work:
             policy = programs.accommodate(policy)
             policy = policy.with_rules(hard_links.separate(mounts=method.mounts))
-        passed = [siblings.start()] if siblings else []
+        if not (link or own_work):
+            hearing.start_checkpoints(policy, command)
+        passed = siblings.start(journal.session) if siblings else []
         hearing.broker = broker() if broker else None
         policy = hearing.prepare(policy)
         if siblings:
             siblings.wait_for_shell(journal.record)
+        if hearing.checkpoints:
+            hearing.checkpoints.wait_for_first()
         control = JobControl()
         door = hearing.gateway.door if hearing.gateway else None
         command = hearing.gateway.for_command(command) if hearing.gateway else command
@@ -136,6 +142,8 @@ def supervise(
         storage.close()
         for lines in hearing.messages():
             tell(*lines)
+        if hearing.checkpoints:
+            hearing.checkpoints.say()
 
 
 def _journal(policy: Policy, command: Sequence[str], name: str | None, own_work: bool) -> Journal:

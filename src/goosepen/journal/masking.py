@@ -10,7 +10,7 @@ from goosepen.policy.variables import looks_secret, names_proxy, proxy_login
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
     Stretch = tuple[int, int, str]  # its start, its end, and the variable that it is the value of
 
@@ -20,6 +20,7 @@ _SHORTEST_TOKEN = 20
 _SHORTEST_RANDOM = 24
 _LONGEST_USER = 128
 _LOOK_AHEAD = 4096  # characters past a cut: a URL's login is known by the @ that follows it
+_LONGEST_MASKED = 128 << 10  # characters of a command; Linux takes no longer argument
 _TAKE_DASH_P = ("mysql", "mariadb", "mongosh", "sshpass", "login")
 _TAKE_LOGIN = ("-u", "-U", "--user", "--proxy-user")
 _QUOTES = "\"'"
@@ -49,11 +50,21 @@ class Mask:
         shaped = _shaped(text[: limit + _LOOK_AHEAD], self._variables, headers=False)
         return self._apply(text, limit, shaped)
 
+    def ends(self, text: str, limit: int) -> str:
+        """For a command, whose last words can matter as much as its first."""
+        return _both_ends(text, limit, self.text)
+
     def words(self, words: Sequence[str], limit: int) -> list[str]:
-        """The same for a command, in which one word can make the next a secret."""
-        text = "\0".join(words)
-        shaped = _shaped(text[: limit + _LOOK_AHEAD], self._variables, is_command=True)
-        return self._apply(text, limit, shaped).split("\0") if words else []
+        """The same for a command in words, of which one can make the next a secret."""
+
+        def mask(text: str, limit: int) -> str:
+            return self._apply(text, limit, _shaped(text, self._variables, is_command=True))
+
+        return _both_ends("\0".join(words), limit, mask).split("\0") if words else []
+
+    def values(self, text: str) -> str:
+        """All of `text`, without the secrets that are known. Shapes would garble code."""
+        return self._apply(text, len(text) + _LOOK_AHEAD, ())
 
     def host(self, text: str, limit: int) -> str:
         """Shapes do not count in a host's name, or a pen could choose one that is never shown."""
@@ -93,6 +104,19 @@ class Mask:
                 value.lower() not in _SWITCHES and looks_secret(name, value)
             )
         return self._verdicts[name]
+
+
+def _both_ends(text: str, limit: int, mask: Callable[[str, int], str]) -> str:
+    """It is masked before it is cut, so that no cut can leave half of a secret."""
+    unread = max(0, len(text) - _LONGEST_MASKED)
+    if unread:
+        text = f"{text[: _LONGEST_MASKED // 2]}\n{text[-_LONGEST_MASKED // 2 :]}"
+    text = mask(text, len(text) + _LOOK_AHEAD)
+    if len(text) <= limit:
+        return text
+    half = limit // 2 - 20  # with its mark, it fits the limit, and so is not cut a second time
+    left_out = len(text) - 2 * half + max(0, unread - 1)
+    return f"{text[:half]}[{left_out} characters left out]{text[-half:]}"
 
 
 def _shaped(

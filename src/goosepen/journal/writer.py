@@ -186,7 +186,7 @@ class Journal:
         for _, (name, value) in zip(range(MOST_FIELDS), fields.items(), strict=False):
             limit = LONGEST_TEXT if name == "text" else LONGEST_VALUE
             plain = value is None or isinstance(value, int | float)
-            mask = self._mask.host if name == "host" else self._mask.text
+            mask = {"host": self._mask.host, "text": self._mask.ends}.get(name, self._mask.text)
             kept[self._name(name, lines.ENVELOPE)] = value if plain else mask(str(value), limit)
         if len(fields) > MOST_FIELDS:
             kept["more_fields"] = len(fields) - MOST_FIELDS

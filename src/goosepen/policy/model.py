@@ -98,6 +98,7 @@ class Options(Record):
     limits: Limits = Limits()
     freeze_on_alarm: bool = False
     image: str | None = None  # for one of CONTAINERS
+    checkpoint: bool | None = None
 
 
 class Survey(Record):
@@ -134,6 +135,9 @@ class Policy(Record):
     trace: str | None = None  # "denials" or "everything"
     system_trust: bool = False  # its program has the system check certificates, where that can
     freeze_on_alarm: bool = False
+    checkpoints: bool = True
+    session: str = ""  # its id, once it has begun
+    role: str = ""  # in that session
     image: str | None = None  # for one of CONTAINERS
     home_index: bytes = b""  # a newer one than is stored, for `policy.home.index.save`
 

@@ -96,6 +96,7 @@ def resolve(
         {**sources.environment, **(variables or {})},
         tuple(notes),
         freeze_on_alarm=sources.freeze_on_alarm,
+        checkpoints=sources.checkpoints,
         image=sources.image,
         home_index=home_index,
     )

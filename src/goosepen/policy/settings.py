@@ -34,8 +34,8 @@ _LISTS = {
 }
 _LIMITS = {f"process.{name}": (name, reader) for name, reader in values.LIMITS.items()}
 RIGHTS = (*_LISTS, *_LIMITS, "secrets")
-_FREEZE = "incident.freeze_on_alarm"
-KEYS = ("version", *_WORDS, *RIGHTS, _FREEZE)
+_SWITCHES = {"checkpoint": "checkpoint", "incident.freeze_on_alarm": "freeze_on_alarm"}
+KEYS = ("version", *_WORDS, *RIGHTS, *_SWITCHES)
 
 
 class Document:
@@ -87,10 +87,10 @@ class Document:
                 fields[_LISTS[key][0]] = strings(value, origin, _LISTS[key][1])
             elif key in _LIMITS:
                 limits[_LIMITS[key][0]] = _LIMITS[key][1](word(value, origin), origin)
-            elif key == _FREEZE and key in self._keys:
+            elif key in _SWITCHES and key in self._keys:
                 if (switch := word(value, origin).lower()) not in ("true", "false"):
                     raise Refused(f"{origin}: must be true or false")
-                fields["freeze_on_alarm"] = switch == "true"
+                fields[_SWITCHES[key]] = switch == "true"
             elif key == "secrets" and isinstance(value, dict):
                 secrets = value
             else:

@@ -60,6 +60,10 @@ class Sources(Record):
         return any(options.freeze_on_alarm for options in self.options)
 
     @property
+    def checkpoints(self) -> bool:
+        return next((o.checkpoint for o in self.options if o.checkpoint is not None), True)
+
+    @property
     def options(self) -> list[Options]:
         return [layer.options for layer in self.layers]
 
@@ -213,6 +217,9 @@ def _narrowing(asked: Options, below: list[Layer]) -> tuple[Options, tuple[str, 
         if wanted is not None and ceiling is not None and wanted > ceiling:
             widenings.append(f"raise the {name} limit from {ceiling} to {wanted}")
             limits = limits.replace(**{name: None})
+    if asked.checkpoint is False:
+        widenings.append("run with no checkpoints, so that nothing can be undone")
     narrowed = Options(asked.origin, method, profile, hide=asked.hide, limits=limits)
+    narrowed = narrowed.replace(checkpoint=asked.checkpoint or None)
     narrowed = narrowed.replace(hosts=asked.hosts)  # policy.network decides whether they narrow
     return narrowed.replace(freeze_on_alarm=asked.freeze_on_alarm), tuple(widenings)

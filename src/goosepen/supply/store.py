@@ -44,14 +44,26 @@ def find(wanted: Wanted, folders: Folders) -> Installed | None:
     return described(install, wanted) if install else None
 
 
+def listed(folders: Folders) -> list[Install]:
+    shelves = [
+        each.path for ecosystem in entries(root(folders)) for each in entries(ecosystem.path)
+    ]
+    paths = [e.path for each in shelves for e in entries(each) if e.name.endswith(records.SUFFIX)]
+    return list(filter(None, map(records.read, sorted(paths))))
+
+
 def remove(installed: Installed) -> None:
+    remove_folder(installed.folder)
+
+
+def remove_folder(install: str) -> None:
     from goosepen.supply import upkeep
 
     try:
-        with upkeep.locked(parent(installed.folder)):
-            upkeep.discard(installed.folder)
+        with upkeep.locked(parent(install)):
+            upkeep.discard(install)
     except OSError as error:
-        raise Refused(f"cannot remove {installed.name}: {reason(error)}") from None
+        raise Refused(f"cannot remove {install}: {reason(error)}") from None
 
 
 def root(folders: Folders) -> str:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from goosepen.agents.goose.arguments import split
 from goosepen.agents.goose.options import ALIASES, CHANGES_GOOSE, GROUPS, VALUE_OPTIONS
 from goosepen.base.errors import Refused
-from goosepen.cli.flags import VALUE_FLAGS
+from goosepen.cli.flags import SWITCHES, VALUE_FLAGS
 from support.goose import real_goose
 
 
@@ -37,14 +37,14 @@ from support.goose import real_goose
     ],
 )
 def test_each_word_goes_to_its_owner(line, ours, theirs):
-    result = split(line.split(), VALUE_FLAGS)
+    result = split(line.split(), VALUE_FLAGS, SWITCHES)
     assert (list(result.policy), list(result.goose)) == (ours.split(), theirs.split())
 
 
 def test_an_option_that_goose_has_for_a_subcommand_stays_its_own():
     flags = VALUE_FLAGS | {"--port"}
-    assert split(["serve", "--port", "1"], flags).policy == ()
-    assert split(["run", "--port", "1"], flags).policy == ("--port", "1")
+    assert split(["serve", "--port", "1"], flags, SWITCHES).policy == ()
+    assert split(["run", "--port", "1"], flags, SWITCHES).policy == ("--port", "1")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_an_option_that_goose_has_for_a_subcommand_stays_its_own():
 )
 def test_a_near_miss_is_refused(word, meant):
     with pytest.raises(Refused, match=f"did you mean {meant}[?]"):
-        split(["review", word], VALUE_FLAGS)
+        split(["review", word], VALUE_FLAGS, SWITCHES)
 
 
 TEXT = st.one_of(st.text(), st.sampled_from(["--sandbox", "-t", "run", *sorted(VALUE_FLAGS)]))
@@ -84,7 +84,7 @@ def test_flags_come_out_wherever_they_were_put_in(data, subcommand, tail):
         flags = [word for flag in data.draw(st.lists(OURS, max_size=2)) for word in flag]
         words += [*flags, *group]
         ours += flags
-    line = split(words, VALUE_FLAGS)
+    line = split(words, VALUE_FLAGS, SWITCHES)
     assert list(line.policy) == ours
     assert list(line.goose) == [w for g in theirs for w in g] + (
         [] if tail is None else ["--", *tail]
@@ -95,7 +95,7 @@ def test_flags_come_out_wherever_they_were_put_in(data, subcommand, tail):
 @given(st.lists(TEXT))
 def test_no_word_is_lost_or_invented(words):
     try:
-        line = split(words, VALUE_FLAGS)
+        line = split(words, VALUE_FLAGS, SWITCHES)
     except Refused:
         return
     assert sorted(line.policy + line.goose) == sorted(words)
@@ -120,4 +120,4 @@ def test_the_tables_match_the_real_goose(user_box):
     assert (groups - {""}, aliases) == (set(GROUPS), ALIASES)
     assert seen >= CHANGES_GOOSE.keys()
     for option in every_option:
-        assert split([option], VALUE_FLAGS).goose == (option,)
+        assert split([option], VALUE_FLAGS, SWITCHES).goose == (option,)

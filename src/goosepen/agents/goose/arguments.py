@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 _DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2212"  # what word processors make of a hyphen
-_OUR_STEMS = ("sandbox", "no-sandbox", "allow-", "seatbelt")
+_OUR_STEMS = ("sandbox", "no-sandbox", "no-checkp", "allow-", "seatbelt")
 
 
 class CommandLine(Record):
@@ -25,7 +25,9 @@ class CommandLine(Record):
         return [value for option, value in self.values if option in options]
 
 
-def split(arguments: Sequence[str], value_flags: frozenset[str]) -> CommandLine:
+def split(
+    arguments: Sequence[str], value_flags: frozenset[str], switches: frozenset[str]
+) -> CommandLine:
     """Sort the words into goosepen's and Goose's. `value_flags` are ours that take a value."""
     policy: list[str] = []
     goose: list[str] = []
@@ -41,12 +43,12 @@ def split(arguments: Sequence[str], value_flags: frozenset[str]) -> CommandLine:
             if not equals and rest and rest[-1] != "--":
                 goose.append(value := rest.pop())
             values.append((name, value))
-        elif name == "--sandbox" or name in value_flags:
+        elif name in switches or name in value_flags:
             policy.append(word)
             if name in value_flags and not equals and rest and rest[-1] != "--":
                 policy.append(rest.pop())
         else:
-            _refuse_near_miss(name, value_flags)
+            _refuse_near_miss(name, value_flags | switches)
             goose.append(word)
             asks_help |= word in ("-h", "--help")
             if _cluster_takes_next(word, theirs) and rest and rest[-1] != "--":
@@ -70,13 +72,13 @@ def _cluster_takes_next(word: str, options: frozenset[str]) -> bool:
     return False
 
 
-def _refuse_near_miss(name: str, value_flags: frozenset[str]) -> None:
+def _refuse_near_miss(name: str, ours: frozenset[str]) -> None:
     """Stop at a mistyped flag of ours. Goose might take it for something else and run free."""
     bare = name.strip().lstrip(_DASHES)
     if bare == name.strip():
         return
     bare = bare.lower().replace("_", "-")
-    flags = sorted({"--sandbox", *value_flags})
+    flags = sorted(ours)
     if not (bare.startswith(_OUR_STEMS) or f"--{bare}" in flags):
         return
     from difflib import get_close_matches

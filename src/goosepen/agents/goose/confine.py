@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from functools import partial
-from importlib import import_module
 
 from goosepen import pen
-from goosepen.agents.goose import briefing, history, library, needs, places, reach, trust
+from goosepen.agents.goose import briefing, history, hooks, library, needs, places, reach, trust
 from goosepen.agents.goose.options import CHANGES_GOOSE
 from goosepen.agents.goose.standin import StandIn
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import debug
-from goosepen.extensions import locks, running, shelf
+from goosepen.extensions import confinement, locks, running, shelf, wrapped
+from goosepen.extensions.places import Places
 from goosepen.host import session
 from goosepen.host.siblings import Siblings
-from goosepen.policy.model import AGENT_CACHES, CONTAINERS, READ
+from goosepen.policy.model import AGENT_CACHES, CONTAINERS, READ, WRITE
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import named
 from goosepen.policy.toolchains import find_program
@@ -29,13 +29,14 @@ if TYPE_CHECKING:
     from goosepen.agents.goose.program import Program
     from goosepen.extensions import Configured
     from goosepen.host.siblings.link import Link
-    from goosepen.policy.model import Policy
+    from goosepen.policy.model import Policy, Rule
     from goosepen.policy.sources import Sources
 
 
 def run(program: Program, line: CommandLine, sources: Sources) -> int:
     """Run Goose and return its exit status."""
     _refuse_changes(line)
+    steps = hooks.StepHooks() if sources.checkpoints else None
     shell = _shell(sources)
     plain = resolve(sources, [shell])  # the user's policy: what is hidden and what is writable
     locks.check_agent("goose", program.path, sources, plain)
@@ -55,21 +56,24 @@ def run(program: Program, line: CommandLine, sources: Sources) -> int:
     try:
         try:
             own = [*kept.open(where), stand_in.fill(files, needed.caches)]
-            root = [] if method.mounts else [stand_in.as_root(kept.folder, where.agents)]
-            variables |= {places.ROOT_SETTING: root[0].path} if root else {}
+            added, more = _folders(
+                stand_in, kept, steps, where, needed, plain, mounts=method.mounts
+            )
+            variables |= more
         except OSError as error:
             error.filename = error.filename or sources.folders.own_state
             raise Refused(f"cannot set up Goose's folders: {reason(error)}") from None
         debug(f"Goose's history: {kept.folder}")
-        if any(shelf.has(name, sources.folders) for name in needed.programs):
-            import_module("goosepen.policy.manifest")  # once here, not in each extension's host
         services = {n: partial(_serve, n, each, sources) for n, each in needed.programs.items()}
         siblings = Siblings(_for_shell(plain, needed), shell, services, kept.tmp, stand_in.close)
+        siblings.writable = _written_by(needed, sources)
+        if steps:
+            siblings.hooks, siblings.inherited = steps.for_helper, [steps.for_agent]
         variables["GOOSE_SHELL"] = siblings.shell_shim
         variables[briefing.SETTING] = briefing.file_names(needed.settings)
         agent = resolve(sources, command, grants=readable + own, variables=variables)
         agent = _without(agent, needed.private - variables.keys()).with_rules(
-            [*needed.copies, *root]
+            [*needed.copies, *added]
         )
         agent = agent.with_rules(
             rule.replace(store=AGENT_CACHES) for rule in agent.rules.values() if rule.store
@@ -82,6 +86,30 @@ def run(program: Program, line: CommandLine, sources: Sources) -> int:
     finally:
         stand_in.close()
         kept.close()
+
+
+def _folders(
+    stand_in: StandIn,
+    kept: history.History,
+    steps: hooks.StepHooks | None,
+    where: places.Places,
+    needed: Needs,
+    policy: Policy,
+    *,
+    mounts: bool,
+) -> tuple[list[Rule], dict[str, str]]:
+    """The rules and variables by which Goose finds its own folders, and the plugin for steps."""
+    rules, variables, agents = [], {}, where.agents
+    if not mounts:
+        rules.append(stand_in.as_root(kept.folder, None if steps else agents))
+        variables[places.ROOT_SETTING], agents = rules[0].path, f"{rules[0].path}/.agents"
+    if steps:
+        variables[hooks.SETTING] = steps.setting(agents, needed.settings.get_table(hooks.SETTING))
+        if mounts:
+            rules += steps.shown_in(agents, stand_in.spare(), policy)
+        else:
+            steps.beside_links_to(where.agents, agents)
+    return rules, variables
 
 
 def _shell(sources: Sources) -> str:
@@ -106,6 +134,21 @@ def _without(policy: Policy, names: frozenset[str]) -> Policy:
     gone = (names & policy.environment.keys()) - policy.allowed.keys()
     kept = {name: value for name, value in policy.environment.items() if name not in gone}
     return policy.replace(environment=kept, removed=tuple(sorted({*policy.removed, *gone})))
+
+
+def _written_by(needed: Needs, sources: Sources) -> list[str]:
+    """What the extensions' manifests grant for writing."""
+    found, folders = [], sources.folders
+    for key, configured in needed.programs.items():
+        inner = wrapped.read(configured.command)
+        name = inner.name if inner else configured.name or key
+        try:
+            if shelf.has(name, folders):
+                rules = confinement.granted_by(shelf.load(name, folders)[0], Places(sources))
+                found += [rule.path for rule in rules if rule.kind == WRITE]
+        except Refused:
+            continue  # it will not start either, and its own host says why
+    return found
 
 
 def _serve(name: str, configured: Configured, sources: Sources, link: Link) -> int:

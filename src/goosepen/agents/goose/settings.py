@@ -45,6 +45,11 @@ class Settings:
             table = document.json_table(f'{{"{name}": {self._environment[name] or "[]"}}}', name)
         return [item for item in list_at(table, name) if isinstance(item, str)]
 
+    def get_table(self, name: str) -> Table:
+        if name in self._environment:
+            return document.json_table(self._environment[name], name)
+        return table_at(self._table, name.lower())
+
     def is_variable(self, name: str) -> bool:
         return name in self._environment
 

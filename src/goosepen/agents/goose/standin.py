@@ -51,14 +51,22 @@ class StandIn:
         rule = named(WRITE, self._config, "Goose's config folder, for this session only")
         return rule.replace(source=self.folder)
 
-    def as_root(self, store: str, agents: str) -> Rule:
-        """Where nothing can be mounted, a folder of links is named to Goose as its root."""
+    def as_root(self, store: str, agents: str | None) -> Rule:
+        """Where nothing can be mounted, a folder of links is named to Goose as its root.
+
+        With no `agents`, the caller makes `.agents` there.
+        """
         root = self._root
-        os.mkdir(root, 0o700)
-        led_to = {"config": self.folder, ".agents": agents}
+        os.makedirs(root, 0o700, exist_ok=True)
+        led_to = {"config": self.folder} | ({".agents": agents} if agents else {})
         for name, place in (led_to | {n: f"{store}/{n}" for n in ("data", "state")}).items():
             os.symlink(place, f"{root}/{name}")
         return named(READ, root, "Goose's folders, for this session only")
+
+    def spare(self) -> str:
+        """A folder that lasts as long, and that no pen can write."""
+        os.makedirs(self._root, 0o700, exist_ok=True)
+        return self._root
 
     def close(self) -> None:
         """Keep the tokens that Goose renewed, and nothing else. The pen must have ended."""

@@ -148,7 +148,7 @@ class Dispatcher:
     def _fork(
         self, label: str, service: Service, streams: Sequence[int], shim: _socket.socket | None
     ) -> None:
-        link = Link(self._link.fd, label, (*self._link.owners, os.getpid()))
+        link = Link(self._link.fd, label, (*self._link.owners, os.getpid()), self._link.session)
         if pid := os.fork():
             self._children.append(_Child(label, pid, shim))
             return

@@ -23,7 +23,7 @@ from goosepen.policy.rules import named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
 
     from goosepen.host.siblings.dispatcher import Service
     from goosepen.policy.model import Policy
@@ -57,6 +57,9 @@ class Siblings:
         scratch: str,
         tidy_up: Callable[[], None] | None = None,
     ) -> None:
+        self.writable: Sequence[str] = ()  # by extensions, for checkpoints to cover
+        self.hooks: int | None = None  # where the agent says that a step begins or ends
+        self.inherited: Sequence[int] = ()  # by the agent
         self._tidy_up = tidy_up
         self._shell, self._extensions, self._scratch = shell, extensions, scratch
         for name in ("shared", "agent"):
@@ -88,9 +91,9 @@ class Siblings:
             },
         )
 
-    def start(self) -> int:
-        """Fork the dispatcher. Returns the descriptor for the agent, which the caller then owns."""
-        link = Link(self._their_link.fileno(), "agent", [os.getpid()])
+    def start(self, session: str) -> list[int]:
+        """Fork the dispatcher. Returns the agent's descriptors, which the caller must close."""
+        link = Link(self._their_link.fileno(), "agent", [os.getpid()], session)
         self._pid = os.fork()
         if self._pid == 0:
             status = 1
@@ -107,7 +110,7 @@ class Siblings:
                 os._exit(status)
         self._requests.close()
         self._their_link.close()
-        return self._agent.detach()
+        return [self._agent.detach(), *self.inherited]
 
     def wait_for_shell(self, record: Recorder) -> None:
         """Refuses if the shell pen cannot be made."""

@@ -29,8 +29,8 @@ _RENAMED = {"exit": "pen_exit", "failure": "pen_failure"}
 
 
 class Link:
-    def __init__(self, fd: int, label: str, owners: Sequence[int]) -> None:
-        self.fd, self.label = fd, label
+    def __init__(self, fd: int, label: str, owners: Sequence[int], session: str) -> None:
+        self.fd, self.label, self.session = fd, label, session
         self.owners = owners  # the pen ends when any of these processes does
         self._mask = Mask({}, set())
 
@@ -65,7 +65,7 @@ class Link:
         return []
 
     def _clean(self, name: str, value: Value) -> Value:
-        mask = self._mask.host if name == "host" else self._mask.text
+        mask = {"host": self._mask.host, "text": self._mask.ends}.get(name, self._mask.text)
         return mask(value, _LONGEST_TEXT) if isinstance(value, str) else value
 
     def _send(self, kind: str, content: tuple[str, ...] | dict[str, Value]) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
 
 SHELL, EXTENSION = "shell", "extension"
-MAX_BYTES = 4096
+MAX_BYTES = 132 * 1024  # a whole command, so that it is masked before it is cut
 
 
 class Form(Record):

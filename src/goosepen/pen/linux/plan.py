@@ -150,7 +150,7 @@ class _Planner:
             elif rule.sealed and outer == model.TEMP:
                 self._steps[path] = Step(EMPTY, path)
             return
-        if rule.kind == outer and rule.kind in (model.READ, model.PROTECT):
+        if rule.kind == outer and rule.kind in (model.READ, model.PROTECT) and not rule.source:
             return
         if rule.kind == model.PROTECT and not os.path.lexists(path):
             return  # the guard watches for it

@@ -5,9 +5,13 @@ from __future__ import annotations
 import os
 import resource
 
-from goosepen.pen.seatbelt import system
+from goosepen.pen.seatbelt import files, system
 from goosepen.pen.seatbelt.language import Profile
 from goosepen.pen.seatbelt.profile import add_basics, add_name_lookup
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 _LOOKUP_FILES = ("/private/etc/hosts", "/private/etc/services", "/private/etc/protocols")
 
@@ -25,6 +29,17 @@ def confine_to_descriptors() -> None:
 
 def confine_gate() -> None:
     system.enter(for_gate())
+
+
+def confine_to_files(read: Iterable[str], write: Iterable[str]) -> None:
+    profile = for_descriptors()
+    readable, writable = ([os.path.realpath(path) for path in each] for each in (read, write))
+    profile.allow(files.FIND)
+    profile.allow("file-read*", profile.at(files.on_the_way(readable + writable)))
+    profile.allow("file-read* file-map-executable file-clone", profile.below(readable + writable))
+    profile.allow("file-write-mode", profile.below(readable))
+    profile.allow("file-write*", profile.below(writable))
+    system.enter(profile)
 
 
 def for_descriptors() -> Profile:

@@ -14,11 +14,19 @@ else:
     import _signal as signal
 
 _PASSED_ON = (b"AGENT_SESSION_ID", b"GOOSE_TERMINAL", b"AGENT")  # set by the agent for each command
+_HALF = 64 * 1024
 
 
 def rights(*fds: int) -> list[tuple[int, int, bytes]]:
     packed = b"".join(fd.to_bytes(4, sys.byteorder) for fd in fds)
     return [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)]
+
+
+def both_ends(command: bytes) -> bytes:
+    """For the journal. Only macOS allows an argument that is long enough to be cut here."""
+    if (left_out := len(command) - 2 * _HALF) <= 0:
+        return command
+    return b"%s[%d bytes left out]%s" % (command[:_HALF], left_out, command[-_HALF:])
 
 
 def relay(output: int, seconds: int) -> None:
@@ -63,7 +71,7 @@ def ask(channel: int, verb: str, arguments: list[bytes]) -> bytes:
     host = _socket.socket(fileno=channel)
     ours, theirs = _socket.socketpair()
     if verb == "shell":
-        host.sendmsg([b"shell " + b"".join(arguments[-1:])[:4000]], rights(theirs.fileno()))
+        host.sendmsg([b"shell " + both_ends(b"".join(arguments[-1:]))], rights(theirs.fileno()))
         let_go(theirs)
         variables = [n + b"=" + posix.environ[n] for n in _PASSED_ON if n in posix.environ]
         body = b"\0".join([posix.getcwdb(), *variables, b"", *arguments])

@@ -1,0 +1,61 @@
+"""`goosepen redo`: reverse the latest undo."""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base.errors import Refused
+from goosepen.cli import flags, output, reviewing
+from goosepen.helpers.checkpoints import undone
+from goosepen.helpers.checkpoints.trees import Change
+from goosepen.host.inheritance import current_folder
+from goosepen.policy import folders
+from goosepen.tools.review import opening, plans, undoing
+
+HELP = """\
+usage: goosepen redo [--yes]
+
+Reverses the latest `goosepen undo` in this project, after showing what it will do. A file that you
+have changed since is named and left. Run it again for the undo before that.
+
+  --yes      do not ask
+
+examples:
+  goosepen redo"""
+
+
+def main(arguments: list[str]) -> int:
+    line = flags.read(arguments, switches=["--yes"], policy=False)
+    if "--help" in line.values:
+        print(HELP)
+        return 0
+    if line.operands:
+        raise Refused("redo takes no operand; it reverses the latest undo in this project")
+    here = folders.find(os.environ)
+    found = opening.of_project(here, current_folder())
+    undo = next(iter(undone.listed(found[0])), None) if found else None
+    if found is None or undo is None:
+        raise Refused("there is no undo to reverse in this project")
+    opened = opening.Opened(opening.Found(*found, undo.session), here)
+    opened.confine(to_write=True)
+    opened.load()
+    with opened.store:
+        wish = plans.to_redo(opened, undo, opened.now())
+        plan = undoing.plan(opened, wish)
+    output.line(f"Redo session {opened.session.id}")
+    reviewing.show(opened, wish, plan)
+    if plan.changes and "--yes" not in line.values and not output.agrees("Go ahead?"):
+        output.line("Nothing was changed.")
+        return 1
+
+    def record(changes: list[Change], after: str) -> None:
+        if after:
+            undone.forget(opened.store, undo)
+        else:
+            undone.save(opened.store, undone.Undo(undo.name, undo.session, undo.changes))
+
+    if not reviewing.carry_out(opened, wish, plan, record):
+        output.line("The rest is redone. Mend what failed, and run this again.")
+        return 1
+    output.line("Redone." if plan.changes else "There was nothing left to redo.")
+    return int(any(why in undoing.FAILURES for why in plan.left.values()))

@@ -1,0 +1,114 @@
+"""`goosepen undo`: take back what a session did to the project."""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base.errors import Refused
+from goosepen.base.paths import within
+from goosepen.cli import flags, output, reviewing
+from goosepen.helpers.checkpoints import trees, undone
+from goosepen.helpers.checkpoints.overview import shown
+from goosepen.helpers.checkpoints.trees import Change
+from goosepen.host.inheritance import current_folder
+from goosepen.tools.review import plans, report, text, undoing
+from goosepen.tools.review.opening import Opened
+from goosepen.tools.review.plans import Wish
+
+HELP = """\
+usage: goosepen undo [SESSION] [--step N] [--path PATH]... [--dry-run] [--yes]
+
+Takes back what a session changed, after showing what it will do. A file that you have changed
+since is named and left. SESSION is an id, a name or the start of an id; the default is the latest
+in this project. `goosepen redo` reverses an undo.
+
+  --step N                   only the steps from N on, as `goosepen diff` numbers them
+  --path PATH                only this file or folder; may be repeated
+  --dry-run                  list all that would be done, and change nothing
+  --yes                      do not ask
+
+The status is 1 if you say no, or if something could not be restored.
+
+examples:
+  goosepen undo
+  goosepen undo --step 3 --dry-run
+  goosepen undo --path src/app.py --yes"""
+
+
+def main(arguments: list[str]) -> int:
+    switches = ["--dry-run", "--yes"]
+    line = flags.read(arguments, valued=["--step", "--path"], switches=switches, policy=False)
+    if "--help" in line.values:
+        print(HELP)
+        return 0
+    step, dry = reviewing.step(line), "--dry-run" in line.values
+    opened = reviewing.open_session(line, "undo")
+    paths = [_as_covered(each, opened) for each in line.values.get("--path", ())]
+    opened.confine(to_write=not dry)
+    opened.load()
+    opened.check_step(step)
+    wish, session = plans.to_undo(opened, step, paths), opened.session
+    for path in paths:
+        if not any(f"{changed}/".startswith(f"{path}/") for changed in wish.trails):
+            raise Refused(f"--path: session {session.id} did not change {shown(path)}")
+    which = f"from step {step} of " if step else ""
+    output.line(f"Undo {which}session {session.id}: {text.short(session.command)}")
+    for note in report.notes(opened):
+        output.line(f"Note that {note}.")
+    if not (dry or paths or "--yes" in line.values):
+        _ask_about_doubts(opened, wish)
+    with opened.store:
+        plan = undoing.plan(opened, wish)
+    reviewing.show(opened, wish, plan, everything=dry)
+    whole = not any(why in undoing.FAILURES for why in plan.left.values())
+    if not plan.changes:
+        output.line(f"There is nothing to undo{'' if plan.left else opened.earlier_hint('undo')}.")
+    if dry or not plan.changes:
+        return int(not whole)
+    if "--yes" not in line.values and not output.agrees("Go ahead?"):
+        output.line("Nothing was changed.")
+        return 1
+    earlier = plans.unfinished(opened) or undone.Undo(undone.new_name(), session.name, [])
+
+    def record(changes: list[Change], after: str) -> None:
+        merged = {change.path: change for change in (*changes, *earlier.changes)}
+        undone.save(
+            opened.store, undone.Undo(earlier.name, session.name, [*merged.values()], after)
+        )
+
+    if not reviewing.carry_out(opened, wish, plan, record):
+        output.line("The rest is undone. Mend what failed and run this again, or `goosepen redo`.")
+        return 1
+    output.line(f"{'Undone' if whole else 'The rest is undone'}. `goosepen redo` reverses it.")
+    return int(not whole)
+
+
+def _as_covered(text: str, opened: Opened) -> str:
+    """No link is followed, since the pen may have made it, or deleted the folder that it was in."""
+    path = os.path.normpath(os.path.join(current_folder(), text))
+    for each in (
+        path,
+        os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)),
+    ):
+        for root in opened.cover.roots:
+            if within(each, real := trees.real_path(root, opened.project)):
+                return root + each[len(real.rstrip("/")) :].rstrip("/")
+    raise Refused(f"--path: {path} is not among what session {opened.session.id} could change")
+
+
+def _ask_about_doubts(opened: Opened, wish: Wish) -> None:
+    """The user's edits look like the pen's while something runs on in it, such as a dev server."""
+    doubts = [
+        path
+        for path, trail in wish.trails.items()
+        if not trail.in_call and not trail.overtaken and "/.git/" not in path
+    ]
+    if not (doubts and report.has_calls(opened) and os.isatty(0)):
+        return
+    output.line("These changed between tool calls, while something was running in the pen:")
+    output.table([[shown(path)] for path in doubts[:25]])
+    if len(doubts) > 25:
+        output.line(f"  and {len(doubts) - 25:,} more")
+    if not output.agrees("They may be your own edits. Take them back too?"):
+        for path in doubts:
+            wish.trails[path].overtaken = True

@@ -1,0 +1,56 @@
+"""What the host and the checkpoint helper share. The host loads no more of the helper than this."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+
+from goosepen.base.record import Record
+
+PLACE = "checkpoints/v1"  # in a project's own folder
+PROJECT = "."  # its name among the covered paths
+
+# To the host, each with a text and a NUL byte.
+PROGRESS = "progress"  # how many files have been looked at
+WARNING = "warning"  # for the user, terminal or not
+SUMMARY = "summary"  # for the user, on a terminal
+CALL = "call"  # a tool's name, a space, and what it was called on
+READY = "ready"  # the pen may start
+DONE = "done"
+# From the host. If the socket ends before this has come, the host has been killed.
+END = b"e"
+
+
+class Cover(Record):
+    """What a session's checkpoints are of."""
+
+    project: str  # where it is now
+    roots: tuple[str, ...]
+    bounded: tuple[str, ...] = ()  # those of them that are covered only if they are not large
+    left_out: tuple[str, ...] = ()  # hidden paths, which no pen can change
+
+    def folders(self) -> list[str]:
+        """Where the roots are. For a file that is its folder, since a save may replace it."""
+        paths = [self.project if root == PROJECT else root for root in self.roots]
+        return [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
+
+
+def open_session(project_folder: str, name: str) -> tuple[str, int]:
+    """The store, and the mark of a new session in it.
+
+    The session counts as running for as long as that descriptor is open anywhere. The mark's
+    modification time says until when its pens may have run.
+    """
+    store = f"{project_folder}/{PLACE}"
+    if not all(os.path.isdir(f"{store}/{part}") for part in ("objects", "undone")):
+        for part in ("..", ".", "objects", "sessions", "running", "undone"):
+            os.makedirs(os.path.normpath(f"{store}/{part}"), mode=0o700, exist_ok=True)
+    mark = os.open(draft := f"{store}/running/.{name}", os.O_RDWR | os.O_CREAT, 0o600)
+    fcntl.flock(mark, fcntl.LOCK_EX)
+    os.rename(draft, f"{store}/running/{name}")
+    return store, mark
+
+
+def note_off(store: str, name: str) -> None:
+    """An empty record says that a session ran with no checkpoints."""
+    os.close(os.open(f"{store}/sessions/{name}", os.O_WRONLY | os.O_CREAT, 0o600))

@@ -1,0 +1,281 @@
+"""The helper that takes one session's checkpoints.
+
+It takes the first before the pen starts, one before and after each tool call of an agent, and the
+last when the pens have ended. In between it samples whether the pens are running. While they are
+idle it takes a checkpoint now and then, so that the user's own edits are held as the user's.
+
+It can read the covered folders and write the store, and nothing else. If its host is killed, it
+waits for the pen to end and still takes the last checkpoint.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import select
+import time
+
+from goosepen.base.errors import Refused, reason
+from goosepen.base.record import Record
+from goosepen.helpers import activity
+from goosepen.helpers.checkpoints import sessions, trees
+from goosepen.helpers.checkpoints.authors import Idleness
+from goosepen.helpers.checkpoints.messages import (
+    CALL,
+    DONE,
+    END,
+    PROGRESS,
+    READY,
+    SUMMARY,
+    WARNING,
+    Cover,
+)
+from goosepen.helpers.checkpoints.scanner import NO_ROOM, Scan
+from goosepen.helpers.checkpoints.sessions import Checkpoint
+from goosepen.helpers.checkpoints.store import Damaged, Store, write_all
+from goosepen.helpers.checkpoints.taking import Taker
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_SAMPLE_SECONDS = 0.2
+_SAMPLE_SHARE = _IDLE_SHARE = 0.01  # of the time, at most, for samples and for idle checkpoints
+_IDLE_SECONDS = 2
+_IDLE_LARGEST, _IDLE_BYTES = 1 << 20, 256 << 20  # what idle checkpoints store: each, and in all
+_PROGRESS_AFTER, _PROGRESS_EVERY = 0.7, 0.1  # seconds
+_ORPHANED_SECONDS = 10  # for the pens to end after their host
+_PRUNE_EVERY, _PRUNE_AFTER_BYTES = 24 * 3600, 256 << 20
+_LONGEST_LABEL = 2000
+_MOST_NAMED = 5
+
+
+class Job(Record):
+    store: str
+    cover: Cover
+    name: str  # of the session's record
+    command: str
+    own_state: str
+    steps: int | None  # the socket of the agent's hooks
+    host: int  # a socket
+    running: int  # the session's mark
+
+
+def serve(job: Job, mask: Callable[[str, int], str], confine: Callable[[], None]) -> None:
+    """`mask` takes secrets out of a label, and cuts it to a length."""
+    try:
+        confine()
+        recorder = Recorder(job, mask)
+        recorder.begin()
+    except (OSError, Refused) as error:
+        _send(job, WARNING, f"undo does not cover this session: {_why(error)}")
+        _send(job, DONE)
+        return
+    _send(job, READY)
+    recorder.follow()
+    try:
+        recorder.end()
+    except (OSError, Refused) as error:
+        _send(job, WARNING, f"cannot finish this session's checkpoints: {_why(error)}")
+    _send(job, DONE)
+
+
+def _send(job: Job, kind: str, text: str = "") -> None:
+    data = f"{kind} {text}".encode(errors="surrogateescape" if kind != CALL else "replace")
+    try:
+        write_all(job.host, data.replace(b"\0", b" ") + b"\0")
+    except OSError:
+        pass  # the host has been killed
+
+
+def _why(error: Exception) -> str:
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return "the disk with goosepen's state is full; see `goosepen clean`" if full else reason(error)
+
+
+class Recorder:
+    def __init__(self, job: Job, mask: Callable[[str, int], str]) -> None:
+        self._job, self._cover, self._name, self._mask = job, job.cover, job.name, mask
+        self._store = Store(job.store)
+        self._register = activity.Register(job.own_state, job.cover.folders())
+        self._taker = Taker(self._store, job.cover, self._progress)
+        self._idleness = Idleness(self._register, sessions.id_of(job.name))
+        self._last: Checkpoint | None = None
+        self._changed = False
+        self._calls: dict[str, str] = {}  # the labels of those under way, by their ids
+        self._step = 0
+        self._hooked = False
+        self._told: set[str] = set()
+        self._next_progress = self._next_idle = 0.0
+        self._idle_room = _IDLE_BYTES
+
+    def begin(self) -> None:
+        self._next_progress = time.monotonic() + _PROGRESS_AFTER
+        with self._store as store:
+            sessions.write_cover(store, self._name, self._cover, self._job.command)
+            scan = Scan(by_user=list(sessions.unfinished(store)) == [self._name])
+            tree = self._taker.take(scan)
+            if NO_ROOM in self._taker.uncovered.values():
+                from goosepen.helpers.checkpoints import pruning
+
+                self._taker.save()
+                if pruning.prune(store, spare=0):
+                    tree = self._taker.take(scan)
+            self._last = Checkpoint(sessions.START, time.time_ns(), 0, tree)
+            sessions.write_checkpoint(store, self._name, self._last)
+            self._taker.save()
+        self._tell_uncovered()
+        self._next_idle = time.monotonic() + _IDLE_SECONDS
+
+    def follow(self) -> None:
+        """Until the session's pens have ended."""
+        events, host, hooks = select.poll(), self._job.host, self._job.steps
+        for fd in (host, *([hooks] if hooks else [])):
+            events.register(fd, select.POLLIN)
+        pause = _SAMPLE_SECONDS
+        self._note_running(pause)
+        while host not in (ready := dict(events.poll(pause * 1000))):
+            spent = time.process_time()
+            self._sample()
+            pause = min(5, max(_SAMPLE_SECONDS, (time.process_time() - spent) / _SAMPLE_SHARE))
+            if hooks and ready:
+                if not self._hear(hooks):
+                    events.unregister(hooks)
+            elif self._idleness.idle and time.monotonic() > self._next_idle and self._idle_room > 0:
+                self._while_idle()
+            if ready or not self._idleness.idle:
+                self._note_running(pause)
+        try:
+            orphaned = os.read(host, 1) != END
+        except ConnectionError:
+            orphaned = True
+        if orphaned:
+            self._wait_for_pens()
+
+    def end(self) -> None:
+        self._next_progress = time.monotonic() + _PROGRESS_AFTER
+        self._idleness.idle = False
+        scan = Scan(doubt_since=int(self._name.partition("-")[0]))
+        self._take(sessions.END, scan, self._under_way())
+        sessions.unmark(self._store, self._name)
+        self._tell_uncovered()
+        if self._changed:
+            from goosepen.helpers.checkpoints import summary
+
+            session = sessions.read(self._store, self._name)
+            warnings, line = summary.of(self._store, session)
+            for text in warnings:
+                _send(self._job, WARNING, text)
+            _send(self._job, SUMMARY, line)
+        self._prune_if_due()
+
+    def _hear(self, hooks: int) -> bool:
+        """Returns False once the agent has gone."""
+        from goosepen.helpers.checkpoints import steps
+
+        if (event := steps.receive(hooks)) is None:
+            return False
+        self._hooked, during = True, self._under_way()
+        if event.ends_all:
+            self._calls.clear()
+        elif not event.begins:
+            self._calls.pop(event.call, None)
+        if event.begins or during != self._under_way():
+            self._between_calls(Scan(), during)
+            self._step += 1
+        if event.begins:
+            tool, subject = event.tool[:100], self._mask(event.subject, _LONGEST_LABEL)
+            self._calls[event.call] = f"{tool}: {subject}".removesuffix(": ")
+            self._note_running(_SAMPLE_SECONDS)
+            steps.release(hooks)
+            _send(self._job, CALL, f"{tool.replace(' ', '')} {subject}")
+        return True
+
+    def _under_way(self) -> tuple[int, str]:
+        """The step, and its label. An agent may make several calls at once."""
+        label = "\n".join(self._calls.values())[: 4 * _LONGEST_LABEL]
+        return (self._step if self._calls else 0), label
+
+    def _while_idle(self) -> None:
+        started, size = time.monotonic(), self._store.size
+        self._between_calls(Scan(largest=_IDLE_LARGEST), self._under_way())
+        self._idle_room -= max(0, self._store.size - size)
+        self._next_idle = started + max(_IDLE_SECONDS, (time.monotonic() - started) / _IDLE_SHARE)
+
+    def _between_calls(self, scan: Scan, during: tuple[int, str]) -> None:
+        """A checkpoint that fails here costs only a step, since the next one holds its changes."""
+        self._next_progress = float("inf")
+        try:
+            self._take(sessions.STEP, scan, during)
+        except (OSError, Damaged):
+            pass
+
+    def _take(self, kind: str, scan: Scan, during: tuple[int, str]) -> None:
+        assert self._last
+        with self._store as store:
+            started = time.time_ns()
+            tree = self._taker.take(scan)
+            if kind != sessions.END:
+                self._sample()
+            spans = self._idleness.take()
+            try:
+                outside = self._taker.outside(self._last, tree, spans)
+            except Damaged:
+                outside = ""
+            step, label = during
+            taken = Checkpoint(kind, time.time_ns(), step, tree, outside, label)
+            if kind == sessions.END or tree != self._last.tree:
+                sessions.write_checkpoint(store, self._name, taken)
+            self._changed |= tree != self._last.tree
+            self._last = taken.replace(time=started)
+            self._taker.save()
+
+    def _sample(self) -> None:
+        self._idleness.sample(self._counts)
+
+    def _counts(self, pen: activity.Pen) -> bool:
+        """An agent runs all the while that its model talks, but writes only in a tool call."""
+        return not (self._hooked and not self._calls and pen.role == activity.AGENT)
+
+    def _note_running(self, pause: float) -> None:
+        until = time.time() + pause + 0.05
+        os.utime(self._job.running, (until, until))
+
+    def _wait_for_pens(self) -> None:
+        deadline = time.monotonic() + _ORPHANED_SECONDS
+        while self._idleness.any_pen_lives() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _progress(self, count: int) -> None:
+        if time.monotonic() > self._next_progress:
+            self._next_progress = time.monotonic() + _PROGRESS_EVERY
+            _send(self._job, PROGRESS, str(count))
+
+    def _tell_uncovered(self) -> None:
+        by_reason: dict[str, list[str]] = {}
+        for path, why in self._taker.uncovered.items():
+            if path not in self._told:
+                self._told.add(path)
+                shown = path.removeprefix("./") if path != trees.PROJECT else self._cover.project
+                by_reason.setdefault(why, []).append(shown)
+        for why, paths in by_reason.items():
+            more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
+            named = ", ".join(sorted(paths)[:_MOST_NAMED])
+            _send(self._job, WARNING, f"undo does not cover {named}{more}: {why}")
+
+    def _prune_if_due(self) -> None:
+        mark = f"{self._store.folder}/pruned"
+        try:
+            with open(mark, "rb") as file:
+                age, size = time.time() - os.fstat(file.fileno()).st_mtime, int(file.read())
+        except (OSError, ValueError):
+            age, size = 0, -1
+        if size >= 0 and abs(age) < _PRUNE_EVERY and self._store.size < size + _PRUNE_AFTER_BYTES:
+            return
+        with self._store as store:
+            if size >= 0:
+                from goosepen.helpers.checkpoints import pruning
+
+                pruning.prune(store)
+            with open(mark, "wb") as file:
+                file.write(b"%d" % store.size)

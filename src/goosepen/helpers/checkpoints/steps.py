@@ -1,0 +1,83 @@
+"""Hearing from an agent's hooks when each tool call begins and ends.
+
+The agent inherits a socket. A hook sends the start of the agent's JSON on it, as one message.
+Before a call it then waits for a line, so that the checkpoint comes first. The hook is a shell
+command, since two more Pythons would double the cost of a step. A socket cannot be opened by any
+path, so the model's own file tools cannot speak on it.
+
+Hooks are no boundary. Without them there are no steps, and the session is still covered whole.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+
+import jiter
+
+HIGHEST_DESCRIPTOR = 9  # that every shell can name
+_LONGEST = 1 << 16  # bytes of one hook's JSON
+_BEGINS, _ENDS = ("PreToolUse",), ("PostToolUse", "PostToolUseFailure")
+_TURNS = ("UserPromptSubmit", "Stop")  # no call is under way, though one may not have said so
+_PATIENCE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Event:
+    begins: bool = False
+    ends_all: bool = False
+    call: str = ""  # the agent's id for it
+    tool: str = ""
+    subject: str = ""  # the command, the path, or else all of the arguments
+
+
+def hooks(fd: int) -> bytes:
+    """A plugin's `hooks.json`. To an agent, a hook that leaves input unread has failed."""
+    tell = f"PATH=/usr/bin:/bin:$PATH; dd bs={_LONGEST} count=1 >&{fd} 2>/dev/null"
+    drain = "; exec cat >/dev/null"
+    commands = dict.fromkeys((*_ENDS, *_TURNS), tell + drain)
+    commands |= dict.fromkeys(_BEGINS, f"{tell} && read -r line <&{fd}{drain}")
+    table = {
+        event: [{"hooks": [{"type": "command", "command": text, "timeout": _PATIENCE_SECONDS}]}]
+        for event, text in commands.items()
+    }
+    return json.dumps({"hooks": table}).encode()
+
+
+def receive(fd: int) -> Event | None:
+    """None once the agent has gone."""
+    try:
+        data = os.read(fd, _LONGEST)
+    except ConnectionError:
+        return None
+    return parse(data) if data else None
+
+
+def release(fd: int) -> None:
+    """Let one call begin."""
+    try:
+        os.write(fd, b"\n")
+    except OSError:
+        pass  # the agent has gone, or reads none of these
+
+
+def parse(data: bytes) -> Event:
+    try:
+        whole_characters = data.decode(errors="ignore").encode()
+        fields = jiter.from_json(whole_characters, partial_mode="trailing-strings")
+        kind, tool = fields["event"], str(fields.get("tool_name", ""))
+    except (ValueError, LookupError, TypeError):
+        return Event(begins=True, tool="a tool")  # its hook may be waiting
+    subject = _subject(tool, fields.get("tool_input"))
+    if not data.rstrip().endswith(b"}"):
+        subject += "[the rest was too long to record]"
+    return Event(kind in _BEGINS, kind in _TURNS, str(fields.get("tool_call_id")), tool, subject)
+
+
+def _subject(tool: str, arguments: object) -> str:
+    if isinstance(arguments, dict) and "__" not in tool:
+        for key in ("command", "path"):
+            if isinstance(text := arguments.get(key), str):
+                return text
+    return json.dumps(arguments, ensure_ascii=False) if arguments else ""

@@ -1,0 +1,1 @@
+"""What the user runs on purpose, from outside any pen."""

@@ -1,0 +1,14 @@
+"""A report as one HTML page."""
+
+from __future__ import annotations
+
+from goosepen.base import pages
+from goosepen.journal.wording import local_time
+from goosepen.tools.review import text
+from goosepen.tools.review.report import Report
+
+MOST_LINES = 2000  # of one file's patch, which a browser can still lay out at once
+
+
+def render(report: Report) -> str:
+    return pages.render(__file__, report=report, text=text, local_time=local_time, most=MOST_LINES)

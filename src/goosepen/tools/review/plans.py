@@ -1,0 +1,78 @@
+"""What the user wants taken back, and what will be done about it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from goosepen.helpers.checkpoints import changes, trees, undone
+from goosepen.helpers.checkpoints.changes import Trail
+from goosepen.helpers.checkpoints.trees import Change
+from goosepen.tools.review import repositories
+from goosepen.tools.review.opening import Opened
+
+
+@dataclass
+class Wish:
+    """What to take back."""
+
+    trails: dict[str, Trail]
+    before: str  # a checkpoint of what to go back to
+    after: str  # one of what was left
+    ended: int  # when that was, in nanoseconds
+    outside: Collection[str] = ()  # the paths that were changed from outside meanwhile
+    begun: Collection[str] = ()  # the paths that an interrupted undo was working on
+
+
+@dataclass
+class Plan:
+    now: str  # a checkpoint
+    changes: dict[str, Change] = field(default_factory=dict)  # from what is there, by path
+    left: dict[str, str] = field(default_factory=dict)  # why, by path
+    notes: list[str] = field(default_factory=list)
+
+
+def to_undo(opened: Opened, step: int | None, paths: Sequence[str]) -> Wish:
+    """`paths` are as checkpoints name them. To name a file takes back any change of it."""
+    chosen = []
+    for part in changes.from_step(opened.parts, step) if step else opened.parts:
+        taken = [
+            change
+            for change in part.outside
+            if change.path in paths
+            or repositories.is_refresh(opened.store, change.path, part.before, part.after)
+        ]
+        outside = [change for change in part.outside if change not in taken]
+        chosen.append(part.replace(changes=[*part.changes, *taken], outside=outside))
+    trails = changes.trails(chosen)
+    if paths:
+        trails = {path: trail for path, trail in trails.items() if _is_wanted(path, trail, paths)}
+    last = opened.session.checkpoints[-1]
+    before = chosen[0].before if chosen else last.tree
+    outside_paths = {change.path for part in chosen for change in part.outside}
+    interrupted = unfinished(opened)
+    begun = {change.path for change in interrupted.changes} if interrupted else ()
+    return Wish(trails, before, last.tree, last.time, outside_paths, begun)
+
+
+def to_redo(opened: Opened, undo: undone.Undo, now: str) -> Wish:
+    trails = {}
+    for change in undo.changes:
+        trails[change.path] = Trail(change.old)
+        trails[change.path].versions.append(change.new)
+    begun = () if undo.after else trails.keys()
+    return Wish(trails, opened.session.checkpoints[-1].tree, undo.after or now, 0, (), begun)
+
+
+def unfinished(opened: Opened) -> undone.Undo | None:
+    latest = next(iter(undone.listed(opened.store)), None)
+    return latest if latest and latest.session == opened.session.name and not latest.after else None
+
+
+def _is_wanted(path: str, trail: Trail, wanted: Sequence[str]) -> bool:
+    """A folder on the way is wanted too, if the pen removed it or put something in its place."""
+    gone = trees.is_folder(trail.versions[0]) and not trees.is_folder(trail.versions[-1])
+    return any(
+        f"{path}/".startswith(f"{each}/") or (gone and each.startswith(f"{path}/"))
+        for each in wanted
+    )

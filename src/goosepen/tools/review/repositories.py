@@ -1,0 +1,94 @@
+"""Keeping a repository sound when part of it is restored.
+
+If nobody has used a repository since the session, its files are restored like any others, and it
+comes back byte for byte. Otherwise they cannot be judged one by one: a later commit may need
+objects that the pen wrote, and HEAD, the index and the current branch belong together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from goosepen.helpers.checkpoints import history, overview, trees
+from goosepen.helpers.checkpoints.changes import Trail
+from goosepen.helpers.checkpoints.repository import Repository
+from goosepen.helpers.checkpoints.store import Store
+from goosepen.tools.review.restoring import DRAFT
+
+if TYPE_CHECKING:
+    from goosepen.tools.review.plans import Plan, Wish
+
+_CONTENT = ("objects", "lfs", "shallow")
+_OF_THE_CHECKOUT = ("HEAD", "index", "logs/HEAD", "rebase-merge", "rebase-apply", "sequencer")
+
+
+def is_refresh(store: Store, path: str, before: str, after: str) -> bool:
+    """Whether `path` is an index that differs only as it does after any `git status`."""
+    folder, _, name = path.rpartition("/")
+    if name != "index" or ".git" not in folder:
+        return False
+    one, other = Repository(store, before, folder), Repository(store, after, folder)
+    return one.exists and other.exists and one.staged() == other.staged()
+
+
+def allow_for_refreshes(store: Store, trails: Mapping[str, Trail], after: str, now: str) -> None:
+    for path, trail in trails.items():
+        if path.endswith("/index") and (there := trees.look_up(store.tree, now, path)):
+            if there not in trail.versions and is_refresh(store, path, after, now):
+                trail.versions.append(there)
+
+
+def keep_sound(store: Store, plan: Plan, wish: Wish, places: overview.Places) -> None:
+    """Take out of `plan` what would break a repository that has been used since."""
+    folders = {git for change in plan.changes.values() if (git := places.of(change)[1])}
+    if not folders:
+        return
+    later = set(wish.outside)
+    for change in trees.compare_checkpoints(store.tree, wish.after, plan.now):
+        versions = wish.trails[change.path].versions if change.path in wish.trails else ()
+        if not any(trees.alike(change.new, version) for version in versions):
+            if not is_refresh(store, change.path, wish.after, plan.now):
+                later.add(change.path)
+    for folder in sorted(folders):
+        used = {path[len(folder) + 1 :] for path in later if path.startswith(f"{folder}/")}
+        if used := {name for name in used if not name.endswith(DRAFT)}:
+            _keep(store, plan, wish, folder, used)
+
+
+def _keep(store: Store, plan: Plan, wish: Wish, folder: str, used: set[str]) -> None:
+    before, after, now = (Repository(store, c, folder) for c in (wish.before, wish.after, plan.now))
+    current = now.refs.get("HEAD", "").removeprefix("ref: ")
+    moved = {name for name in now.refs | after.refs if now.refs.get(name) != after.refs.get(name)}
+    moved |= used & now.refs.keys()
+    checked_out = "index" in used or not moved.isdisjoint(("HEAD", current))
+    in_tables = any(name.startswith("reftable/") for name in used)
+
+    def stays(name: str, change: trees.Change) -> bool:
+        top = name.partition("/")[0]
+        if not before.exists or (top in _CONTENT and change.new is None):
+            return True
+        if top == "reftable":
+            return in_tables
+        if name.removeprefix("logs/") in moved:
+            return True
+        if checked_out and name == current and change.new is None:
+            return True
+        return (
+            checked_out and change.old is not None and not {name, top}.isdisjoint(_OF_THE_CHECKOUT)
+        )
+
+    for path, change in list(plan.changes.items()):
+        if f"{path}/".startswith(f"{folder}/") and stays(path[len(folder) + 1 :], change):
+            del plan.changes[path]
+    shown = overview.shown(folder)
+    if not before.exists:
+        plan.notes.append(f"The repository {shown} stays, since it has been used since.")
+        return
+    for name, value in before.refs.items():
+        if (name in moved or in_tables) and value not in (after.refs.get(name), now.refs.get(name)):
+            was = value.removeprefix("ref: refs/heads/")
+            what = f"In {shown}, {history.in_words(name)}"
+            plan.notes.append(f"{what} has moved since, and stays. Before, it was at {was}.")
+    if checked_out:
+        plan.notes.append(f"In {shown}, HEAD and the index stay, since you have used them since.")

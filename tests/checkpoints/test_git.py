@@ -1,0 +1,128 @@
+"""A repository is sound after an undo, whatever the user has done in it since."""
+
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from goosepen.helpers.checkpoints import reftable
+
+COMMIT = "echo pen > b; git add -A; git commit -qm pen"
+
+
+@pytest.fixture
+def repository(project):
+    project.commit("first")
+    project.commit("second")
+    return project
+
+
+def subjects(project, revision="HEAD"):
+    project.must("git fsck --strict")
+    return project.must(f"git log --format=%s {revision}").splitlines()
+
+
+def test_a_refreshed_index_is_no_later_work(repository):
+    repository.pen(f"git switch -qc topic; {COMMIT}")
+    time.sleep(0.02)
+    repository.must("touch first; git status")
+    assert "stay" not in repository.undo()
+    assert repository.must("git status --short --branch; git branch") == "## main\n* main\n"
+    assert subjects(repository) == ["add second", "add first"]
+
+
+@pytest.mark.parametrize("start", ["true", "git switch -qc topic"])
+@pytest.mark.parametrize("then", ["true", "git gc -q"])
+def test_a_later_commit_keeps_all_that_it_needs(repository, start, then):
+    repository.pen(f"{start}; {COMMIT}; git branch extra")
+    repository.commit("mine")
+    repository.must(then)
+    assert "stay" in repository.undo()
+    assert subjects(repository) == ["add mine", "pen", "add second", "add first"]
+    assert repository.must("git status --short") == " D b\n"
+
+
+def test_a_branch_comes_back_though_another_has_moved(repository):
+    repository.must("git branch work; git reset -q --hard HEAD~")
+    expire = "git reflog expire --all --expire=now"
+    repository.pen(f"git branch -qD work; {expire}; git gc -q --prune=now")
+    repository.commit("mine")
+    repository.undo()
+    assert subjects(repository, "work") == ["add second", "add first"]
+    assert subjects(repository) == ["add mine", "add first"]
+
+
+def test_a_branch_that_has_moved_since_is_named_with_its_old_place(repository):
+    old = repository.must("git rev-parse HEAD").strip()
+    repository.pen("git reset -q --hard HEAD~")
+    repository.commit("mine")
+    assert f"branch main has moved since, and stays. Before, it was at {old}" in repository.undo()
+
+
+def test_a_repository_that_the_pen_made_stays_once_it_is_used(project):
+    project.pen(f"git init -q -b main; {COMMIT}")
+    project.commit("mine")
+    assert "The repository .git stays" in project.undo()
+    assert subjects(project) == ["add mine", "pen"]
+
+
+def test_a_linked_work_tree_is_covered_with_its_repository(repository):
+    tree = repository.box.home / "linked"
+    repository.must(f"git worktree add -q {tree}")
+    before = repository.picture()
+    assert repository.box.pen(f"{COMMIT}; git branch -f other", cwd=tree).returncode == 0
+    assert repository.picture() != before
+    repository.undo(cwd=tree)
+    assert repository.picture() == before and not (tree / "b").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("git reset -q --soft HEAD~", "no branch in .git leads to 1 commit any more"),
+        ("git gc -q; git reset -q --soft HEAD~", "no branch in .git leads to 1 commit any more"),
+        ("rm -rf .git/objects/??", "5 files of objects in .git went or changed"),
+        ("rm -rf .git/objects .git/HEAD", "the repository .git was deleted, with 2 commits"),
+        ("rm first second", "2 files were deleted"),
+        (COMMIT, None),
+        ("git commit -q --amend -m reworded", None),
+        ("git branch -m renamed; git gc -q", None),
+        ("mkdir in; mv first second in", None),
+    ],
+)
+def test_a_loss_is_said_with_no_terminal_and_other_work_is_not(repository, script, said):
+    stderr = repository.pen(script).stderr
+    assert said in stderr and "goosepen undo" in stderr if said else stderr == ""
+
+
+def test_diff_tells_of_branches_and_commits(repository):
+    repository.must("git gc -q")
+    repository.pen(f"git reset -q --hard HEAD~; git switch -qc topic; {COMMIT}; git tag v1")
+    words = " ".join(repository.goosepen("diff", "--stat").split())
+    for text in ("HEAD moved from branch main to branch topic", "tag v1 was made", "add second"):
+        assert text in words
+    (history,) = repository.report()["listing"]["repositories"]
+    assert [[c["subject"] for c in history[kind]] for kind in ("lost", "gained")] == [
+        ["add second"],
+        ["pen"],
+    ]
+
+
+def test_a_reftable_is_read():
+    """Laid out by the format's description: a symbolic ref, a shared prefix, then a deletion."""
+
+    def table(records):
+        size = 28 + len(records) + 5
+        head = b"REFT\x01\x00\x10\x00" + bytes(16) + b"r" + size.to_bytes(3)
+        return head + records + b"\x00\x00\x1c\x00\x01" + b"REFT"
+
+    first = b"\x00\x23HEAD\x00\x0crefs/heads/a" + b"\x00\x61refs/heads/a\x00" + b"\xaa" * 20
+    tables = [table(first + b"\x0b\x09b\x00" + b"\xbb" * 20), table(b"\x00\x60refs/heads/a\x00")]
+    assert reftable.refs(tables) == {"HEAD": "ref: refs/heads/a", "refs/heads/b": "bb" * 20}
+
+
+@given(st.binary(max_size=200))
+def test_any_bytes_give_refs_or_none(data):
+    found = reftable.refs([b"REFT\x01\x00\x00\x40" + bytes(16) + b"r\x00\x00" + data])
+    assert all(found.values())

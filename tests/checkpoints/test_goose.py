@@ -1,0 +1,146 @@
+"""The steps of a real Goose session."""
+
+import json
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from goosepen.helpers.checkpoints import steps
+from support.goose import Goose
+from support.model import Model, call, shell
+from support.sandbox import CANARY
+
+
+@pytest.fixture
+def goose(user_box):
+    model = Model()
+    yield Goose(user_box, model)
+    model.close()
+
+
+@pytest.mark.parametrize("method", ["linux", "landlock"])
+def test_a_wreck_in_three_steps_is_shown_and_taken_back(project, goose, method):
+    project.commit("app.py", "print('old')\n")
+    project.file("notes.md", "precious\n")
+    before = project.picture()
+    script = [
+        call("edit", path="app.py", before="old", after="new"),
+        shell("ls"),
+        call("write", path="notes.md", content="overwritten\n"),
+        shell("git commit -qam agent; rm -rf ./* .git/objects .git/refs"),
+    ]
+    goose.run(script, f"--sandbox={method}")
+    assert "the repository .git was deleted" in goose.done.stderr
+    labels = [step["label"] for step in project.report()["steps"]]
+    assert labels[:2] == ["edit: app.py", "write: notes.md"] and "rm -rf" in labels[2]
+    assert project.changes("--step", "1") == {"app.py": "changed"}
+    assert "-precious\n+overwritten\n" in project.goosepen("diff", "--step", "2")
+    assert "write notes.md" in project.goosepen("log")
+    project.file("later", "mine")
+    project.undo("--step", "2")
+    assert [(project / name).read_text() for name in ("app.py", "notes.md")] == [
+        "print('new')\n",
+        "precious\n",
+    ]
+    project.undo()
+    (project / "later").unlink()
+    assert project.picture() == before
+    project.must("git fsck --strict")
+
+
+def test_an_edit_while_the_model_thinks_is_the_users(project, goose):
+    project.file("gone")
+    answer = goose.model.answer
+
+    def think(request, key):
+        if len(goose.model.requests) == 1:
+            project.must("sleep 0.5; echo mine > mine; rm gone")
+        return answer(request, key)
+
+    goose.model.answer = think
+    goose.run([shell("touch a"), call("write", path="b", content="b")], "--sandbox")
+    assert project.report()["outside"] == ["gone", "mine"]
+    project.undo()
+    assert os.listdir(project.box.project) == ["mine"]
+
+
+def test_what_runs_on_after_its_step_is_still_the_pens(project, goose):
+    answer = goose.model.answer
+
+    def think(request, key):
+        if len(goose.model.requests) == 1:
+            project.must("until test -e late; do sleep 0.1; done")
+        return answer(request, key)
+
+    goose.model.answer = think
+    goose.run([shell("(sleep 1.5; touch late) >/dev/null 2>&1 &"), shell("true")], "--sandbox")
+    assert [step["label"] for step in project.report()["steps"]] == ["between tool calls"]
+    project.undo()
+    assert not project.picture()
+
+
+def test_an_extensions_call_is_a_step_and_its_own_folder_is_covered(project, goose):
+    box = project.box
+    notes = box.file(box.outside / "notes/old")
+    server = box.file(box.outside / "code/server.py", SERVER)
+    command = json.dumps(["/usr/bin/python3", str(server)])
+    manifest = f"version = 1\ncommand = {command}\n[files]\nwrite = ['{notes.parent}']"
+    box.file(box.home / ".config/goosepen/extensions/files.toml", manifest)
+    entry = f"enabled: true, type: stdio, name: files, cmd: /usr/bin/python3, args: [{server}]"
+    goose.configure(f"extensions: {{files: {{{entry}}}}}")
+    goose.run([call("files__remove", path=str(notes))], "--sandbox")
+    (step,) = project.report()["steps"]
+    assert step["label"].startswith("files__remove: ") and not notes.exists()
+    project.undo()
+    assert notes.read_text() == CANARY
+
+
+def test_the_journal_keeps_both_ends_of_a_long_command(project, goose):
+    command = f"cat > long <<'END'\n{'some text ' * 3000}\nEND\nrm -f the-last-words"
+    goose.run([shell(command)], "--sandbox")
+    for shown in (project.goosepen("log"), project.report()["steps"][0]["label"]):
+        assert "cat > long" in shown and "characters left out]" in shown
+        assert "rm -f the-last-words" in shown
+
+
+def test_the_users_own_plugins_stay_as_they_were(project, goose):
+    plugins = project.box.home / ".agents/plugins"
+    for name in ("on", "off"):
+        hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {name}"}]}]}
+        project.file(plugins / name / "hooks/hooks.json", json.dumps({"hooks": hooks}))
+    goose.configure(f"plugins: {{{plugins}/off: {{enabled: false}}}}")
+    goose.run([shell("touch a")], "--sandbox")
+    assert sorted(os.listdir(project.box.project)) == ["a", "on"]
+    assert sorted(os.listdir(plugins)) == ["off", "on"]
+    assert project.report()["steps"][-1]["label"] == "shell: touch a"
+
+
+@given(st.text(), st.integers(0, 200))
+def test_a_hooks_message_is_read_wherever_it_was_cut(command, length):
+    fields = {"event": "PreToolUse", "tool_name": "shell", "tool_input": {"command": command}}
+    data = json.dumps(fields, ensure_ascii=False).encode()
+    assert steps.parse(data).subject == command
+    assert steps.parse(data[: 24 + length]).begins
+
+
+SERVER = """
+import json, os, sys
+for line in sys.stdin:
+    message = json.loads(line)
+    method, reply = message.get("method"), {"jsonrpc": "2.0", "id": message.get("id")}
+    if method == "initialize":
+        info, version = {"name": "files", "version": "1"}, message["params"]["protocolVersion"]
+        result = {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": info}
+    elif method == "tools/list":
+        schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+        result = {"tools": [{"name": "remove", "inputSchema": schema}]}
+    elif method == "tools/call":
+        os.unlink(message["params"]["arguments"]["path"])
+        result = {"content": []}
+    else:
+        result, reply["error"] = None, {"code": -32601, "message": "no"}
+    if "id" in message:
+        print(json.dumps(reply if result is None else reply | {"result": result}), flush=True)
+"""

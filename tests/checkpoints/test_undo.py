@@ -1,0 +1,243 @@
+"""What a pen did is taken back, and nothing else is."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support.sandbox import CANARY, GOOSEPEN, python, wait_for
+from support.terminal import Terminal
+
+ODD_NAMES = ["-rf", "a b", "new\nline", "\x1b[31m", "é", os.fsdecode(b"\xff\xfe"), "x" * 255]
+
+
+def test_everything_comes_back_and_redo_reverses_it(either_users_project):
+    project = either_users_project
+    project.commit(".gitignore", ".env\n")
+    for name in (".env", "notes.md", "deep/er/file", "locked/file", "swap/file", *ODD_NAMES):
+        project.file(name, f"{name!a}\n")
+    project.file("run.sh", "#!/bin/sh\n", 0o751)
+    project.file("large", os.urandom(3 << 20))
+    project.box.link("link", "nowhere")
+    project.must("mkdir -m 705 empty; mkfifo fifo; chmod 555 locked")
+    before = project.picture()
+    project.pen(
+        "chmod 755 locked; rm -rf ./* .env .git/objects .git/refs; echo x > swap; mkdir -p link/in;"
+        "ln -s /etc notes.md; touch made; mkdir -m 500 ro"
+    )
+    after = project.picture()
+    project.undo()
+    assert project.picture() == before != after
+    project.must("git fsck --strict")
+    assert "nothing to undo" in project.undo()
+    project.goosepen("redo", "--yes")
+    assert project.picture() == after
+    assert "no undo to reverse" in project.box.goosepen("redo", "--yes").stderr
+
+
+def test_later_work_is_named_and_left(project):
+    for name in "abc":
+        project.file(name, "old")
+    project.pen("echo pen | tee a b; rm c; mkdir made; touch made/own")
+    for name in ("b", "c", "made/mine"):
+        project.file(name, "later")
+    said = project.undo()
+    assert [(project / name).read_text() for name in "abc"] == ["old", "later", "later"]
+    assert os.listdir(project / "made") == ["mine"]
+    assert "b: it was changed afterwards" in said and "made: it holds later work" in said
+
+
+def test_paths_are_taken_back_alone(project):
+    project.file("lib/a", "old")
+    project.file("lib/b", "old")
+    project.box.folder("here")
+    project.pen("rm -r lib; echo wanted > new")
+    project.undo("--path", "../lib/a", cwd=project / "here")
+    assert (os.listdir(project / "lib"), (project / "new").exists()) == (["a"], True)
+    assert "did not change here" in project.box.goosepen("undo", "--path", "here").stderr
+    assert "not among" in project.box.goosepen("undo", "--path", "/etc").stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("--path", "lib/a")])
+def test_nothing_is_written_through_a_planted_link(project, flags):
+    project.file("lib/a", "old")
+    project.file("b", "old")
+    outside = project.file(project.box.outside / "a")
+    project.pen(f"rm -r lib b; ln -s {outside.parent} lib; ln -s {outside} b")
+    project.undo(*flags)
+    assert (outside.read_text(), (project / "lib/a").read_text()) == (CANARY, "old")
+    assert not (project / "lib").is_symlink()
+
+
+def test_nor_through_one_that_a_later_pen_planted(project):
+    project.file("lib/a", "old")
+    project.pen("rm lib/a", "--name", "first")
+    project.pen(f"rmdir lib; ln -s {project.box.outside} lib")
+    assert "in the way" in project.undo("first")
+    assert not os.listdir(project.box.outside)
+
+
+def test_it_asks_first_and_a_dry_run_changes_nothing(project):
+    project.file("a", "old")
+    project.pen("rm a")
+    assert "bring back  a" in project.goosepen("undo", "--dry-run")
+    assert "pass --yes" in project.box.goosepen("undo").stderr
+    with Terminal(project.box) as terminal:
+        for answer, status in (("n", 1), ("y", 0)):
+            assert not (project / "a").exists()
+            terminal.type(f"{GOOSEPEN} undo\n")
+            terminal.expect(r"bring back  a[\s\S]*Go ahead\?")
+            terminal.type(f"{answer}\n")
+            assert terminal.status() == status
+    assert (project / "a").read_text() == "old"
+
+
+def test_a_save_while_the_question_is_open_is_kept(project):
+    project.file("a", "old")
+    project.pen("echo pen > a")
+    with Terminal(project.box) as terminal:
+        terminal.type(f"{GOOSEPEN} undo\n")
+        terminal.expect(r"Go ahead\?")
+        project.file("a", "mine")
+        terminal.type("y\n")
+        terminal.expect("a: it was changed afterwards")
+    assert (project / "a").read_text() == "mine"
+
+
+def test_a_change_that_keeps_size_and_time_is_seen(project):
+    project.file("a", "old")
+    project.file("mapped", "old")
+    time.sleep(0.05)
+    project.pen("true")
+    hiding = """if 1:
+        import mmap, os
+        info = os.stat("a"); open("a", "r+").write("new")
+        os.utime("a", ns=(info.st_atime_ns, info.st_mtime_ns))
+        view = mmap.mmap(os.open("mapped", os.O_RDWR), 0); view[:] = b"old"
+        print("up", flush=True); input(); view[:] = b"new" """
+    pen = project.box.start_pen(python(hiding), stdin=-1)
+    assert pen.stdout.readline() == "up\n"
+    time.sleep(0.05)
+    assert project.changes() == {"a": "changed"}  # a checkpoint between the two mapped writes
+    pen.communicate("\n")
+    assert project.changes() == {"a": "changed", "mapped": "changed"}
+
+
+def test_what_the_user_does_beside_an_idle_pen_is_left_alone(project):
+    for name in ("theirs", "mine", "both", "gone"):
+        project.file(name, "old\n")
+    pen = project.open_pen("true", "echo pen >> theirs; echo pen >> both")
+    time.sleep(0.8)
+    project.must("echo me >> mine; echo me >> both; echo me > new")
+    wait_for(lambda: project.report()["outside"])
+    project.must("rm gone")
+    wait_for(lambda: "gone" in project.report()["outside"])
+    pen.communicate("\n")
+    assert project.changes() == {"theirs": "changed", "both": "changed"}
+    project.undo()
+    found = {path.name: path.read_text() for path in project.box.project.iterdir()}
+    assert found == {"theirs": "old\n", "mine": "old\nme\n", "both": "old\nme\n", "new": "me\n"}
+
+
+def test_two_sessions_at_once_are_undone_apart(project):
+    idle = project.open_pen("echo > first", "true", "--name", "idle")
+    time.sleep(0.8)
+    project.pen("echo > second", "--name", "busy")
+    time.sleep(0.5)
+    idle.communicate("\n")
+    assert "at the same time" in project.undo("idle")
+    assert os.listdir(project.box.project) == ["second"]
+
+
+def descendants(pid):
+    children = [
+        int(c)
+        for t in Path(f"/proc/{pid}/task").iterdir()
+        for c in (t / "children").read_text().split()
+    ]
+    return [pid, *(each for child in children for each in descendants(child))]
+
+
+@pytest.mark.parametrize("everything", [False, True])
+def test_it_works_after_goosepen_was_killed(project, everything):
+    project.file("a", "old")
+    pen = project.open_pen("rm a; echo pen > b; echo pen > c", "true")
+    victims = descendants(pen.pid) if everything else [pen.pid]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in victims:
+            os.kill(pid, number)
+    pen.wait()
+    time.sleep(0.7)
+    project.file("c", "later")
+    project.undo()
+    assert {p.name: p.read_text() for p in project.box.project.iterdir()} == {
+        "a": "old",
+        "c": "later",
+    }
+    assert project.report()["state"] == ("killed" if everything else "ended")
+
+
+def test_an_interrupted_undo_is_finished_and_redone_whole(project):
+    for number in range(1500):
+        project.file(f"d{number // 100:02}/{number}", str(number))
+    before = project.picture()
+    project.pen("rm -r d*")
+    undo = project.box.start([GOOSEPEN, "undo", "--yes"])
+    while not (project / "d01").exists():
+        assert undo.poll() is None
+    undo.kill()
+    undo.wait()
+    assert project.picture() != before
+    project.undo()
+    assert project.picture() == before
+    project.goosepen("redo", "--yes")
+    assert not project.picture()
+
+
+def test_a_renamed_project_keeps_its_sessions(project):
+    project.file("a", "old")
+    project.pen("rm a", "--name", "wreck")
+    moved = project.box.project.rename(project.box.home / "moved")
+    assert "no longer at" in project.box.goosepen("undo", "wreck", cwd=project.box.home).stderr
+    assert "(wreck)" in project.goosepen("log", cwd=moved)
+    project.undo(cwd=moved)
+    assert (moved / "a").read_text() == "old"
+
+
+def test_the_default_is_this_projects_latest_session(project):
+    other = project.box.folder(project.box.home / "other")
+    project.pen("touch here", "--name", "ours")
+    project.box.pen("touch there", cwd=other)
+    assert project.changes() == {"here": "added"} and "(ours)" in project.goosepen("log")
+    project.pen("true")
+    assert "For the one before that changed something" in project.undo()
+    project.pen("touch more", "--no-checkpoint")
+    done = project.box.goosepen("undo", "--yes")
+    assert done.returncode == 125 and "--no-checkpoint" in done.stderr
+    assert (project / "here").exists()
+
+
+def test_granted_paths_are_covered_up_to_a_size(project):
+    box = project.box
+    small, single = box.file(box.outside / "small/a", "old"), box.file(box.outside / "one", "old")
+    os.truncate(box.file(box.outside / "large/sparse"), 600 << 20)
+    flags = [f"--allow-write={path}" for path in (small.parent, single, box.outside / "large")]
+    done = project.pen(f"echo started >&2; rm {small}; echo new > {single}", *flags)
+    assert (
+        0
+        <= done.stderr.find(f"undo does not cover {box.outside}/large")
+        < done.stderr.find("started")
+    )
+    project.undo()
+    assert small.read_text() == single.read_text() == "old"
+
+
+def test_a_project_cannot_switch_checkpoints_off_by_itself(project):
+    project.file(".goosepen.toml", "checkpoint = false\n")
+    project.pen("touch a")
+    assert project.changes() == {"a": "added"}
+    assert "nothing can be undone" in project.goosepen("approve", "--yes")
+    project.pen("touch b")
+    assert "has no checkpoints" in project.box.goosepen("diff").stderr
