@@ -176,6 +176,22 @@ def test_a_profile_means_what_its_name_says(mac, user_box, profile):
     assert_nothing_acts_for_it(s)
 
 
+def test_secrets_are_hidden_by_kind_and_so_are_later_dot_files(mac, user_box):
+    box = user_box
+    hidden = [".newtool/a", ".config/newtool/a", "Library/Preferences/a.plist", "code/other/.env"]
+    shown = [".vimrc", ".config/git/ignore", "Library/Python/a.py", "code/other/.gitignore"]
+    hidden, shown = ([box.file(box.home / name) for name in names] for names in (hidden, shown))
+    hidden += [box.file(box.home / ".zshrc", "export A_TOKEN=not-for-pens")]
+    link = box.link(box.home / ".inputrc", box.file(box.home / ".dotfiles/inputrc"))
+    box.must(mac.command(["true"]))
+    (s,) = mac.sandboxes()
+    absent = [box.home / ".later", box.home / ".config/later/a"]
+    assert not any(map(s.reads, hidden + absent))
+    assert all(map(s.reads, [*shown, link.resolve(), box.home / "later"]))
+    assert s.on_file("file-read-metadata", link)
+    assert all(s.on_file("file-test-existence", path) for path in absent)
+
+
 def test_a_manifest_grants_what_it_names_and_the_gate_is_the_only_way_out(mac, user_box):
     box = user_box
     read, out = box.file(box.home / "Downloads/file"), box.folder("out")
