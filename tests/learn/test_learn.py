@@ -154,7 +154,7 @@ def test_what_learning_could_not_offer_is_granted_with_a_warning(user_box, make_
 
 
 def test_a_cache_that_is_read_and_written_stays_writable(user_box):
-    cache = user_box.file(user_box.home / ".cache" / "ruff" / "entry").parent
+    cache = user_box.file(user_box.home / ".cache" / "torch" / "entry").parent
     flags = learned(user_box, f"ls {cache} | grep entry && touch {cache}/new")
     assert flags == CLOSED + grants("--allow-write", cache)
 

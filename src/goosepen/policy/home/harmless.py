@@ -73,15 +73,14 @@ PROGRAMS_IN_DATA = """
     terminfo fonts pkgconfig aclocal cmake pandoc jupyter/kernels virtualenv
     JetBrains/Toolbox/apps"""
 
-# What tools download or compile. The rest of the cache folder holds mail, pages and tokens.
+# What tools download or compile; the rest of the cache folder holds mail, pages and tokens. Each is
+# an overlay that slows every start, so those that a pen soon fills by itself are left out.
 IN_CACHE = """
-    pip pip-tools pipenv pipx uv pypoetry pdm hatch virtualenv rattler conda pre-commit prek black
-    ruff mypy pylint pyright-python matplotlib yarn pnpm node node-gyp typescript deno .bun
-    electron* ms-playwright* puppeteer Cypress selenium prisma esbuild biome dprint go-build gopls
-    goimports golangci-lint staticcheck ccache sccache clangd zig bazel bazelisk vcpkg cabal ghcup
-    stack rebar3 dune opam coursier composer gem rubocop_cache crystal nim mix R org.swift.swiftpm
-    mise nix fontconfig nvim/luac antidote gitstatus huggingface/hub huggingface/datasets torch
-    whisper tiktoken"""
+    pip pip-tools pipenv pipx uv pypoetry pdm hatch virtualenv rattler conda pre-commit prek
+    pyright-python yarn pnpm node node-gyp deno .bun electron* ms-playwright* puppeteer Cypress
+    selenium prisma esbuild biome dprint go-build ccache sccache zig bazel bazelisk vcpkg cabal
+    ghcup stack rebar3 dune opam coursier composer gem crystal nim mix R org.swift.swiftpm mise nix
+    antidote gitstatus huggingface/hub huggingface/datasets torch whisper tiktoken"""
 
 IN_LIBRARY = """
     Developer Android Java Python R Haskell TinyTeX texlive pnpm Frameworks Fonts org.swift.swiftpm
