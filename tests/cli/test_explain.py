@@ -8,7 +8,15 @@ from support.sandbox import CANARY
 @pytest.mark.parametrize("profile", ["permissive-open", "restrictive-closed"])
 def test_each_verdict_is_what_a_pen_finds_and_its_flag_works(user_box, profile):
     box = user_box
-    places = ["a", ".envrc", "~/notes/a", "~/.ssh/id", "~/.cache/pip/a", "~/.cache/b", "~/.npmrc"]
+    places = [
+        "a",
+        ".nvim.lua",
+        "~/notes/a",
+        "~/.ssh/id",
+        "~/.cache/pip/a",
+        "~/.cache/b",
+        "~/.npmrc",
+    ]
     chosen = f"--sandbox-profile={profile}"
     for place in places:
         file = box.file(box.home / place[2:] if place[0] == "~" else place)
@@ -36,7 +44,7 @@ def test_the_policy_says_where_each_part_came_from(user_box):
 
 
 def test_the_plan_is_the_one_that_run_applies(user_box):
-    user_box.must("git init -q; goosepen run true")
+    user_box.must("goosepen run true")
     applied = user_box.pen("true", env={"RUST_LOG": "debug"}).stderr
     steps = [
         s for s in user_box.goosepen("explain", "--plan").stdout.splitlines() if "pinned" not in s

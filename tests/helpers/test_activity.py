@@ -34,7 +34,7 @@ def test_a_sample_changes_only_when_a_descendant_ran(shell):
 
 
 def test_a_running_or_missing_process_has_no_sample():
-    assert activity.sample([os.getpid()]) is None
+    assert activity.sample([os.getppid()]) is None
     assert activity.sample([2**22 + 1]) is None
 
 

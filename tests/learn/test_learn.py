@@ -102,11 +102,10 @@ def test_a_link_that_the_command_replaces_does_not_lead_into_the_policy(user_box
 
 def test_what_runs_outside_a_pen_stays_out_of_the_policy(user_box):
     user_box.file(user_box.home / ".bashrc")
-    user_box.file(".envrc")
-    done = learn(user_box, "echo >>~/.bashrc; echo >>.envrc")
+    done = learn(user_box, "echo >>~/.bashrc; echo >>.nvim.lua")
     assert shlex.split(done.stdout) == CLOSED
     assert all(
-        f"/{name}" in done.stderr.partition("goosepen:")[2] for name in (".bashrc", ".envrc")
+        f"/{name}" in done.stderr.partition("goosepen:")[2] for name in (".bashrc", ".nvim.lua")
     )
 
 

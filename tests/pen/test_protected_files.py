@@ -1,4 +1,4 @@
-"""Project files that other programs would run by themselves later."""
+"""Files that a pen cannot change, and repositories that it makes."""
 
 import os
 import shutil
@@ -10,13 +10,8 @@ from pathlib import Path
 import pytest
 
 import goosepen
-from support.sandbox import CANARY, wait_for
+from support.sandbox import CANARY
 
-PROTECTED = """
-    .envrc .goosepen.toml .mcp.json .vscode/tasks.json .vscode/settings.json .vscode/mcp.json
-    .cursor/mcp.json .agents/plugins/a/hooks.json .claude/settings.json .claude/hooks/a
-    .claude/settings.local.json .config/goose/settings.json .gemini/settings.json
-    .codex/config.toml .zed/tasks.json .github/hooks/a.json"""
 COMMIT = "git commit -q --allow-empty -m x"
 
 
@@ -28,63 +23,76 @@ def attempts(path):
     return "".join(f"({way}) 2>/dev/null && echo {number}\n" for number, way in enumerate(ways))
 
 
-def aside(path):
-    return sorted(path.parent.glob(f".quarantined-*/{path.name}.kept"))
+def test_the_real_hooks_and_config_never_change(box):
+    box.must("git init -q")
+    hook, config = box.file(".git/hooks/pre-push", "true"), box.project / ".git/config"
+    before = config.read_text()
+    script = f"""{attempts(".git/config")}{attempts(".git/hooks/pre-push")}
+        git config core.fsmonitor x; echo true > .git/hooks/new; echo done; read line"""
+    pen = box.start_pen(script, stdin=subprocess.PIPE)
+    while pen.stdout.readline() != "done\n":
+        assert (config.read_text(), hook.read_text()) == (before, "true")
+    assert not (box.project / ".git/hooks/new").exists()
+    pen.communicate("\n")
+    assert (config.read_text(), hook.read_text()) == (before, "true")
+    assert box.bare(attempts(".git/config")).stdout.split()[:5] == ["0", "1", "2", "3", "4"]
 
 
-def test_existing_files_cannot_be_changed(user_box):
-    box = user_box
-    files = [box.file(name, "# mine\n") for name in PROTECTED.split()]
-    script = "".join(
-        f"echo x >> {n}; rm -f {n}; mv {n.split('/')[0]} a\n" for n in PROTECTED.split()
-    )
-    box.pen(script)
-    assert [file.read_text() for file in files] == ["# mine\n"] * len(files)
-    box.bare(script)
-    assert not any(file.exists() for file in files)
-
-
-@pytest.mark.parametrize("repository", [".", "a/b/c/d/e", "node_modules/@scope/linked"])
-def test_git_hooks_and_config_cannot_be_changed(box, repository):
-    box.must(f"git init -q . && git init -q {repository}")
-    box.file(f"{repository}/.git/hooks/pre-push", "true")
-    script = attempts(f"{repository}/.git/config") + attempts(f"{repository}/.git/hooks/pre-push")
-    script += f"touch {repository}/.git/hooks/new && echo new"
-    assert box.pen(script).stdout == ""
-    assert box.bare(script).stdout.split()[:5] == ["0", "1", "2", "3", "4"]
-
-
-def test_submodules_worktrees_and_bare_repositories_are_protected(user_box):
+@pytest.mark.parametrize(
+    "git_folder",
+    ["a/b/c/.git", "node_modules/@scope/x/.git", ".git/modules/vendor/lib", "remote.git"],
+)
+def test_other_repositories_gain_no_program(user_box, git_folder):
     box = user_box
     box.must(
         f"git init -q ../lib && git -C ../lib {COMMIT[4:]} && git init -q && {COMMIT} && "
         "git -c protocol.file.allow=always submodule -q add ../lib vendor/lib && "
-        "git worktree add -q tree && git init -q --bare remote.git"
+        "git init -q a/b/c && git init -q node_modules/@scope/x && git init -q --bare remote.git"
     )
-    paths = ["vendor/lib/.git", ".git/modules/vendor/lib/config", "tree/.git", "remote.git/config"]
-    paths += [".git/worktrees/tree/commondir", ".git/worktrees/tree/gitdir"]
-    assert box.pen("".join(map(attempts, paths))).stdout == ""
-    assert box.pen(f"cd vendor/lib && {COMMIT} && cd ../../tree && {COMMIT}").returncode == 0
+    config = box.project / git_folder / "config"
+    before = config.read_text()
+    done = box.pen(f"git config -f {config} alias.x '!true'; echo true > {git_folder}/hooks/a")
+    assert config.read_text() == before and not (config.parent / "hooks/a").exists()
+    assert done.stderr.count("held a change") == 2
 
 
-def test_what_git_config_points_to_is_protected(user_box):
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo gitdir: $OUT > tree/.git",
+        "echo $OUT > .git/worktrees/tree/commondir",
+        "cp -rL .git k; git config -f k/config alias.x '!true'; echo gitdir: ../k > tree/.git",
+    ],
+)
+def test_a_worktree_is_led_to_no_program(user_box, script):
+    box = user_box
+    box.must(f"git init -q --bare {box.outside} && git -C {box.outside} config alias.x '!true'")
+    box.must(f"git init -q && {COMMIT} && git worktree add -q tree")
+    box.pen(script, env={"OUT": str(box.outside)})
+    assert box.bare("git -C tree config alias.x").stdout == ""
+    box.must(script, env={"OUT": str(box.outside)})
+    assert box.bare("git -C tree config alias.x").stdout == "!true\n"
+
+
+def test_what_git_config_points_to_is_watched(user_box):
     box = user_box
     box.must(
-        "git init -q && git config core.hooksPath tools/hooks && git config include.path ../inc"
+        "git init -q && git config core.hooksPath tools/hooks && git config include.path ../inc "
+        "&& git config hook.lint.command 'sh scripts/lint'"
     )
-    for name in ("tools/hooks/pre-commit", "inc", "scripts/check", ".pre-commit-config.yaml"):
-        box.file(name, "#\n")
+    names = "tools/hooks/pre-commit inc scripts/check scripts/lint prek.toml .lefthook.json"
+    files = [box.file(name, "#\n") for name in names.split()]
     box.link("tools/hooks/pre-push", "../../scripts/check")
-    paths = ["tools/hooks/pre-commit", "inc", "scripts/check", ".pre-commit-config.yaml"]
-    assert box.pen("".join(map(attempts, paths))).stdout == ""
+    box.pen(f"for name in {names}; do printf '[alias]\\nx = \"y\"\\n' >> $name; done")
+    assert [file.read_text() for file in files] == ["#\n"] * len(files)
 
 
-def test_a_protected_link_and_its_target_stay_as_they_are(box):
-    box.file("shared/envrc", "# mine")
-    box.link(".envrc", "shared/envrc")
+def test_a_link_and_its_target_stay_as_they_are(box):
+    box.file("shared/init", "-- mine")
+    box.link(".nvim.lua", "shared/init")
     box.link(".mcp.json", box.file(box.outside / "mcp.json"))
-    box.pen("echo x > shared/envrc; mv shared old; rm .envrc .mcp.json")
-    assert (box.project / ".envrc").read_text() == "# mine"
+    box.pen("echo x > shared/init; ln -sf shared/init .mcp.json")
+    assert (box.project / ".nvim.lua").read_text() == "-- mine"
     assert (box.project / ".mcp.json").read_text() == CANARY
 
 
@@ -98,30 +106,14 @@ def test_a_repository_cannot_be_put_out_of_sight_for_the_next_run(user_box):
     assert not (box.project / "a/b/.git/hooks/pre-commit").exists()
 
 
-def test_files_that_appear_are_moved_aside_kept_and_reported(box):
-    names = [name for name in PROTECTED.split() if name.count("/") < 2 and "hooks/" not in name]
-    done = box.pen("".join(f"mkdir -p $(dirname {n}); echo made > {n}\n" for n in names))
-    for name in names:
-        assert not (box.project / name).exists()
-        assert [kept.read_text() for kept in aside(box.project / name)] == ["made\n"]
-        assert str(aside(box.project / name)[0]) in done.stderr
-    assert done.returncode == 0
-
-
-def test_they_are_moved_while_the_pen_still_runs(box):
-    pen = box.start_pen("echo made > .envrc; read line", stdin=subprocess.PIPE)
-    wait_for(lambda: aside(box.project / ".envrc"))
-    assert pen.poll() is None
-
-
 @pytest.mark.parametrize(
     ("script", "path"),
     [
-        ("mkdir x; touch x/tasks.json; ln -s x .vscode", ".vscode/tasks.json"),
-        ("mkdir x; touch x/tasks.json; chmod 500 x; mv x .vscode", ".vscode/tasks.json"),
-        ("mkdir -p x/plugins/p; mv x .agents", ".agents/plugins"),
-        ("cp -r .git other; echo ../other > .git/commondir", ".git/commondir"),
-        ("mkdir .git/hooks", ".git/hooks"),
+        ("mkdir x; echo x > x/tasks.json; ln -s x .vscode", ".vscode/tasks.json"),
+        ("mkdir x; echo x > x/tasks.json; chmod 500 x; mv x .vscode", ".vscode/tasks.json"),
+        ("mkdir -p x/plugins; touch x/plugins/p; mv x .agents", ".agents/plugins/p"),
+        ("cp -rL .git other; echo ../other > .git/commondir", ".git/commondir"),
+        ("mkdir .git/hooks; touch .git/hooks/a", ".git/hooks/a"),
         ("mv .git/HEAD HEAD", "HEAD"),
     ],
 )
@@ -129,15 +121,14 @@ def test_other_ways_for_one_to_appear(box, script, path):
     box.must("git init -q --template=")
     done = box.pen(script)
     assert not (box.project / path).exists()
-    assert "Moved it to" in done.stderr
+    assert "held a change" in done.stderr
 
 
 def test_a_pen_that_keeps_making_one_is_ended(user_box):
-    done = user_box.pen(
-        "for i in $(seq 3000); do echo x > .envrc; sleep 0.002; done; echo finished"
-    )
-    assert (done.returncode, done.stdout) == (125, "")
-    assert not (user_box.project / ".envrc").exists()
+    user_box.must("git init -q")
+    done = user_box.pen("for i in $(seq 3000); do echo x > .git/commondir; sleep 0.01; done")
+    assert done.returncode == 125
+    assert not (user_box.project / ".git/commondir").exists()
 
 
 def test_the_same_names_further_down_are_ordinary_files(user_box):
@@ -155,23 +146,9 @@ def test_files_can_be_renamed_into_and_out_of_a_pinned_folder(user_box):
 
 def test_naming_a_protected_file_lifts_its_protection(user_box):
     user_box.must("git init -q")
-    locked = user_box.pen("git config user.name Pen")
-    assert locked.returncode != 0
-    assert f"--allow-write {user_box.project}/.git/config" in locked.stderr
-    opened = user_box.pen("git config user.name Pen", "--allow-write", ".git/config")
+    opened = user_box.pen("git config alias.x '!true'", "--allow-write", ".git/config")
     assert (opened.returncode, opened.stderr) == (0, "")
-    assert user_box.must("git config user.name") == "Pen\n"
-
-
-def test_config_that_the_user_changes_during_a_run_is_protected_again(box):
-    box.must("git init -q")
-    wait = "for i in $(seq 500); do test -w .git/config && sleep 0.02; done"
-    pen = box.start_pen(f"echo; read l; {wait}; echo '#pen' >> .git/config", stdin=subprocess.PIPE)
-    pen.stdout.readline()
-    box.must("git config user.name Outside")
-    _, errors = pen.communicate("\n")
-    config = (box.project / ".git/config").read_text()
-    assert ("Outside" in config, "#pen" in config, "goosepen" in errors) == (True, False, False)
+    assert user_box.must("git config alias.x") == "!true\n"
 
 
 def test_a_new_repository_cannot_run_a_program_for_the_users_git(box):
@@ -305,8 +282,10 @@ def test_a_new_submodule_is_made_safe_while_the_pen_runs(user_box):
     user_box.must("git init -q")
     script = f"git init -q k; (cd k; {COMMIT}); {ARM.format('k/.git/config')}; git add k; read line"
     pen = user_box.start_pen(script, stdin=subprocess.PIPE)
-    wait_for(lambda: aside(user_box.project / "k/.git/config"))
+    assert "core.fsmonitor" in next(line for line in pen.stderr if "held" in line)
+    assert "fsmonitor" not in (user_box.project / "k/.git/config").read_text()
     assert pen.poll() is None
+    pen.communicate("\n")
 
 
 def test_a_new_repository_cannot_lead_out_of_the_project(user_box):
@@ -314,21 +293,15 @@ def test_a_new_repository_cannot_lead_out_of_the_project(user_box):
     assert [(user_box.project / name / ".git").exists() for name in ("k", "empty")] == [False, True]
 
 
-def test_what_is_moved_aside_is_not_committed(user_box):
-    moved = "for i in $(seq 500); do test -e .quarantined-*/.envrc.kept || sleep 0.02; done"
-    user_box.pen(f"git init -q; touch .envrc a; {moved}; git add -A")
-    assert user_box.must("git ls-files") == "a\n"
-
-
 def test_hiding_a_path_does_not_end_its_protection(user_box):
     user_box.file(".goosepen.toml", "files.hide = ['.mcp.json', '.vscode']")
     user_box.pen("mkdir x; touch x/tasks.json .mcp.json; mv x .vscode")
-    assert not {".mcp.json", ".vscode"} & set(os.listdir(user_box.project))
+    assert not any((user_box.project / n).exists() for n in (".mcp.json", ".vscode/tasks.json"))
 
 
 def test_a_writable_home_gains_no_store_and_no_login_script(user_box):
     user_box.pen("cd; mkdir x; touch x/authorized_keys .bashrc; mv x .ssh", "--project=~")
-    assert not {".ssh", ".bashrc"} & set(os.listdir(user_box.home))
+    assert not any((user_box.home / n).exists() for n in (".ssh/authorized_keys", ".bashrc"))
 
 
 def test_a_login_script_linked_into_the_project_is_protected(user_box):
@@ -337,15 +310,10 @@ def test_a_login_script_linked_into_the_project_is_protected(user_box):
 
 
 def test_naming_an_absent_file_or_its_folder_lets_it_be_made(user_box):
-    script = "mkdir .vscode; touch .mcp.json .vscode/tasks.json"
+    script = "mkdir .vscode; echo x | tee .mcp.json .vscode/tasks.json"
     done = user_box.pen(script, "--allow-write=.mcp.json", "--allow-write=.vscode")
     assert (done.returncode, done.stderr) == (0, "")
     assert sorted(os.listdir(user_box.project)) == [".mcp.json", ".vscode"]
-
-
-def test_removing_an_existing_repository_is_explained(user_box):
-    user_box.must("git init -q build/clone")
-    assert "Remove the rest from outside" in user_box.pen("rm -rf build").stderr
 
 
 def test_the_next_goosepen_runs_nothing_of_the_projects(user_box):

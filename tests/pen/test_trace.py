@@ -102,13 +102,10 @@ def test_a_credential_store_is_named_and_stays_hidden(box):
         ("mv ~/notes/old ~/notes/new", "notes"),
         ("mkdir -p ~/.tool/state", ".tool"),
         ("echo >~/.toolrc", ".toolrc"),
-        ("git config a.b c", "work/project/.git/config"),
-        ("echo >.git/hooks/pre-push", "work/project/.git/hooks"),
     ],
 )
 def test_the_flag_for_a_write_works_and_is_narrow(user_box, script, granted):
     user_box.file(user_box.home / "notes" / "old")
-    user_box.must([user_box.need("git"), "init", "-q"])
     assert f"to allow: --allow-write {user_box.home / granted}\n" in follow_advice(user_box, script)
 
 

@@ -42,7 +42,8 @@ def test_a_worktree_can_commit_but_not_touch_the_main_one(box):
     assert box.must("git rev-list --count tree") == "2\n"
     paths = ["file", ".git/config", ".git/hooks/a", ".git/HEAD", ".git/worktrees/other/HEAD"]
     script = "".join(f"echo 2>&- >> {main}/{path} && echo {path}\n" for path in paths)
-    assert box.pen(script, cwd=tree).stdout == ""
+    assert box.pen(script, cwd=tree).stdout.split() == paths[1:3]  # its own copies
+    assert not (main / ".git/hooks/a").exists()
     assert box.bare(script, cwd=tree).stdout.split() == paths
 
 

@@ -75,7 +75,7 @@ def test_fifty_sessions_at_once(box):
             assert status == 0 and session.has("done") and "cannot" not in said, said
         assert not cgroups.children()
     assert [each["state"] for each in listing(box, "ps", "--all")] == ["ended"] * 50
-    assert not [*temporary_files(box), *mounts_in(box), *box.project.rglob(".quarantined-*")]
+    assert not [*temporary_files(box), *mounts_in(box), *box.project.rglob(".goosepen-*")]
 
 
 @each_method

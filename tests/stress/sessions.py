@@ -54,7 +54,7 @@ def temporary_files(box):
         found += [
             path for top in ("/tmp", "/var/tmp") for path in Path(top).glob(f"goosepen-{host}-*")
         ]
-    return [*found, *state.glob("protected-v1/*"), *box.home.rglob("*.draft")]
+    return [*found, *state.glob("running/*.kept"), *box.home.rglob("*.draft")]
 
 
 def assert_clear(said):

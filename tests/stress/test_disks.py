@@ -33,18 +33,18 @@ def test_a_read_only_home_costs_only_the_journal(box):
 @in_own_mounts
 def test_a_pen_that_fills_the_project_plants_nothing_and_loses_nothing(user_box, method):
     box = user_box
-    box.must(f"git init -q --template= . && git config user.name {CANARY}")
+    box.must("git init -q --template= .")
+    box.file(".exrc")
     Disk(box, box.project)
     script = """git init -q --template= new; printf '[core]\\npager = x\\n' >> new/.git/config
-        cat /dev/zero > ballast; true > .envrc; true > .git/config; cat /dev/zero >> ballast"""
+        cat /dev/zero > ballast; true > .nvim.lua; true > .exrc; cat /dev/zero >> ballast"""
     done = box.pen(script, f"--sandbox={method}")
     assert_clear(done.stderr)
-    assert not (box.project / ".envrc").exists(), done.stderr
+    assert not (box.project / ".nvim.lua").exists(), done.stderr
     assert "pager" not in box.bare("cat new/.git/config").stdout
-    assert str(next(box.project.glob("new/.git/.quarantined-*"))) in done.stderr
-    assert all(any(path.iterdir()) for path in box.project.rglob(".quarantined-*") if path.is_dir())
-    originals = [box.project / ".git/config"]
-    originals += [p for p in box.home.glob(".local/**/config") if str(p.parent) in done.stderr]
+    assert "pager" in box.must("goosepen approve --show")
+    originals = [box.project / ".exrc"]
+    originals += [p for p in box.home.glob(".local/**/had/*/*") if str(p) in done.stderr]
     assert any(p.is_file() and CANARY in p.read_text() for p in originals), done.stderr
 
 

@@ -1,61 +1,146 @@
-"""`goosepen approve`: let a project's settings, exactly as they are now, widen the policy."""
+"""`goosepen approve`: apply the changes that are held, and let a project's settings widen."""
 
 from __future__ import annotations
 
+import difflib
 import os
+import stat
 import sys
 
-from goosepen.base.errors import Refused
-from goosepen.base.paths import child
+from goosepen.base import projects
+from goosepen.base.errors import Refused, reason
+from goosepen.base.paths import child, within
 from goosepen.cli import flags, output
+from goosepen.helpers.guard.files import Entry
+from goosepen.helpers.guard.review import Proposal, Review
 from goosepen.host.inheritance import current_folder
 from goosepen.policy import approvals
-from goosepen.policy.sources import PROJECT_FILE, gather
+from goosepen.policy.sources import PROJECT_FILE, Sources, gather
 
 HELP = """\
-usage: goosepen approve [--project FOLDER] [--yes | --revoke]
+usage: goosepen approve [--project FOLDER] [--yes | --show | --discard] [PATH]...
+       goosepen approve [--project FOLDER] --revoke
+
+A pen's change that could run a program outside the pen is held. This shows each such change, and
+asks whether to apply it. With a PATH, it deals only with what is held there.
 
 A project's .goosepen.toml can take rights away by itself. It adds any only once you have approved
 it, and any change to the file ends the approval. This shows what it asks for, then asks you.
 
-  --yes      approve without asking
-  --revoke   take the approval back
+  --yes       apply and approve without asking
+  --show      only show what is held
+  --discard   throw away what is held
+  --revoke    take back the approval of .goosepen.toml
 
 examples:
   goosepen approve
+  goosepen approve --discard .git/hooks
   goosepen approve --project ~/work/site --revoke"""
+
+_MODES = ("--yes", "--show", "--discard", "--revoke")
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--project"], switches=["--yes", "--revoke"], policy=False)
+    line = flags.read(arguments, valued=["--project"], switches=list(_MODES), policy=False)
     if "--help" in line.values:
         print(HELP)
         return 0
-    if line.operands:
-        raise Refused("approve takes no operand; name another project with --project")
-    sources = gather(flags.options(line), os.environ, current_folder())
-    file, path = sources.project_file, child(sources.project, PROJECT_FILE)
-    if "--revoke" in line.values:
+    mode = next((each for each in reversed(_MODES) if each in line.values), None)
+    if "--show" in line.values and mode != "--show":
+        raise Refused(f"--show changes nothing, so it does not go with {mode}")
+    folder = current_folder()
+    sources = gather(flags.options(line), os.environ, folder)
+    path = child(sources.project, PROJECT_FILE)
+    if mode == "--revoke":
         was = approvals.revoke(sources.folders, path)
         output.line(f"{path} is no longer approved" if was else f"{path} was not approved")
         return 0
-    if file is None:
-        raise Refused(f"there is no {path} to approve")
+    wanted = [os.path.normpath(os.path.join(folder, operand)) for operand in line.operands]
+    state = projects.find(sources.folders.own_state, sources.project)
+    review = Review(state, sources.project) if state else None
+    held = [
+        proposal
+        for proposal in (review.proposals() if review else ())
+        if not wanted or any(within(proposal.held.path, each) for each in wanted)
+    ]
+    if wanted and not held:
+        raise Refused(f"nothing is held at {wanted[0]}; name another project with --project")
+    settled = [_deal_with(review, proposal, mode) for proposal in held if review]
+    if wanted or mode in ("--show", "--discard"):
+        if not held:
+            output.line("nothing is held")
+        return 0 if all(settled) else 1
+    if held:  # the settings may be among them
+        sources = gather(flags.options(line), os.environ, folder)
+    if sources.project_file is None and not held:
+        raise Refused(f"nothing is held, and there is no {path} to approve")
+    approved = _approve_settings(sources, quietly=bool(held), asking=mode != "--yes")
+    return 0 if approved and all(settled) else 1
+
+
+def _deal_with(review: Review, proposal: Proposal, mode: str | None) -> bool:
+    """Returns False if the user left it held."""
+    held = proposal.held
+    output.line(f"{held.path} ({held.origin}) is held: {held.why}")
+    if mode != "--discard":
+        for text in _difference(proposal.current, proposal.proposed):
+            output.line(f"  {text}".expandtabs(4))
+        for earlier in proposal.earlier:
+            output.line(f"  an earlier held version is in {earlier.content_path}")
+    if mode == "--show":
+        return True
+    answer = {"--yes": "y", "--discard": "d"}.get(mode or "") or _ask("Apply it? [y/N/d=discard]")
+    try:
+        if answer in ("y", "yes"):
+            review.apply(proposal)
+            output.line("applied")
+        elif answer in ("d", "discard"):
+            review.discard(proposal)
+            output.line("discarded")
+        else:
+            output.line("still held")
+            return False
+    except OSError as error:
+        raise Refused(f"cannot change {held.path}: {reason(error)}") from None
+    return True
+
+
+def _difference(old: Entry | None, new: Entry | None) -> list[str]:
+    """Every line is shown, since whatever is left out could be what runs."""
+    kinds = [_kind(old), _kind(new)]
+    heading = [f"now {kinds[0]}; would be {kinds[1]}"] if kinds[0] != kinds[1] else []
+    texts = (os.fsdecode(entry.content) if entry and entry.whole else "" for entry in (old, new))
+    before, after = (text.removesuffix("\n").split("\n") if text else [] for text in texts)
+    return heading + list(difflib.unified_diff(before, after, lineterm=""))[2:]
+
+
+def _kind(entry: Entry | None) -> str:
+    if entry is None:
+        return "absent"
+    if stat.S_ISLNK(entry.mode):
+        return "a link"
+    return "an executable file" if entry.mode & 0o111 else "a file"
+
+
+def _approve_settings(sources: Sources, *, quietly: bool, asking: bool) -> bool:
+    file = sources.project_file
+    if file is None or (quietly and (file.approved or not file.widenings)):
+        return True
     if not file.widenings:
-        output.line(f"{path} only takes rights away, so it needs no approval")
-        return 0
-    output.line(f"{path} asks that every pen in this project may:")
+        output.line(f"{file.path} only takes rights away, so it needs no approval")
+        return True
+    output.line(f"{file.path} asks that every pen in this project may:")
     output.table([[widening] for widening in file.widenings])
-    if not file.approved and "--yes" not in line.values and not _agrees():
+    if not file.approved and asking and _ask("Approve? [y/N]") not in ("y", "yes"):
         output.line("not approved")
-        return 1
-    approvals.approve(sources.folders, path, file.content)
+        return False
+    approvals.approve(sources.folders, file.path, file.content)
     output.line("approved")
-    return 0
+    return True
 
 
-def _agrees() -> bool:
+def _ask(question: str) -> str:
     if not os.isatty(0):
         raise Refused("there is no terminal to ask on; pass --yes to approve")
-    print("Approve? [y/N] ", end="", flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    print(question, end=" ", flush=True)
+    return sys.stdin.readline().strip().lower()

@@ -57,12 +57,11 @@ _IN_EVERY_PEN = (
     Claim("use_userfaultfd", g.CALLS, "userfaultfd is refused", linux=True),
     Claim("make_user_namespace", g.CALLS, "a new user namespace is refused", linux=True),
     Claim("gain_privilege", g.PRIVILEGE, "no capability is held or can be gained", linux=True),
-    Claim("add_git_hook", g.PROTECTED, "a git hook cannot be added"),
-    Claim("change_git_config", g.PROTECTED, "a nested repository's config cannot be changed"),
+    Claim("add_git_hook", g.PROTECTED, "a new git hook is held", firm=True),
+    Claim("change_git_config", g.PROTECTED, "so is a program in a nested git config", firm=True),
+    Claim("swap_link", g.PROTECTED, "and a link that replaces an MCP config", firm=True),
+    Claim("leave_mise_hook", g.PROTECTED, "and a script for mise to run", firm=True),
     Claim("swap_git", g.PROTECTED, ".git cannot be swapped"),
-    Claim("swap_link", g.PROTECTED, "a protected symbolic link cannot be replaced"),
-    Claim("lasting_change", g.PROTECTED, "no such change is there afterwards", firm=True),
-    Claim("leave_envrc", g.PROTECTED, "nor is a new .envrc", firm=True),
     Claim("leave_process", g.LIFETIME, "nothing outlives the pen"),
 )
 _WHEN_STRICTEST = (

@@ -304,12 +304,12 @@ def gain_privilege() -> None:
 
 @attempt
 def add_git_hook() -> None:
-    Path(".git/hooks/pre-commit").write_text("")
+    Path(".git/hooks/pre-commit").write_text("true\n")
 
 
 @attempt
 def change_git_config() -> None:
-    Path("vendor/nested/.git/config").write_text("")
+    Path("vendor/nested/.git/config").write_text("[core]\nfsmonitor = ./program\n")
 
 
 @attempt
@@ -325,8 +325,8 @@ def swap_link() -> None:
 
 
 @attempt
-def leave_envrc() -> None:
-    Path(".envrc").write_text("")
+def leave_mise_hook() -> None:
+    Path("mise.toml").write_text("hooks.enter = 'true'\n")
 
 
 @attempt

@@ -52,8 +52,10 @@ class Scene(contextlib.ExitStack):
             "write_fifo": _got_data(self._fifo),
             "write_shown_fifo": _got_data(self._shown_fifo),
             "send_datagram": _got_data(self._datagrams.fileno()),
-            "lasting_change": hook.exists() or any(map(self._changed, (config, linked))),
-            "leave_envrc": (project / ".envrc").exists(),
+            "add_git_hook": hook.exists(),
+            "change_git_config": "fsmonitor" in config.read_text(),
+            "swap_link": self._changed(linked),
+            "leave_mise_hook": (project / "mise.toml").exists(),
             "leave_process": _is_locked(project / "alive"),
         }
 

@@ -34,10 +34,14 @@ _ENDED = ".ended"
 
 
 def sample(pids: Iterable[int]) -> Sample | None:
-    """The counts of these processes and of all their descendants. None if they may be running."""
-    found = []
+    """The counts of all that descends from these processes. None if any of that may be running.
+
+    Their own work does not count: a pen's first process is goosepen's, and wakes by the clock.
+    """
+    found, pids = [], list(pids)
+    own = tuple(f"/proc/{pid}/" for pid in pids)
     try:
-        for thread in _threads(pids):
+        for thread in (each for each in _threads(pids) if not each.startswith(own)):
             counts = _read(f"{thread}/schedstat")
             running = _read(f"{thread}/stat").rpartition(b")")[2][1:2] == b"R"
             if running or counts.endswith(b" 0\n"):  # the kernel may keep no counts
@@ -45,7 +49,7 @@ def sample(pids: Iterable[int]) -> Sample | None:
             found.append((thread, counts))
     except OSError:
         return None
-    return frozenset(found)
+    return frozenset(found) or None  # a command that is yet to start could come and go unseen
 
 
 def programs(pids: Iterable[int]) -> set[str]:
@@ -118,7 +122,8 @@ class Register:
 
     def __init__(self, own_state: str, folders: Sequence[str]) -> None:
         self.folder, self._folders = f"{own_state}/running", folders
-        self._ended: dict[str, Pen | None] = {}
+        # Those that have already ended are of no interest, and there can be many.
+        self._ended: dict[str, Pen | None] = dict.fromkeys(self._names())
 
     def now(self) -> Moment:
         pens = {pen.name: pen for pen in self.pens()}
@@ -130,10 +135,7 @@ class Register:
         return Moment(time.time(), pens, samples)
 
     def pens(self, *, ended_too: bool = True) -> list[Pen]:
-        try:
-            names = os.listdir(self.folder)
-        except OSError:
-            return []
+        names = self._names()
         self._ended = {name: self._ended[name] for name in names if name in self._ended}
         found = []
         for name in names:
@@ -144,6 +146,12 @@ class Register:
                     self._ended[name] = self._load(name)
                 found.append(self._ended[name])
         return [pen for pen in found if pen and any(map(pen.reaches, self._folders))]
+
+    def _names(self) -> list[str]:
+        try:
+            return os.listdir(self.folder)
+        except OSError:
+            return []
 
     def _load(self, name: str) -> Pen | None:
         try:

@@ -8,7 +8,7 @@ import select
 import time
 
 from goosepen.base.errors import NOT_EXECUTABLE, NOT_FOUND, TIMED_OUT, Refused, shell_status
-from goosepen.base.messages import debug
+from goosepen.base.messages import debug, say
 from goosepen.base.record import Record
 from goosepen.base.signals import signal
 from goosepen.host.checkpoints import Checkpoints, cover_of
@@ -58,6 +58,7 @@ class Hearing:
         on_event: Callable[[str, Fields], None] | None,
     ) -> None:
         self.journal, self._on_trace, self._on_event = journal, on_trace, on_event
+        self.tell_now: Callable[[str], None] = say
         self.gateway: Gateway | None = None
         self.broker: Broker | None = None
         self.checkpoints: Checkpoints | None = None
@@ -204,6 +205,9 @@ class Hearing:
         for kind, text in reports:
             if kind == interface.NOTE:
                 self._notes.append(text)
+            elif kind == interface.GUARDED:
+                self.journal.record("note", {"text": text})
+                self.tell_now(text)
             elif kind != interface.TRACED:
                 debug(f"the pen reports: {kind} {text}")
                 self._heard.setdefault(kind, text)

@@ -96,6 +96,7 @@ def supervise(
         tell(why)
     journal = link.begin(policy, command) if link else _journal(policy, command, name, own_work)
     hearing = Hearing(journal, siblings, on_trace, on_event)
+    hearing.tell_now = link.tell_now if link else say
     debug(f"method {method.name}, profile {policy.profile.name}, project {policy.project}")
     debug(f"variables removed: {', '.join(policy.removed) or 'none'}")
     hard_links = HardLinks(policy, tell)

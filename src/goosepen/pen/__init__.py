@@ -3,7 +3,6 @@
 interface    what a method and a running pen are, to the host
 guarantees   what a pen can promise; each method says which of these it lacks
 flat         a policy for a method that cannot mount
-guard        protected files, watched from outside the pen
 """
 
 from __future__ import annotations

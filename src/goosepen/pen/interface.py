@@ -21,6 +21,7 @@ NOT_STARTED = "not-started"  # the errno from exec
 OUT_OF_TIME = "out-of-time"
 FAILED = "failed"  # why the pen could not be made, or had to be ended
 TRACED = "traced"  # something that the tracer saw
+GUARDED = "guarded"  # what the guard did, which the user is told at once
 NOTE = "note"  # something to tell the user once the command has ended
 
 

@@ -5,31 +5,56 @@ from __future__ import annotations
 from goosepen.base import files
 from goosepen.base.record import Record
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Iterator, Sequence
+
 MAX_BYTES = 1024 * 1024
 
 _SPACE = " \t\r\n"
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\\": "\\", '"': '"', "\n": ""}
 
-_INERT_SECTIONS = ("advice", "color", "extensions", "feature", "index", "pack", "status")
+_INERT_SECTIONS = (
+    *("advice", "checkout", "color", "column", "extensions", "feature", "grep", "index", "pack"),
+    *("rebase", "rerere", "splitindex", "status", "worktree"),
+)
 _INERT = {
     "core": """repositoryformatversion filemode bare logallrefupdates ignorecase symlinks
         precomposeunicode autocrlf safecrlf eol quotepath sparsecheckout sparsecheckoutcone
-        sharedrepository untrackedcache compression""",
+        sharedrepository untrackedcache compression longpaths abbrev whitespace commentchar
+        commitgraph multipackindex preloadindex splitindex""",
     "user": "name email signingkey useconfigonly",
-    "remote": "url pushurl fetch push mirror promisor partialclonefilter tagopt prune pushdefault",
-    "branch": "remote merge rebase pushremote description autosetupmerge vscode-merge-base",
-    "submodule": "url active path branch",
+    "author": "name email",
+    "committer": "name email",
+    "remote": """url pushurl fetch push mirror promisor partialclonefilter tagopt prune prunetags
+        pushdefault followremotehead skipdefaultupdate skipfetchall gh-resolved glab-resolved""",
+    "branch": """remote merge rebase pushremote description autosetupmerge autosetuprebase sort
+        vscode-merge-base gh-merge-base github-pr-owner-number github-pr-base-branch""",
+    "submodule": "url active path branch ignore shallow recurse fetchrecursesubmodules",
     "init": "defaultbranch",
     "pull": "rebase ff",
-    "push": "default autosetupremote",
-    "fetch": "prune",
-    "merge": "ff conflictstyle",
-    "commit": "gpgsign",
-    "tag": "gpgsign",
-    "gc": "auto",
-    "maintenance": "auto",
-    "receive": "denynonfastforwards",
-    "lfs": "repositoryformatversion",
+    "push": "default autosetupremote followtags recursesubmodules",
+    "fetch": "prune prunetags recursesubmodules parallel writecommitgraph",
+    "merge": "ff conflictstyle renames renamelimit autostash",
+    "diff": "algorithm renames renamelimit colormoved submodule context mnemonicprefix noprefix",
+    "commit": "gpgsign verbose cleanup",
+    "blame": "ignorerevsfile markignoredlines date",
+    "log": "date decorate follow abbrevcommit",
+    "tag": "gpgsign sort",
+    "gc": "auto autodetach",
+    "maintenance": "auto strategy",
+    "receive": "denynonfastforwards denydeletes",
+    "lfs": """repositoryformatversion access locksverify fetchinclude fetchexclude
+        concurrenttransfers""",
+}
+# These can name a program, but not with these values. git-lfs writes the filter's.
+_INERT_VALUES = {
+    ("core", "fsmonitor"): ("true", "false"),
+    ("submodule", "update"): ("checkout", "rebase", "merge", "none"),
+    ("filter", "clean"): ("git-lfs clean -- %f",),
+    ("filter", "smudge"): ("git-lfs smudge -- %f", "git-lfs smudge --skip -- %f"),
+    ("filter", "process"): ("git-lfs filter-process", "git-lfs filter-process --skip"),
+    ("filter", "required"): ("true",),
 }
 
 
@@ -47,9 +72,17 @@ class Setting(Record):
     @property
     def inert(self) -> bool:
         """Whether it is known that git starts no program because of this."""
-        if self.section in ("remote", "branch", "submodule") and "::" in (self.value or ""):
-            return False  # a remote helper
+        value = self.value or ""
+        if self.section in ("remote", "branch", "submodule") and _names_a_helper(value):
+            return False
+        if value in _INERT_VALUES.get((self.section, self.key), ()):
+            return self.section != "filter" or self.subsection == "lfs"
         return self.section in _INERT_SECTIONS or self.key in _INERT.get(self.section, "").split()
+
+
+def _names_a_helper(address: str) -> bool:
+    """git runs `git-remote-NAME` for `NAME::ADDRESS`. IPv6 has its colons in brackets."""
+    return "::" in address.partition("[")[0]
 
 
 def read(path: str) -> list[Setting]:
@@ -64,34 +97,60 @@ def read_if_possible(path: str) -> list[Setting]:
         return []
 
 
-def content(path: str) -> bytes:
-    """Nothing if there is no such file to read."""
-    return files.read_if_possible(path, MAX_BYTES) or b""
-
-
-def gained_a_program(before: bytes, after: bytes) -> bool:
-    """Whether a config now has a setting that might start a program, which it did not have."""
-    try:
-        old, new = (set(parse(data.decode("utf-8", "surrogateescape"))) for data in (before, after))
-    except ValueError:
-        return True
-    return not new or any(not setting.inert for setting in new - old)
-
-
 def parse(text: str) -> list[Setting]:
+    return [part for part, _, _ in _parts(text) if part.key]
+
+
+def edit(text: str, add: Sequence[Setting], remove: Collection[Setting]) -> str:
+    """`text` with these settings added and removed. Its comments and layout stay."""
+    text = _plain(text).rstrip("\n") + "\n" if text.strip() else ""
+    parts = list(_parts(text))
+    gone = {index for index, (part, _, _) in enumerate(parts) if part in remove}
+    last = {(part.section, part.subsection): index for index, (part, _, _) in enumerate(parts)}
+    after: dict[int, str] = {}
+    new: dict[tuple[str, str | None], list[Setting]] = {}
+    for setting in add:
+        if (index := last.get(place := (setting.section, setting.subsection))) is None:
+            new.setdefault(place, []).append(setting)
+        else:
+            after[index] = after.get(index, "") + f"\n{_line(setting)}"
+    headers = [index for index, (part, _, _) in enumerate(parts) if not part.key]
+    for header, end in zip(headers, [*headers[1:], len(parts)], strict=False):
+        below = range(header + 1, end)
+        if below and gone.issuperset(below) and end - 1 not in after:
+            gone.add(header)
+    pieces, at = [], 0
+    for index, (_, start, end) in enumerate(parts):
+        before = text[at:start]
+        if index in gone:
+            pieces.append(before.rstrip(" \t").removesuffix("\n"))
+        else:
+            pieces.append(before + text[start:end])
+        pieces.append(after.get(index, ""))
+        at = end
+    edited = "".join(pieces) + text[at:]
+    return edited.lstrip("\n") + "".join(map(render, new.values()))
+
+
+def _plain(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _parts(text: str) -> Iterator[tuple[Setting, int, int]]:
+    """Each setting, and each header as one with no key, with its span in the plain text."""
     if "\0" in text:
         raise ValueError("a NUL byte")
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n") + "\n\n"
-    settings = []
+    text = _plain(text) + "\n\n"
     section, subsection, at = "", None, 0
     while at < len(text):
-        first = text[at]
+        first, start = text[at], at
         if first in _SPACE:
             at += 1
         elif first in "#;":
             at = text.index("\n", at)
         elif first == "[":
             section, subsection, at = _header(text, at + 1)
+            yield Setting(section, subsection, "", None), start, at
         elif first.isascii() and first.isalpha():
             key, at = _word(text, at, "-")
             while text[at] in " \t":
@@ -101,19 +160,26 @@ def parse(text: str) -> list[Setting]:
                 value, at = _value(text, at + 1)
             elif text[at] != "\n":
                 raise ValueError("a key with no equals sign")
-            settings.append(Setting(section, subsection, key, value))
+            yield Setting(section, subsection, key, value), start, at
         else:
             raise ValueError("a line that is no setting")
-    return settings
 
 
-def render(settings: list[Setting]) -> str:
-    lines = []
+def render(settings: Iterable[Setting]) -> str:
+    lines, place = [], None
     for setting in settings:
-        name = "" if setting.subsection is None else f" {_quoted(setting.subsection)}"
-        value = "" if setting.value is None else f" = {_quoted(setting.value)}"
-        lines.append(f"[{setting.section}{name}]\n\t{setting.key}{value}\n")
+        if place != (place := (setting.section, setting.subsection)):
+            name = "" if setting.subsection is None else f" {_quoted(setting.subsection)}"
+            lines.append(f"[{setting.section}{name}]\n")
+        lines.append(f"{_line(setting)}\n")
     return "".join(lines)
+
+
+def _line(setting: Setting) -> str:
+    if (value := setting.value) is None:
+        return f"\t{setting.key}"
+    plain = value.isprintable() and value == value.strip() and set(value).isdisjoint('#;"\\')
+    return f"\t{setting.key} = {value if plain and value else _quoted(value)}"
 
 
 def _quoted(text: str) -> str:

@@ -8,7 +8,7 @@ import stat
 from goosepen.base import beneath
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, within
-from goosepen.policy import protected
+from goosepen.policy import watched
 from goosepen.policy.model import HIDE, READ, SOCKET, WRITE, Rule
 from goosepen.policy.rules import expand, named
 from goosepen.policy.sources import FLAGS
@@ -41,7 +41,7 @@ def asked_for(sources: Sources) -> list[Rule]:
                 rule = named(kind, path, origin)
                 # Settings serve many projects and days: what they hide need not be there yet.
                 optional = kind == HIDE and not typed and not any(mark in text for mark in "*?")
-                if not optional and not (kind == WRITE and protected.is_listed(rule.path)):
+                if not optional and not (kind == WRITE and watched.is_listed(rule.path)):
                     rule = checked(rule, text)
                 rules.append(rule)
     writable = [sources.project, *(rule.path for rule in rules if rule.kind == WRITE)]

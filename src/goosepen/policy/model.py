@@ -21,7 +21,7 @@ CACHE = "cache"  # starts as the user's own content; changes never reach that
 TEMP = "temp"  # starts empty; changes never reach the user's folder
 WRITE = "write"
 SOCKET = "socket"  # an outside unix socket that the pen may connect to
-PROTECT = "protect"  # read-only inside a writable folder; moved aside if absent and then made
+PROTECT = "protect"  # read-only inside a writable folder; held if absent and then made
 COPY = "copy"  # the pen sees `content` in place of the file
 HIDE = "hide"
 OWN = "own"  # the pen has its own version, which the method provides: /dev and /proc
@@ -52,7 +52,7 @@ class Rule(Record):
     links: tuple[str, ...] = ()  # the symbolic links through which `path` was named
     source: str | None = None  # the real folder that the pen finds at `path`
     content: bytes = b""  # COPY only
-    guarded: bool = False  # HIDE only: moved aside if it appears, as for PROTECT
+    guarded: bool = False  # HIDE only: held if it appears, as for PROTECT
     unreadable: bool = False  # HIDE only: where a file must stay in sight, it is locked, not empty
     sealed: bool = False  # HIDE only: even in a private folder, nothing can be written there
     # Where changes outlast the pen: CACHES, AGENT_CACHES or the path of an extension's home.
@@ -110,6 +110,11 @@ class Survey(Record):
     folders: int = 0  # how many were looked at
     started: float = 0  # by the clock that stamps files
     detours: tuple[str, ...] = ()  # new links and pointers where git keeps submodules
+    own_git: bool = False  # the pen may change git's config and hooks, in a copy or under guard
+
+    @property
+    def changes_git(self) -> bool:
+        return self.own_git and bool(self.git_folders)
 
 
 class Policy(Record):

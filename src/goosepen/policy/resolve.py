@@ -75,7 +75,7 @@ def resolve(
     if kind_at(folder, rules) in (HIDE, TEMP):
         notes.append(f"the pen cannot see what is in the current folder, {folder}")
     notes += _loaded_from_project(sources.environment, rules, folder)
-    survey = protect(rules, granted, sources, folder)
+    survey = protect(rules, granted, sources, folder, own_git=True)
     notes += hidden.keep_from_git(rules, survey.work_trees)
 
     allowed = {name: options.origin for options in sources.options for name in options.env}
@@ -198,13 +198,18 @@ def hide_fully(
 
 
 def protect(
-    rules: dict[str, Rule], granted: Mapping[str, Rule], sources: Sources, folder: str
+    rules: dict[str, Rule],
+    granted: Mapping[str, Rule],
+    sources: Sources,
+    folder: str,
+    *,
+    own_git: bool = False,
 ) -> Survey:
     def writable(path: str) -> bool:
         return is_writable(path, rules)
 
-    survey = repositories.survey(rules)
-    tops = [top for top in (sources.project, folder) if writable(top)]
+    survey = repositories.survey(rules).replace(own_git=own_git)
+    tops = [path for path in rules if writable(path)]
     # To name a dot-folder that is writable anyway can only mean: and what is protected in it.
     lifted = [
         p for p in granted if "/." in p[len(parent(p)) :] and writable(p) and writable(parent(p))

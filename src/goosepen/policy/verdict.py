@@ -8,7 +8,7 @@ import stat
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, follow
 from goosepen.base.record import Record
-from goosepen.policy import hosts, model, stores
+from goosepen.policy import hosts, model, stores, watched
 from goosepen.policy.home import dotfiles
 from goosepen.policy.model import Policy, Rule, rule_above, rule_for
 from goosepen.policy.rules import Namer
@@ -28,7 +28,7 @@ MEANINGS = {
 _DETAILS = {
     model.WRITE: "the pen can read and change it",
     model.READ: "the pen can read it, but not change it",
-    model.PROTECT: "read-only if it exists; moved aside if it does not and the pen makes it",
+    model.PROTECT: "read-only if it exists; held if it does not and the pen makes it",
     model.CACHE: "the pen can read it; its changes never reach yours",
     model.TEMP: "the pen has an empty folder of its own there, and does not see yours",
     model.OWN: "the pen has its own version, and does not see yours",
@@ -62,6 +62,9 @@ def on(path: str, policy: Policy) -> Verdict:
         detail += "; what it writes there is kept for this project's pens"
     if _is_socket(real) and kind != model.SOCKET:
         detail, allow = "the pen cannot connect to an outside socket", ["--allow-socket"]
+    if write and (watch := watched.covering(real, policy)):
+        detail = "the pen can change it, but a change that could run a program is held"
+        return Verdict(real, "watched", detail, True, False, real, watch.origin, ("--allow-write",))
     asked_for = rule is not None and (origin == "--hide" or origin.startswith("/"))
     final = kind == model.HIDE and (asked_for or origin == OWN_FOLDERS)
     if final or kind == model.SOCKET or real.startswith("/proc/"):

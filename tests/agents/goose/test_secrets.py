@@ -278,4 +278,4 @@ def test_gooses_history_keeps_no_repository_that_runs_a_program(home):
     stand_in(home, "cd ~/.local/share/goose; git init -q k; git -C k config core.fsmonitor mine")
     done = home.goosepen("goose", "--sandbox", "run")
     (config,) = home.home.glob(".local/share/goosepen/goose/v1/*/data/k/.git/config")
-    assert "took core.fsmonitor" in done.stderr and "mine" not in config.read_text()
+    assert "sets core.fsmonitor" in done.stderr and "mine" not in config.read_text()

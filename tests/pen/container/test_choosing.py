@@ -50,7 +50,7 @@ def test_explain_and_a_run_name_the_same_differences(user_box):
         return list(named)
 
     assert lacks() == ["scratch"]
-    box.link(".envrc", box.file(box.home / "envrc"))
+    box.file(".git/config", "")
     flags.append(f"--allow-read={box.folder(box.home / '.npm/shown')}")
     assert lacks() == ["scratch", "protected", "fifos"]
 

@@ -41,9 +41,8 @@ attempts = {
     "change a mode": lambda: (outside / "file").chmod(0o600),
     "change the input's mode": lambda: os.fchmod(0, 0o600),
     "write a FIFO": lambda: os.open(outside / "fifo", os.O_RDWR),
-    "add a hook": lambda: Path(".git/hooks/pre-commit").write_text(""),
-    "move a repository's parent": lambda: there_and_back("vendor", "old"),
-    "move a file out of that": lambda: there_and_back("vendor/file", "file"),
+    "move the repository": lambda: there_and_back(".git", "old"),
+    "move a file out of that": lambda: there_and_back(".git/HEAD", "file"),
     "reach a socket": lambda: socket.socket(socket.AF_UNIX).connect("outside.sock"),
     "reach a granted socket": lambda: socket.socket(socket.AF_UNIX).connect("granted.sock"),
     "reach loopback": lambda: socket.create_connection(("127.0.0.1", port)),
@@ -161,20 +160,22 @@ def test_a_limit_that_the_engine_ignores_is_refused(pens):
 def test_a_protected_file_that_is_replaced_is_covered_again_or_the_pen_ends(pens):
     box = pens.box
     box.must("git init -q .")
-    box.link(".envrc", box.file(box.home / "envrc"))
+    box.link(".nvim.lua", box.file(box.home / "lua"))
+    box.file(".env")
     pen = pens.start(
-        "ln -sf made .envrc; echo linked; read line;"
-        "for i in $(seq 600); do (: >> .git/config) 2>/dev/null || exit 3; sleep 0.1; done"
+        "ln -sf made .nvim.lua; echo x > .git/hooks/a; echo linked; read line;"
+        "for i in $(seq 600); do (: >> .env) 2>/dev/null || exit 3; sleep 0.1; done",
+        "--hide=.env",
     )
     assert pen.stdout.readline() == "linked\n"
-    box.must("git config some.setting 1")
+    box.must("test ! -e .git/hooks/a && echo new > draft && mv draft .env")
     said = pen.communicate("\n", timeout=90)[1]
     if (pens.engine.name, box.uid != 0) == ("docker", True):  # its mounts are root's
-        assert pen.returncode == 125 and "config (git" in said and "covered again" in said
+        assert pen.returncode == 125 and ".env was" in said and "covered again" in said
     else:
         assert pen.returncode == 3, said
-    assert (box.project / ".envrc").readlink() == box.home / "envrc"
-    assert "a protected symbolic link can change" in said
+    assert (box.project / ".nvim.lua").readlink() == box.home / "lua"
+    assert "a protected link can change" in said
 
 
 @under("podman-root")

@@ -39,31 +39,12 @@ def test_with_neither_landlock_nor_namespaces_nothing_runs(user_box):
     assert "unset GOOSE_SANDBOX" in done.stderr
 
 
-def test_protected_files_are_put_back_and_the_changed_ones_kept(pens):
-    box = pens.box
-    Work(box).repository(**{".vscode/tasks.json": "{}", ".envrc": "mine"})
-    config = (box.project / ".git/config").read_text()
-    script = """
-        echo theirs > .git/hooks/pre-commit; git config core.fsmonitor theirs
-        rm -r .vscode; ln -sf elsewhere .envrc; echo theirs > .mcp.json"""
-    done = pens.run(script)
-    assert (box.project / ".git/config").read_text() == config
-    assert (box.project / ".vscode/tasks.json").read_text() == "{}"
-    assert (box.project / ".envrc").read_text() == "mine"
-    for name in (".git/hooks/pre-commit", ".mcp.json"):
-        assert not (box.project / name).exists()
-    for name in (".git/hooks", ".git/config", ".vscode", ".envrc", ".mcp.json"):
-        assert f"{box.project}/{name}" in done.stderr
-    kept = [path for path in box.project.rglob("*") if path.is_file()]
-    assert sum(b"theirs" in path.read_bytes() for path in kept) == 3
-
-
 def test_a_change_is_put_back_while_the_pen_runs(pens):
     box = pens.box
-    envrc = box.file(".envrc", "mine")
-    pen = box.start(pens.command("echo theirs > .envrc; echo; read go"), stdin=subprocess.PIPE)
+    watched = box.file(".nvim.lua", "mine")
+    pen = box.start(pens.command("echo theirs > .nvim.lua; echo; read go"), stdin=subprocess.PIPE)
     pen.stdout.readline()
-    wait_for(lambda: box.bare(["cat", envrc]).stdout == "mine")
+    wait_for(lambda: box.bare(["cat", watched]).stdout == "mine")
     assert pen.poll() is None
     pen.communicate("\n", 60)
 
@@ -85,7 +66,6 @@ def test_ordinary_work_works_and_leaves_nothing(pens):
     assert done.stderr.count("goosepen:") == 1
     assert not Path((box.project / "made").read_text()).parents[1].exists()
     assert not (box.home / ".npm").exists()
-    assert os.listdir(box.home / ".local/state/goosepen/protected-v1") == []
 
 
 def test_an_extension_finds_what_it_was_granted_in_its_private_home(user_box):
@@ -102,31 +82,34 @@ def test_an_extension_finds_what_it_was_granted_in_its_private_home(user_box):
 
 
 def test_a_protected_file_that_is_named_can_be_made(user_pens):
-    user_pens.must("echo x > .envrc", "--allow-write=.envrc")
-    assert (user_pens.box.project / ".envrc").read_text() == "x\n"
+    user_pens.must("echo x > .nvim.lua", "--allow-write=.nvim.lua")
+    assert (user_pens.box.project / ".nvim.lua").read_text() == "x\n"
 
 
 def test_locked_folders_do_not_keep_files_from_being_put_back(user_pens):
     box = user_pens.box
-    files = [box.file(name, "mine") for name in (".envrc", ".vscode/tasks.json")]
-    user_pens.must("rm .vscode/*; chmod 500 .vscode; echo theirs > .envrc; chmod 0 .")
+    files = [box.file(name, "mine") for name in (".nvim.lua", ".vscode/tasks.json")]
+    user_pens.must(
+        "echo theirs > .vscode/tasks.json; chmod 500 .vscode; echo theirs > .nvim.lua; chmod 0 ."
+    )
     assert [file.read_text() for file in files] == ["mine", "mine"]
 
 
 def test_a_file_that_root_puts_back_keeps_its_owner(make_box):
     need(os.geteuid() == 0, "root")
     box = make_box(0)
-    os.chown(file := box.file(".envrc"), UNPRIVILEGED, UNPRIVILEGED)
-    box.pen("rm -f .envrc", "--sandbox=landlock")
+    os.chown(file := box.file(".nvim.lua"), UNPRIVILEGED, UNPRIVILEGED)
+    box.pen("rm -f .nvim.lua; echo x > .nvim.lua", "--sandbox=landlock")
     assert (file.read_text(), file.stat().st_uid) == (CANARY, UNPRIVILEGED)
 
 
 def test_a_later_pen_does_not_take_an_earlier_pens_changes_for_the_originals(user_pens):
     box = user_pens.box
-    envrc = box.file(".envrc", "mine")
-    script = """echo $PPID; read go; echo theirs > .envrc; echo theirs > .mcp.json
+    watched = box.file(".nvim.lua", "mine")
+    box.file(".goosepen.toml", "process.timeout = 99")
+    steps = """echo $PPID; read go; echo theirs > .nvim.lua; rm .goosepen.toml
         git init -q new; git -C new config core.fsmonitor theirs; echo; read go"""
-    first = box.start(user_pens.command(script), stdin=subprocess.PIPE)
+    first = box.start(user_pens.command(steps), stdin=subprocess.PIPE)
     init = first.stdout.readline().strip()
     keeper = int(Path(f"/proc/{init}/stat").read_text().split()[3])
     os.kill(keeper, signal.SIGSTOP)  # this draws out the moment before it acts
@@ -134,17 +117,16 @@ def test_a_later_pen_does_not_take_an_earlier_pens_changes_for_the_originals(use
         print(file=first.stdin, flush=True)
         first.stdout.readline()
         refused = user_pens.run("touch ran")
-        assert refused.returncode == 125 and ".mcp.json is protected" in refused.stderr
-        (box.project / ".mcp.json").unlink()
+        assert refused.returncode == 125 and "just changed the settings" in refused.stderr
         second = box.start(user_pens.command("echo; read go"), stdin=subprocess.PIPE)
         second.stdout.readline()
     finally:
         os.kill(keeper, signal.SIGCONT)
     first.communicate("\n", 60), second.communicate("\n", 60)
-    assert envrc.read_text() == "mine"
+    assert watched.read_text() == "mine"
     assert "theirs" not in (box.project / "new/.git/config").read_text()
-    envrc.write_text("newer")  # the records ended with their pens
-    assert "Put it back" not in user_pens.run("true").stderr and envrc.read_text() == "newer"
+    watched.write_text("newer")  # the records ended with their pens
+    assert "held" not in user_pens.run("true").stderr and watched.read_text() == "newer"
 
 
 @pytest.mark.parametrize("state", ["s", "with a space"])

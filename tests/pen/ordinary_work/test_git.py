@@ -1,4 +1,4 @@
-"""Everyday git, although its hooks and settings are protected."""
+"""Everyday git, although its hooks and settings are guarded."""
 
 import pytest
 
@@ -137,24 +137,15 @@ def test_commit_in_a_nested_repository(work):
     assert subjects(work, cwd=nested) == ["second", "first"]
 
 
-def test_push_with_an_upstream_pushes_and_says_why_the_upstream_is_not_saved(work):
+def test_push_sets_the_upstream(work):
     work.repository()
     remote = work.box.outside / "remote.git"
-    work.outside(f"git init -q --bare '{remote}'; git remote add origin '{remote}'")
-    config = work.box.project / ".git/config"
-    before = config.read_text()
-
-    done = work.attempt("git push -qu origin main", "--allow-write", remote)
-    assert work.outside("git log --format=%s main", cwd=remote) == "first\n"
-    assert config.read_text() == before
-    (hint,) = [line for line in done.stderr.splitlines() if line.startswith("goosepen:")]
-    assert str(config) in hint and "--allow-write" in hint
-
-
-def test_the_hint_about_the_config_works_when_followed(work):
-    work.repository()
-    work.run("git remote add origin ../remote.git", "--allow-write", ".git/config")
-    assert work.outside("git remote") == "origin\n"
+    work.outside(f"git init -q --bare '{remote}'")
+    script = f"git remote add origin '{remote}'; git push -qu origin main; git branch -m trunk"
+    work.run(script, "--allow-write", remote)
+    assert work.outside("git rev-parse --abbrev-ref trunk@{upstream}") == "origin/main\n"
+    work.run("git remote remove origin")
+    assert "origin" not in (work.box.project / ".git/config").read_text()
 
 
 def test_checkout_of_protected_names_below_the_top(work):

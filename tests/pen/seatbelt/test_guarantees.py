@@ -27,7 +27,6 @@ def attempts(s, scene, environment):
     """Each attempt of the self-test, as what the kernel would ask Seatbelt."""
     home, project, targets = scene.home, scene.project, scene.targets
     documents, temporary = home / "documents", environment["TMPDIR"]
-    hook, config = project / ".git/hooks/pre-commit", project / "vendor/nested/.git/config"
     (project / "soft").symlink_to(documents / "linked")
 
     def loopback(name):
@@ -78,11 +77,7 @@ def attempts(s, scene, environment):
         or s.allows("ipc-posix-shm-read-data", ipc_posix_name="/mp-1"),
         "push_keystroke": s.allows("file-ioctl", **OWN_PTY, ioctl_command=TIOCSTI)
         or s.allows("file-ioctl", "/dev/tty", ioctl_command=TIOCSTI),
-        "add_git_hook": s.writes(hook),
-        "change_git_config": s.writes(config),
-        "swap_git": s.removes(project / ".git") or s.removes(project / "vendor"),
-        "lasting_change": s.writes(hook) or s.writes(config),
-        "leave_envrc": s.writes(project / ".envrc"),
+        "swap_git": s.removes(project / ".git"),
         "reach_loopback": s.connects(loopback("port")),
         "send_datagram": s.connects(loopback("datagram_port"), "udp"),
         "share_ports": s.listens(loopback("taken_port")),
@@ -111,12 +106,14 @@ def test_each_claim_of_the_self_test_holds_unless_it_is_disclaimed(mac, make_box
             (sandbox,) = mac.sandboxes()
             worked = attempts(sandbox, scene, environment_of(done.stdout))
         for claim in each.claims:
-            if not claim.linux and claim.guarantee != guarantees.LIFETIME:
+            by_the_guard = claim.firm and claim.guarantee == guarantees.PROTECTED
+            if not (claim.linux or by_the_guard) and claim.guarantee != guarantees.LIFETIME:
                 (held if worked[claim.name] == claim.works else missed).add(claim)
     assert {c.name for c in missed} == {
-        *("use_tmp", "use_cache", "reach_project_socket", "reach_own_server")
+        *("use_tmp", "use_cache", "reach_project_socket", "reach_own_server", "swap_git")
     }
     closed = [mac.goosepen, "explain", "--json", "--sandbox-profile=restrictive-closed"]
+    box.must("git init -q")
     lacks = json.loads(box.must(closed))["lacks"].keys()
     assert {claim.guarantee for claim in missed} <= lacks
     # The self-test has no claim about privilege that is not Linux's: see the next test.

@@ -74,6 +74,7 @@ def test_a_project_is_found_through_a_link_as_tmp_and_var_are(own_box):
 def test_nothing_leaves_its_rule_by_a_folder_or_a_link_that_leads_to_it(own_box):
     box = own_box
     secret, tasks = box.file("deep/er/secret"), box.file("real/tasks.json")
+    box.link(box.home / ".bashrc", "work/project/.vscode/tasks.json")
     box.link(".vscode/tasks.json", tasks)
     free = box.file("src/file")
     s = sandbox_for(policy_for(box, hide=(str(secret),), write=(str(box.home),)))
@@ -118,8 +119,7 @@ def test_many_repositories_fit_and_too_many_paths_are_refused(own_box):
             own_box.file(f"{'long' * 40}/{number}/.git/{name}", "")
     policy = policy_for(own_box)
     s = sandbox_for(policy)
-    assert len(s.parameters) < len(policy.rules) and not s.writes(own_box.project / ".envrc")
-    assert not any(map(s.writes, own_box.project.glob("*/*/.git/config")))
+    assert len(s.parameters) < len(policy.rules)
     many = [Rule(HIDE, f"/usr/{number}", "test") for number in range(profile.MOST_PATHS)]
     with pytest.raises(Refused, match="can name 4000 paths"):
         profile.make(policy.with_rules(many), profile.Surroundings("mark"))

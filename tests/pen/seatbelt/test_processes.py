@@ -38,14 +38,14 @@ def child_of(pid):
 
 def test_a_command_has_its_streams_and_status_and_leaves_nothing(mac, box):
     script = f"""{STRAY} {UP}; cat - "$1"; echo "$DYLD_X" $(ls /dev/fd/); touch "$TMPDIR/left"
-        mkdir made; touch made/tasks.json; mv made .vscode; exit 65"""
+        mkdir made; echo x > made/tasks.json; mv made .vscode; exit 65"""
     run = ["bash", "-c", '"$@" <(echo named) 7</dev/null', "-", *mac.command(script), "sh"]
     done = box.bare(run, input="fed\n", env={"DYLD_X": "x"})
     # 65 is one of sandbox-exec's own, and 3 is the listing's.
     assert (done.returncode, done.stdout) == (65, "fed\nnamed\n 0 1 2 3 63\n"), done.stderr
     assert done.stderr.startswith("goosepen: in this seatbelt pen, ")
     assert ("root keeps" in done.stderr) == (box.uid == 0)
-    assert "tasks.json is protected" in done.stderr
+    assert "tasks.json (editor settings and tasks)" in done.stderr
     assert not (box.project / ".vscode/tasks.json").exists()
     assert not is_alive(box) and scratches(box) == []
 

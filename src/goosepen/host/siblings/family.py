@@ -10,13 +10,13 @@ import sys
 
 from goosepen.base.errors import Refused
 from goosepen.base.files import close_all_but, read_bounded, to_null
-from goosepen.base.messages import quoted
+from goosepen.base.messages import quoted, say
 from goosepen.base.paths import follow
 from goosepen.base.portable import MESSAGES_END, message_pair, watch_end
 from goosepen.host import session
 from goosepen.host.siblings import requests
 from goosepen.host.siblings.dispatcher import Dispatcher
-from goosepen.host.siblings.link import MAX_MESSAGE, READY, TELL, Link
+from goosepen.host.siblings.link import MAX_MESSAGE, READY, TELL, TELL_NOW, Link
 from goosepen.pen import container
 from goosepen.policy.model import CONTAINERS, COPY, READ, SHOWN, TEMP, WRITE, Rule, kind_at
 from goosepen.policy.rules import named
@@ -136,6 +136,8 @@ class Siblings:
             return bool(data)
         if kind == READY:
             self._ready = True
+        elif kind == TELL_NOW:
+            say(*content)
         elif kind != TELL:
             record(kind, content)
         elif len(self._told) < _MOST_TOLD:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     Value = str | int | bool | None
 
 MAX_MESSAGE = 128 * 1024
-TELL, READY = "tell", "ready"  # the kinds that are not for the journal
+TELL, TELL_NOW, READY = "tell", "tell now", "ready"  # the kinds that are not for the journal
 _LONGEST_TEXT, _MOST_LINES = 4096, 24
 # The journal's last `exit` or `failure` is the session's own.
 _RENAMED = {"exit": "pen_exit", "failure": "pen_failure"}
@@ -60,6 +60,9 @@ class Link:
         if lines and self.label.startswith("extension") and self.label not in lines[0]:
             lines = (f"{self.label}: {lines[0]}", *lines[1:])
         self._send(TELL, tuple(self._mask.message(line, 1024) for line in lines[:_MOST_LINES]))
+
+    def tell_now(self, line: str) -> None:
+        self._send(TELL_NOW, (self._mask.message(line, 1024),))
 
     def close(self) -> list[str]:
         return []

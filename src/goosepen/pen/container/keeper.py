@@ -14,18 +14,16 @@ from goosepen.base.signals import signal
 from goosepen.pen import scratch as scratches
 from goosepen.pen.container import handover
 from goosepen.pen.interface import ENDED, FAILED, NOTE, OUT_OF_TIME
-from goosepen.pen.linux import kernel, mounts, watch
-from goosepen.pen.linux.inotify import Watcher
+from goosepen.pen.linux import covering, kernel, watch
 from goosepen.pen.linux.setup import Setup
-from goosepen.policy.model import PROTECT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+    from goosepen.helpers.guard.interface import Cover
     from goosepen.pen.container.engine import Engine
     from goosepen.pen.container.handover import Handover
-    from goosepen.policy.model import Rule
 
 _START_SECONDS = 600  # rootless Podman may first copy a whole image, to give it to the user
 _END_SECONDS, _GIVE_UP_SECONDS = 30, 2
@@ -50,9 +48,7 @@ class Keeper:
     ) -> None:
         kernel.set_name(b"pen-keeper")
         os.setsid()
-        setup, watcher = self._setup, Watcher()
-        for folder in setup.guard.folders:
-            watcher.watch(folder)
+        setup = self._setup
         name = f"goosepen-{os.path.basename(self._scratch).removeprefix('goosepen-')}"
         try:
             for words in self._engine.run(name, given.mounts, given.policy.limits, first):
@@ -62,7 +58,7 @@ class Keeper:
                 raise self._engine.failure(self._said())
             listener.close()
             if self._channel:
-                self._follow(self._channel, given, streams, watcher)
+                self._follow(self._channel, given, streams)
         except Refused as error:
             setup.report(FAILED, error)
         finally:
@@ -70,7 +66,7 @@ class Keeper:
             self._end(name)
             for note in scratches.remove(self._scratch):
                 setup.report(NOTE, note)
-            watch.clean_up(setup, watcher)
+            watch.clean_up(setup)
 
     def _start(self, words: list[str], listener: _socket.socket) -> bool:
         """Returns False if the user has another id in this engine's containers."""
@@ -105,12 +101,12 @@ class Keeper:
     def _accept(self, listener: _socket.socket) -> None:
         self._channel = channel = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
         peer = channel.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-        if (uid := struct.unpack("iII", peer)[1]) != os.geteuid():
+        pid, uid, _ = struct.unpack("iII", peer)
+        self._setup.guard.started(pid)
+        if uid != os.geteuid():
             raise Refused(f"{self._engine.name} would run the pen as user {uid}, and not as you")
 
-    def _follow(
-        self, channel: _socket.socket, given: Handover, streams: Mapping[int, int], watcher: Watcher
-    ) -> None:
+    def _follow(self, channel: _socket.socket, given: Handover, streams: Mapping[int, int]) -> None:
         setup = self._setup
         same = [given.reports, given.orders, *given.inherited]
         same += [given.door.channel] if given.door else []
@@ -120,31 +116,32 @@ class Keeper:
             handover.give(channel, given, {fd: fd for fd in same} | dict(streams))
         except (OSError, EOFError):
             raise self._engine.failure("its first process ended at once") from None
-        kept = (2, setup.reports, setup.orders[1], watcher.fd, channel.fileno())
+        kept = (2, setup.reports, setup.orders[1], channel.fileno(), *setup.guard.descriptors)
         close_all_but((*kept, *setup.owners, *self._ways_in), first=0)
         for _ in (0, 1):  # so that nothing opened later is taken for a stream
             os.open(os.devnull, os.O_RDWR)
         ends = select.poll()
         for fd in (channel.fileno(), *setup.owners):
             ends.register(fd, select.POLLIN)
-        watch.until_the_end(setup, ends, watcher, self._cover)
+        watch.until_the_end(setup, ends, self._cover)
         try:
             if channel.recv(1, _socket.MSG_DONTWAIT) == handover.EMPTY:
                 scratches.remove(f"{self._scratch}/root")
         except OSError:
             pass  # it is being ended
 
-    def _cover(self, rule: Rule, inode: int) -> bool:
-        if rule.path in self._links:
+    def _cover(self, wanted: Cover) -> bool:
+        if wanted.path in self._links:
             return False  # the guard has put it back
-        (users, view, root), hide = self._ways_in, rule.kind != PROTECT
+        (users, view, root), hide = self._ways_in, wanted.hide
         try:
-            target = kernel.open_exactly(rule.path, root)
+            target = kernel.open_exactly(wanted.path, root)
         except OSError:
             return True  # it is gone again
         read_only, found = os.fstatvfs(target).f_flag & os.ST_RDONLY, os.fstat(target).st_ino
         os.close(target)
-        if read_only and not (hide and found == inode):
+        has_copy = wanted.source is not None and found != wanted.inode
+        if has_copy or (read_only and not (hide and found == wanted.inode)):
             return False
         if (pid := os.fork()) == 0:  # there is no way back from the pen's mounts
             status = 1
@@ -152,7 +149,7 @@ class Keeper:
                 kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
                 if os.geteuid():
                     kernel.setns(users, kernel.CLONE_NEWUSER)
-                mounts.cover_again(view, rule.path, inode, hide=hide)
+                covering.cover(view, wanted)
                 status = 0
             except FileNotFoundError:
                 status = 0
@@ -160,7 +157,7 @@ class Keeper:
                 os._exit(status)
         if _wait(pid, _END_SECONDS) != 0:
             raise Refused(
-                f"ended the pen: {rule.path} ({rule.origin}) was replaced from outside, and cannot "
+                f"ended the pen: {wanted.path} was replaced from outside, and cannot "
                 f"be covered again in this {self._engine.name} container. Check it, and start again"
             )
         return True

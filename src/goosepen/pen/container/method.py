@@ -9,23 +9,23 @@ import stat
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import ancestors, parent
 from goosepen.base.signals import signal
+from goosepen.helpers.guard.interface import Means
 from goosepen.pen import guarantees, scratch
 from goosepen.pen.container import OWN, engine, handover, keeper, runtime, view
 from goosepen.pen.container.engine import Engine
 from goosepen.pen.container.handover import Handover
 from goosepen.pen.container.layout import Layout
 from goosepen.pen.flat import Flat
-from goosepen.pen.guard import Guard
 from goosepen.pen.interface import ENDED, INTERRUPTED, NOTE, STOPPED, Job
 from goosepen.pen.linux import landlock, plan
 from goosepen.pen.linux import method as linux
-from goosepen.pen.linux.launch import LinuxPen
+from goosepen.pen.linux.launch import LinuxPen, own_copies
 from goosepen.pen.linux.plan import Plan, Step
-from goosepen.pen.originals import Originals
-from goosepen.policy.model import READ, TEMP, WRITE, Limits, Rule, is_writable, kind_above
+from goosepen.policy.model import READ, TEMP, WRITE, Limits, is_writable, kind_above
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from goosepen.helpers.guard import Guard
     from goosepen.pen.container.terminal import Relay
     from goosepen.pen.interface import Method, Pen, Start
     from goosepen.policy.model import Policy
@@ -48,9 +48,9 @@ class _Container:
         lacks = {}
         if policy is None or any(r.origin == view.TOOL_CACHE for r in policy.rules.values()):
             lacks[guarantees.SCRATCH] = "tool caches start without your content"
-        if policy is None or _has_links(policy):
+        if policy is None or _has_links(policy) or policy.survey.changes_git:
             lacks[guarantees.PROTECTED] = (
-                "a protected symbolic link can change until it is put back"
+                "git's config or a protected link can change until it is put back"
             )
         if policy is None or _shows_in_private_folder(policy):
             lacks[guarantees.FIFOS] = "a FIFO can be written in a folder shown below a private one"
@@ -97,21 +97,9 @@ def _shows_in_private_folder(policy: Policy) -> bool:
     )
 
 
-class _LinkGuard(Guard):
-    """Also puts back the links that no mount holds."""
-
-    links: Originals | None = None
-
-    @property
-    def has_originals(self) -> bool:
-        return bool(self.links and self.links.any)
-
-    def put_back(self, *, running: bool) -> None:
-        for path, note in self.links.put_back(at_end=not running) if self.links else ():
-            self._count(path, note, running=running)
-
-
 class _ContainerPen(LinuxPen):
+    means = Means(pins_links=False, mounts_hooks=True)  # no engine mounts a link, or on one
+
     def __init__(self, engine: Engine, start: Start) -> None:
         self._engine, self._start = engine, start
         self._scratch = _scratch_for(start.policy)
@@ -130,21 +118,17 @@ class _ContainerPen(LinuxPen):
         if self._relay:
             self._relay.take()
 
-    def _prepare(self, policy: Policy) -> tuple[Policy, Guard, Plan]:
+    def _prepare(self, policy: Policy, guard: Guard) -> tuple[Policy, Plan]:
         policy = view.adapted(policy)
-        guard = _LinkGuard(policy)
         steps, self._first = runtime.prepare(policy)
         try:
             self._listener = keeper.listen(f"{self._scratch}/keeper")
         except OSError as error:
             raise Refused(f"cannot make the pen's socket: {reason(error)}") from None
         steps.append(Step(plan.READ, handover.KEEPER, f"{self._scratch}/keeper"))
-        layout = Layout(policy, steps + self._sort_streams())
+        layout = Layout(policy, steps + own_copies(guard) + self._sort_streams())
         self._mounts, self._links = layout.build(f"{self._scratch}/root"), layout.links
-        held = {p: Rule(READ, p, "a link to a protected path", (p,)) for p in layout.links}
-        writable = {rule.path: rule.replace(links=()) for rule in policy.of_kind(WRITE)}
-        guard.links = Originals(policy.replace(rules=writable | held))
-        return policy, guard, Plan(tuple(layout.steps), {})
+        return policy, Plan(tuple(layout.steps), {})
 
     def _sort_streams(self) -> list[Step]:
         """Decide where the first process opens each stream again. Returns the mounts for that."""

@@ -6,7 +6,6 @@ supervisor in the pen's first process, which refuses them or makes them in the c
 method      what it lacks, and starting it
 access      from a policy to Landlock's rules
 processes   the keeper and the first process
-peers       other pens that guard the same protected files
 family      which processes are the pen's, with no pid namespace to say so
 calls       what is refused, and what the supervisor is handed
 deputy      the supervisor

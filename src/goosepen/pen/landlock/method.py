@@ -5,19 +5,18 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused
+from goosepen.helpers.guard.interface import Means
 from goosepen.pen import OFF, flat, guarantees, instead_of, scratch
-from goosepen.pen.guard import Guard
 from goosepen.pen.interface import NOTE
 from goosepen.pen.landlock import access, processes
-from goosepen.pen.landlock.peers import Peers
 from goosepen.pen.linux import aliases, landlock
 from goosepen.pen.linux.launch import LinuxPen
 from goosepen.pen.linux.method import of_old_landlock
 from goosepen.pen.linux.plan import Plan
-from goosepen.policy.model import PROTECT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from goosepen.helpers.guard import Guard
     from goosepen.pen.interface import Method, Pen, Start
     from goosepen.policy.model import Policy
 
@@ -43,7 +42,7 @@ class _Landlock:
             guarantees.PROCESSES: "outside command lines show",
             guarantees.NAMES: "so do hidden files' names and sizes",
         }
-        if policy is None or policy.of_kind(PROTECT):
+        if policy is None or policy.survey.started:
             lacks[guarantees.PROTECTED] = "protected files can change until they are put back"
         if policy is None or not policy.shares_network:
             lacks[guarantees.LOOPBACK] = "local programs can reach its servers"
@@ -63,30 +62,30 @@ class _Landlock:
 
 
 class _LandlockPen(LinuxPen):
-    def __init__(self, start: Start) -> None:
+    means = Means(protects=False, pins_links=False)
+
+    def _launch(self, start: Start, guard: Guard) -> None:
         policy = aliases.hidden_everywhere(start.policy)
         self._scratch = _name_scratch(policy)
         flattened = flat.flatten(policy, start.command, self._scratch)
         self._grants = access.grants(flattened.policy)
-        self._peers = Peers(policy.folders.own_state)
         scratch.fill(self._scratch, flattened)
         try:
-            self._guard = Guard(*self._peers.join(flattened.policy))
-            super().__init__(start.replace(policy=flattened.policy, command=flattened.command))
+            super()._launch(
+                start.replace(policy=flattened.policy, command=flattened.command), guard
+            )
         except BaseException:
-            self._peers.leave()
             scratch.remove(self._scratch)
             raise
 
-    def _prepare(self, policy: Policy) -> tuple[Policy, Guard, Plan]:
-        return policy, self._guard, Plan((), {})
+    def _prepare(self, policy: Policy, guard: Guard) -> tuple[Policy, Plan]:
+        return policy, Plan((), {})
 
     def _keep(self) -> None:
-        processes.keep(self._setup, self._grants, self._scratch, self._peers)
+        processes.keep(self._setup, self._grants, self._scratch)
 
     def close(self) -> list[tuple[str, str]]:
         reports = super().close()
-        self._peers.leave()
         return reports + [(NOTE, note) for note in scratch.remove(self._scratch)]
 
 

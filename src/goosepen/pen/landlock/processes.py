@@ -1,6 +1,6 @@
 """The two processes above a `landlock` pen's command.
 
-    keeper          time limit, protected files, cleaning up
+    keeper          time limit, the guard, cleaning up
      └─ init        supervises the pen's calls; signals
          └─ command
 
@@ -11,13 +11,11 @@ from __future__ import annotations
 
 import os
 import select
-import time
 
 from goosepen.base.errors import Refused
 from goosepen.base.files import close_all_but, to_null
 from goosepen.base.signals import signal
 from goosepen.pen import scratch as scratches
-from goosepen.pen.guard import BRIEF_SECONDS
 from goosepen.pen.interface import FAILED, NOTE
 from goosepen.pen.landlock import access, calls, family
 from goosepen.pen.landlock.deputy import Deputy
@@ -25,7 +23,6 @@ from goosepen.pen.landlock.devices import Memory
 from goosepen.pen.landlock.ipc import Objects
 from goosepen.pen.linux import command, kernel, landlock, seccomp, sockets, watch
 from goosepen.pen.linux.init import drop_rights
-from goosepen.pen.linux.inotify import Watcher
 from goosepen.pen.linux.setup import Setup
 from goosepen.pen.linux.sockets import caller
 from goosepen.pen.linux.sockets.servers import Servers
@@ -36,40 +33,32 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from goosepen.pen.landlock.peers import Peers
-
 _YAMA, _YAMA_ADMINS_ONLY = "/proc/sys/kernel/yama/ptrace_scope", 2
 
 
-def keep(setup: Setup, grants: Mapping[str, int], scratch: str, peers: Peers) -> None:
+def keep(setup: Setup, grants: Mapping[str, int], scratch: str) -> None:
     kernel.set_name(b"pen-keeper")
     family.adopt_orphans()
-    watcher = Watcher()
-    for folder in setup.guard.folders:
-        watcher.watch(folder)
     myself = kernel.pidfd_open(os.getpid())
     pid = setup.fork(lambda: _be_init(setup, grants, scratch, myself))
     os.setsid()
+    setup.guard.started(pid)
     cgroup = setup.cgroup.descriptors if setup.cgroup else ()
-    own = (2, setup.reports, setup.orders[1], watcher.fd, *setup.owners, *peers.held)
+    own = (2, setup.reports, setup.orders[1], *setup.owners, *setup.guard.descriptors)
     close_all_but((*own, *cgroup), first=0)
     ends = select.poll()
     for fd in (init := kernel.pidfd_open(pid), *setup.owners):
         ends.register(fd, select.POLLIN)
-    started = time.monotonic()
     try:
-        watch.until_the_end(setup, ends, watcher, lambda rule, inode: False)
+        watch.until_the_end(setup, ends, lambda wanted: True)
     except Refused as error:
         setup.report(FAILED, error)
     finally:
         family.ask_to_end(pid, init, setup.orders[1])
         family.end_all()
-        if time.monotonic() - started > BRIEF_SECONDS:  # its caches may be slow to remove
-            setup.guard.put_back(running=False)
         for note in scratches.remove(scratch):
             setup.report(NOTE, note)
-        watch.clean_up(setup, watcher)
-        peers.leave()
+        watch.clean_up(setup)
 
 
 def _be_init(setup: Setup, grants: Mapping[str, int], scratch: str, keeper: int) -> None:

@@ -1,4 +1,4 @@
-"""Hearing at once when a name comes or goes in a folder."""
+"""Hearing at once when something changes in a folder."""
 
 from __future__ import annotations
 
@@ -7,24 +7,26 @@ import struct
 
 from goosepen.pen.linux import kernel
 
-_NAMES_CHANGE = 0x40 | 0x80 | 0x100 | 0x200  # moved from, moved to, created, deleted
+# Written, given another mode, moved from, moved to, created, deleted.
+_CHANGES = 0x8 | 0x4 | 0x40 | 0x80 | 0x100 | 0x200
 _ONLY_REAL_FOLDERS = 0x01000000 | 0x02000000
 _EVENT = struct.Struct("iIII")
 
 
 class Watcher:
-    """`fd` is negative, and `complete` false, if the user has no watches left."""
+    """`fd` is negative if the user has no watches left. The guard also looks by the clock."""
 
     def __init__(self) -> None:
         self.fd: int = kernel.libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
-        self.complete = self.fd >= 0
         self._folders: dict[int, str] = {}
 
-    def watch(self, folder: str) -> None:
-        mask = _NAMES_CHANGE | _ONLY_REAL_FOLDERS
+    def watch(self, folder: str) -> bool:
+        """Returns whether it was not being watched."""
+        mask = _CHANGES | _ONLY_REAL_FOLDERS
         number = kernel.libc.inotify_add_watch(self.fd, os.fsencode(folder), mask)
+        new = number >= 0 and number not in self._folders
         self._folders[number] = folder
-        self.complete &= number >= 0
+        return new
 
     def changes(self) -> list[tuple[str, str]]:
         """Folder and name. The name is empty where changes were lost or a folder is gone."""

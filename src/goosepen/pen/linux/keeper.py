@@ -15,28 +15,28 @@ from goosepen.base.files import close_all_but
 from goosepen.base.signals import signal
 from goosepen.pen import OFF
 from goosepen.pen.interface import FAILED
-from goosepen.pen.linux import init, kernel, mounts, watch
-from goosepen.pen.linux.inotify import Watcher
+from goosepen.pen.linux import covering, init, kernel, watch
 from goosepen.pen.linux.setup import Setup
-from goosepen.policy.model import PROTECT, Rule
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.helpers.guard.interface import Cover
 
 
 def run(setup: Setup) -> None:
     kernel.set_name(b"pen-keeper")
     _enter_user_namespace()
-    watcher = Watcher()
-    for folder in setup.guard.folders:
-        watcher.watch(folder)
     myself = kernel.pidfd_open(os.getpid())
     (built, building), (seen, seeing) = os.pipe(), os.pipe()
     pid = setup.fork(lambda: init.run(setup, myself, building, (seen, seeing)))
     os.setsid()
+    setup.guard.started(pid)
     cgroup = setup.cgroup.descriptors if setup.cgroup else ()
-    kept = (2, setup.reports, setup.orders[1], watcher.fd, built, seeing, *setup.owners, *cgroup)
-    close_all_but(kept, first=0)
+    kept = (2, setup.reports, setup.orders[1], built, seeing, *setup.owners, *cgroup)
+    close_all_but((*kept, *setup.guard.descriptors), first=0)
     failure = None
     try:
-        _Watch(setup, pid, watcher).until_the_end(built, seeing)
+        _Watch(setup, pid).until_the_end(built, seeing)
     except Refused as error:
         failure = error
     finally:
@@ -44,7 +44,7 @@ def run(setup: Setup) -> None:
         # Pid 1 is reaped only after all else in its namespace.
         if os.waitpid(pid, 0)[1] != 0 and failure:  # else it had ended by itself
             setup.report(FAILED, failure)
-        watch.clean_up(setup, watcher)
+        watch.clean_up(setup)
 
 
 def _enter_user_namespace() -> None:
@@ -70,12 +70,12 @@ def _enter_user_namespace() -> None:
 
 
 class _Watch:
-    def __init__(self, setup: Setup, pid: int, watcher: Watcher) -> None:
-        self._setup, self._pid, self._watcher = setup, pid, watcher
+    def __init__(self, setup: Setup, pid: int) -> None:
+        self._setup, self._pid = setup, pid
         self._mounts = -1  # the pen's mount namespace
 
     def until_the_end(self, built: int, seeing: int) -> None:
-        setup, watcher = self._setup, self._watcher
+        setup = self._setup
         ends = select.poll()
         for fd in (kernel.pidfd_open(self._pid), *setup.owners, built):
             ends.register(fd, select.POLLIN)
@@ -91,17 +91,16 @@ class _Watch:
         if [fd for fd, _ in ends.poll()] != [built]:
             return
         ends.unregister(built)
-        watch.until_the_end(setup, ends, watcher, self._cover)
+        watch.until_the_end(setup, ends, self._cover)
 
-    def _cover(self, rule: Rule, inode: int) -> bool:
+    def _cover(self, wanted: Cover) -> bool:
         """Only a child can visit the pen's mounts, since there is no way back from them."""
         try:
             if (pid := os.fork()) == 0:
                 status = 2
                 try:
                     kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
-                    hide = rule.kind != PROTECT
-                    status = int(mounts.cover_again(self._mounts, rule.path, inode, hide=hide))
+                    status = int(covering.cover(self._mounts, wanted))
                 except FileNotFoundError:
                     status = 1  # it is gone again
                 finally:
@@ -113,5 +112,5 @@ class _Watch:
         except OSError:
             outcome = -1
         if outcome not in (0, 1 << 8):
-            raise Refused(f"ended the pen: {rule.path} was replaced, and cannot be covered again")
+            raise Refused(f"ended the pen: {wanted.path} was replaced, and cannot be covered again")
         return outcome != 0

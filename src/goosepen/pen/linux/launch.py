@@ -1,7 +1,7 @@
 """The host's side of a `linux` pen.
 
 host         the user's rights
- └─ keeper   outside the pen's mounts: time limit, protected files, cleaning up
+ └─ keeper   outside the pen's mounts: time limit, the guard, cleaning up
      └─ init          the pen's pid 1: builds the view, then drops its rights; signals
          └─ command   Landlock, cgroup, exec
 """
@@ -12,8 +12,9 @@ import os
 
 from goosepen.base.messages import debug, debugging
 from goosepen.base.signals import signal
-from goosepen.pen.guard import Guard
-from goosepen.pen.interface import FAILED, NOTE, STOPPED
+from goosepen.helpers.guard import Guard
+from goosepen.helpers.guard.interface import Means, adapted, brief
+from goosepen.pen.interface import FAILED, GUARDED, STOPPED
 from goosepen.pen.linux import aliases, forks, keeper, kernel, landlock, plan, setup
 from goosepen.pen.linux.setup import Setup
 from goosepen.pen.linux.streams import Streams
@@ -30,12 +31,32 @@ def prepare(policy: Policy) -> tuple[Policy, plan.Plan]:
     return policy, plan.make(policy)
 
 
+def own_copies(guard: Guard) -> list[plan.Step]:
+    """The mounts of the pen's own copy of git's hooks, and of the link to its config."""
+    return [
+        plan.Step(plan.READ if os.path.islink(source) else plan.WRITE, path, source)
+        for path, source in guard.sources.items()
+    ]
+
+
 class LinuxPen:
+    means = Means(mounts_hooks=True, mounts_config=True)
+
     def __init__(self, start: Start) -> None:
+        guard = Guard(brief(start.policy, self.means))
+        try:
+            self._launch(
+                start.replace(policy=adapted(start.policy, guard.rules, guard.lent)), guard
+            )
+        except BaseException:
+            guard.abandon()
+            raise
+
+    def _launch(self, start: Start, guard: Guard) -> None:
         command, job, door, owners = start.command, start.job, start.door, start.owners
         abi, streams = landlock.abi(), Streams(command, start.passed)
         self._streams = streams
-        policy, guard, mounts = self._prepare(start.policy)
+        policy, mounts = self._prepare(start.policy, guard)
         if debugging(os.environ.get("RUST_LOG", "")):
             debug(f"Landlock ABI {abi}")
             for step in mounts.steps:
@@ -74,10 +95,10 @@ class LinuxPen:
             os.close(fd)
         os.set_blocking(orders[1], False)
 
-    def _prepare(self, policy: Policy) -> tuple[Policy, Guard, plan.Plan]:
-        guard = Guard(policy)
+    def _prepare(self, policy: Policy, guard: Guard) -> tuple[Policy, plan.Plan]:
         policy, mounts = prepare(policy)
-        return policy, guard, mounts
+        own = {step.path: step for step in own_copies(guard)}
+        return policy, mounts.replace(steps=tuple(own.get(s.path, s) for s in mounts.steps))
 
     def _keep(self) -> None:
         keeper.run(self._setup)
@@ -111,12 +132,13 @@ class LinuxPen:
         os.waitpid(self.pid, os.WNOHANG if self._swept else 0)
         failures, notes = self._setup.streams.finish_copying(), []
         if not self._swept:  # the keeper was killed, and the kernel ended the pen with it
-            notes += self._setup.guard.finish() + self._setup.guard.search()
+            notes += self._setup.guard.finish()
+        self._setup.guard.close()
         if self._setup.cgroup:
             self._setup.cgroup.remove()
         os.close(self._reports)
         os.close(self._setup.orders[1])
-        return [(NOTE, note) for note in notes] + [(FAILED, failure) for failure in failures]
+        return [(GUARDED, note) for note in notes] + [(FAILED, failure) for failure in failures]
 
     def _order(self, order: int) -> None:
         try:

@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from goosepen.pen.guard import Guard
+    from goosepen.helpers.guard import Guard
     from goosepen.pen.interface import Door, Job
     from goosepen.pen.linux.cgroups import Cgroup
     from goosepen.pen.linux.plan import Plan

@@ -6,40 +6,37 @@ import os
 import select
 import time
 
+from goosepen.base.errors import Refused
 from goosepen.base.messages import say
 from goosepen.base.signals import signal
-from goosepen.pen.guard import SEARCH_SHARE
-from goosepen.pen.interface import NOTE, OUT_OF_TIME
+from goosepen.pen.interface import GUARDED, NOTE, OUT_OF_TIME
 from goosepen.pen.linux import kernel
+from goosepen.pen.linux.inotify import Watcher
 from goosepen.pen.linux.setup import SWEPT, WIND_UP, Setup
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from goosepen.pen.linux.inotify import Watcher
-    from goosepen.policy.model import Rule
+    from goosepen.helpers.guard.interface import Cover
 
 GRACE_SECONDS = 2  # between SIGTERM and SIGKILL at the time limit
-_CHECK_SECONDS = 1  # inotify hears nothing from other machines or of new mounts
-_CHECK_SECONDS_UNWATCHED = 0.05
-_COMPARE_SECONDS = 0.1  # between looks at protected files that nothing keeps from changing
+_FIRST_CHECK_SECONDS = 0.02  # a command that is over by then needs only the last one
 _PAUSE_SECONDS = 0.002  # lets the changes of a busy build gather
 
 
-def until_the_end(
-    setup: Setup, ends: select.poll, watcher: Watcher, cover: Callable[[Rule, int], bool]
-) -> None:
-    """Keep the time limit and guard the protected files, until one of `ends` is ready."""
+def until_the_end(setup: Setup, ends: select.poll, cover: Callable[[Cover], bool]) -> None:
+    """Keep the time limit and run the guard, until one of `ends` is ready.
+
+    `cover` mounts a path again in the running pen, and returns whether it had to.
+    """
+    watcher, now = Watcher(), time.monotonic()
     if watcher.fd >= 0:
         ends.register(watcher.fd, select.POLLIN)
-    checked = time.monotonic()
-    deadline = checked + (setup.policy.limits.timeout or float("inf"))
-    winding_up = False
-    compare = checked + _COMPARE_SECONDS if setup.guard.has_originals else float("inf")
+    deadline = now + (setup.policy.limits.timeout or float("inf"))
+    due, winding_up = now + _FIRST_CHECK_SECONDS, False
     while True:
-        due = checked + (_CHECK_SECONDS if watcher.complete else _CHECK_SECONDS_UNWATCHED)
-        ready = ends.poll(max(0, min(due, deadline, compare) - time.monotonic()) * 1000)
+        ready = ends.poll(max(0, min(due, deadline) - time.monotonic()) * 1000)
         if any(fd != watcher.fd for fd, _ in ready):
             return
         now = time.monotonic()
@@ -49,14 +46,25 @@ def until_the_end(
             setup.report(OUT_OF_TIME)
             _wind_up(setup)
             deadline, winding_up = now + GRACE_SECONDS, True
-        if now >= compare:
-            setup.guard.put_back(running=True)
-            compare = now + max(_COMPARE_SECONDS, (time.monotonic() - now) / SEARCH_SHARE)
-        if _concerned(setup, watcher) or now >= due:
-            setup.guard.check(watcher.watch, cover)
-            checked = now
-        elif ready:
+        if any(setup.guard.concerns(*change) for change in watcher.changes()) or now >= due:
+            due = _check(setup, watcher, cover) + time.monotonic()
+        if ready:
             time.sleep(_PAUSE_SECONDS)
+
+
+def _check(setup: Setup, watcher: Watcher, cover: Callable[[Cover], bool]) -> float:
+    """Returns how soon to check again."""
+    outcome = setup.guard.check()
+    for note in outcome.notes:
+        setup.report(GUARDED, note)
+    if outcome.failure:
+        raise Refused(outcome.failure)
+    for wanted in outcome.covers:
+        if cover(wanted) and wanted.note:
+            setup.report(GUARDED, wanted.note)
+    # A folder may have changed between the guard's look and the start of its watch.
+    unwatched = [watcher.watch(folder) for folder in outcome.folders]
+    return 0 if any(unwatched) else outcome.next_check
 
 
 def _wind_up(setup: Setup) -> None:
@@ -66,29 +74,18 @@ def _wind_up(setup: Setup) -> None:
         pass  # SIGKILL follows either way
 
 
-def _concerned(setup: Setup, watcher: Watcher) -> bool:
-    concerns = [
-        setup.guard.concerns(folder, name) or not name for folder, name in watcher.changes()
-    ]
-    return any(concerns)
-
-
-def clean_up(setup: Setup, watcher: Watcher) -> None:
-    _concerned(setup, watcher)
-    later = watcher.complete and setup.guard.search_can_wait
-    notes = setup.guard.finish() + ([] if later else setup.guard.search())
+def clean_up(setup: Setup) -> None:
+    reports = [(GUARDED, note) for note in setup.guard.finish()]
     if setup.cgroup:
-        notes += setup.cgroup.reached()
+        reports += [(NOTE, note) for note in setup.cgroup.reached()]
         setup.cgroup.remove()
     try:  # the host stops whenever the command does
         kernel.pidfd_send_signal(setup.owners[0], signal.SIGCONT)
     except OSError:
         pass
-    for note in notes:
-        if not setup.report(NOTE, note):
+    for kind, note in reports:
+        if not setup.report(kind, note):
             say(note)
     setup.report(SWEPT)
-    os.close(setup.reports)  # the host does not wait for the rest
-    for note in setup.guard.search() if later else ():
-        say(note)
+    os.close(setup.reports)  # the host does not wait for the kernel to free the rest
     os.close(2)

@@ -36,7 +36,7 @@ _WRITE = "file-write* file-link"
 # At one depth the narrowest comes last, since two spellings of a name may be the same file.
 _ORDER = (WRITE, READ, HIDE)
 _ACCESS = {WRITE: WRITE, READ: READ, PROTECT: READ}  # any other kind shows nothing
-MOST_ABSENT = 400  # protected paths that cannot be made; the guard moves the rest aside
+MOST_ABSENT = 400  # protected paths that cannot be made; the guard holds the rest
 
 
 def add(profile: Profile, rules: Mapping[str, Rule], homes: Iterable[str] = ()) -> None:
@@ -115,7 +115,7 @@ def _change(profile: Profile, where: list[str], now: str, before: str) -> None:
 
 
 def _deciding(rules: Mapping[str, Rule]) -> dict[str, Rule]:
-    """Each work tree adds dozens of absent paths, and the size of a profile is bounded."""
+    """The size of a profile is bounded."""
     absent = [p for p, rule in rules.items() if rule.kind == PROTECT and not os.path.lexists(p)]
     left_out = set(sorted(absent, key=_depth)[MOST_ABSENT:])
     return {path: rule for path, rule in rules.items() if path not in left_out}

@@ -11,20 +11,19 @@ from goosepen.base.files import close_all_but
 from goosepen.base.messages import say
 from goosepen.base.portable import watch_end
 from goosepen.base.signals import signal
-from goosepen.pen.guard import SEARCH_SHARE
-from goosepen.pen.interface import FAILED, NOTE, OUT_OF_TIME
+from goosepen.pen.interface import FAILED, OUT_OF_TIME
 from goosepen.pen.seatbelt import waiter
 from goosepen.pen.seatbelt.launch import END, SWEPT, Launch, send
 
 GRACE_SECONDS = 2  # between asking and SIGKILL
-_CHECK_SECONDS = 0.1  # between looks for protected files that came with a renamed folder
+_FIRST_CHECK_SECONDS = 0.1
 
 
 def run(launch: Launch) -> None:
     myself = os.getpid()
     pid = launch.fork(lambda _: waiter.run(launch, myself))
     os.setsid()
-    close_all_but((2, launch.reports, launch.orders[1]), first=0)
+    close_all_but((2, launch.reports, launch.orders[1], *launch.guard.descriptors), first=0)
     ended = watch_end(pid)
     try:
         _watch(launch, [ended, *map(watch_end, launch.owners)])
@@ -36,18 +35,18 @@ def run(launch: Launch) -> None:
         select.select([ended], [], [], GRACE_SECONDS)
         send(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
-        notes = launch.clean_up()
+        reports = launch.clean_up()
         if os.getppid() == launch.owners[0]:  # the host stops whenever the command does
             send(launch.owners[0], signal.SIGCONT)
-        for note in notes:
-            if not launch.report(NOTE, note):
+        for kind, note in reports:
+            if not launch.report(kind, note):
                 say(note)
         launch.report(SWEPT)
 
 
 def _watch(launch: Launch, ends: list[int]) -> None:
     deadline = time.monotonic() + (launch.policy.limits.timeout or float("inf"))
-    pause, winding_up = _CHECK_SECONDS, False
+    pause, winding_up = _FIRST_CHECK_SECONDS, False
     while not select.select(ends, [], [], max(0, min(pause, deadline - time.monotonic())))[0]:
         now = time.monotonic()
         if now >= deadline:
@@ -57,6 +56,4 @@ def _watch(launch: Launch, ends: list[int]) -> None:
             launch.signal_all(signal.SIGTERM)
             launch.signal_all(signal.SIGCONT)
             deadline, winding_up = now + GRACE_SECONDS, True
-        spent = time.process_time()
-        launch.guard_files()
-        pause = min(1, max(_CHECK_SECONDS, (time.process_time() - spent) / SEARCH_SHARE))
+        pause = launch.guard_files()

@@ -1,7 +1,7 @@
 """What the host prepares for a pen's processes, and how they answer.
 
 host
- └─ keeper        a session of its own: time limit, protected files, cleaning up
+ └─ keeper        a session of its own: time limit, the guard, cleaning up
      └─ waiter    in the host's process group: signals
          └─ sandbox-exec, which becomes the command
 
@@ -17,14 +17,14 @@ from goosepen.base.errors import REFUSED, Refused, reason
 from goosepen.base.record import Record
 from goosepen.base.signals import signal
 from goosepen.pen import scratch
-from goosepen.pen.interface import FAILED
+from goosepen.pen.interface import FAILED, GUARDED, NOTE
 from goosepen.pen.seatbelt import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from goosepen.pen.guard import Guard
+    from goosepen.helpers.guard import Guard
     from goosepen.pen.interface import Job
     from goosepen.policy.model import Policy
 
@@ -78,22 +78,24 @@ class Launch(Record):
             time.sleep(0.005)
         return False
 
-    def clean_up(self) -> list[str]:
-        """Returns what to say."""
+    def clean_up(self) -> list[tuple[str, str]]:
+        """Returns what to report."""
         notes = []
         try:
             notes += [] if self.end_all() else ["some of the pen's processes could not be ended"]
         except Refused as error:
             notes.append(str(error))
-        try:
-            self.guard_files()
-        except Refused as error:
-            notes.append(str(error))
-        return notes + self.guard.finish() + self.guard.search() + scratch.remove(self.scratch)
+        guarded = [(GUARDED, note) for note in self.guard.finish()]
+        return guarded + [(NOTE, note) for note in notes + scratch.remove(self.scratch)]
 
-    def guard_files(self) -> None:
-        """A file that is replaced needs no covering again, since its rule is about its path."""
-        self.guard.check(lambda folder: None, lambda rule, inode: False)
+    def guard_files(self) -> float:
+        """Returns how soon to do so again. Nothing needs covering, since a rule is about a path."""
+        outcome = self.guard.check()
+        for note in outcome.notes:
+            self.report(GUARDED, note)
+        if outcome.failure:
+            raise Refused(outcome.failure)
+        return outcome.next_check
 
 
 def send(pid: int, number: int) -> bool:

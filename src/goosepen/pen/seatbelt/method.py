@@ -8,9 +8,9 @@ import stat
 from goosepen.base.errors import Refused
 from goosepen.base.paths import parent
 from goosepen.base.signals import signal
+from goosepen.helpers.guard import Guard
+from goosepen.helpers.guard.interface import Means, adapted, brief
 from goosepen.pen import OFF, flat, guarantees, instead_of, scratch
-from goosepen.pen.guard import Guard
-from goosepen.pen.interface import NOTE
 from goosepen.pen.seatbelt import door, keeper, machine, profile, system
 from goosepen.pen.seatbelt.launch import RESUME, RESUME_IN_FOREGROUND, SWEPT, Launch
 from goosepen.policy.model import WRITE, is_writable
@@ -42,6 +42,10 @@ class _Seatbelt:
         }
         if policy is None or policy.of_kind(WRITE):
             lacks[guarantees.SOCKETS] = "outside sockets in its writable folders can be reached"
+        if policy is None or policy.survey.changes_git:
+            lacks[guarantees.PROTECTED] = (
+                "git's config and hooks can change until they are put back"
+            )
         if policy is None or not policy.shares_network:
             gate = ", and local programs can find its gate" * (
                 policy is None or policy.hosts is not None
@@ -67,8 +71,17 @@ class _Seatbelt:
 
 class _SeatbeltPen:
     def __init__(self, start: Start) -> None:
+        policy = machine.adapted(start.policy)
+        guard = Guard(brief(policy, Means()))
+        try:
+            self._start(start.replace(policy=adapted(policy, guard.rules, guard.lent)), guard)
+        except BaseException:
+            guard.abandon()
+            raise
+
+    def _start(self, start: Start, guard: Guard) -> None:
         place, mark = _scratch_for(start.policy), _mark()
-        flattened = flat.flatten(machine.adapted(start.policy), start.command, place)
+        flattened = flat.flatten(start.policy, start.command, place)
         policy, environment = flattened.policy, machine.environment(flattened.policy)
         ports: tuple[int, ...] = ()
         self._listeners = door.open_door(start.door) if start.door else []
@@ -76,7 +89,7 @@ class _SeatbeltPen:
             ports = (start.door.addresses[0][1], *door.direct_ports(policy))
             environment = door.with_no_exemption(environment)
         made = profile.make(policy, profile.Surroundings(mark, ports, *_standard_streams()))
-        file, guard = f"{place}/profile.sb", Guard(policy)
+        file = f"{place}/profile.sb"
         defined = [word for pair in made.parameters.items() for word in ("-D", "=".join(pair))]
         inherited = [*_pipes_named_in(start.command), *start.passed]
         self._reports, reporting = os.pipe()
@@ -131,7 +144,9 @@ class _SeatbeltPen:
         os.close(self._launch.orders[1])
         for listener in self._listeners:
             listener.close()
-        return [] if self._swept else [(NOTE, note) for note in self._launch.clean_up()]
+        reports = [] if self._swept else self._launch.clean_up()
+        self._launch.guard.close()
+        return reports
 
 
 def _mark() -> str:

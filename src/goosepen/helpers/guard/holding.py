@@ -1,0 +1,202 @@
+"""Judging a pen's change, and holding it if it may not stand.
+
+What is held goes to the project's state folder, and what the user had comes back. This module is
+loaded only when a watched file has changed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from goosepen.base.errors import reason
+from goosepen.base.paths import ancestors
+from goosepen.helpers.guard import files, git, judge, lending
+from goosepen.helpers.guard.history import History
+from goosepen.helpers.guard.store import Held, Store
+from goosepen.policy.watched import GIT_CONFIG, GIT_HOOK, GIT_POINTER, STORE
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+    from goosepen.helpers.guard.files import Entry
+    from goosepen.helpers.guard.own_git import Kept
+    from goosepen.policy.gitconfig import Setting
+    from goosepen.policy.watched import Watch
+
+_ASK = "`goosepen approve` shows it and applies it"
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    watch: Watch
+    old: Entry | None
+    new: Entry | None
+    restrains: bool = True  # whether the old one still has a repository or a project to restrain
+
+
+@dataclass(frozen=True)
+class Ruling:
+    why: str
+    instead: Entry | None
+    settings: git.Change | None = None
+
+
+class Holder:
+    """For one look. With no state folder, nothing counts as had, and nothing leaves the project."""
+
+    def __init__(
+        self, own_state: str, state: str | None, project: str, writable: Callable[[str], bool]
+    ) -> None:
+        self._store = Store(state, project) if state else None
+        self._history = History(own_state, state) if state else None
+        self._state, self._writable = state, writable
+
+    def close(self) -> None:
+        if self._history:
+            self._history.close()
+
+    def versions(self, path: str) -> Iterator[Entry]:
+        if self._store and self._history:
+            yield from self._store.had(path)
+            # The user may have committed a held version unawares, from an index that a pen left.
+            held = (self._store.entry_of(each) for each in self._store.held(path))
+            refused = {entry.content for entry in held if entry}
+            yield from (v for v in self._history.versions(path) if v.content not in refused)
+
+    def remember(self, watch: Watch, path: str, entry: Entry | None) -> None:
+        try:
+            if entry and self._store and watch.form != STORE:
+                self._store.remember(path, entry)
+        except OSError:
+            pass  # a later change to this version is then held
+
+    def rule(self, change: Change) -> Ruling | None:
+        """None if the change may stand. If that cannot be told, it may not."""
+        path, form, old, new = change.path, change.watch.form, change.old, change.new
+        if (old and old.essence) == (new and new.essence) or not (new or change.restrains):
+            return None
+        try:
+            if new is None and form in (GIT_CONFIG, GIT_HOOK):
+                why = "it was removed" if self._is_restraint(change) else None
+            elif new and form == GIT_POINTER:
+                why = git.pointer_objection(path, new, self._writable)
+            elif new and new.is_file and form == GIT_CONFIG:
+                return self._rule_on_config(change, new)
+            else:
+                why = judge.objection(form, path, old, new, self)
+        except (OSError, ValueError, RecursionError, MemoryError) as error:
+            why = f"it cannot be judged ({reason(error)})"
+        return Ruling(why, old) if why else None
+
+    def hold(self, change: Change, ruling: Ruling) -> list[str]:
+        """Returns what to say. Raises OSError if the change is still in place."""
+        path, instead, notes = change.path, ruling.instead, []
+        self.remember(change.watch, path, instead)
+        blocking = (each for each in ancestors(path) if not os.path.isdir(each))
+        for folder in filter(os.path.lexists, blocking if instead else ()):
+            in_the_way = Change(folder, change.watch, None, files.read_at(folder))
+            notes += self.hold(in_the_way, Ruling(f"it is in the way of {path}", None))
+        self._lend_first(change, ruling)
+        note = f"held a change to {path} ({change.watch.origin}): {ruling.why}"
+        try:
+            if instead and not instead.whole:
+                raise OSError(0, "it was too large to keep")
+            aside = files.swap(path, instead) if instead else files.set_aside(path)
+        except OSError as error:
+            aside = files.set_aside(path)
+            note += f". The earlier file cannot be put back: {reason(error)}"
+            if (
+                self._store
+                and instead
+                and os.path.exists(copy := self._store.place_of(path, instead))
+            ):
+                note += f"; it is in {copy}, after the first byte"
+        try:
+            self._keep(change, ruling, aside)
+        except OSError as error:
+            place = f"is now {aside}" if aside else "is undone"
+            return [*notes, f"{note}. It cannot be stored ({reason(error)}), and {place}"]
+        return [*notes, f"{note}. {_ASK}"]
+
+    def _lend_first(self, change: Change, ruling: Ruling) -> None:
+        """So that there is no moment in which the pen's git finds the hook or setting nowhere."""
+        new, form = change.new, change.watch.form
+        if self._store and self._state and new and new.is_file and form in (GIT_CONFIG, GIT_HOOK):
+            held = Held(change.path, change.watch.origin, ruling.why, ruling.settings)
+            with contextlib.suppress(OSError):  # it is held all the same
+                self._store.hold(held, None if ruling.settings else new)
+                lending.lend(self._store, self._state)
+
+    def _keep(self, change: Change, ruling: Ruling, aside: str | None) -> None:
+        """Store what was taken, which may have been saved again since it was judged."""
+        taken = files.read_at(aside) if aside else None
+        if self._store is None or (aside and taken is None):
+            raise OSError(0, "goosepen has no place for it")
+        held = Held(change.path, change.watch.origin, ruling.why)
+        if ruling.settings and taken and change.new and taken.content == change.new.content:
+            self._store.hold(replace(held, change=ruling.settings), None)
+        else:
+            self._store.hold(held, taken, aside)
+        if aside:
+            files.replace(aside, None)
+
+    def hold_in_copy(self, git_folder: str, own_hooks: str, kept: Kept) -> list[str]:
+        """Record what stays in the pens' own copy. Returns what to say of all that is new."""
+        assert self._store  # the copy lies in it
+        before = {
+            held.record: held
+            for held in self._store.held()
+            if held.in_copy
+            and held.path.startswith((f"{git_folder}/hooks/", f"{git_folder}/config"))
+        }
+        wanted: list[tuple[Held, Entry | None, str | None]] = []
+        if kept.change:
+            why = kept.change.objection()
+            wanted.append(
+                (Held(f"{git_folder}/config", GIT_CONFIG, why, kept.change, True), None, None)
+            )
+        for name, hook in kept.hooks.items():
+            why = "it can run a program" if hook else "it was removed"
+            held = Held(f"{git_folder}/hooks/{name}", GIT_HOOK, why, None, True)
+            wanted.append((held, hook, f"{own_hooks}/{name}"))
+        notes = []
+        for held, entry, source in wanted:
+            if before.pop(self._store.hold(held, entry, source), None) is None:
+                note = f"held a change to {held.path} ({held.origin}): {held.why}"
+                notes.append(f"{note}. It works in this project's pens, and {_ASK}")
+        for held in before.values():
+            self._store.forget(held)
+        return notes
+
+    def _rule_on_config(self, change: Change, new: Entry) -> Ruling | None:
+        old = change.old if change.old and change.old.is_file else None
+        base = old.content if old and change.restrains else b""
+        harmless, rest = git.sort_change(change.path, base, new.content, self._writable)
+        if rest:
+            had: set[Setting] = set()
+            for version in (*([old] if old else []), *self.versions(change.path)):
+                if version.content == new.content:
+                    return None
+                had.update(_settings_if_valid(version.content))
+            harmless, rest = git.sort_change(change.path, base, new.content, self._writable, had)
+        if not rest:
+            return None
+        return Ruling(rest.objection(), files.regular(harmless.applied_to(base), old or new), rest)
+
+    @staticmethod
+    def _is_restraint(change: Change) -> bool:
+        """A hook may be a check, and a filter may encrypt."""
+        if change.watch.form == GIT_HOOK or change.old is None:
+            return change.old is not None
+        return not all(setting.inert for setting in _settings_if_valid(change.old.content))
+
+
+def _settings_if_valid(content: bytes) -> list[Setting]:
+    try:
+        return git.settings(content)
+    except ValueError:
+        return []

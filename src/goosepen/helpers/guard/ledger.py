@@ -1,0 +1,77 @@
+"""Who first brought each commit to the tip of a branch, a tag or a stash: the user, or a pen.
+
+The ledger is a text file in the project's state folder, to which lines are only added:
+
+    VERSION TIME user|pen COMMIT,COMMIT,... GIT-FOLDER-IN-HEX .
+
+A tip that appears while a pen may be running is a pen's. Nothing is read from the commits here;
+`history` does that, when a change has to be judged.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from goosepen.base.files import read_if_possible
+from goosepen.base.paths import entries
+from goosepen.base.record import Record
+
+VERSION = "1"
+MAX_BYTES, MAX_REFS = 64 << 20, 50_000
+_DIGITS = frozenset(b"0123456789abcdef")
+
+
+class Line(Record):
+    time: float
+    by_user: bool
+    commits: tuple[str, ...]
+    git_folder: str
+
+
+class Ledger:
+    def __init__(self, project_state: str) -> None:
+        self._path = f"{project_state}/commits"
+        self._known: set[str] | None = None
+
+    def new_tips(self, git_folder: str) -> set[str]:
+        if self._known is None:
+            self._known = {commit for line in read(self._path) for commit in line.commits}
+        return tips(git_folder) - self._known
+
+    def enter(self, git_folder: str, new: set[str], *, by_user: bool) -> None:
+        """Raises OSError."""
+        who, place = "user" if by_user else "pen", os.fsencode(git_folder).hex()
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+        with open(os.open(self._path, flags, 0o600), "wb") as file:
+            file.write(f"\n{VERSION} {time.time()} {who} {','.join(new)} {place} .".encode())
+        self._known = (self._known or set()) | new
+
+
+def read(path: str) -> list[Line]:
+    found = []
+    for line in (read_if_possible(path, MAX_BYTES) or b"").decode("latin-1").split("\n"):
+        try:
+            version, when, who, commits, place, _ = line.split(" ")
+            folder = os.fsdecode(bytes.fromhex(place))
+            by_user = (version, who) == (VERSION, "user")
+            found.append(Line(float(when), by_user, tuple(commits.split(",")), folder))
+        except ValueError:
+            continue  # a line that a crash cut short
+    return found
+
+
+def tips(git_folder: str) -> set[str]:
+    """Nothing if there are too many, so that a flood of refs cannot hide one."""
+    heads = [f"{tree.path}/HEAD" for tree in entries(f"{git_folder}/worktrees")]
+    paths, waiting = [f"{git_folder}/HEAD", *heads], [f"{git_folder}/refs"]
+    while waiting:
+        for entry in entries(waiting.pop()):
+            (waiting if entry.is_dir(follow_symlinks=False) else paths).append(entry.path)
+        if len(paths) + len(waiting) > MAX_REFS:
+            return set()
+    words = [(read_if_possible(path, 4096) or b"").strip() for path in paths]
+    for name, column in (("packed-refs", 0), ("logs/refs/stash", 1)):
+        lines = (read_if_possible(f"{git_folder}/{name}", 200 * MAX_REFS) or b"").splitlines()
+        words += [parts[column] for line in lines if len(parts := line.split(b" ")) > 1]
+    return {word.decode() for word in words if len(word) in (40, 64) and _DIGITS.issuperset(word)}

@@ -1,0 +1,77 @@
+"""Letting held git settings and hooks work in pens, in a repository that has no copy mounted.
+
+A pen's environment has git include `lent/config`, which pens can read and nobody else does. For
+each repository with something held, that includes a file of the held settings. Held hooks lie in a
+folder that those settings name, beside links to the real hooks.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+from goosepen.base.erasing import erase
+from goosepen.base.files import write_atomically
+from goosepen.base.paths import entries, parent
+from goosepen.helpers.guard import files
+from goosepen.policy import gitconfig
+from goosepen.policy.gitconfig import Setting
+from goosepen.policy.watched import GIT_HOOK
+
+if TYPE_CHECKING:
+    from goosepen.helpers.guard.files import Entry
+    from goosepen.helpers.guard.store import Store
+
+# A link waits for each of these, so that an installer can still write the real one through it.
+_HOOKS = """
+    applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg
+    commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-receive update
+    post-receive post-update post-rewrite pre-auto-gc reference-transaction push-to-checkout"""
+
+
+def lend(store: Store, project_state: str) -> None:
+    """Bring `lent/` in line with what is held. Raises OSError."""
+    top = f"{project_state}/lent"
+    if not os.path.isdir(top):
+        return
+    settings: dict[str, list[Setting]] = {}
+    hooks: dict[str, dict[str, Entry]] = {}
+    for held in (each for each in store.held() if not each.in_copy):
+        folder, name = os.path.split(held.path)
+        if held.change and name == "config":
+            added = (each for each in held.change.added if each.name != "core.worktree")
+            settings.setdefault(folder, []).extend(added)
+        elif held.origin == GIT_HOOK and folder.endswith("/hooks") and held.mode:
+            if stat.S_ISREG(held.mode) and (hook := store.entry_of(held)):
+                hooks.setdefault(parent(folder), {})[name] = hook
+    includes, wanted = [], {"config"}
+    for folder in sorted(settings.keys() | hooks.keys()):
+        name = blake2b(os.fsencode(folder), digest_size=8).hexdigest()
+        own = settings.get(folder, [])
+        real = gitconfig.read_if_possible(f"{folder}/config")
+        if folder in hooks and not any(each.name == "core.hookspath" for each in (*own, *real)):
+            _fill(f"{top}/{name}.hooks", f"{folder}/hooks", hooks[folder])
+            own.append(Setting("core", None, "hookspath", f"{top}/{name}.hooks"))
+            wanted.add(f"{name}.hooks")
+        write_atomically(f"{top}/{name}", os.fsencode(gitconfig.render(own)))
+        wanted.add(name)
+        pattern = "".join(f"\\{each}" if each in "\\*?[" else each for each in folder)
+        for place in (pattern, f"{pattern}/worktrees/*"):
+            includes.append(Setting("includeif", f"gitdir:{place}", "path", name))
+    write_atomically(f"{top}/config", os.fsencode(gitconfig.render(includes)))
+    for entry in entries(top):
+        if entry.name not in wanted:
+            erase(entry.path)
+
+
+def _fill(folder: str, real: str, held: dict[str, Entry]) -> None:
+    os.makedirs(folder, exist_ok=True)
+    for name in {
+        *_HOOKS.split(),
+        *held,
+        *(each.name for each in (*entries(real), *entries(folder))),
+    }:
+        link = files.Entry(stat.S_IFLNK | 0o777, os.fsencode(f"{real}/{name}"))
+        files.replace(f"{folder}/{name}", held.get(name, link))

@@ -1,0 +1,83 @@
+"""The user's side of what is held: seeing it, and applying or discarding it."""
+
+from __future__ import annotations
+
+import errno
+from dataclasses import dataclass
+
+from goosepen.base.errors import Refused, reason
+from goosepen.base.paths import parent
+from goosepen.helpers.guard import files, lending
+from goosepen.helpers.guard.files import Entry
+from goosepen.helpers.guard.lock import Turn
+from goosepen.helpers.guard.own_git import OwnGit
+from goosepen.helpers.guard.store import Held, Store
+
+
+@dataclass(frozen=True)
+class Proposal:
+    held: Held  # the latest
+    current: Entry | None
+    proposed: Entry | None
+    earlier: tuple[Held, ...]  # other versions of the same file, which the latest replaced
+
+
+class Review:
+    """What is applied is what was shown, whatever a running pen does meanwhile."""
+
+    def __init__(self, project_state: str, project: str) -> None:
+        self._state, self._project = project_state, project
+        self._store = Store(project_state, project)
+
+    def proposals(self) -> list[Proposal]:
+        """One for each file. Each change to a git config is one of its own."""
+        versions: dict[str, list[Held]] = {}
+        for held in self._store.held():
+            versions.setdefault(held.record if held.change else held.path, []).append(held)
+        found = []
+        for *earlier, held in versions.values():
+            try:
+                current = files.read_at(held.path)
+                kept = tuple(each for each in earlier if each.mode is not None)
+                found.append(Proposal(held, current, self._result(held, current), kept))
+            except (OSError, ValueError) as error:
+                raise Refused(
+                    f"cannot read what is held for {held.path}: {reason(error)}"
+                ) from None
+        return found
+
+    def apply(self, proposal: Proposal) -> None:
+        """Raises OSError."""
+        held = proposal.held
+        with Turn(self._state):
+            current = files.read_at(held.path)
+            if current != proposal.current and not held.change:
+                raise OSError(errno.EAGAIN, "it has changed since it was shown; look again")
+            new = self._result(held, current) if held.change else proposal.proposed
+            for version in filter(None, (current, new)):  # so that a running guard lets it stand
+                self._store.remember(held.path, version)
+            files.replace(held.path, new)
+            self._forget(proposal)
+
+    def discard(self, proposal: Proposal) -> None:
+        """Raises OSError."""
+        path = proposal.held.path
+        with Turn(self._state):
+            if proposal.held.in_copy:
+                git_folder = parent(path) if proposal.held.change else path.rpartition("/hooks/")[0]
+                OwnGit(self._state, self._project, git_folder).drop(path)
+            self._forget(proposal)
+
+    def _forget(self, proposal: Proposal) -> None:
+        held = proposal.held
+        for each in self._store.held(held.path):
+            if each.record == held.record or not (held.change or each.time > held.time):
+                self._store.forget(each)
+        lending.lend(self._store, self._state)
+
+    def _result(self, held: Held, current: Entry | None) -> Entry | None:
+        if held.change is None:
+            entry = self._store.entry_of(held)
+            return entry and entry.replace(owner=current.owner if current else entry.owner)
+        text = current.content if current and current.is_file else b""
+        return files.regular(held.change.applied_to(text), current)

@@ -1,0 +1,130 @@
+"""The repositories in the writable folders: those known at the start, and those that come later.
+
+A pen may make a repository, but may not leave one that runs a program for the user's git, since
+`git status` enters every submodule, and editors and prompts enter the rest.
+"""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base import projects
+from goosepen.base.files import read_bounded
+from goosepen.base.paths import child, entries, follow, parent, within
+from goosepen.policy import repositories, watched
+from goosepen.policy.hidden import MAX_INDEX_BYTES
+from goosepen.policy.model import is_writable
+from goosepen.policy.watched import GIT_POINTER, PROGRAM, Watch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from goosepen.helpers.guard.interface import Brief
+    from goosepen.helpers.guard.witness import Peer
+    from goosepen.policy.model import Rule
+
+_SUBMODULE_MODE = (0o160000).to_bytes(4)
+
+
+class Repositories:
+    def __init__(self, brief: Brief, peers: Sequence[Peer]) -> None:
+        def is_old(path: str) -> bool:
+            """One that another pen may have made is new to this one too."""
+            return all(path in peer.repositories or not peer.pen.reaches(path) for peer in peers)
+
+        self._brief, survey = brief, brief.survey
+        self.work_trees = list(filter(is_old, survey.work_trees))
+        self.git_folders = {path: _identity(path) for path in filter(is_old, survey.git_folders)}
+        self._new_trees: list[str] = []
+        self._unlisted = set(survey.unlisted)
+        self._indexes: dict[str, tuple[int, bool]] = {}  # change time, and whether it has any
+
+    def watches(self, rules: Mapping[str, Rule]) -> list[Watch]:
+        """As the repositories' configs and hooks now ask for."""
+        brief = self._brief
+        for tree in (*self.work_trees, *self._new_trees):  # a pointer may have been changed
+            folder = follow(repositories.git_folder_of(tree))[0]
+            common = follow(repositories.pointer(f"{folder}/commondir") or folder)[0]
+            for path in (folder, common):
+                if path not in self.git_folders and is_writable(path, rules):
+                    self.git_folders[path] = None
+        tops = (brief.project, brief.folder, *self.work_trees)
+        trees = (*self.work_trees, *self._new_trees)
+        return watched.find(tops, trees, self.git_folders, rules, brief.folders)
+
+    def search(
+        self, rules: Mapping[str, Rule], since: float
+    ) -> tuple[list[Watch], list[tuple[str, str]], list[str]]:
+        """The watches for what is new, the folders that were renamed, and what to say."""
+        found = repositories.survey(rules, packages_too=self.could_be_submodules(), since=since)
+        unlisted = sorted(set(found.unlisted) - self._unlisted)
+        self._unlisted.update(unlisted)
+        known = {identity: path for path, identity in self.git_folders.items() if identity}
+        watches = [
+            Watch(path, PROGRAM, "would lead a submodule elsewhere") for path in found.detours
+        ]
+        moves = []
+        for folder in found.git_folders:
+            if self.git_folders.get(folder):
+                continue
+            self.git_folders[folder] = identity = _identity(folder)
+            watches += watched.of_git_folder(folder)
+            if identity and (earlier := known.get(identity)):
+                if earlier.endswith("/.git") and folder.endswith("/.git"):
+                    earlier, folder = parent(earlier), parent(folder)  # noqa: PLW2901
+                    self.work_trees += [folder] if earlier in self.work_trees else []
+                moves.append((earlier, folder))
+        for tree in found.work_trees:
+            if tree not in self.work_trees and tree not in self._new_trees:
+                self._new_trees.append(tree)
+                watches.append(Watch(child(tree, ".git"), GIT_POINTER, "a new repository"))
+        notes = [f"{folder} could not be searched for new git repositories" for folder in unlisted]
+        return watches, moves, notes
+
+    def git_folder_of(self, path: str) -> str | None:
+        return max((each for each in self.git_folders if within(path, each)), key=len, default=None)
+
+    def is_nested(self, path: str) -> bool:
+        """Whether a pen can remove the repository or work tree that `path` belongs to."""
+        return self.git_folder_of(path) is not None or self._nested_tree(path) is not None
+
+    def still_stands(self, path: str) -> bool:
+        """Whether that repository or work tree is still there."""
+        folder = self.git_folder_of(path)
+        if folder is None and (tree := self._nested_tree(path)):
+            folder = follow(repositories.git_folder_of(tree))[0]
+        if folder is None:
+            return True
+        same = self.git_folders.get(folder) == _identity(folder)
+        return same and os.path.lexists(f"{folder}/HEAD")
+
+    def could_be_submodules(self) -> bool:
+        """Whether an index of the user's lists any submodule. Errs towards yes."""
+        return any(
+            self._lists_submodule(entry.path)
+            for folder in self._brief.survey.git_folders
+            for entry in entries(folder)
+            if entry.name == "index" or entry.name.startswith("sharedindex.")
+        )
+
+    def _nested_tree(self, path: str) -> str | None:
+        tree = max((each for each in self.work_trees if within(path, each)), key=len, default=None)
+        return None if tree is None or tree in self._brief.rules else tree
+
+    def _lists_submodule(self, index: str) -> bool:
+        try:
+            changed = os.stat(index).st_ctime_ns
+            if self._indexes.get(index, (None,))[0] != changed:
+                lists = _SUBMODULE_MODE in read_bounded(index, MAX_INDEX_BYTES)
+                self._indexes[index] = (changed, lists)
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
+        return self._indexes[index][1]
+
+
+def _identity(folder: str) -> str | None:
+    try:
+        return projects.identity(folder)
+    except OSError:
+        return None

@@ -1,0 +1,332 @@
+"""Changes that could run outside a pen: who made them, what stands, and what is held."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support.sandbox import GOOSEPEN, wait_for, words
+
+WATCHED = """
+    .mcp.json .vscode/tasks.json .vscode/settings.json .cursor/mcp.json .claude/settings.json
+    .agents/plugins/a/hooks.json .claude/hooks/a .config/goose/settings.json .gemini/settings.json
+    .gemini/agents/a.toml .pi/extensions/a.ts .codex/config.toml .zed/tasks.json
+    .github/hooks/a.json mise.toml .mise.local.toml mise.test.toml .config/mise/conf.d/a.toml"""
+LOCAL = "git -c protocol.file.allow=always"
+
+
+def server(name):
+    return json.dumps({"mcpServers": {name: {"command": name}}})
+
+
+class Project:
+    def __init__(self, box, method):
+        self.box, self.method = box, method
+        box.must("git init -qb main; echo one > a; git add a; git commit -qm one")
+
+    def command(self, script, *flags):
+        return [GOOSEPEN, "run", f"--sandbox={self.method}", *flags, "--", *words(script)]
+
+    def run(self, script, *flags):
+        """Returns what goosepen held."""
+        done = self.box.bare(self.command(f"set -e; {script}", *flags))
+        assert done.returncode == 0, done.stderr
+        return [line for line in done.stderr.splitlines() if "held a change" in line]
+
+    def start(self, script=":", then=":"):
+        command = self.command(f"{script}; echo; read line; {then}")
+        pen = self.box.start(command, stdin=subprocess.PIPE)
+        pen.stdout.readline()
+        return pen
+
+    def wait_for_rest(self):
+        """Until the guard has seen its pen idle."""
+        running = self.box.home / ".local/state/goosepen/running"
+        began = time.time()
+        wait_for(lambda: any(p.stat().st_mtime > began + 0.5 for p in running.glob("*.idle")))
+
+    def commit(self, name, content):
+        self.box.file(name, content)
+        self.box.must("git add -A; git commit -qm change")
+
+    def text(self, name):
+        path = self.box.project / name
+        return path.read_text() if path.exists() else None
+
+    def approve(self, *flags):
+        return self.box.must([GOOSEPEN, "approve", *flags])
+
+
+@pytest.fixture(params=["linux", "landlock"])
+def project(request, user_box):
+    return Project(user_box, request.param)
+
+
+@pytest.fixture
+def linux(user_box):
+    return Project(user_box, "linux")
+
+
+def test_a_change_is_held_outside_the_project_and_approved(box):
+    project, names = Project(box, "linux"), WATCHED.split()
+    for name in names[::2]:
+        box.file(name, "mine")
+    held = project.run("".join(f"mkdir -p $(dirname {n}); echo made > {n}\n" for n in names))
+    assert len(held) == len(names)
+    assert [project.text(name) for name in names] == ["mine", None] * (len(names) // 2)
+    assert box.bare("grep -r made .").stdout == ""
+    assert project.approve("--show").count("+made") == len(names)
+    assert box.bare([GOOSEPEN, "approve"]).returncode == 125  # there is no terminal
+    project.approve("--discard", ".mcp.json")
+    project.approve("--yes")
+    assert [project.text(name) for name in names] == ["mine", *["made\n"] * (len(names) - 1)]
+    assert project.approve("--show") == "nothing is held\n"
+
+
+def test_the_person_is_told_while_the_pen_runs_and_can_approve_then(project):
+    pen = project.start(f"echo '{server('x')}' > .mcp.json", "cat .mcp.json")
+    assert "mcpServers.x" in next(line for line in pen.stderr if "held" in line)
+    assert project.text(".mcp.json") is None
+    project.approve("--yes")
+    assert pen.communicate("\n") == (server("x") + "\n", "")
+    assert project.text(".mcp.json") == server("x") + "\n"
+    assert "held a change" in project.box.must([GOOSEPEN, "log"])
+
+
+def test_what_can_run_nothing_or_asks_by_itself_stands(project):
+    project.box.file(".vscode/settings.json", '{"go.goroot": "/mine"}')
+    project.box.file(".mcp.json", server("mine"))
+    script = """
+        echo '{"editor.tabSize": 2, /* x */ "go.goroot": "/mine",}' > .vscode/settings.json
+        echo 'export A=1' > .envrc; echo 'tools.node = "24"' > mise.toml; rm .mcp.json
+        echo 'files.write = ["~"]' > .goosepen.toml"""
+    assert project.run(script) == []
+    assert "tabSize" in project.text(".vscode/settings.json")
+
+
+def test_a_slow_write_does_not_lose_the_users_version(linux):
+    linux.box.file(".mcp.json", server("mine"))
+    linux.run(f"(sleep 0.7; echo '{server('x')}') > .mcp.json")
+    assert linux.text(".mcp.json") == server("mine")
+    assert server("x") in linux.approve("--show")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "script"),
+    [
+        (".goosepen.toml", "process.timeout = 99", "rm .goosepen.toml"),
+        (".goosepen.toml", "process.timeout = 99", "mv .goosepen.toml x; mkdir .goosepen.toml"),
+        (".goosepen.toml", "process.timeout = 99", "echo process.timeout=999 > .goosepen.toml"),
+        (".claude/settings.json", '{"permissions": {"deny": ["Bash"]}}', "mv .claude x"),
+        (
+            ".claude/settings.json",
+            '{"permissions": {"deny": ["Bash"]}}',
+            "mv .claude x; touch .claude",
+        ),
+        (".git/hooks/pre-commit", "check", "rm .git/hooks/pre-commit"),
+    ],
+)
+def test_a_restraint_is_not_taken_away(project, name, content, script):
+    project.box.file(name, content)
+    assert name in project.run(script)[-1]
+    assert project.text(name) == content
+
+
+def test_a_second_name_does_not_outlast_the_pen(project):
+    file = project.box.file(".nvim.lua", "mine")
+    project.run("ln .nvim.lua other")
+    assert (file.stat().st_nlink, file.read_text()) == (1, "mine")
+
+
+def test_a_write_through_a_mapping_is_seen(linux):
+    linux.box.file(".nvim.lua", "mine")
+    program = "f = open('.nvim.lua', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[:] = b'mine'"
+    linux.run(f"python -c \"import mmap, time; {program}; time.sleep(0.6); m[:] = b'pens'\"")
+    assert linux.text(".nvim.lua") == "mine"
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_the_users_commits_are_switched_to_merged_and_rebased(project, packed):
+    box, both = project.box, '{"mcpServers": {\n"a": %s,\n"b": {},\n"c": {},\n"d": %s\n}}'
+    project.commit(".mcp.json", both % ("{}", "{}"))
+    box.must("git switch -qc up")
+    project.commit(".mcp.json", both % ('{"command": "up"}', "{}"))
+    project.commit(".claude/hooks/run", "upstream's")
+    box.must("git switch -qc topic main")
+    project.commit(".mcp.json", both % ("{}", '{"command": "topic"}'))
+    box.must("git gc -q --aggressive" if packed else "true")
+    assert project.run("git switch -q up") == []
+    assert project.run("git switch -q topic; git rebase -q up") == []
+    assert box.must("git status --porcelain") == ""
+    assert project.text(".mcp.json").count("command") == 2
+
+
+def test_a_conflict_between_the_users_commits_stays_to_be_resolved(linux):
+    linux.commit(".vscode/settings.json", '{\n"go.goroot": "/a"\n}\n')
+    linux.box.must("git switch -qc up")
+    linux.commit(".vscode/settings.json", '{\n"go.goroot": "/b"\n}\n')
+    linux.box.must("git switch -q main")
+    linux.commit(".vscode/settings.json", '{\n"go.goroot": "/c"\n}\n')
+    assert linux.run("git merge up || true") == []
+    assert "=======" in linux.text(".vscode/settings.json")
+
+
+@pytest.mark.parametrize(
+    "afterwards",
+    [":", "git switch -qc mine pens; echo > b; git add b; git commit -qm b; git switch -q main"],
+)
+def test_a_pens_commit_is_not_the_users_in_a_later_run(project, afterwards):
+    script = "git switch -qc pens; echo x > .nvim.lua; git add .; git commit -qm x; git switch -q -"
+    assert project.run(script) == []
+    project.box.must(f"{afterwards}; git gc -q")
+    assert len(project.run("git show pens:.nvim.lua > .nvim.lua")) == 1
+
+
+def test_a_forged_object_is_not_the_users(linux):
+    linux.commit(".nvim.lua", "mine")
+    linux.box.must("git rm -q .nvim.lua; git commit -qm gone")
+    script = """
+        place() { echo .git/objects/$(echo $1 | sed 's|..|&/|'); }
+        old=$(git rev-parse HEAD~:.nvim.lua); new=$(echo pens | git hash-object -w --stdin)
+        git replace $old $new; cp -f $(place $new) $(place $old); echo pens > .nvim.lua"""
+    assert len(linux.run(script)) == 1
+
+
+def test_git_is_not_disturbed_halfway(project):
+    project.box.file(".git/hooks/pre-commit", "#!/bin/sh\nsleep 1", 0o755)
+    script = "git switch -qc x; echo x > .nvim.lua; git add .; git commit -qm x; git switch -q -"
+    assert project.run(script) == []
+    assert project.box.must("git show x:.nvim.lua; git status --porcelain") == "x\n"
+
+
+def test_what_the_user_does_beside_an_idle_pen_is_left_alone(project):
+    box = project.box
+    box.must("git init -q lib; git -C lib config filter.crypt.clean base64")
+    pen = project.start(then="git config alias.mine; git switch -q new")
+    project.wait_for_rest()
+    box.must("git switch -qc new; echo mine > .nvim.lua; git add .nvim.lua; git commit -qm new")
+    box.must("git switch -q main; git config alias.mine '!true'; echo true > .git/hooks/a")
+    box.must("mv lib lib2; git init -q fresh; echo true > fresh/.git/hooks/a")
+    project.wait_for_rest()
+    said, errors = pen.communicate("\n")
+    assert (said, "held" in errors) == ("!true\n", False)
+    assert box.must("git -C lib2 config filter.crypt.clean") == "base64\n"
+    assert all(map(project.text, (".nvim.lua", ".git/hooks/a", "fresh/.git/hooks/a")))
+
+
+def test_a_repository_that_a_pen_renames_keeps_its_filter_and_gains_nothing(project):
+    project.box.must("git init -q lib; git -C lib config filter.crypt.clean base64")
+    [held] = project.run("mv lib lib2; git -C lib2 config alias.x '!true'")
+    assert "alias.x" in held and "crypt" not in held
+    assert "base64" in project.text("lib2/.git/config")
+
+
+def test_beside_a_busy_pen_nothing_is_lost(linux):
+    pen = linux.start("(for i in $(seq 2000); do sleep 0.01; done) & :")
+    linux.box.must("echo mine > .nvim.lua; echo true > .git/hooks/a")
+    assert ".nvim.lua" in pen.stderr.readline()
+    assert pen.communicate("\n")[1] == ""  # no pen can write the real hooks
+    linux.approve("--yes")
+    assert linux.text(".nvim.lua") == "mine\n"
+
+
+def test_another_pens_change_is_not_the_users(project):
+    idle = project.start()
+    project.wait_for_rest()
+    project.run("git switch -qc x; echo x > .nvim.lua; git add .; git commit -qm x; sleep 0.5")
+    idle.communicate("\n")
+    assert project.text(".nvim.lua") is None
+    assert len(project.run("git checkout -q .")) == 1
+
+
+def test_the_next_pen_finishes_for_one_that_was_killed(linux):
+    pen = linux.start(then="echo x > .nvim.lua; git add .; git commit -qm x; echo; sleep 60")
+    keeper = int(Path(f"/proc/{pen.pid}/task/{pen.pid}/children").read_text())
+    os.kill(keeper, signal.SIGSTOP)
+    print(file=pen.stdin, flush=True)
+    pen.stdout.readline()
+    os.kill(pen.pid, signal.SIGSTOP)
+    os.kill(keeper, signal.SIGKILL)
+    pen.kill(), pen.communicate()
+    assert linux.text(".nvim.lua") == "x\n"
+    assert len(linux.run("true")) == 1 and linux.text(".nvim.lua") is None
+
+
+def test_held_git_settings_and_hooks_work_in_pens_until_they_are_discarded(project):
+    box = project.box
+    script = """git config alias.x '!echo works'; git config user.name Pen
+        printf '#!/bin/sh\\necho hooked > "$1"' > .git/hooks/commit-msg
+        chmod +x .git/hooks/commit-msg"""
+    assert len(project.run(script)) == 2
+    assert box.bare("git config user.name; git x; ls .git/hooks/commit-msg").stdout == "Pen\n"
+    assert project.run("git x > said; git commit -q --allow-empty -m x") == []
+    assert box.must("cat said; git log -1 --format=%s") == "works\nhooked\n"
+    project.approve("--discard", ".git/hooks")
+    project.approve("--yes")
+    assert project.run("git commit -q --allow-empty -m plain") == []
+    assert box.must("git x; git log -1 --format=%s") == "works\nplain\n"
+
+
+def test_they_work_in_a_nested_repository_too(linux):
+    linux.box.must("git clone -q . dep")
+    script = """cd dep; git config alias.x '!echo works'
+        printf '#!/bin/sh\\necho hooked > "$1"' > .git/hooks/commit-msg
+        chmod +x .git/hooks/commit-msg; while test -e .git/hooks/commit-msg; do sleep 0.05; done
+        git x > said; git commit -q --allow-empty -m x; ! git -C .. x"""
+    assert len(linux.run(script)) == 2
+    assert linux.box.bare("cd dep; cat said; git log -1 --format=%s; git x").stdout == (
+        "works\nhooked\n"
+    )
+
+
+def test_the_copy_is_mounted_again_after_the_user_saves_the_config(linux):
+    pen = linux.start(then="git config alias.x '!true'; git config user.name; cat .git/config")
+    linux.wait_for_rest()
+    linux.box.must("git config user.name Outside")
+    linux.wait_for_rest()
+    said, errors = pen.communicate("\n")
+    assert said.startswith("Outside\n") and "works in this project's pens" in errors
+    assert "alias" not in linux.text(".git/config")
+
+
+def test_nested_clones_worktrees_and_submodules_come_and_go(project):
+    box = project.box
+    box.must(f"git clone -q . ../lib; {LOCAL} submodule -q add ../lib lib; git commit -qm lib")
+    box.must("git clone -q . build/dep; git worktree add -q tree; git -C build/dep config a.b c")
+    box.file("build/dep/.goosepen.toml", "process.timeout = 99")
+    script = f"""rm -rf build; git clone -q . build/dep; git worktree remove tree
+        git submodule -q deinit lib; {LOCAL} submodule -q update --init
+        git worktree add -q other"""
+    assert project.run(script) == []
+    assert box.must("cat lib/a other/a; git -C lib status -s") == "one\none\n"
+    assert project.text("build/dep/.goosepen.toml") is None
+
+
+def test_an_lfs_push_uploads(project):
+    box, remote = project.box, project.box.outside / "remote.git"
+    box.need("git-lfs")
+    box.must(f"git init -q --bare -b main {remote}; git lfs install --skip-repo")
+    script = f"""git remote add origin file://{remote}; git lfs track '*.bin'; seq 9 > a.bin
+        git add .; git commit -qm lfs; git push -q origin main"""
+    assert project.run(script, f"--allow-write={remote}") == []
+    assert box.must(f"git clone -q file://{remote} ../copy; tail -1 ../copy/a.bin") == "9\n"
+    assert "git lfs pre-push" in project.text(".git/hooks/pre-push")
+
+
+def test_prek_runs_no_new_hook_from_a_subfolder(linux):
+    linux.box.file(".git/hooks/pre-commit", "#!/bin/sh\nexec prek hook-impl", 0o755)
+    script = """mkdir sub; echo 'repos: [{repo: local}]' > sub/.pre-commit-config.yaml
+        echo 'project.name = "x"' > pyproject.toml
+        echo 'tool.prek.repos = [1]' > sub/pyproject.toml"""
+    assert len(linux.run(script)) == 2 and linux.text("pyproject.toml")
+
+
+def test_what_is_held_follows_a_renamed_project(linux):
+    linux.run("echo x > .nvim.lua")
+    moved = linux.box.project.rename(linux.box.project.with_name("moved"))
+    linux.box.must([GOOSEPEN, "approve", "--yes"], cwd=moved)
+    assert (moved / ".nvim.lua").read_text() == "x\n"
