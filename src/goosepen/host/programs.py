@@ -35,7 +35,9 @@ def accommodate(policy: Policy) -> Policy:
     if os.geteuid() == 0 and policy.method != "seatbelt":
         options = policy.environment.get("TAR_OPTIONS", "")
         variables["TAR_OPTIONS"] = f"--no-same-owner {options}".strip()
-    return policy.with_rules(rules).replace(environment={**policy.environment, **variables})
+    if policy.spawn:  # else it starts none of those programs
+        policy = policy.replace(environment={**policy.environment, **variables})
+    return policy.with_rules(rules)
 
 
 def why_it_will_fail(policy: Policy, command: Sequence[str]) -> str | None:

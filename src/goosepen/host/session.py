@@ -108,8 +108,8 @@ def supervise(
             index.save(policy.folders, policy.home_index)
         for note in grants.make_folders(policy):
             tell(note)
+        policy = programs.accommodate(policy)
         if not own_work:
-            policy = programs.accommodate(policy)
             policy = policy.with_rules(hard_links.separate(mounts=method.mounts))
         if not (link or own_work):
             hearing.start_checkpoints(policy, command)
