@@ -194,7 +194,7 @@ class Recorder:
     def _under_way(self) -> tuple[int, str]:
         """The step, and its label. An agent may make several calls at once."""
         label = "\n".join(self._calls.values())[: 4 * _LONGEST_LABEL]
-        return (self._step if self._calls else 0), label
+        return self._step, label
 
     def _while_idle(self) -> None:
         started, size = time.monotonic(), self._store.size

@@ -32,7 +32,7 @@ _CHECK = 8  # hexadecimal digits
 class Checkpoint(Record):
     kind: str
     time: int  # nanoseconds
-    step: int  # counts every tool call, and is 0 between them and where there are none
+    step: int  # goes up as each tool call begins or ends; it stays 0 where there are none
     tree: str
     outside: str = ""
     label: str = ""

@@ -120,7 +120,7 @@ def of(opened: Opened, step: int | None, *, patches_of_steps: bool = False) -> R
 
 
 def has_calls(opened: Opened) -> bool:
-    return any(checkpoint.label for checkpoint in opened.session.checkpoints)
+    return any(checkpoint.step for checkpoint in opened.session.checkpoints)
 
 
 def notes(opened: Opened) -> list[str]:
