@@ -43,7 +43,9 @@ def _filler(count):
             folder.mkdir(parents=True, exist_ok=True)
             size = min(int(choose.expovariate(1 / 12_000)), 200_000)
             start = choose.randrange(len(source) - size)
-            (folder / f"file{number}.py").write_bytes(b"# %d\n" % number + source[start : start + size])
+            (folder / f"file{number}.py").write_bytes(
+                b"# %d\n" % number + source[start : start + size]
+            )
 
     return fill
 

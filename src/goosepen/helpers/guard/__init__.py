@@ -132,9 +132,7 @@ class Guard:
         self._covers = Covers(brief, self.rules)
         self._covers.sources = self.sources
         self._rules = self._covers.effective_rules() | _under_other_names(brief)
-        self._witness = witness = Witness(
-            brief.folders.own_state, self._roots, self._covers.sealed()
-        )
+        self._witness = witness = Witness(brief, self._roots, self._covers.sealed())
         self._repositories = Repositories(brief, witness.peers)
         self._changes = changes = Changes(self._roots)
         try:

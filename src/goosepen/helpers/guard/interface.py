@@ -29,11 +29,13 @@ class Brief(Record):
     folders: Folders
     method: str
     means: Means
+    session: str
+    role: str
 
 
 def brief(policy: Policy, means: Means) -> Brief:
     places = (policy.project, policy.folder, policy.rules, policy.survey, policy.folders)
-    return Brief(*places, policy.method, means)
+    return Brief(*places, policy.method, means, policy.session, policy.role)
 
 
 def adapted(policy: Policy, rules: Mapping[str, Rule], lent: str | None) -> Policy:

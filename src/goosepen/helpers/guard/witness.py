@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Mapping, Sequence
     from typing import Any
 
+    from goosepen.helpers.guard.interface import Brief
+
 VERSION = 1
 MAX_SPANS = 2000
 _CLOCK_LAG, _ROUGH_CLOCK_LAG = 0.02, 2  # between a change and the time that a file system notes
@@ -39,14 +41,18 @@ class Peer(Record):
 
 
 class Witness:
-    def __init__(self, own_state: str, roots: Sequence[str], sealed: Sequence[str]) -> None:
+    def __init__(self, brief: Brief, roots: Sequence[str], sealed: Sequence[str]) -> None:
+        own_state = brief.folders.own_state
         self._register, self._roots = activity.Register(own_state, roots), roots
         self._own: activity.Registration | None = None
         self.since = time.time()  # no pen that is still to be answered for ran before this
         self._idle: list[tuple[float, float]] = []
         self._published = self.since
         try:
-            self._own = activity.Registration(own_state, roots, sealed) if roots else None
+            if roots:
+                self._own = activity.Registration(
+                    own_state, roots, sealed, brief.session, brief.role
+                )
         except OSError:
             pass  # with no state folder, every change is in doubt
         others = [pen for pen in self._register.pens(ended_too=False) if pen.name != self._name]
