@@ -116,7 +116,7 @@ def _installs(sources: Sources) -> Iterator[Item]:
         if inventory.is_used(each.folder, folders, client):
             stays = "an extension uses it"
         name = " ".join(f"{package.name} {package.version}" for package in each.packages[:1])
-        size, free = upkeep._measure(each.folder), partial(installs.remove_folder, each.folder)
+        size, free = upkeep.measure(each.folder), partial(installs.remove_folder, each.folder)
         yield Item(INSTALLS, "install", name, size, each.made / 1e9, stays, free)
 
 

@@ -91,7 +91,7 @@ class _Watch:
         if [fd for fd, _ in ends.poll()] != [built]:
             return
         ends.unregister(built)
-        watch.until_the_end(setup, ends, self._cover)
+        watch.until_the_end(setup, ends, self._cover, self._mounts)
 
     def _cover(self, wanted: Cover) -> bool:
         """Only a child can visit the pen's mounts, since there is no way back from them."""

@@ -159,8 +159,8 @@ def mount_setattr(fd: int, attributes: int, *, clear: int = 0, recursive: bool =
     syscall("mount_setattr", _MOUNT_SETATTR, fd, b"", flags, change, len(change))
 
 
-def move_mount(mount: int, target: int) -> None:
-    syscall("move_mount", _MOVE_MOUNT, mount, b"", target, b"", _MOVE_MOUNT_EMPTY_PATHS)
+def move_mount(mount: int, target: int, flags: int = 0) -> None:
+    syscall("move_mount", _MOVE_MOUNT, mount, b"", target, b"", _MOVE_MOUNT_EMPTY_PATHS | flags)
 
 
 def fsmount(filesystem: str, attributes: int, *options: str) -> int:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     Version = tuple[int, int, int]  # device, inode, and for a copy the time of change
 
+_FIRST_LOOK_SECONDS = 0.05  # a command that is over by then pays nothing
 _SWEEP_SECONDS = 0.5  # between looks at every folder, since inotify can miss a change
 _SETTLE_SECONDS = 0.3
 _STARTING_NS = 5_000_000_000  # a change this recent may have come after the view was built
@@ -41,18 +42,31 @@ _MOST_ENTRIES = 5000  # of one folder; each is a mount, and a change takes a des
 
 
 class Refresher:
+    """Call `look` when the clock reaches `due`, and whenever a folder given to `watch` changes.
+
+    `namespace` is the pen's mount namespace. With none, there is never anything to do.
+    """
+
     def __init__(
-        self, policy: Policy, wanted: Plan, namespace: int, watch: Callable[[str], None]
+        self, policy: Policy, wanted: Plan, namespace: int | None, watch: Callable[[str], object]
     ) -> None:
-        self._policy, self._namespace, self._open = policy, namespace, wanted.open_folders
+        self._policy, self._wanted, self._namespace, self._watch = policy, wanted, namespace, watch
+        self._steps: dict[str, dict[str, Step]] = {}  # what is followed in each folder, by path
+        self._started = time.time_ns() - _STARTING_NS
+        self.due = float("inf")
+        if namespace is not None and (wanted.followed or wanted.open_folders):
+            self.due = time.monotonic() + _FIRST_LOOK_SECONDS
+
+    def _begin(self) -> None:
+        wanted, started = self._wanted, self._started
+        self._open = wanted.open_folders
         self._planned = {step.path for step in wanted.steps}
-        self._steps: dict[str, dict[str, Step]] = {folder: {} for folder in self._open}
+        self._steps = {folder: {} for folder in self._open}
         for step in wanted.followed:
             self._steps.setdefault(parent(step.path), {})[step.path] = step
         for folder in self._steps:
-            watch(folder)
-        started = time.time_ns() - _STARTING_NS
-        self._looked, self._swept = dict.fromkeys(self._steps, started), time.monotonic()
+            self._watch(folder)
+        self._looked = dict.fromkeys(self._steps, started)
         self._shown: dict[str, Version | None] = {}
         for step in wanted.followed:
             info = _lstat(step.path)
@@ -61,21 +75,32 @@ class Refresher:
             else:
                 self._shown[step.path] = _UNKNOWN
         self._settling: dict[str, dict[str, float]] = {}  # when each new entry was first seen
+        self._copies = {s.path: s.content for s in wanted.followed if s.kind == plan.FILE}
         self._hidden: set[str] = set()
         self._note_hidden()
 
     def look(self, changed: Iterable[str]) -> None:
-        """To be called about once a second, and at once with the folders whose names changed."""
         folders = self._steps.keys() & set(changed)
-        if time.monotonic() - self._swept >= _SWEEP_SECONDS:
-            self._swept = time.monotonic()
+        if (now := time.monotonic()) >= self.due:
+            if not self._steps:
+                self._begin()
+            self.due = now + _SWEEP_SECONDS
             folders |= set(filter(self._may_have_changed, self._steps))
         changes = [change for folder in folders for change in self._changes_in(folder)]
-        if changes:
-            self._note_hidden()
-            self._apply(
-                [(step.path, info and self._judged(step, info), info) for step, info in changes]
-            )
+        if not changes or self._namespace is None:
+            return
+        self._note_hidden()
+        judged = [(step.path, info and self._judged(step, info), info) for step, info in changes]
+        if news := [change for change in judged if self._is_news(change[0], change[1])]:
+            _apply(self._namespace, news)
+
+    def _is_news(self, path: str, step: Step | None) -> bool:
+        """A copy is mounted again only if its content differs."""
+        before = self._copies.pop(path, None)
+        if step is None or step.kind != plan.FILE:
+            return True
+        self._copies[path] = step.content
+        return step.content != before
 
     def _may_have_changed(self, folder: str) -> bool:
         copies = [path for path, step in self._steps[folder].items() if step.kind == plan.FILE]
@@ -144,22 +169,23 @@ class Refresher:
             self._steps[parent(path)][path], self._shown[path] = shown, _version(shown, info)
         return shown
 
-    def _apply(self, changes: list[tuple[str, Step | None, os.stat_result | None]]) -> None:
-        """Only a child can visit the pen's mounts. If it fails, the view is merely stale."""
-        from goosepen.pen.linux import remounting
 
-        try:
-            if (pid := os.fork()) == 0:
-                try:
-                    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
-                    remounting.replace(self._namespace, changes)
-                finally:
-                    os._exit(0)
-            if os.WIFSTOPPED(os.waitpid(pid, os.WUNTRACED)[1]):
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
-        except OSError:
-            pass  # the pen has ended
+def _apply(namespace: int, changes: list[tuple[str, Step | None, os.stat_result | None]]) -> None:
+    """Only a child can visit the pen's mounts. If it fails, the view is merely stale."""
+    from goosepen.pen.linux import remounting
+
+    try:
+        if (pid := os.fork()) == 0:
+            try:
+                kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
+                remounting.replace(namespace, changes)
+            finally:
+                os._exit(0)
+        if os.WIFSTOPPED(os.waitpid(pid, os.WUNTRACED)[1]):
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+    except OSError:
+        pass  # the pen has ended
 
 
 def _as_searched(path: str, policy: Policy) -> Step | None:

@@ -12,6 +12,7 @@ from goosepen.pen.linux.mounts import MOUNT_POINT, PLAIN, READ_ONLY, attach, bin
 from goosepen.pen.linux.plan import Step
 
 _DETACH_NO_FOLLOW = 2 | 8
+_MOVE_MOUNT_BENEATH = 0x200
 
 
 def replace(namespace: int, changes: list[tuple[str, Step | None, os.stat_result | None]]) -> None:
@@ -62,7 +63,10 @@ def _replace_entry(path: str, entry: int | str | None) -> None:
     folder, name = kernel.open_exactly(parent(path)), os.path.basename(path)
     try:
         os.fchdir(folder)
+        is_placed = isinstance(entry, int) and _mount_beneath(entry, folder, name)
         kernel.libc.umount2(os.fsencode(name), _DETACH_NO_FOLLOW)  # it may be no mount
+        if is_placed:
+            return
         is_sealed = os.fstatvfs(folder).f_flag & os.ST_RDONLY
         if entry is not None or is_sealed:  # in a shared folder, other pens mount there too
             _make_entry(folder, name, entry)
@@ -70,6 +74,22 @@ def _replace_entry(path: str, entry: int | str | None) -> None:
             attach(entry, kernel.open_exactly(f"/{name}", folder))
     finally:
         os.close(folder)
+
+
+def _mount_beneath(mount: int, folder: int, name: str) -> bool:
+    """Put `mount` under the old one, so that a reader finds one or the other at every moment.
+
+    It fails if there is no old one of the same type, and before Linux 6.5.
+    """
+    try:
+        old = kernel.open_exactly(f"/{name}", folder)
+        try:
+            kernel.move_mount(mount, old, _MOVE_MOUNT_BENEATH)
+        finally:
+            os.close(old)
+    except OSError:
+        return False
+    return True
 
 
 def _make_entry(folder: int, name: str, entry: int | str | None) -> None:

@@ -12,6 +12,7 @@ from goosepen.base.signals import signal
 from goosepen.pen.interface import GUARDED, NOTE, OUT_OF_TIME
 from goosepen.pen.linux import kernel
 from goosepen.pen.linux.inotify import Watcher
+from goosepen.pen.linux.refresh import Refresher
 from goosepen.pen.linux.setup import SWEPT, WIND_UP, Setup
 
 TYPE_CHECKING = False
@@ -25,18 +26,22 @@ _FIRST_CHECK_SECONDS = 0.02  # a command that is over by then needs only the las
 _PAUSE_SECONDS = 0.002  # lets the changes of a busy build gather
 
 
-def until_the_end(setup: Setup, ends: select.poll, cover: Callable[[Cover], bool]) -> None:
+def until_the_end(
+    setup: Setup, ends: select.poll, cover: Callable[[Cover], bool], mounts: int | None = None
+) -> None:
     """Keep the time limit and run the guard, until one of `ends` is ready.
 
-    `cover` mounts a path again in the running pen, and returns whether it had to.
+    `cover` mounts a path again in the running pen, and returns whether it had to. `mounts` is the
+    pen's mount namespace, if its view is to follow the user's edits.
     """
     watcher, now = Watcher(), time.monotonic()
     if watcher.fd >= 0:
         ends.register(watcher.fd, select.POLLIN)
     deadline = now + (setup.policy.limits.timeout or float("inf"))
     due, winding_up = now + _FIRST_CHECK_SECONDS, False
+    view = Refresher(setup.policy, setup.plan, mounts, watcher.watch)
     while True:
-        ready = ends.poll(max(0, min(due, deadline) - time.monotonic()) * 1000)
+        ready = ends.poll(max(0, min(due, view.due, deadline) - time.monotonic()) * 1000)
         if any(fd != watcher.fd for fd, _ in ready):
             return
         now = time.monotonic()
@@ -46,8 +51,10 @@ def until_the_end(setup: Setup, ends: select.poll, cover: Callable[[Cover], bool
             setup.report(OUT_OF_TIME)
             _wind_up(setup)
             deadline, winding_up = now + GRACE_SECONDS, True
-        if any(setup.guard.concerns(*change) for change in watcher.changes()) or now >= due:
+        changes = watcher.changes()
+        if any(setup.guard.concerns(*change) for change in changes) or now >= due:
             due = _check(setup, watcher, cover) + time.monotonic()
+        view.look(folder for folder, _ in changes)
         if ready:
             time.sleep(_PAUSE_SECONDS)
 

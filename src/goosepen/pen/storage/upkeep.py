@@ -55,7 +55,7 @@ def listed(folders: Folders) -> list[Store]:
         found.append((HISTORY, owners.get(entry.name, entry.name.rpartition("-")[0]), entry.path))
     found += [(HOME, e.name.partition("+")[0], e.path) for e in entries(f"{data}/homes")]
     return [
-        Store(kind, whose, path, _measure(path), _last_used(path), _is_in_use(path))
+        Store(kind, whose, path, measure(path), _last_used(path), _is_in_use(path))
         for kind, whose, path in sorted(found)
         if os.path.isdir(path) and not os.path.basename(path).startswith(_FREED)
     ]
@@ -83,7 +83,7 @@ def free(path: str) -> bool:
 def bound(own_state: str, used: str) -> list[str]:
     """Measure the store that was just used, and free what is over a bound. Returns what to say."""
     try:
-        projects.link(f"{used}.size", f"{_measure(used)} {free_bytes(used)}")
+        projects.link(f"{used}.size", f"{measure(used)} {free_bytes(used)}")
         return _free_what_is_over(own_state)
     except (OSError, Refused) as error:
         return [f"cannot keep the caches within their bounds: {reason(error)}"]
@@ -125,7 +125,8 @@ def _remove_old_files(store: str) -> None:
         os.close(lock)
 
 
-def _measure(store: str) -> int:
+def measure(store: str) -> int:
+    """The bytes on disk below a folder."""
     return 512 * sum({info.st_ino: info.st_blocks for info in _walk(store)}.values())
 
 

@@ -1,0 +1,105 @@
+"""A running pen sees what the user changes, and nothing that was hidden comes to show."""
+
+import subprocess
+
+import pytest
+
+from support.sandbox import CANARY, wait_for
+
+KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{CANARY}\n-----END OPENSSH PRIVATE KEY-----\n"
+SERVE = 'while read -r line; do (eval "$line") 2>&1 < /dev/null; echo; echo "=$?"; done'
+
+
+class Running:
+    """A pen that runs each line that it is sent."""
+
+    def __init__(self, box, *flags):
+        self._process = box.start_pen(SERVE, *flags, stdin=subprocess.PIPE)
+        self("true")
+
+    def __call__(self, line):
+        print(line, file=self._process.stdin, flush=True)
+        said = []
+        while not (heard := self._process.stdout.readline()).startswith("="):
+            assert heard, self._process.stderr.read()
+            said.append(heard)
+        return "".join(said).strip()
+
+    def sees(self, line, wanted):
+        wait_for(lambda: self(line) == wanted)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", ".gitconfig", "documents/notes.txt"])
+def test_a_save_in_place_or_by_a_rename_is_seen(box, name):
+    box.file(box.home / name, "[a]\nb = 1\n")
+    pen = Running(box)
+    box.must(f"sed -i s/1/2/ ~/{name}")
+    pen.sees(f"tail -1 ~/{name}", "b = 2")
+    box.must(f"echo 'c = 3' >> ~/{name}")
+    pen.sees(f"tail -1 ~/{name}", "c = 3")
+    assert "Read-only" in pen(f"echo x >> ~/{name}")
+    box.must(f"rm ~/{name}")
+    pen.sees(f"test -e ~/{name} || echo gone", "gone")
+
+
+def test_a_file_that_is_granted_for_reading_is_followed(box):
+    file = box.file(box.outside / "notes.txt", "old")
+    pen = Running(box, "--sandbox-profile=restrictive-closed", "--allow-read", file)
+    box.must(f"echo other > {box.outside}/other; sed -i s/old/new/ {file}")
+    pen.sees(f"cat {file}", "new")
+    assert pen(f"ls {box.outside}") == "notes.txt"
+
+
+def test_new_entries_show_but_no_secret_does(box):
+    box.file(box.home / ".ssh/id_ed25519", KEY)
+    box.file(box.home / ".netrc", f"machine a password {CANARY}")
+    box.file(box.home / "notes.txt", "plain")
+    box.file(box.home / ".bashrc", "alias a=b\n")
+    pen = Running(box)
+    box.must(
+        f"""cd; cp .ssh/id_ed25519 copied; mv .ssh moved; ln -f .netrc notes.txt
+        mkdir site.new; echo TOKEN={CANARY} > site.new/.env; mv site.new site
+        echo {CANARY} > .tool-login; sed -i '$a export API_TOKEN={CANARY}' .bashrc
+        mkdir folder; echo one > folder/a; echo two > zebra.txt"""
+    )
+    pen.sees("cat ~/folder/a ~/zebra.txt", "one\ntwo")
+    assert pen(f"grep -rls {CANARY} ~") == ""
+    assert "alias a=b" in pen("cat ~/.bashrc")
+    assert len(box.must(f"grep -rls {CANARY} ~").split()) == 7
+
+
+def test_a_reader_never_finds_a_saved_file_missing(user_box):
+    user_box.file(user_box.home / "notes.txt", "0\n")
+    pen = Running(user_box)
+    saves = user_box.start("for n in $(seq 20); do sed -i s/.*/$n/ ~/notes.txt; sleep .02; done")
+    reading = "n=0; while [ $n != 20 ]; do read n < ~/notes.txt || exit; done; echo whole"
+    assert pen(f"timeout 20 sh -c '{reading}'") == "whole"
+    assert saves.wait() == 0
+
+
+SAVES = {
+    "append": "echo pen >> $F",
+    "sed": "sed -i '$a pen' $F",
+    "mv": "(cat $F; echo pen) > $F.tmp && mv $F.tmp $F",
+    "mktemp": "T=$(mktemp $F.XXXXXX) && (cat $F; echo pen) > $T && mv $T $F",
+}
+
+
+@pytest.mark.parametrize("folder", ["home", "outside"])
+def test_a_granted_file_is_saved_by_a_rename_from_either_side(box, folder):
+    file = box.file(box.root / folder / "todo.txt", "start\n")
+    pen, lines = Running(box, "--allow-write", file), ["start"]
+    for how, save in SAVES.items():
+        box.must(f"sed -i '$a user' {file}")
+        pen.sees(f"tail -1 {file}", "user")
+        assert pen(f"F={file}; {save}") == "", how
+        lines += ["user", "pen"]
+        assert file.read_text().split() == lines
+    assert "Read-only" in pen(f"echo x > {file.parent}/other.txt")
+    assert not list(file.parent.glob("todo.txt.*"))
+
+
+def test_a_temporary_file_that_is_never_renamed_is_reported(user_box):
+    file = user_box.file(user_box.home / "todo.txt")
+    done = user_box.pen(f"echo draft > {file}.tmp", "--allow-write", file)
+    assert f"{file}.tmp is not kept" in done.stderr
