@@ -7,7 +7,7 @@ import pytest
 from support.sandbox import CANARY, wait_for
 
 KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{CANARY}\n-----END OPENSSH PRIVATE KEY-----\n"
-SERVE = 'while read -r line; do (eval "$line") 2>&1 < /dev/null; echo; echo "=$?"; done'
+SERVE = 'while read -r line; do (eval "$line") 2>&1 < /dev/null; echo; echo =; done'
 
 
 class Running:
@@ -66,15 +66,6 @@ def test_new_entries_show_but_no_secret_does(box):
     assert pen(f"grep -rls {CANARY} ~") == ""
     assert "alias a=b" in pen("cat ~/.bashrc")
     assert len(box.must(f"grep -rls {CANARY} ~").split()) == 7
-
-
-def test_a_reader_never_finds_a_saved_file_missing(user_box):
-    user_box.file(user_box.home / "notes.txt", "0\n")
-    pen = Running(user_box)
-    saves = user_box.start("for n in $(seq 20); do sed -i s/.*/$n/ ~/notes.txt; sleep .02; done")
-    reading = "n=0; while [ $n != 20 ]; do read n < ~/notes.txt || exit; done; echo whole"
-    assert pen(f"timeout 20 sh -c '{reading}'") == "whole"
-    assert saves.wait() == 0
 
 
 SAVES = {

@@ -77,9 +77,10 @@ def _replace_entry(path: str, entry: int | str | None) -> None:
 
 
 def _mount_beneath(mount: int, folder: int, name: str) -> bool:
-    """Put `mount` under the old one, so that a reader finds one or the other at every moment.
+    """Put `mount` under the old one, so that the bare mount point never shows.
 
-    It fails if there is no old one of the same type, and before Linux 6.5.
+    It fails if there is no old one of the same type, and before Linux 6.5. Landlock still refuses
+    an open that has found the old mount at the instant when that is detached.
     """
     try:
         old = kernel.open_exactly(f"/{name}", folder)
