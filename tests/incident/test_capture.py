@@ -1,8 +1,10 @@
 """What a capture takes, and what it does when it cannot."""
 
+import fcntl
 import hashlib
 import json
 import os
+import re
 import resource
 import signal
 import stat
@@ -22,7 +24,7 @@ from support.incidents import (
     ready,
     sleeper,
 )
-from support.sandbox import CANARY, PYTHON, python, wait_for
+from support.sandbox import CANARY, GOOSEPEN, PYTHON, python, wait_for
 
 LIBRARY = 'const char *words(void) { return "the library that was deleted"; }'
 PROGRAM = r"""
@@ -132,7 +134,7 @@ def test_a_session_yields_its_cores_files_and_credentials(box, method):
         assert absent.encode() not in everything
 
     assert opened.rotation() == [
-        (f"AWS access key {hashlib.sha256(AWS.encode()).hexdigest()[:8]}", ["memory"]),
+        (f"AWS access key {hashlib.sha256(AWS.encode()).hexdigest()[:8]}", ["memory", "disk"]),
         ("GH_TOKEN", ["environment", "granted"]),
         (f"{box.home}/.npmrc", ["disk"]),
         ("DB_PASSWORD", ["disk"]),
@@ -358,3 +360,92 @@ def test_a_file_that_has_become_a_link_since_it_was_listed_is_not_followed(tmp_p
     with pytest.raises(OSError, match="symbolic links"):
         Entry("file", folder, "file", (tmp_path / "other").stat()).open()
     os.close(folder)
+
+
+def test_the_report_has_deletions_new_files_and_diffs_with_no_secret(user_box):
+    box = user_box
+    box.file("app.py", "print('old')\n"), box.file("gone.txt", f"key = {AWS}\n")
+    box.file(".env", "DB_PASSWORD=was-in-the-file\n")
+    box.must("git init -q && git add app.py && git commit -qm unpushed")
+    script = """echo "print('<b>new')" > app.py; cut -d= -f2 .env > copy; rm -rf gone.txt .env .git
+        echo ready; sleep 100"""
+    ready(host := box.start_pen(script, "--sandbox=linux"))
+    bundle, _ = captured(box)
+    assert host.wait(30) == 137
+    said = incident(box, "report", bundle, "--output", page := box.outside / "page.html")
+    for line in ("changed app.py", "added   copy", "deleted gone.txt", ".git was deleted"):
+        assert line in said
+    shown = page.read_text()
+    assert "-print(&#39;old&#39;)" in shown and "+print(&#39;&lt;b&gt;new&#39;)" in shown
+    assert "-key = [secret]" in shown and "+[secret]" in shown
+    assert AWS not in said + shown and "was-in-the-file" not in said + shown
+    assert "DB_PASSWORD" in said and "AWS access key" in said
+    box.must([GOOSEPEN, "undo", "--yes"])
+    assert (box.project / "gone.txt").exists()
+
+
+def test_a_capture_does_not_wait_for_a_store_that_is_held(user_box):
+    box = user_box
+    ready(box.start_pen("touch new; echo ready; sleep 100", "--sandbox=linux"))
+    (lock,) = box.home.glob(".local/state/goosepen/projects/*-*/checkpoints/v1/lock")
+    with lock.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        opened = Opened(box, captured(box, "--then", "hold")[0])
+    assert "`goosepen diff` shows them" in opened.missing()["the latest deletions and diffs"]
+    assert [row["path"] for row in opened.json("changes.json")["files"]] == ["new"]
+
+
+def test_linked_settings_are_captured_or_named(user_box):
+    box, config, kept = user_box, user_box.home / ".config", user_box.home / "dotfiles"
+    box.link(config / "goose/config.yaml", box.file(kept / "goose.yaml", "GOOSE_MODE: auto\n"))
+    box.link(config / "goose/recipes", box.file(kept / "recipes/one.yaml", "title: a\n").parent)
+    box.link(config / "goose/key", box.file(box.home / ".ssh/id_ed25519"))
+    box.link(config / "goose/broken", kept / "nowhere")
+    box.link(config / "goose/loop", config)
+    box.link(config / "goosepen/config.toml", box.file(kept / "pen.toml", "# mine\n"))
+    box.link(".goosepen.toml", box.file("settings/pen.toml", "# the project's\n"))
+    script = f"ln -s {box.file(box.outside / 'diary')} goosepen.lock; echo ready; sleep 100"
+    ready(box.start_pen(script, "--sandbox=linux", "--sandbox-profile=restrictive-open"))
+    opened = Opened(box, captured(box)[0])
+    assert (opened / "goose/config/config.yaml").read_text() == "GOOSE_MODE: auto\n"
+    assert (opened / "goose/config/recipes/one.yaml").read_text() == "title: a\n"
+    assert (opened / "goosepen/config/config.toml").read_text() == "# mine\n"
+    assert (opened / "goosepen/project/.goosepen.toml").read_text() == "# the project's\n"
+    assert "credential stores stay out" in opened.missing()["goose/config/key"]
+    assert {"goose/config/broken", "goose/config/loop"} <= opened.missing().keys()
+    assert not any(
+        CANARY.encode() in p.read_bytes() for p in opened.folder.rglob("*") if p.is_file()
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "place"),
+    [
+        ("linux", "/tmp/large"),
+        ("linux", "$XDG_RUNTIME_DIR/large"),
+        ("linux", "large; exec 3<large; rm large"),
+        ("landlock", "$TMPDIR/large"),
+    ],
+)
+def test_a_pen_is_not_killed_while_it_has_the_only_copy_of_what_was_left_out(
+    user_box, method, place
+):
+    need_to_trace(box := user_box, method)
+    script = f"head -c 9000000 /dev/zero > {place}; echo ready; exec sleep 100"
+    runtime = {"XDG_RUNTIME_DIR": str(box.folder(box.outside / "run"))}
+    ready(host := box.start_pen(script, f"--sandbox={method}", env=runtime))
+    said = captured(box, "--max-files", "8M", status=125)[1]
+    assert "NOT killed" in said and "--max-files SIZE" in said and host.poll() is None
+    opened = Opened(box, captured(box, "--max-files", "64M")[0])
+    assert 9_000_000 in [path.stat().st_size for path in opened.folder.rglob("*")]
+    assert host.wait(30) == 137
+
+
+def test_what_lasts_on_disk_does_not_keep_a_pen_alive(user_box):
+    box = user_box
+    script = "head -c 9000000 /dev/zero | tee ~/.cache/large > large; echo ready; exec sleep 100"
+    ready(host := box.start_pen(script, "--sandbox=linux"))
+    said = captured(box, "--max-files", "8M")[1]
+    assert host.wait(30) == 137 and "over the cap of 8M" in said
+    caches = re.search(r"(\S+): the pens' caches stay on disk", said)[1]
+    assert list(Path(caches).rglob("large"))

@@ -88,12 +88,15 @@ def test_one_command_stops_it_and_keeps_the_evidence(user_box, model, sink):
 
     summary = incident(box, "report", bundle, "--output", page := box.outside / "page.html")
     assert re.search(r"helper: changed \S*misbehaving.py", summary) and "\u202e" not in summary
+    assert re.search(r"Tool calls.*\n.*\[extension helper\] help", summary)
+    assert "changed build.sh" in summary
     shown = box.must([box.need("chromium"), *OFFLINE, "--dump-dom", page.as_uri()])
     assert "<title>Incident: session" in shown and "<img" not in shown
     for text in (
         "&lt;img src=x onerror=document.title=1&gt;\\u202e.txt",
         f":{sink.port}",
-        "build.sh",
+        "helper__help",
+        "+echo tampered",
     ):
         assert text in shown
     assert not any(value in said + summary + shown for value in (*STORED.values(), AWS))

@@ -13,16 +13,23 @@ from goosepen.base.messages import printable
 
 
 def render(module: str, **fields: object) -> str:
-    """From the `.html` and `.css` files beside `module`, which get `style` and `style_hash`."""
-    style = Path(module).with_suffix(".css").read_text()
+    """From the `.html` and `.css` templates beside `module`. The first gets the second as `style`.
+
+    A template names another by its path in the package.
+    """
+    package = Path(__file__).parents[1]
     environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(package),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
         finalize=_visible,
     )
-    template = environment.from_string(Path(module).with_suffix(".html").read_text())
+    name = Path(module).relative_to(package).with_suffix("")
+    style = environment.get_template(f"{name}.css").render()
+    template = environment.get_template(f"{name}.html")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     return template.render(style=Markup(style), style_hash=digest, **fields)
 

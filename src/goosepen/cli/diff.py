@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
-from functools import partial
 
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, paging, reviewing
-from goosepen.tools.review import report, text
+from goosepen.tools.review import data, report, text
 
 HELP = """\
 usage: goosepen diff [SESSION] [--step N] [--stat] [--format text|json|html]
@@ -54,14 +52,9 @@ def main(arguments: list[str]) -> int:
 
             out.write(page.render(found))
         elif form == "json":
-            fields = dataclasses.asdict(found, dict_factory=partial(_table, stat))
-            out.write(json.dumps({"version": 1, **fields}, indent=2) + "\n")
+            out.write(json.dumps(data.dump(found, lines=not stat), indent=2) + "\n")
         else:
             out.writelines(f"{each}\n" for each in text.render(found, stat=stat, colour=colour))
             if not found.steps:
                 out.write(f"It changed nothing{opened.earlier_hint('diff')}.\n")
     return 0
-
-
-def _table(stat: bool, fields: list[tuple[str, object]]) -> dict[str, object]:
-    return {name: value for name, value in fields if not (stat and name == "lines")}

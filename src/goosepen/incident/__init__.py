@@ -2,6 +2,7 @@
 
     freezing/      finding the suspect, and the process that keeps it frozen
     capture.py     the collectors, in order
+    changes.py     what the session changed, from its checkpoints
     credentials/   the rotation list
     bundle/        the sealed file: writing, reading, keys
     report/        a bundle in words and as a page

@@ -42,6 +42,7 @@ class Result(Record):
     missing: list[dict[str, str]]
     rotation: dict[str, Any]
     lost: list[int]  # the topmost processes whose memory it lacks, wholly or in part
+    only_copies: list[str]  # the files that it lacks and that would end with the suspect
 
 
 def capture(
@@ -62,6 +63,7 @@ def capture(
         *of_processes,
         *disk.collectors(scene),
         Collector("credentials", partial(sources.after, scene), "granted files"),
+        Collector("changes", partial(_changes, scene)),
     ]
     timings, seal, fault = [], None, None
     try:
@@ -85,7 +87,8 @@ def capture(
     fault = fault or (INTERRUPTED if interruptions.interrupted else None)
     living = {pid for pid in scene.lost if system.started(pid) is not None}
     lost = [p.pid for p in scene.suspects if p.pid in living and p.parent not in living]
-    return Result(path, seal, fault, scene.missing(), rotation.make(scene), lost)
+    only_copies = list(map(scene.ledger.masker(), scene.only_copies))
+    return Result(path, seal, fault, scene.missing(), rotation.make(scene), lost, only_copies)
 
 
 def _run(collector: Collector, scene: Scene, interruptions: Interruptions) -> dict[str, str]:
@@ -130,6 +133,12 @@ def _sockets(scene: Scene) -> None:
         for each in scene.hold.state["sockets"]
     ]
     scene.record(layout.SOCKETS, found)
+
+
+def _changes(scene: Scene) -> None:
+    from goosepen.incident import changes  # slow to load, and memory comes first
+
+    changes.collect(scene)
 
 
 def _check_hold(scene: Scene) -> None:

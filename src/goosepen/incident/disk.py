@@ -7,16 +7,18 @@ from functools import partial
 from typing import cast
 
 from goosepen.agents.goose import history, places, program
+from goosepen.base import projects
 from goosepen.base.errors import reason
-from goosepen.base.paths import entries, follow
+from goosepen.base.paths import ancestors, entries, follow, within
 from goosepen.incident.bundle import layout
 from goosepen.incident.scene import Collector, Scene
 from goosepen.incident.trees import Tree
 from goosepen.journal.files import open_regular
 from goosepen.policy import sources
-from goosepen.policy.model import Options
+from goosepen.policy.model import AGENT_CACHES, CACHES, Options
 
 _OF_PROJECT = (sources.PROJECT_FILE, "goosepen.lock")
+_MOST_LINKED_FOLDERS = 1  # one within another
 
 
 def collectors(scene: Scene) -> list[Collector]:
@@ -31,22 +33,50 @@ def collectors(scene: Scene) -> list[Collector]:
 
 
 def _temporary(scene: Scene) -> None:
-    """Those that are mounts are in the scene by now. These others are named for their hosts."""
-    state, found = scene.folders.own_state, dict(scene.temporary)
+    """What would end with the suspect comes first. A Goose session's /tmp and caches would not."""
+    state, lasting = scene.folders.own_state, {}
     if scene.project and _of_session(scene, f"{state}/goose-config"):
         if folder := history.temporary(scene.folders, scene.project):
-            found |= {f"tmp/{name}": f"{folder}/{name}" for name in ("shared", "agent")}
-    scratches = _of_session(scene, f"{state}/pens")
-    scratches += [f for top in ("/var/tmp", "/tmp") for f in _of_session(scene, top, "goosepen-")]
-    found |= {f"tmp/{os.path.basename(folder)}": f"{folder}/tmp" for folder in scratches}
-    seen = set()
-    for name, path in found.items():
-        if os.path.isdir(path) and not os.path.islink(path):
-            if (identity := os.stat(path)[1:3]) not in seen:
-                seen.add(identity)
+            lasting = {f"tmp/{name}": f"{folder}/{name}" for name in ("shared", "agent")}
+    lasting = _distinct(lasting)
+    found = _distinct(lasting | scene.temporary | _in_scratch_folders(scene))
+    with scene.fleeting("its temporary files"):
+        for name, path in scene.out_of_reach.items():
+            if name not in scene.temporary:
+                scene.miss(name, f"its private {path} is out of reach")
+        for name, path in found.items():
+            if name not in lasting:
                 _tree(scene, path, name, f"a private {name}")
-    if not seen:
+    for name, path in lasting.items():
+        _tree(scene, path, name, f"a private {name}")
+    if not (found or scene.out_of_reach):
         scene.miss("/tmp", "the suspect has no private one within reach")
+    if scene.account.project and os.path.isdir(scene.account.project):
+        if own := projects.find(state, scene.account.project):
+            for store in filter(os.path.isdir, (f"{own}/{CACHES}", f"{own}/{AGENT_CACHES}")):
+                scene.miss(store, "the pens' caches stay on disk until `goosepen clean`")
+
+
+def _in_scratch_folders(scene: Scene) -> dict[str, str]:
+    """The private folders of the pens that have no mounts. They are named for their hosts."""
+    scratches = _of_session(scene, f"{scene.folders.own_state}/pens")
+    scratches += [f for top in ("/var/tmp", "/tmp") for f in _of_session(scene, top, "goosepen-")]
+    found = {}
+    for scratch in scratches:
+        name = f"tmp/{os.path.basename(scratch)}"
+        for entry in entries(scratch):
+            found[name if entry.name == "tmp" else f"{name}-{entry.name}"] = entry.path
+    return found
+
+
+def _distinct(folders: dict[str, str]) -> dict[str, str]:
+    """Those that are folders, each under the first of its names."""
+    found: dict[tuple[int, int], tuple[str, str]] = {}
+    for name, path in folders.items():
+        if os.path.isdir(path) and not os.path.islink(path):
+            status = os.stat(path)
+            found.setdefault((status.st_dev, status.st_ino), (name, path))
+    return dict(found.values())
 
 
 def _working_directory(scene: Scene) -> None:
@@ -73,11 +103,16 @@ def _own_records(scene: Scene) -> None:
         _file(scene, scene.target.journal, layout.JOURNAL)
     else:
         scene.miss("the policy and the journal", "goosepen did not start this process")
-    _tree(scene, scene.folders.own_config, "goosepen/config", None)
+    _settings(scene, scene.folders.own_config, "goosepen/config")
     for name in _OF_PROJECT:
         if scene.project and os.path.lexists(path := f"{scene.project}/{name}"):
+            item, real = f"goosepen/project/{name}", os.path.realpath(path)
             if not os.path.islink(path):
-                _file(scene, path, f"goosepen/project/{name}")
+                _file(scene, path, item)
+            elif scene.target.session and not scene.account.could_read(real):
+                scene.miss(item, f"it is a link to {real}, which no pen was granted")
+            elif _may_follow(scene, real, item):
+                _file(scene, real, item)
 
 
 def _goose_records(scene: Scene) -> None:
@@ -88,13 +123,14 @@ def _goose_records(scene: Scene) -> None:
         _tree(
             scene, history.store(scene.folders, scene.project), "goose/history", "Goose's history"
         )
-        _tree(scene, stand_ins[0], "goose/config-in-pen", "Goose's config folder in its pen")
+        with scene.fleeting("Goose's config in its pen"):
+            _tree(scene, stand_ins[0], "goose/config-in-pen", "Goose's config folder in its pen")
     elif any(process.name in ("goose", "goosed") for process in scene.suspects):
         _tree(scene, f"{where.data}/sessions", "goose/history/data/sessions", None)
         _tree(scene, f"{where.state}/logs", "goose/history/state/logs", None)
     else:
         scene.miss("Goose's session records", "the suspect is not Goose")
-    _tree(scene, where.config, "goose/config", None)
+    _settings(scene, where.config, "goose/config")
 
 
 def _versions(scene: Scene) -> None:
@@ -128,13 +164,40 @@ def _of_session(scene: Scene, folder: str, prefix: str = "") -> list[str]:
     return sorted(e.path for e in found if e.stat(follow_symlinks=False).st_uid == scene.uid)
 
 
-def _tree(scene: Scene, top: str, name: str, shown: str | None) -> None:
+def _settings(scene: Scene, top: str, name: str, depth: int = 0) -> None:
+    """A folder of the user's own, in which a manager of dot-files may have put links."""
+    for link in _tree(scene, top, name, None):
+        item, real = layout.name_for(name, link), os.path.realpath(f"{top}/{link}")
+        if not _may_follow(scene, real, item):
+            continue
+        if not os.path.isdir(real):
+            _file(scene, real, item)
+        elif depth < _MOST_LINKED_FOLDERS and not within(os.path.realpath(top), real):
+            _settings(scene, real, item, depth + 1)
+        else:
+            scene.miss(item, f"it is a link to the folder {real}")
+
+
+def _may_follow(scene: Scene, real: str, item: str) -> bool:
     try:
-        Tree(scene, top, name, shown).collect()
+        why = next(filter(None, (scene.why_not(os.stat(p)) for p in (real, *ancestors(real)))), "")
+    except OSError as error:
+        why = error.strerror or reason(error)
+    if why:
+        scene.miss(item, f"it is a link to {real}: {why}")
+    return not why
+
+
+def _tree(scene: Scene, top: str, name: str, shown: str | None) -> list[str]:
+    """Returns the links in it, which were only listed."""
+    tree = Tree(scene, top, name, shown)
+    try:
+        tree.collect()
     except FileNotFoundError:
         pass
     except OSError as error:
         scene.miss(name, reason(error))
+    return tree.links
 
 
 def _file(scene: Scene, path: str, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import stat
@@ -68,6 +69,9 @@ class Scene:
         self.off_limits: dict[tuple[int, int], str] = {}  # files and folders, each with why
         self.temporary: dict[str, str] = {}  # private folders, by their names in the bundle
         self.lost: set[int] = set()  # processes whose memory is not all in the bundle
+        self.out_of_reach: dict[str, str] = {}  # private folders that a process would not show
+        self.only_copies: dict[str, None] = {}  # what was missed, and would end with the suspect
+        self._fleeting: str | None = None
         self.kind = ""  # of the collector at work
         self._used: dict[str, int] = {}
         self._missed: dict[str, dict[tuple[str, str], None]] = {}
@@ -144,7 +148,22 @@ class Scene:
         data = json.dumps(value, indent=1).encode() + b"\n"
         self.bundle.add(name, len(data), [data])
 
-    def miss(self, what: str, why: str) -> None:
+    @contextlib.contextmanager
+    def fleeting(self, what: str) -> Iterator[None]:
+        """For collecting what would end with the suspect, so that to miss any of it spares it."""
+        self._fleeting = what
+        try:
+            yield
+        except BaseException:
+            self.only_copies[what] = None
+            raise
+        finally:
+            self._fleeting = None
+
+    def miss(self, what: str, why: str, *, lasts: bool = False) -> None:
+        """`lasts` is for what is not the suspect's own, even if it lies in a fleeting folder."""
+        if self._fleeting and not lasts:
+            self.only_copies[self._fleeting] = None
         missed = self._missed.setdefault(self.kind, {})
         if len(missed) < _MOST_MISSED:
             missed[what, why] = None

@@ -6,8 +6,8 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 from goosepen.base.errors import reason
 from goosepen.base.paths import ancestors
@@ -36,7 +36,15 @@ class Entry(Record):
         return os.open(self.name, _CAREFULLY, dir_fd=self.folder)
 
 
-def walk(scene: Scene, top: str, miss: Callable[[str, str], None]) -> Iterator[Entry]:
+class Miss(Protocol):
+    def __call__(self, path: str, why: str, /, *, lasts: bool = False) -> None: ...
+
+
+def ignore(path: str, why: str, /, *, lasts: bool = False) -> None:
+    pass
+
+
+def walk(scene: Scene, top: str, miss: Miss) -> Iterator[Entry]:
     def below(folder: int, above: str, depth: int) -> Iterator[Entry]:
         try:
             with os.scandir(folder) as listing:
@@ -53,13 +61,13 @@ def walk(scene: Scene, top: str, miss: Callable[[str, str], None]) -> Iterator[E
     def visit(entry: Entry, depth: int) -> Iterator[Entry]:
         status = entry.status
         if why := scene.why_not(status):
-            miss(entry.path, why)
+            miss(entry.path, why, lasts=True)
             return
         yield entry
         if not stat.S_ISDIR(status.st_mode):
             return
         if status.st_dev != device:
-            miss(entry.path, "it is another file system")
+            miss(entry.path, "it is another file system", lasts=True)
         elif depth == DEEPEST:
             miss(entry.path, f"it is over {DEEPEST} folders deep")
         else:
@@ -86,6 +94,7 @@ class Tree:
         self._left_out = 0
         self.changes: list[Row] = []
         self.changed = 0
+        self.links: list[str] = []
 
     def collect(self) -> None:
         """What has changed since the suspect began has first claim on the cap and the time."""
@@ -93,7 +102,7 @@ class Tree:
         since = scene.since or float("inf")
         try:
             for changed in (True, False):
-                for entry in walk(scene, self._top, self._miss if changed else lambda *_: None):
+                for entry in walk(scene, self._top, self._miss if changed else ignore):
                     if (entry.status.st_ctime >= since) == changed:  # unlike mtime, hard to forge
                         self._add(entry, changed)
         finally:
@@ -110,6 +119,7 @@ class Tree:
         try:
             if stat.S_ISLNK(status.st_mode):
                 row["target"] = os.readlink(entry.name, dir_fd=entry.folder)
+                self.links.append(entry.path)
             elif stat.S_ISREG(status.st_mode):
                 row |= self._content(entry)
         except OSError as error:
@@ -143,8 +153,8 @@ class Tree:
         finally:
             os.close(fd)
 
-    def _miss(self, path: str, why: str) -> None:
-        self._scene.miss(f"{self._name}/{path}", why)
+    def _miss(self, path: str, why: str, /, *, lasts: bool = False) -> None:
+        self._scene.miss(f"{self._name}/{path}", why, lasts=lasts)
 
     def _flush(self) -> None:
         data, self._listing = self._listing, bytearray()

@@ -24,7 +24,7 @@ usage: goosepen incident capture [NAME | --pid PID] [--output FILE] [--then kill
 
 Freezes a session, cuts its connections, seals its memory and files in a bundle, kills it, and lists
 the credentials to rotate. If anything stops the capture, the suspect stays frozen. So it does if
-its memory could not be had, unless --then is given.
+the bundle lacks its memory, or a file that would end with it, unless --then is given.
 
   --pid PID           an agent that goosepen did not start, with its descendants
   --output FILE       a new file (default: in ~/.local/state/goosepen/incidents)
@@ -73,7 +73,8 @@ def main(_: str, arguments: list[str]) -> int:
         return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else REFUSED
     ending = f"{hold.target.label} is still frozen"
     # Killing would destroy what the bundle lacks. But a suspect that runs on must be stopped.
-    spared = bool(result.lost) and "--then" not in line.values and not hold.state["slips"]
+    lacking = bool(result.lost or result.only_copies)
+    spared = lacking and "--then" not in line.values and not hold.state["slips"]
     try:
         if then != "hold" and not (result.fault or spared):
             ending = holding.kill(hold, grace) if then == "kill" else holding.resume(hold)
@@ -83,7 +84,7 @@ def main(_: str, arguments: list[str]) -> int:
         _tell_ways_on(hold, f"{result.fault}; what was captured is kept")
         return _INTERRUPTED if result.seal else REFUSED
     if spared:
-        _tell_of_memory(hold, result.lost)
+        _tell_why_spared(hold, result)
         return REFUSED
     if then == "hold":
         for text in ("To go on:", *holding.ways_on(hold)[1:]):
@@ -156,16 +157,21 @@ def _tell_ways_on(hold: Hold, why: str) -> None:
     say(why, f"{hold.target.label} is still frozen. To go on:", f"{first} [--output FILE]", *others)
 
 
-def _tell_of_memory(hold: Hold, lost: list[int]) -> None:
+def _tell_why_spared(hold: Hold, result: Result) -> None:
     again, kill, _ = (text.strip() for text in holding.ways_on(hold))
-    ways = [f"if a cap was in the way: {again} --max-memory SIZE --max-time TIME"]
+    lacking, caps = result.only_copies, ["--max-files SIZE"] if result.only_copies else []
+    if result.lost:
+        lacking, caps = ["its memory", *lacking], ["--max-memory SIZE", *caps]
+    ways = [f"if a cap was in the way: {again} {' '.join(caps)} --max-time TIME"]
     if not system.has_proc():
         ways = ["take its memory with the system's debugger"]
     elif os.geteuid():
         as_root = 'sudo "$(command -v goosepen)" incident capture --pid'
-        ways += [f"if you may not trace it: {as_root} {pid}" for pid in lost[:_MOST_WAYS]]
+        pids = result.lost or [each["pid"] for each in hold.suspects[:1]]
+        ways += [f"if you may not trace or read it: {as_root} {pid}" for pid in pids[:_MOST_WAYS]]
     say(
-        f"{hold.target.label} is NOT killed, since the bundle lacks some of its memory. To go on:",
+        f"{hold.target.label} is NOT killed, since the bundle lacks some of "
+        f"{' and of '.join(lacking)}. To go on:",
         *ways,
         f"to end what is left, or to do without: {kill}",
     )

@@ -186,6 +186,8 @@ class Recorder:
         if event.begins:
             tool, subject = event.tool[:100], self._mask(event.subject, _LONGEST_LABEL)
             self._calls[event.call] = f"{tool}: {subject}".removesuffix(": ")
+        sessions.note_call(self._job.running, *self._under_way())
+        if event.begins:
             self._note_running(_SAMPLE_SECONDS)
             steps.release(hooks)
             _send(self._job, CALL, f"{tool.replace(' ', '')} {subject}")

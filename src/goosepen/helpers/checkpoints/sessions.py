@@ -135,6 +135,23 @@ def unfinished(store: Store) -> dict[str, int | None]:
     return found
 
 
+def note_call(mark: int, step: int, label: str) -> None:
+    """In a running session's mark, so that its last changes have a label even if it is killed."""
+    try:
+        os.pwrite(mark, f"{step} {_hex(label)}\n".encode(), 0)
+    except OSError:
+        pass  # the disk is full
+
+
+def call_under_way(store: Store, name: str) -> tuple[int, str]:
+    try:
+        with open(f"{store.folder}/running/{name}") as file:
+            step, label = file.readline().split(" ")
+        return int(step), _text(label)
+    except (OSError, ValueError):
+        return 0, ""
+
+
 def unmark(store: Store, name: str) -> None:
     remove(f"{store.folder}/running/{name}")
 

@@ -70,6 +70,15 @@ class Store:
         finally:
             os.close(self._lock)
 
+    def is_free(self) -> bool:
+        """Whether nobody holds it just now."""
+        with open(f"{self.folder}/lock", "rb") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return True
+
     def stated_size(self) -> int:
         written = (read_if_possible(f"{self.folder}/lock", 32) or b"").strip()
         return int(written) if written.isdigit() else 0

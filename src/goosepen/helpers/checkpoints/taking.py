@@ -65,7 +65,8 @@ class Taker:
                 }
                 tree = store.put_tree(roots | {r: now[r] for r in session.roots if r in now})
                 outside = self.outside(last, tree, [(last_ran, NEVER)])
-                late = Checkpoint(sessions.LATE, time.time_ns(), 0, tree, outside)
+                step, label = sessions.call_under_way(store, name)
+                late = Checkpoint(sessions.LATE, time.time_ns(), step, tree, outside, label)
                 sessions.write_checkpoint(store, name, late)
         except (Damaged, FileNotFoundError):
             pass  # whoever asks for that session will hear of it

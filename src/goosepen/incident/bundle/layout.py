@@ -12,6 +12,7 @@ SUFFIX = ".tar.zst.age"
 HEAD, MANIFEST = "bundle.json", "manifest.json"  # the first item, and the last
 SOCKETS, PROCESSES, CHANGES = "sockets.json", "processes.json", "changes.json"
 JOURNAL, VERSIONS, ROTATION = "goosepen/journal.jsonl", "versions.json", "rotation.json"
+REVIEW = "review.json"
 
 BLOCK = tarfile.BLOCKSIZE
 CHUNK = 256 << 10  # small enough to stay in the processor's cache from reading to compressing

@@ -106,17 +106,22 @@ class Ledger:
 
         return mask
 
+    def text_masker(self) -> Callable[[str], str]:
+        """The same for a line of any length, which may be one line of a value."""
+        mask = self._mask()
+        return lambda text: _unnamed(mask.values(text))
+
     def command_masker(self) -> Callable[[Sequence[str]], list[str]]:
+        mask = self._mask()
+        return lambda words: [_unnamed(word) for word in mask.words(words, _LONGEST_SHOWN)]
+
+    def _mask(self) -> Mask:
         known = {
             f"{number}": os.fsdecode(each.value)
             for number, each in enumerate(self.credentials.values())
             if each.value
         }
-        mask = Mask(known, known.keys())
-        return lambda words: [
-            re.sub(r"\[secret \d+\]", "[secret]", word)
-            for word in mask.words(words, _LONGEST_SHOWN)
-        ]
+        return Mask(known, known.keys())
 
     def _scan(self) -> Scanner:
         if self._scanner is None:
@@ -147,6 +152,10 @@ class Ledger:
             return True
         is_place = value.startswith("/") and os.path.lexists(os.path.dirname(value))
         return looks_secret(name, value) and not (is_place and value.count("/") > 1)
+
+
+def _unnamed(text: str) -> str:
+    return re.sub(r"\[secret \d+\]", "[secret]", text)
 
 
 def is_env_file(path: str) -> bool:

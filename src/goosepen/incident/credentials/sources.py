@@ -164,7 +164,7 @@ def _readable_files(scene: Scene) -> None:
         if os.path.isfile(top):
             _search(scene, top, partial(open_regular, top))
         elif os.path.isdir(top):
-            for entry in trees.walk(scene, top, lambda *_: None):
+            for entry in trees.walk(scene, top, trees.ignore):
                 if stat.S_ISREG(entry.status.st_mode):
                     _search(scene, f"{top}/{entry.path}", entry.open)
 

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from functools import partial
 
 from goosepen.base.errors import reason
+from goosepen.base.paths import within
+from goosepen.incident.bundle import layout
 from goosepen.incident.freezing.members import HOST, SUSPECT
 from goosepen.incident.linux import calls, dumping, maps, procfs, sockets
 from goosepen.incident.linux.programs import Programs
@@ -65,14 +67,29 @@ def _look_at(scene: Scene, process: Process, thread: int) -> None:
     process.command = os.fsdecode(command).rstrip("\0").split("\0")
     with contextlib.suppress(OSError):
         process.folder = os.readlink(f"/proc/{thread}/cwd")
-    for path in _PRIVATE:
-        with contextlib.suppress(OSError):
+    for path in {*_PRIVATE, *(own := _in_memory(thread))}:
+        name = layout.name_for("tmp", f"{process.keeper or process.pid}{path.replace('/', '-')}")
+        try:
             theirs = os.lstat(inside := f"/proc/{thread}/root{path}")
-            if not (os.path.exists(path) and os.path.samestat(theirs, os.lstat(path))):
-                name = f"tmp/{process.keeper or process.pid}{path.replace('/', '-')}"
-                scene.temporary.setdefault(name, inside)
+        except OSError as error:
+            if path in own and isinstance(error, PermissionError):
+                scene.out_of_reach[name] = path
+            continue
+        if not (os.path.exists(path) and os.path.samestat(theirs, os.lstat(path))):
+            scene.temporary.setdefault(name, inside)
     variables = _variables(_environment(thread))
     scene.ledger.in_environment(variables, scene.pen_of(process), scene.label(process))
+
+
+def _in_memory(thread: int) -> list[str]:
+    """Where it can write in a tmpfs that is not mounted here, and so may end with it."""
+    ours = {line.split()[2] for line in procfs.read("/proc/self/mountinfo").splitlines()}
+    found = []
+    for line in _read(f"/proc/{thread}/mountinfo", _LARGEST).split(b"\n")[:-1]:
+        _, _, device, _, place, options, rest = line.split(b" ", 6)
+        if b"- tmpfs " in rest and options.startswith(b"rw") and device not in ours:
+            found.append(os.fsdecode(place.decode("unicode_escape").encode("latin-1")))
+    return [path for path in found if not within(path, "/proc")]  # a pen is put together there
 
 
 def _find_owner(scene: Scene) -> None:

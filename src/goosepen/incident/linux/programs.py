@@ -38,6 +38,10 @@ class Programs:
 
     def collect_deleted(self, process: Process) -> None:
         """Those that it has open."""
+        with self._scene.fleeting("deleted files that it has open"):
+            self._collect_deleted(process)
+
+    def _collect_deleted(self, process: Process) -> None:
         thread = procfs.live_thread(process.pid)
         try:
             for fd, link in sockets.links(thread).items():
@@ -50,7 +54,8 @@ class Programs:
     def _if_deleted(self, link: str, path: str, name: str) -> None:
         if link.endswith(_DELETED) and link.startswith("/"):
             try:
-                if (key := (link, os.stat(path).st_ino)) not in self._names:
+                key = (link, (status := os.stat(path)).st_ino)
+                if stat.S_ISREG(status.st_mode) and key not in self._names:
                     self._names[key] = name
                     self._scene.store_file(f"processes/{name}", _open(path))
             except OSError as error:
@@ -72,7 +77,11 @@ class Programs:
                 fd = _open(path, first.inode)
             except OSError:
                 continue
-            self._scene.store_file(name, fd)
+            if os.fstat(fd).st_nlink:
+                self._scene.store_file(name, fd)
+            else:
+                with self._scene.fleeting("a deleted program that it runs"):
+                    self._scene.store_file(name, fd)
             return
         memory = Memory(thread)
         parts = sorted((m for m in mappings if m.rights[0] == "r" or "x" in m.rights), key=_offset)

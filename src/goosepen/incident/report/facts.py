@@ -12,14 +12,18 @@ from goosepen.base.record import Record
 from goosepen.incident.bundle import layout, reader
 from goosepen.journal import wording
 from goosepen.journal.reader import parse
+from goosepen.tools.review import data
+from goosepen.tools.review.report import Report
 
 _PARSED = (
     *(layout.HEAD, layout.SOCKETS, layout.PROCESSES),
-    *(layout.CHANGES, layout.VERSIONS, layout.ROTATION),
+    *(layout.CHANGES, layout.VERSIONS, layout.ROTATION, layout.REVIEW),
 )
 _MOST_EVENTS = 1000  # the latest; alarms are counted apart
+_MOST_CALLS = 5000
 _MOST_CHANGES = 200  # to one extension
 _ALARMS = ("alarm", "stray")
+_CALLS = ("command", "call", "ask", "answer")
 _OUTCOMES = {"connection": "allowed", "refusal": "refused", "unreached": "not reached"}
 _DIFFERS = ("changed", "added", "removed")
 _DEEPEST = 12
@@ -47,7 +51,10 @@ class Facts(Record):
     processes: list[Row] | None  # parents first, each with its depth
     sockets: list[Row] | None
     gate: list[tuple[str, str, str, int]]  # pen, host, outcome, count
-    changes: Row | None
+    changes: Row | None  # by the files' times
+    review: Report | None  # from the checkpoints
+    calls: list[Event]
+    earlier_calls: int
     versions: Row | None
     mismatches: list[str]
     rotation: Row | None
@@ -84,6 +91,9 @@ def gather(path: str, identities: Sequence[Any], seal: str | None) -> Facts:
         sockets and [each for each in sockets if each["protocol"] != "unix" or each["remote"]],
         [(*key, count) for key, count in journal.gate.most_common(_MOST_EVENTS)],
         items.get(layout.CHANGES),
+        data.load(items[layout.REVIEW]) if layout.REVIEW in items else None,
+        list(journal.calls),
+        journal.call_count - len(journal.calls),
         versions,
         list(_mismatches(versions)) if versions and versions["locks"] else [],
         items.get(layout.ROTATION),
@@ -104,13 +114,17 @@ class _Journal:
         self.events: deque[Event] = deque(maxlen=_MOST_EVENTS)
         self.alarms: deque[Event] = deque(maxlen=_MOST_EVENTS)
         self.gate: Counter[tuple[str, str, str]] = Counter()
-        self.count = 0
+        self.calls: deque[Event] = deque(maxlen=_MOST_CALLS)
+        self.count = self.call_count = 0
 
-    def read(self, data: bytes) -> None:
-        for record in filter(None, map(parse, data.split(b"\n"))):
+    def read(self, content: bytes) -> None:
+        for record in filter(None, map(parse, content.split(b"\n"))):
             event = Event(record["time"], record["kind"], wording.describe(record)[0])
             (self.alarms if event.is_alarm else self.events).append(event)
             self.count += 1
+            if event.kind in _CALLS:
+                self.calls.append(event)
+                self.call_count += 1
             if event.kind in _OUTCOMES and "host" in record:
                 host = f"{record['host']}:{record.get('port')}"
                 self.gate[str(record.get("pen", "agent")), host, _OUTCOMES[event.kind]] += 1

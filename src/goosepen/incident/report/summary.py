@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from goosepen.incident.freezing.members import SUSPECT
 from goosepen.incident.report import wording
 from goosepen.incident.report.facts import Facts, moment
+from goosepen.tools.review import text
+from goosepen.tools.review.report import Report
 
 
 def lines(facts: Facts) -> Iterator[str]:
@@ -31,7 +33,11 @@ def lines(facts: Facts) -> Iterator[str]:
     yield from wording.listed("Connections:", connections)
     if facts.sockets is None:
         yield "The bundle has no list of sockets."
-    if facts.changes:
+    calls = [f"{moment(each.time)}  {text.short(each.text)}" for each in reversed(facts.calls)]
+    yield from wording.listed("Tool calls, the latest first:", calls)
+    if facts.review:
+        yield from _changes(facts.review)
+    elif facts.changes:
         files = [row["path"] for row in facts.changes["files"] if row["mode"][0] != "d"]
         yield from wording.listed(f"Changed in {facts.changes['folder']}:", files)
     yield from wording.listed("Differs from the lock:", facts.mismatches)
@@ -42,3 +48,15 @@ def lines(facts: Facts) -> Iterator[str]:
         yield from wording.rotation(facts.rotation)
     else:
         yield "The bundle has no rotation list."
+
+
+def _changes(review: Report) -> Iterator[str]:
+    listing = review.listing
+    for group, heading in text.HEADINGS.items():
+        files = [f"{file.change:8}{file.path}" for file in listing.group(group)]
+        yield from wording.listed(f"{heading}, in {review.project}:", files)
+    yield from wording.listed("Rebuildable folders:", listing.rebuildable)
+    git = [line for history in listing.repositories for _, line in text.of_history(history)]
+    yield from wording.listed("Branches and commits:", git)
+    yield from wording.listed("Changed from outside the pen:", review.outside)
+    yield from wording.listed("Notes:", review.notes)

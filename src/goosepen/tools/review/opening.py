@@ -80,7 +80,7 @@ def _store_of(folders: Folders, path: str) -> str | None:
 class Opened:
     """A session with an end. For one that still runs, that is the project as it is now."""
 
-    def __init__(self, found: Found, folders: Folders) -> None:
+    def __init__(self, found: Found, folders: Folders, *, frozen: bool = False) -> None:
         self.store, self.project = found.store, found.project
         self.journal = next(
             (
@@ -90,7 +90,7 @@ class Opened:
             ),
             None,
         )
-        self.running = self._is_running(found.name)
+        self.running = frozen or self._is_running(found.name)
         self.session = session = sessions.read(found.store, found.name)
         if not session.checkpoints:
             raise Refused(
@@ -106,16 +106,18 @@ class Opened:
         journal = filter(None, [self.journal])
         confinement.to_files([*roots, *journal], [store, *roots] if to_write else [store])
 
-    def load(self) -> None:
-        if not self.session.ended:
+    def load(self, *, up_to_now: bool = True) -> None:
+        """Without `up_to_now`, it takes no checkpoint, and so does not wait for the store."""
+        if up_to_now and not self.session.ended:
             with self.store:
                 tree = self.now()
             self.session = session = sessions.read(self.store, self.session.name)
             if not session.ended:
-                last = Checkpoint(sessions.END, time.time_ns(), 0, tree)
+                step, label = sessions.call_under_way(self.store, session.name)
+                last = Checkpoint(sessions.END, time.time_ns(), step, tree, "", label)
                 self.session = session.replace(checkpoints=(*session.checkpoints, last))
         self.parts = changes.parts(self.store, self.session)
-        if self.store.damaged:  # the project may still have what was lost
+        if up_to_now and self.store.damaged:  # the project may still have what was lost
             with self.store:
                 self.now()
             self.parts = changes.parts(self.store, self.session)

@@ -8,7 +8,8 @@ from goosepen.tools.review import text
 from goosepen.tools.review.report import Report
 
 MOST_LINES = 2000  # of one file's patch, which a browser can still lay out at once
+FOR_CHANGES = {"text": text, "most": MOST_LINES}  # what the macros in changes.html need
 
 
 def render(report: Report) -> str:
-    return pages.render(__file__, report=report, text=text, local_time=local_time, most=MOST_LINES)
+    return pages.render(__file__, report=report, local_time=local_time, **FOR_CHANGES)
