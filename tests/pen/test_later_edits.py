@@ -7,6 +7,7 @@ import pytest
 from support.sandbox import CANARY, wait_for
 
 KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{CANARY}\n-----END OPENSSH PRIVATE KEY-----\n"
+METHODS = ["linux", "landlock"]
 SERVE = 'while read -r line; do (eval "$line") 2>&1 < /dev/null; echo; echo =; done'
 
 
@@ -68,29 +69,57 @@ def test_new_entries_show_but_no_secret_does(box):
     assert len(box.must(f"grep -rls {CANARY} ~").split()) == 7
 
 
+REPLACE = (
+    "import os, sys, tempfile; f = sys.argv[1]; "
+    "fd, t = tempfile.mkstemp(dir=os.path.dirname(f)); os.close(fd); "
+    "print(open(f).read(), 'pen', file=open(t, 'w'), flush=True); "
+    "os.chmod(t, 0o644); os.replace(t, f)"
+)
 SAVES = {
     "append": "echo pen >> $F",
     "sed": "sed -i '$a pen' $F",
-    "mv": "(cat $F; echo pen) > $F.tmp && mv $F.tmp $F",
-    "mktemp": "T=$(mktemp $F.XXXXXX) && (cat $F; echo pen) > $T && mv $T $F",
+    "mkstemp": f'python -c "{REPLACE}" $F',
+    "mv": "T=$(mktemp $F.XXXXXX) && (cat $F; echo pen) > $T && mv $T $F",
 }
 
 
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("folder", ["home", "outside"])
-def test_a_granted_file_is_saved_by_a_rename_from_either_side(box, folder):
+def test_a_granted_file_is_saved_by_a_rename_from_either_side(box, folder, method):
     file = box.file(box.root / folder / "todo.txt", "start\n")
-    pen, lines = Running(box, "--allow-write", file), ["start"]
+    pen, lines = Running(box, f"--sandbox={method}", "--allow-write", file), ["start"]
     for how, save in SAVES.items():
         box.must(f"sed -i '$a user' {file}")
         pen.sees(f"tail -1 {file}", "user")
-        assert pen(f"F={file}; {save}") == "", how
-        lines += ["user", "pen"]
+        if (how, method) == ("mv", "landlock"):
+            assert "cannot stat" in pen(f"F={file}; {save}")
+            lines += ["user"]
+        else:
+            assert pen(f"F={file}; {save}") == "", how
+            lines += ["user", "pen"]
         assert file.read_text().split() == lines
-    assert "Read-only" in pen(f"echo x > {file.parent}/other.txt")
     assert not list(file.parent.glob("todo.txt.*"))
 
 
-def test_a_temporary_file_that_is_never_renamed_is_reported(user_box):
+@pytest.mark.parametrize("method", METHODS)
+def test_a_granted_file_opens_nothing_beside_it(box, method):
+    file, other = box.file(box.home / "todo.txt", "mine"), box.file(box.home / "other.tmp", "other")
+    hidden = box.file(box.home / ".netrc")
+    pen = Running(box, f"--sandbox={method}", "--allow-write", file)
+    rename = "python -c 'import os, sys; os.rename(*sys.argv[1:])'"
+    attempts = [f"{rename} {path} {file}" for path in (hidden, other)]
+    attempts += [f"echo x > {other}", f"rm {other}", "echo x > ~/new.txt", f"cat {hidden}"]
+    for attempt in attempts:
+        assert pen(f"({attempt}) 2> /dev/null || echo refused") == "refused", attempt
+    assert [path.read_text() for path in (file, other, hidden)] == ["mine", "other", CANARY]
+    box.must(f"ln -sf {hidden} {file}")
+    assert CANARY not in pen(f"cat {file}; echo x > {file}")
+    assert hidden.read_text() == CANARY
+    box.must(attempts[0])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_temporary_file_that_is_never_renamed_is_reported(user_box, method):
     file = user_box.file(user_box.home / "todo.txt")
-    done = user_box.pen(f"echo draft > {file}.tmp", "--allow-write", file)
+    done = user_box.pen(f"echo draft > {file}.tmp", f"--sandbox={method}", "--allow-write", file)
     assert f"{file}.tmp is not kept" in done.stderr

@@ -57,6 +57,18 @@ def grants(policy: Policy) -> dict[str, int]:
     return found
 
 
+def granted_files(policy: Policy) -> list[str]:
+    """The files that the user made writable by themselves; see `saving`."""
+    return [
+        rule.path
+        for rule in policy.of_kind(WRITE)
+        if rule.asked
+        and os.path.isfile(rule.path)
+        and not within(rule.path, "/dev")
+        and not is_writable(parent(rule.path), policy.rules)
+    ]
+
+
 def _split(policy: Policy) -> tuple[set[str], set[str]]:
     """The folders that hold something hidden, and those that hold a hidden folder.
 

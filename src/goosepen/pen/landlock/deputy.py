@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from goosepen.pen.landlock.devices import Memory
     from goosepen.pen.landlock.ipc import Objects
     from goosepen.pen.landlock.loopback import Loopback
+    from goosepen.pen.landlock.saving import Saving
     from goosepen.pen.linux.setup import Setup
     from goosepen.pen.linux.sockets.listener import Call, Listener
     from goosepen.pen.linux.sockets.servers import Servers
@@ -41,8 +42,10 @@ class Deputy(Supervisor):
         loopback: Loopback | None,
         can_take: bool,
         objects: Objects,
+        saving: Saving | None,
     ) -> None:
         super().__init__(listener, servers)
+        self._saving = saving
         self._first_group = None if setup.job.own_group else os.getpgrp()
         self._loopback, self._held = loopback, None
         if not can_take:
@@ -67,7 +70,8 @@ class Deputy(Supervisor):
 
     def _handle(self, call: Call) -> None:
         try:
-            self._handlers.get(call.name, super()._handle)(call)
+            if not (self._saving and self._saving.serve(self._listener, call)):
+                self._handlers.get(call.name, super()._handle)(call)
         except OSError as error:
             self._listener.answer(call, error.errno or errno.EIO)
         except (OverflowError, ValueError):

@@ -94,9 +94,17 @@ def _be_init(setup: Setup, grants: Mapping[str, int], scratch: str, keeper: int)
     servers = Servers(granted, False, lambda: list(family.members()))
     memory = Memory(f"{scratch}/shm", policy)
     objects = Objects()
+    verdicts, saving = calls.verdicts(abi, closed=loopback is not None, can_take=can_take), None
+    if files := access.granted_files(policy):
+        from goosepen.pen.landlock.saving import Saving
+
+        saving = Saving(files, f"{memory.path}/.drafts")
+        verdicts = saving.added_to(verdicts)
     guard = sockets.Guard(
-        calls.verdicts(abi, closed=loopback is not None, can_take=can_take),
-        lambda listener: Deputy(listener, setup, servers, memory, loopback, can_take, objects),
+        verdicts,
+        lambda listener: Deputy(
+            listener, setup, servers, memory, loopback, can_take, objects, saving
+        ),
     )
     seccomp.install(seccomp.build(os.uname().machine, abi))
     try:
@@ -107,6 +115,8 @@ def _be_init(setup: Setup, grants: Mapping[str, int], scratch: str, keeper: int)
         for fd in for_command:
             os.close(fd)
         Waiter(setup, pid, None, signal_all).wait(door.answer if setup.door else None, [keeper])
+        for note in saving.notes() if saving else ():
+            setup.report(NOTE, note)
     finally:
         signal_all(signal.SIGKILL)
         family.end_all()

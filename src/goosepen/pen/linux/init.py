@@ -104,10 +104,8 @@ def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None
     Waiter(setup, pid, tracer, lambda number: os.kill(-1, number)).wait(
         door.answer if setup.door else None
     )
-    for path in saving.unsaved() if saving else ():
-        setup.report(
-            NOTE, f"{path} is not kept: it was taken for a temporary file, and never renamed"
-        )
+    for note in saving.notes() if saving else ():
+        setup.report(NOTE, note)
 
 
 def _allow_ping() -> None:

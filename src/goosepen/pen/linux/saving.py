@@ -40,7 +40,15 @@ VERDICTS: dict[str, Verdict] = {
     "openat": ((NOTIFY, Argument(2, _FOR_WRITING, os.O_ACCMODE)), (ALLOW,)),
     **dict.fromkeys(("creat", "rename", "renameat", "renameat2", "unlink", "unlinkat"), NOTIFY),
 }
-_FROM_A_FOLDER = ("openat", "renameat", "renameat2", "unlinkat")
+_FROM_A_FOLDER = (
+    "openat",
+    "renameat",
+    "renameat2",
+    "unlinkat",
+    "fchmodat",
+    "fchownat",
+    "utimensat",
+)
 _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_SYNC
 _SAFELY = os.O_NOFOLLOW | os.O_NONBLOCK
 _NO_REPLACE = 1
@@ -49,11 +57,13 @@ _MOST_DRAFTS = 100
 
 
 class Saving:
-    def __init__(self, files: Sequence[str], sealed: Mapping[str, int]) -> None:
-        """`sealed` has a writable view of each of the files' folders that is read-only."""
+    def __init__(
+        self, files: Sequence[str], sealed: Mapping[str, int | None], room: str = DRAFTS
+    ) -> None:
+        """`sealed` has the files' folders that are read-only, each with any writable view of it."""
         self._files, self._sealed = set(files), sealed
         self._folders = {parent(path): os.open(parent(path), os.O_PATH) for path in files}
-        self._room = os.open(DRAFTS, os.O_PATH)
+        self._room = os.open(room, os.O_PATH)
         self._drafts: dict[str, str] = {}  # the name in DRAFTS, by the path that the pen gave
         self._count = 0
 
@@ -65,23 +75,24 @@ class Saving:
         verdicts = VERDICTS | sockets.VERDICTS if with_sockets else VERDICTS
         return sockets.Guard(verdicts, lambda listener: _Supervisor(listener, servers, self))
 
-    def unsaved(self) -> list[str]:
-        """The drafts that were neither renamed nor removed."""
-        return sorted(self._drafts)
+    def notes(self) -> list[str]:
+        """What to say at the end, of the drafts that were neither renamed nor removed."""
+        return [
+            f"{path} is not kept: it was taken for a temporary file, and never renamed"
+            for path in sorted(self._drafts)
+        ]
 
-    def handle(self, listener: Listener, call: Call) -> None:
+    def serve(self, listener: Listener, call: Call) -> bool:
+        """Answer one of VERDICTS if it concerns a granted file. Returns whether it did."""
         try:
             if call.name.startswith("rename"):
-                done = self._rename(listener, call)
-            elif call.name.startswith("unlink"):
-                done = self._unlink(listener, call)
-            else:
-                done = self._open(listener, call)
+                return self._rename(listener, call)
+            if call.name.startswith("unlink"):
+                return self._unlink(listener, call)
+            return self._open(listener, call)
         except OSError as error:
             listener.answer(call, error.errno or errno.EIO)
-        else:
-            if not done:
-                listener.let_through(call)
+            return True
 
     def _open(self, listener: Listener, call: Call) -> bool:
         at = 1 if call.name == "openat" else 0
@@ -95,6 +106,9 @@ class Saving:
             fd = self._open_granted(path, flags & _KEPT_FLAGS)
             if flags & os.O_TRUNC:
                 os.ftruncate(fd, 0)
+        elif path in self._drafts:  # it has no link, or the caller does not follow that
+            asked = flags & (_KEPT_FLAGS | os.O_TRUNC | os.O_CREAT | os.O_EXCL)
+            fd = os.open(self._drafts[path], asked | _SAFELY, 0o600, dir_fd=self._room)
         elif flags & os.O_CREAT and self._is_new_draft(path):
             fd = self._make_draft(path, flags & _KEPT_FLAGS)
         else:
@@ -130,14 +144,15 @@ class Saving:
         return True
 
     def _unlink(self, listener: Listener, call: Call) -> bool:
-        if (
-            not self._drafts
-            or (path := _path(call, int(call.name == "unlinkat"))) not in self._drafts
-        ):
+        if not (path := self._draft_named(call, int(call.name == "unlinkat"))):
             return False
         self._remove(path)
         listener.answer(call, 0)
         return True
+
+    def _draft_named(self, call: Call, index: int) -> str | None:
+        path = _path(call, index) if self._drafts else ""
+        return path if path in self._drafts else None
 
     def _open_granted(self, path: str, flags: int) -> int:
         """If the user has just replaced it, this waits for the new one to be mounted."""
@@ -168,8 +183,8 @@ class Saving:
         name = str(self._count)
         fd = os.open(name, flags | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._room)
         try:
-            link = os.path.basename(path)
-            os.symlink(f"{DRAFTS}/{name}", link, dir_fd=self._sealed[parent(path)])
+            if (view := self._sealed[parent(path)]) is not None:
+                os.symlink(f"{DRAFTS}/{name}", os.path.basename(path), dir_fd=view)
         except OSError:
             os.close(fd)
             raise
@@ -177,8 +192,8 @@ class Saving:
         return fd
 
     def _remove(self, path: str) -> None:
-        folder = parent(path)
-        os.unlink(os.path.basename(path), dir_fd=self._sealed.get(folder, self._folders[folder]))
+        if (view := self._sealed.get(parent(path), self._folders[parent(path)])) is not None:
+            os.unlink(os.path.basename(path), dir_fd=view)
         if name := self._drafts.pop(path, None):
             os.unlink(name, dir_fd=self._room)
 
@@ -223,10 +238,10 @@ class _Supervisor(Supervisor):
         self._saving = saving
 
     def _handle(self, call: Call) -> None:
-        if call.name in VERDICTS:
-            self._saving.handle(self._listener, call)
-        else:
+        if call.name not in VERDICTS:
             super()._handle(call)
+        elif not self._saving.serve(self._listener, call):
+            self._listener.let_through(call)
 
 
 def is_temporary(name: str, files: Sequence[str]) -> bool:
