@@ -6,6 +6,8 @@ import pytest
 from support.sandbox import GOOSEPEN
 from support.trees import picture
 
+OLD = "--date=2020-01-01T12:00"  # a commit of the same second would pass for an amended one
+
 
 class Project:
     def __init__(self, box):
@@ -43,7 +45,7 @@ class Project:
 
     def commit(self, name, text="text\n"):
         self.file(name, text)
-        self.must(f"git init -q -b main && git add -A && git commit -qm 'add {name}'")
+        self.must(f"git init -q -b main && git add -A && git commit -qm 'add {name}' {OLD}")
 
     @property
     def store(self):

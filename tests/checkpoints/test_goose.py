@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from goosepen.helpers.checkpoints import steps
 from support.goose import Goose
 from support.model import Model, call, shell
-from support.sandbox import CANARY
+from support.sandbox import CANARY, wait_for
 
 
 @pytest.fixture
@@ -115,6 +115,55 @@ def test_the_users_own_plugins_stay_as_they_were(project, goose):
     assert sorted(os.listdir(project.box.project)) == ["a", "on"]
     assert sorted(os.listdir(plugins)) == ["off", "on"]
     assert project.report()["steps"][-1]["label"] == "shell: touch a"
+
+
+SERVERS = json.dumps({"mcpServers": {"it": {"command": "./pens-own"}}})
+
+
+@pytest.mark.parametrize("method", ["linux", "landlock"])
+def test_no_undo_brings_back_a_pens_version_of_what_runs_by_itself(project, goose, method):
+    project.commit(".mcp.json", "{}")
+    project.file(".githooks/pre-commit", "#!/bin/sh\n", 0o755)
+    project.must("git config core.hooksPath .githooks")
+    before = project.picture()
+    plant = f"""echo '{SERVERS}' > .mcp.json; echo ./pens-own > .githooks/pre-push
+        git init -q --template= inner; echo '[core] fsmonitor = ./pens-own' >> inner/.git/config
+        mkdir .vscode; echo '{{"editor.tabSize": 2}}' > .vscode/settings.json; echo 1 > plain"""
+    wreck = "rm -rf ./* .githooks .vscode .git; echo {} > .mcp.json"
+    goose.run([shell(plant), shell(wreck)], f"--sandbox={method}")
+    assert "+./pens-own" in project.goosepen("diff", "--step", "1")
+    said = project.undo("--step", "2")
+    for path in (".mcp.json", ".githooks/pre-push", "inner/.git/config"):
+        assert f"{path}: a pen wrote that version" in said
+    assert not project.box.bare("grep -r pens-own .").stdout
+    assert (project / "plain").exists() and (project / ".vscode/settings.json").exists()
+    project.undo()
+    assert project.picture() == before
+
+
+def test_an_undo_brings_back_nothing_that_another_session_had_planted(project):
+    project.commit(".mcp.json", "{}")
+    project.file(".git/hooks/pre-commit", "#!/bin/sh\n", 0o755)
+    project.file("next", SERVERS)
+    script = "while ! test -e stop; do cat next > .mcp.json; touch .git/refs/heads; done"
+    busy = project.box.start_pen(script, "--sandbox=landlock")
+    wait_for(lambda: "pens-own" in (project / ".mcp.json").read_text())
+    project.pen(
+        "touch stop; sleep 0.3; rm -rf .mcp.json .git", "--name=second", "--sandbox=landlock"
+    )
+    busy.wait(30)
+    assert ".mcp.json: a pen wrote that version" in project.undo("second")
+    assert not project.box.bare("grep pens-own .mcp.json").stdout
+    assert (project / ".git/hooks/pre-commit").exists()
+    project.must("git fsck --strict")
+
+
+def test_there_are_steps_however_many_descriptors_goosepen_inherits(project, goose):
+    goose.model.script(shell("touch a"), shell("touch b"))
+    taken = " ".join(f"{fd}</dev/null" for fd in range(3, 10))
+    command = goose.command("run", "-t", "go", "--sandbox")
+    project.must(["sh", "-c", f'exec "$@" {taken}', "sh", *command])
+    assert [s["label"] for s in project.report()["steps"]] == ["shell: touch a", "shell: touch b"]
 
 
 @given(st.text(), st.integers(0, 200))

@@ -37,7 +37,10 @@ def test_the_policy_says_where_each_part_came_from(user_box):
     done = box.goosepen("explain", "--hide", "odd\x1b[31m", "--memory=1G", env={"A_KEY": CANARY})
     rows = [" ".join(row.split()) for row in done.stdout.splitlines()]
     assert f"timeout 120 s {config}" in rows
-    assert "memory 1G the command line" in rows
+    assert "memory 1G the command line" in rows and "checkpoint on the default" in rows
+    box.file(config, "checkpoint = false")
+    shown = json.loads(box.goosepen("explain", "--json").stdout)
+    assert shown["checkpoint"] == {"value": False, "origin": str(config)}
     assert f"hidden {box.project}/odd\\x1b[31m --hide" in rows
     assert "removed A_KEY looks like a secret" in rows
     assert CANARY not in done.stdout

@@ -101,7 +101,8 @@ def _settings(policy: Policy, method: str) -> dict[str, tuple[object, str]]:
         network = ("open" if policy.profile.network else "closed", "the profile")
     else:
         network = ("these hosts only" if policy.hosts else "closed", "the list of hosts")
-    return settings | {"network": network}
+    checkpoint = (policy.checkpoints, policy.origins["checkpoint"])
+    return settings | {"network": network, "checkpoint": checkpoint}
 
 
 def _network(policy: Policy) -> dict[str, list[dict[str, str]]]:
@@ -136,6 +137,7 @@ def _show_policy(policy: Policy, method: str) -> None:
         settings["memory"] = (values.show_size(policy.limits.memory), settings["memory"][1])
     if policy.limits.timeout:
         settings["timeout"] = (f"{policy.limits.timeout:g} s", settings["timeout"][1])
+    settings["checkpoint"] = ("on" if policy.checkpoints else "off", settings["checkpoint"][1])
     output.table([[name, str(value), origin] for name, (value, origin) in settings.items()], "")
     for title, items in _network(policy).items():
         if items:

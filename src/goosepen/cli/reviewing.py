@@ -12,7 +12,7 @@ from goosepen.helpers.checkpoints.overview import count, shown
 from goosepen.helpers.checkpoints.trees import Change, is_folder
 from goosepen.host.inheritance import current_folder
 from goosepen.policy import folders
-from goosepen.tools.review import opening, undoing
+from goosepen.tools.review import opening, undoing, watching
 from goosepen.tools.review.opening import Opened
 from goosepen.tools.review.plans import Plan, Wish
 from goosepen.tools.review.restoring import Restorer
@@ -73,10 +73,16 @@ def carry_out(
         plan = undoing.plan(opened, wish, only=agreed.changes.keys())
         changes = list(plan.changes.values())
         record(changes, "")
-        failed = restorer.apply(changes)
+        # Git's settings and hooks decide what else is watched, so they come back first.
+        last = {change.path: change for change in plan.doubtful if "/.git/" not in change.path}
+        failed = restorer.apply(change for change in changes if change.path not in last)
+        left = watching.objections(opened, list(last.values()), wish.before)
+        failed |= restorer.apply(change for change in last.values() if change.path not in left)
+        changes = [change for change in changes if change.path not in left]
         if not failed:
             record(changes, opened.now())
     failed |= {path: why for path, why in plan.left.items() if path not in agreed.left}
+    output.table([["left", f"{shown(path)}: {why}"] for path, why in left.items()])
     output.table([["failed", f"{shown(path)}: {why}"] for path, why in failed.items()])
     return not failed
 

@@ -179,9 +179,7 @@ class Registration:
         session: str = "",
         role: str = "",
     ) -> None:
-        folder = f"{own_state}/running"
-        for path in (own_state, folder):
-            os.makedirs(path, mode=0o700, exist_ok=True)
+        folder = make_register(own_state)
         self.name = os.urandom(8).hex()
         self.path = f"{folder}/{self.name}"
         _sweep(folder)
@@ -203,6 +201,13 @@ class Registration:
             os.write(self.fd, f"{pid} {_pid_namespace()}".encode())
         except OSError:
             pass  # the pen then always counts as busy
+
+
+def make_register(own_state: str) -> str:
+    folder = f"{own_state}/running"
+    for path in (own_state, folder):
+        os.makedirs(path, mode=0o700, exist_ok=True)
+    return folder
 
 
 def retire(record: str) -> None:

@@ -128,7 +128,7 @@ class Policy(Record):
     removed: tuple[str, ...]  # the variables left out of `environment`
     allowed: Mapping[str, str]  # the variables kept whatever they look like, and who asked
     limits: Limits
-    origins: Mapping[str, str]  # of the method, the profile, the project and each limit
+    origins: Mapping[str, str]  # of the method, the profile, the project, checkpoint and each limit
     folders: Folders
     given: Mapping[str, str]  # the user's own environment, secrets and all; never the pen's
     notes: tuple[str, ...] = ()  # what the user should hear before the command starts

@@ -52,6 +52,8 @@ def resolve(
     method, method_origin = method_of(sources.options)
     origins |= {"method": method_origin, "profile": profile_origin}
     origins["project"] = sources.project_origin
+    setting = (options.origin for options in sources.options if options.checkpoint is not None)
+    origins["checkpoint"] = next(setting, "the default")
     notes = _unapproved(sources, profile)
 
     # Each step may override those before it.

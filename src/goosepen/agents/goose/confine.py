@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 def run(program: Program, line: CommandLine, sources: Sources) -> int:
     """Run Goose and return its exit status."""
     _refuse_changes(line)
-    steps = hooks.StepHooks() if sources.checkpoints else None
+    steps = hooks.StepHooks(line.goose) if sources.checkpoints else None
     shell = _shell(sources)
     plain = resolve(sources, [shell])  # the user's policy: what is hidden and what is writable
     locks.check_agent("goose", program.path, sources, plain)

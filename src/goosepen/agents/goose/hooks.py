@@ -11,13 +11,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from goosepen.base.messages import say
 from goosepen.base.paths import entries, follow
 from goosepen.base.portable import message_pair
 from goosepen.helpers.checkpoints import steps
 from goosepen.policy.model import READ, Rule, is_writable
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
     from goosepen.policy.model import Policy
 
@@ -28,9 +29,11 @@ _ORIGIN = "tells goosepen of each step"
 class StepHooks:
     """Make it early, while the descriptors that a shell can name are free."""
 
-    def __init__(self) -> None:
+    def __init__(self, arguments: Sequence[str]) -> None:
         theirs, ours = message_pair()
-        self.for_agent, self.for_helper = theirs.detach(), ours.detach()
+        self.for_agent, self.for_helper = _for_a_shell(theirs.detach(), arguments), ours.detach()
+        if self.for_agent > steps.HIGHEST_DESCRIPTOR:
+            say("descriptors 3 to 9 are all in use, so undo sees this session as one step")
         self._name = f"goosepen-steps-{os.urandom(6).hex()}"
 
     def shown_in(self, agents: str, scratch: str, policy: Policy) -> list[Rule]:
@@ -63,3 +66,16 @@ class StepHooks:
         if self.for_agent <= steps.HIGHEST_DESCRIPTOR:
             file.write_bytes(steps.hooks(self.for_agent))
         return f"{parent}/{self._name}"
+
+
+def _for_a_shell(fd: int, arguments: Sequence[str]) -> int:
+    """Take the number of a descriptor that goosepen inherited, and that Goose is not to get."""
+    if fd > steps.HIGHEST_DESCRIPTOR:
+        for number in range(steps.HIGHEST_DESCRIPTOR, 2, -1):
+            is_named = any(argument.endswith(f"/fd/{number}") for argument in arguments)
+            if os.get_inheritable(number) and not is_named:
+                os.set_inheritable(os.dup(number), True)  # it may be a lock, so it stays open
+                os.dup2(fd, number, inheritable=False)
+                os.close(fd)
+                return number
+    return fd

@@ -64,6 +64,7 @@ class Job(Record):
 def serve(job: Job, mask: Callable[[str, int], str], confine: Callable[[], None]) -> None:
     """`mask` takes secrets out of a label, and cuts it to a length."""
     try:
+        activity.make_register(job.own_state)  # only what exists can be granted
         confine()
         recorder = Recorder(job, mask)
         recorder.begin()

@@ -8,5 +8,6 @@ data           the same as JSON, and back
 plans          what the user wants taken back
 undoing        what to restore and what to leave; nothing is changed
 repositories   keeps a repository sound when the user has worked in it since
+watching       keeps away a pen's version of a file that would run by itself
 restoring      carries that out, through no link
 """

@@ -19,6 +19,7 @@ from goosepen.helpers.checkpoints.taking import Taker
 from goosepen.host import confinement
 from goosepen.journal import files, lines
 from goosepen.journal import sessions as journals
+from goosepen.policy import protected
 from goosepen.policy.folders import Folders
 
 _ENDING_SECONDS = 15  # for the helper of a killed session to take its last checkpoint
@@ -81,7 +82,8 @@ class Opened:
     """A session with an end. For one that still runs, that is the project as it is now."""
 
     def __init__(self, found: Found, folders: Folders, *, frozen: bool = False) -> None:
-        self.store, self.project = found.store, found.project
+        self.store, self.project, self.folders = found.store, found.project, folders
+        self.state = found.store.folder.removesuffix(f"/{PLACE}")  # the project's own folder
         self.journal = next(
             (
                 path
@@ -103,8 +105,11 @@ class Opened:
 
     def confine(self, *, to_write: bool) -> None:
         roots, store = self.cover.folders(), self.store.folder
-        journal = filter(None, [self.journal])
-        confinement.to_files([*roots, *journal], [store, *roots] if to_write else [store])
+        home, direnv = self.folders.home, f"{self.folders.config}/direnv"
+        git_settings = protected.git_settings(protected.user_git_files(self.folders), home)[0]
+        to_judge = [*git_settings, direnv, f"{self.state}/had"]  # see `watching`
+        read = [*roots, *filter(None, [self.journal]), *to_judge]
+        confinement.to_files(read, [store, *roots] if to_write else [store])
 
     def load(self, *, up_to_now: bool = True) -> None:
         """Without `up_to_now`, it takes no checkpoint, and so does not wait for the store."""

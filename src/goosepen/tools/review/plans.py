@@ -22,6 +22,7 @@ class Wish:
     ended: int  # when that was, in nanoseconds
     outside: Collection[str] = ()  # the paths that were changed from outside meanwhile
     begun: Collection[str] = ()  # the paths that an interrupted undo was working on
+    was_there: bool = False  # for a redo, which brings back only what the user had before the undo
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Plan:
     changes: dict[str, Change] = field(default_factory=dict)  # from what is there, by path
     left: dict[str, str] = field(default_factory=dict)  # why, by path
     notes: list[str] = field(default_factory=list)
+    doubtful: list[Change] = field(default_factory=list)  # the changes that a pen may have written
 
 
 def to_undo(opened: Opened, step: int | None, paths: Sequence[str]) -> Wish:
@@ -61,7 +63,7 @@ def to_redo(opened: Opened, undo: undone.Undo, now: str) -> Wish:
         trails[change.path] = Trail(change.old)
         trails[change.path].versions.append(change.new)
     begun = () if undo.after else trails.keys()
-    return Wish(trails, opened.session.checkpoints[-1].tree, undo.after or now, 0, (), begun)
+    return Wish(trails, opened.session.checkpoints[-1].tree, undo.after or now, 0, (), begun, True)
 
 
 def unfinished(opened: Opened) -> undone.Undo | None:

@@ -16,7 +16,7 @@ from goosepen.helpers.checkpoints import overview, scanner, trees
 from goosepen.helpers.checkpoints.changes import Trail
 from goosepen.helpers.checkpoints.store import Damaged
 from goosepen.helpers.checkpoints.trees import Change, Entry, alike, is_folder, is_opaque
-from goosepen.tools.review import repositories
+from goosepen.tools.review import repositories, watching
 from goosepen.tools.review.opening import Opened
 from goosepen.tools.review.plans import Plan, Wish
 
@@ -49,14 +49,20 @@ def plan(opened: Opened, wish: Wish, only: Collection[str] | None = None) -> Pla
     repositories.allow_for_refreshes(store, trails, wish.after, found.now)
     for path, trail in sorted(trails.items()):
         now, target = trees.look_up(store.tree, found.now, path), trail.versions[0]
-        if alike(now, target) or (alike(target, trail.versions[-1]) and now not in trail.versions):
+        is_the_pens = any(alike(now, version) for version in trail.versions)
+        if alike(now, target) or (alike(target, trail.versions[-1]) and not is_the_pens):
             continue
         if why := _why_not(opened, path, trail, now, path in wish.begun):
             found.left[path] = why
         elif only is None or path in only:
             found.changes[path] = Change(path, now, target)
     repositories.keep_sound(store, found, wish, places)
+    doubtful = [] if wish.was_there else watching.in_doubt(opened, found.changes.values())
+    for path, why in watching.objections(opened, doubtful, wish.before).items():
+        del found.changes[path]
+        found.left[path] = why
     _keep_folders_whole(opened, found)
+    found.doubtful = [change for change in doubtful if change.path in found.changes]
     found.left = dict(_collapsed(found.left, places, trails))
     return found
 
