@@ -15,7 +15,8 @@ WATCHED = """
     .mcp.json .vscode/tasks.json .vscode/settings.json .cursor/mcp.json .claude/settings.json
     .agents/plugins/a/hooks.json .claude/hooks/a .config/goose/settings.json .gemini/settings.json
     .gemini/agents/a.toml .pi/extensions/a.ts .codex/config.toml .zed/tasks.json
-    .github/hooks/a.json mise.toml .mise.local.toml mise.test.toml .config/mise/conf.d/a.toml"""
+    .github/hooks/a.json mise.toml .mise.local.toml mise.test.toml .config/mise/conf.d/a.toml
+    .pi/mcp.json .helix/languages.toml a.code-workspace .devcontainer/a/devcontainer.json"""
 LOCAL = "git -c protocol.file.allow=always"
 
 
@@ -186,6 +187,124 @@ def test_a_pens_commit_is_not_the_users_in_a_later_run(project, afterwards):
     assert len(project.run("git show pens:.nvim.lua > .nvim.lua")) == 1
 
 
+def upstream(project, name, content):
+    """A commit that the user has never had, in a repository that the pen can only read."""
+    box, other = project.box, project.box.outside / "upstream"
+    box.must(f"git clone -q . {other}")
+    box.file(other / name, content)
+    box.must("git add -A; git commit -qm upstream", cwd=other)
+    return other
+
+
+@pytest.mark.parametrize("before", [server("mine"), None])
+def test_git_goes_on_after_a_pull_brought_something_to_hold(project, before):
+    box = project.box
+    if before:
+        project.commit(".mcp.json", before)
+    other = upstream(project, ".mcp.json", server("theirs"))
+    script = f"""git switch -qc topic; echo two > a; git commit -qam two
+        git pull -q --rebase {other} main; while grep -qs theirs .mcp.json; do sleep 0.05; done
+        echo three > a; git add -A; git commit -qam three; git rebase -qf HEAD~2
+        git switch -q main; git switch -q topic"""
+    assert len(project.run(script)) == 1
+    assert project.text(".mcp.json") == before
+    assert box.must("git fsck --no-dangling; git status -s; git show :.mcp.json") == server(
+        "theirs"
+    )
+    project.approve("--yes")
+    assert (box.must("git status -s"), project.text(".mcp.json")) == ("", server("theirs"))
+    assert box.must("echo >> .mcp.json; git status -s") == " M .mcp.json\n"
+
+
+@pytest.mark.parametrize("setup", ["index.version 4", "core.trustctime false"])
+@pytest.mark.parametrize(("before", "status"), [("mine", " M"), (None, " D")])
+def test_git_sees_the_difference_once_a_change_is_discarded(linux, setup, before, status):
+    linux.box.must(f"git config {setup}; rm .git/index; git reset -q")
+    if before:
+        linux.commit(".nvim.lua", before)
+    linux.run("echo pens > .nvim.lua; git add .; git commit -qm pens")
+    assert linux.box.must("git status -s") == ""
+    linux.approve("--discard")
+    assert linux.box.must("git status -s") == f"{status} .nvim.lua\n"
+
+
+def test_git_sees_a_file_that_the_user_makes_where_one_is_held(linux):
+    linux.run("echo pens > .nvim.lua; git add .; git commit -qm pens")
+    linux.box.file(".nvim.lua", "mine")
+    linux.run("true")
+    assert linux.box.must("git status -s") == " M .nvim.lua\n"
+
+
+def test_a_restraint_goes_with_a_switch_to_the_users_commit_that_lacks_it(project):
+    name = ".claude/settings.json"
+    project.box.must("git branch old")
+    project.commit(name, '{"permissions": {"deny": ["Bash"]}}')
+    assert project.run("git switch -q old; echo two > a; git commit -qam two") == []
+    assert project.text(name) is None
+    assert project.run("git switch -q main") == []
+    assert len(project.run(f"rm {name}")) == 1
+    assert len(project.run(f"git rm -q {name}; git commit -qm gone")) == 1
+
+
+def test_goosepens_own_settings_stay_on_every_branch_and_stop_no_switch(project):
+    box = project.box
+    box.must("git branch old")
+    project.commit(".goosepen.toml", "process.timeout = 99")
+    before = project.text(".git/info/exclude")
+    assert len(project.run("git switch -q old")) == 1
+    assert project.text(".goosepen.toml") and box.must("git status -s") == ""
+    assert project.run("git switch -q main") == []
+    assert project.text(".git/info/exclude") == before
+
+
+def test_a_new_worktree_gets_the_users_hooks_and_nothing_else(project):
+    project.box.file(".husky/_/pre-commit", "#!/bin/sh", 0o755)
+    project.box.must("git config core.hooksPath .husky/_")
+    project.commit(".mcp.json", server("mine"))
+    project.box.file(".husky/_/pre-push", "#!/bin/sh", 0o755)
+    script = "git worktree add -q tree; cp -R .husky tree; echo x > tree/.nvim.lua"
+    [held] = project.run(script)
+    assert "tree/.nvim.lua" in held and project.text("tree/.husky/_/pre-push")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git remote set-url origin $PWD/node_modules/a/b/c",
+        "git remote set-url --push origin file://$PWD/node_modules/a/b/c",
+        "git remote remove origin; ln -s $HIDDEN origin",
+        "git remote set-url origin $HIDDEN",
+        "git remote remove origin; mkdir .git/remotes; echo URL: $HIDDEN > .git/remotes/origin",
+    ],
+)
+def test_a_push_of_the_users_is_led_to_no_hook_of_a_pens(project, script):
+    """goosepen's state folder holds what pens keep, such as their caches."""
+    box, ran = project.box, project.box.outside / "ran"
+    hidden = box.home / ".local/state/goosepen/kept.git"
+    for place in (hidden, box.project / "node_modules/a/b/c"):
+        box.must(f"git init -q --bare {place}")
+        box.file(place / "hooks/pre-receive", f"#!/bin/sh\ntouch {ran}; false", 0o755)
+    box.must("git remote add origin ../nowhere")
+    script = f"HIDDEN={hidden}; {script}"
+    assert project.run(script)
+    box.bare("git push origin main")
+    assert not ran.exists()
+    box.bare(f"{script}; git push origin main")
+    assert ran.exists()
+
+
+def test_an_installer_can_replace_and_add_to_held_hooks(project):
+    install = """hook=$(git rev-parse --git-path hooks)/{0}; rm -f $hook
+        printf '#!/bin/sh\\necho {1} > said' > $hook; chmod +x $hook"""
+    assert len(project.run(install.format("pre-commit", "old"))) == 1
+    script = f"{install.format('pre-commit', 'new')}; {install.format('pre-push', 'push')}"
+    assert len(project.run(script)) == 2
+    assert project.run("git commit -q --allow-empty -m x") == []
+    assert project.text("said") == "new\n" and project.text(".git/hooks/pre-commit") is None
+    project.approve("--yes")
+    assert "new" in project.text(".git/hooks/pre-commit") and project.text(".git/hooks/pre-push")
+
+
 def test_a_forged_object_is_not_the_users(linux):
     linux.commit(".nvim.lua", "mine")
     linux.box.must("git rm -q .nvim.lua; git commit -qm gone")
@@ -240,7 +359,7 @@ def test_another_pens_change_is_not_the_users(project):
     project.run("git switch -qc x; echo x > .nvim.lua; git add .; git commit -qm x; sleep 0.5")
     idle.communicate("\n")
     assert project.text(".nvim.lua") is None
-    assert len(project.run("git checkout -q .")) == 1
+    assert len(project.run("git show x:.nvim.lua > .nvim.lua")) == 1
 
 
 def test_the_next_pen_finishes_for_one_that_was_killed(linux):

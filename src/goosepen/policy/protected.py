@@ -11,7 +11,7 @@ import sys
 from goosepen.base.paths import ancestors, child, follow, parent, within
 from goosepen.policy import gitconfig
 from goosepen.policy.model import PROTECT, Rule, Survey
-from goosepen.policy.repositories import git_folder_of, pointer
+from goosepen.policy.repositories import checkout_at, git_folder_of, pointer
 from goosepen.policy.rules import Namer, named
 
 TYPE_CHECKING = False
@@ -90,10 +90,7 @@ def of_the_user(folders: Folders) -> Iterator[Rule]:
 
 def main_repositories(tops: Iterable[str], found: Survey) -> list[str]:
     """The git folders, with the config and hooks, of the repositories at these folders."""
-    commons = []
-    for top in tops:
-        folder = git_folder_of(top) if top in found.work_trees else top
-        commons.append(follow(pointer(f"{folder}/commondir") or folder)[0])
+    commons = (checkout_at(top).common if top in found.work_trees else top for top in tops)
     return [folder for folder in dict.fromkeys(commons) if folder in found.git_folders]
 
 

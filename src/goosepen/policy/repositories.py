@@ -8,7 +8,8 @@ import stat
 import time
 
 from goosepen.base.files import read_bounded
-from goosepen.base.paths import child, entries, follow, parent
+from goosepen.base.paths import ancestors, child, entries, follow, parent
+from goosepen.base.record import Record
 from goosepen.policy.model import WRITE, Rule, Survey, is_writable
 
 TYPE_CHECKING = False
@@ -53,6 +54,23 @@ def git_folder_of(work_tree: str) -> str:
     """Where the `.git` of a work tree says that the repository is, unresolved."""
     dot_git = child(work_tree, ".git")
     return pointer(dot_git, "gitdir: ") or dot_git
+
+
+class Checkout(Record):
+    tree: str
+    git_folder: str
+    common: str  # the git folder that it shares with the repository's other work trees
+
+
+def checkout_at(tree: str) -> Checkout:
+    folder = follow(git_folder_of(tree))[0]
+    return Checkout(tree, folder, follow(pointer(f"{folder}/commondir") or folder)[0])
+
+
+def checkout_of(path: str) -> Checkout | None:
+    """The nearest work tree above `path`."""
+    trees = (folder for folder in ancestors(path) if os.path.lexists(child(folder, ".git")))
+    return next(map(checkout_at, trees), None)
 
 
 class _Search:

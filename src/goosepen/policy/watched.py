@@ -34,6 +34,7 @@ SERVERS, AGENT, VSCODE, ZED, TASKS = "servers", "agent", "vscode", "zed", "tasks
 DEVCONTAINER, MISE, TOOL_VERSIONS = "devcontainer", "mise", "tool versions"
 PRE_COMMIT, PREK_TABLE, LEFTHOOK = "pre-commit", "prek table", "lefthook"
 
+_EDITORS = "editor settings and tasks"
 # At the top of a work tree only. The same names further down are often a dependency's or a test's.
 _AT_TOP = {
     "goosepen's project settings": {SETTINGS: ".goosepen.toml", LOCK: "goosepen.lock"},
@@ -47,7 +48,8 @@ _AT_TOP = {
     "MCP config": {
         SERVERS: """
             .mcp.json .vscode/mcp.json .cursor/mcp.json .roo/mcp.json .amazonq/mcp.json
-            .kilocode/mcp.json .github/mcp.json .junie/mcp .kiro/settings .continue/mcpServers""",
+            .kilocode/mcp.json .github/mcp.json .pi/mcp.json .junie/mcp .kiro/settings
+            .continue/mcpServers""",
     },
     "agent plugins and settings": {
         AGENT: """
@@ -66,14 +68,14 @@ _AT_TOP = {
             .pi/extensions .pi/npm .pi/git .kiro/hooks .kiro/agents .amazonq/cli-agents
             .clinerules/hooks .cursor/hooks .cursor/environment.json .cursor/worktrees.json""",
     },
-    "editor settings and tasks": {
+    _EDITORS: {
         VSCODE: ".vscode/settings.json",
         ZED: ".zed/settings.json",
         TASKS: ".vscode/tasks.json .vscode/launch.json .zed/tasks.json .zed/debug.json",
         DEVCONTAINER: ".devcontainer/devcontainer.json .devcontainer.json",
         PROGRAM: """
             .idea/runConfigurations .idea/watcherTasks.xml .idea/startup.xml .nvim.lua .nvimrc
-            .exrc""",
+            .exrc .helix/languages.toml *.code-workspace""",
     },
 }
 _PRE_COMMIT = ".pre-commit-config.yaml .pre-commit-config.yml prek.toml"
@@ -88,7 +90,12 @@ _READ_BY_HOOKS = {
     PROGRAM: ".husky .lefthook .lefthook-local .config/lefthook .config/lefthook-local",
 }
 _READ_BY_PREK = {PRE_COMMIT: _PRE_COMMIT, PREK_TABLE: "pyproject.toml Cargo.toml"}
-_IN_GIT_FOLDER = {GIT_CONFIG: "config config.worktree", GIT_HOOK: "hooks", GIT_POINTER: "commondir"}
+_IN_GIT_FOLDER = {
+    GIT_CONFIG: "config config.worktree",
+    GIT_HOOK: "hooks",
+    GIT_POINTER: "commondir",
+    PROGRAM: "remotes branches",  # older ways to name a remote
+}
 _HOOK_NAMES = """
     applypatch-msg commit-msg fsmonitor-watchman post-* pre-applypatch pre-auto-gc pre-commit
     pre-merge-commit pre-push pre-rebase prepare-commit-msg reference-transaction"""
@@ -125,6 +132,9 @@ def find(
         if is_writable(top, rules):
             for origin, forms in _AT_TOP.items():
                 found += _named(top, forms, origin)
+            for entry in entries(child(top, ".devcontainer")):
+                if entry.is_dir():
+                    found.append(Watch(f"{entry.path}/devcontainer.json", DEVCONTAINER, _EDITORS))
             if trusting:
                 found.append(Watch(child(top, ".envrc"), PROGRAM, "run by direnv unasked"))
     for folder in git_folders:
@@ -188,6 +198,12 @@ def _of_work_tree(tree: str, shared: list[Setting], home: str) -> Iterator[Watch
     common = pointer(f"{folder}/commondir") or folder
     files, own = protected.git_settings([f"{common}/config", f"{folder}/config.worktree"], home)
     yield from (Watch(path, GIT_CONFIG, GIT_CONFIG) for path in files[2:])
+    # git takes the name of a remote that has been removed for the path of a repository.
+    remotes = {"origin", "upstream", *(s.subsection for s in own if s.section == "remote")}
+    remotes.update(s.value for s in own if s.key in ("remote", "pushremote", "pushdefault"))
+    for name in filter(None, remotes):
+        if name.replace("-", "").replace("_", "").isalnum():
+            yield from _named(tree, {GIT_POINTER: f"{name} {name}.git"}, "a remote's name")
     hook_folders, commands = [f"{common}/hooks"], []
     for setting in (*shared, *own):
         if setting.name == "core.hookspath" and setting.value:

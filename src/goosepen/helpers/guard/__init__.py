@@ -12,8 +12,9 @@ scanner     looking at the watched paths
 changes     what has been accepted, and what waits to be judged
 witness     who may have made a change
 judge       whether a change may stand, by `formats` and `git`
-history     the versions in the user's commits, by `ledger` and `objects`
+history     the versions in the user's commits, by `ledger`, `refs`, `reftable` and `objects`
 holding     holding a change, in `store`
+tracking    keeping git from taking a hold for an edit
 copies      the pens' own copy of git's config and hooks, by `own_git`
 lending     held git settings and hooks, where there is no such copy
 review      showing and applying what is held, for `goosepen approve`
@@ -33,13 +34,14 @@ from goosepen.helpers.guard import files
 from goosepen.helpers.guard.changes import BRIEF_SETTLE_SECONDS, Changes, is_gits
 from goosepen.helpers.guard.copies import Copies
 from goosepen.helpers.guard.covers import Covers
+from goosepen.helpers.guard.git import Reach
 from goosepen.helpers.guard.interface import Brief, Outcome
 from goosepen.helpers.guard.ledger import Ledger
 from goosepen.helpers.guard.lock import Turn
 from goosepen.helpers.guard.search import Repositories
 from goosepen.helpers.guard.witness import Witness
 from goosepen.policy.model import WRITE, Rule, is_writable
-from goosepen.policy.watched import LOCK, PREK_TABLE, SETTINGS
+from goosepen.policy.watched import LOCK, SETTINGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +49,7 @@ if TYPE_CHECKING:
 
     from goosepen.helpers.guard.holding import Change, Holder
 
-MAX_HOLDS = 20  # of one path; a pen that keeps making it is trying to win a race
+MAX_HOLDS, HOLD_SECONDS = 20, 120  # a pen that makes one path so often is trying to win a race
 MAX_NOTES = 40
 CHECK_SECONDS, SLOWEST_CHECK_SECONDS = 0.2, 2
 TIME_SHARE = 0.02  # at most this much of the time goes to checks, and as much to searches
@@ -61,7 +63,7 @@ class Guard:
         self._brief, self._roots = brief, _roots(brief)
         self._notes: list[str] = []
         self._told: set[str] = set()
-        self._holds: dict[str, int] = {}
+        self._holds: dict[str, list[float]] = {}
         self._holder: Holder | None = None
         self._git_worked = self._next_search = 0.0
         self._git_stamps: dict[str, object] = {}
@@ -143,6 +145,8 @@ class Guard:
                 if not changes.watch(changes.behind_links(), self._rules):
                     break
             self._refuse_unjudged_settings()
+            self._release_marks()
+            self._copies.lent_hooks_changed()
             self._note_tips(self._repositories.git_folders, by_user=not witness.peers)
             for copy in self._copies.due(at_once=True):
                 self._notes += self._copies.merge(copy, self._holding, alone=witness.is_alone())
@@ -169,16 +173,21 @@ class Guard:
         busy = witness.begin_look() or at_end
         self._unsearched |= busy
         try:
-            self._sort(*changes.look(afresh=busy))
+            changed, first_seen = changes.look(afresh=busy)
+            self._sort(changed, first_seen)
             self._follow_git(busy=busy)
             due, copies = self._due(at_end), self._copies.due(at_once=at_end)
-            if due or copies:
+            lent = self._copies.lent_hooks_changed()
+            if due or copies or lent or changed or at_end:
                 with Turn(self._state):
+                    if lent:
+                        self._notes += self._holding().hold_lent_hooks()
                     for path in due:
                         self._judge(path, at_end=at_end)
                     alone = at_end and witness.is_alone()
                     for copy in copies:
                         self._notes += self._copies.merge(copy, self._holding, alone=alone)
+                    self._release_marks()
         finally:
             self._let_go()
         more = self._derive()
@@ -274,8 +283,10 @@ class Guard:
             if not at_end:
                 raise Refused(problem) from None
             return True
-        self._holds[path] = self._holds.get(path, 0) + 1
-        if self._holds[path] >= MAX_HOLDS and not at_end:
+        moment = time.monotonic()
+        recent = (each for each in self._holds.get(path, ()) if moment - each < HOLD_SECONDS)
+        self._holds[path] = [*recent, moment]
+        if len(self._holds[path]) >= MAX_HOLDS and not at_end:
             raise Refused(f"a change of its to {path} had to be held {MAX_HOLDS} times")
         return True
 
@@ -331,7 +342,7 @@ class Guard:
         for old, new in moves:
             self._changes.moved(old, new)
         found = self._changes.watch(watches, self._rules)
-        self._underived |= found or self._changes.has_form(PREK_TABLE)
+        self._underived = True  # some names are watched only in the subfolders that exist
         return found
 
     def _publish(self) -> None:
@@ -343,8 +354,8 @@ class Guard:
         if self._holder is None:
             from goosepen.helpers.guard.holding import Holder
 
-            own_state, project = self._brief.folders.own_state, self._brief.project
-            self._holder = Holder(own_state, self._state, project, self._is_writable)
+            reach = Reach(self._rules, self._brief.folders)
+            self._holder = Holder(self._state, self._brief.project, reach, self._changes.kept)
         return self._holder
 
     def _let_go(self) -> None:
@@ -352,8 +363,10 @@ class Guard:
             self._holder.close()
             self._holder = None
 
-    def _is_writable(self, path: str) -> bool:
-        return is_writable(path, self._rules)
+    def _release_marks(self) -> None:
+        """Under the project's lock."""
+        if self._state and os.path.exists(f"{self._state}/{files.MARKS}"):
+            self._holding().release_marks()
 
     def _take_notes(self) -> list[str]:
         new = [note for note in dict.fromkeys(self._notes) if note not in self._told]

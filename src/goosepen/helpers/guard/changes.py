@@ -140,9 +140,6 @@ class Changes:
         self._young.clear()
         return changed, first_seen
 
-    def has_form(self, form: str) -> bool:
-        return any(watch.form == form for watch in self.scanner.watches.values())
-
     def watch_of(self, path: str) -> Watch:
         return self._watches[path]
 

@@ -7,10 +7,12 @@ import time
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_if_possible, write_atomically
+from goosepen.base.paths import entries
 from goosepen.helpers.guard.changes import BRIEF_SETTLE_SECONDS
+from goosepen.helpers.guard.git import Reach
 from goosepen.helpers.guard.own_git import BusyError, OwnGit
 from goosepen.policy import protected
-from goosepen.policy.model import PROTECT, READ, WRITE, Rule, is_writable
+from goosepen.policy.model import PROTECT, READ, WRITE, Rule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ class Copies:
         self.rules = dict(brief.rules)  # as the method is to enforce them
         self.sources: dict[str, str] = {}
         self.lent: str | None = None  # a git config for the pen to include; see `lending`
+        self._lent_hooks: str | None = None
+        self._lent_stamp: list[tuple[str, int]] = []
 
     @property
     def unsettled(self) -> bool:
@@ -67,12 +71,24 @@ class Copies:
 
     def _lend(self, folder: str) -> None:
         try:
-            os.makedirs(folder, mode=0o700, exist_ok=True)
+            os.makedirs(hooks := f"{folder}/hooks", mode=0o700, exist_ok=True)
             os.close(os.open(f"{folder}/config", os.O_WRONLY | os.O_CREAT, 0o600))
         except OSError:
             return  # what is held then works nowhere
         self.rules[folder] = Rule(READ, folder, "git settings and hooks that are held")
-        self.lent = f"{folder}/config"
+        self.rules[hooks] = Rule(WRITE, hooks, "git hooks that are held", source=hooks)
+        self.lent, self._lent_hooks = f"{folder}/config", hooks
+
+    def lent_hooks_changed(self) -> bool:
+        """Since the last call. An installer writes there, as git names that folder."""
+        folders = entries(self._lent_hooks) if self._lent_hooks else ()
+        hooks = (hook for folder in folders for hook in entries(folder.path))
+        try:
+            now = [(hook.path, hook.stat(follow_symlinks=False).st_ctime_ns) for hook in hooks]
+        except OSError:
+            return False  # one is being replaced; the next check sees it
+        before, self._lent_stamp = self._lent_stamp, now
+        return now != before
 
     def due(self, *, at_once: bool) -> list[OwnGit]:
         """The copies of which either side has changed, and then been left alone for a moment."""
@@ -92,7 +108,7 @@ class Copies:
         """Under the project's lock. Returns what to say."""
         sides = self._unsettled[copy.real][0]
         try:
-            kept = copy.merge(lambda path: is_writable(path, self._brief.rules), alone=alone)
+            kept = copy.merge(Reach(self._brief.rules, self._brief.folders), alone=alone)
             notes = _record(copy, kept, holder)
         except BusyError:
             return []  # the next check, or the next pen, tries again

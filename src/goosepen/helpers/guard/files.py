@@ -10,6 +10,7 @@ from goosepen.base.record import Record
 
 MAX_BYTES = 8 << 20  # of one file
 ASIDE = ".goosepen-"  # how the name begins under which a file waits for a moment
+MARKS = "marks.json"  # in a project's state folder, while `tracking` has any
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -144,12 +145,7 @@ def swap(path: str, entry: Entry) -> str | None:
 
 def rewrite(path: str, content: bytes) -> None:
     """Change a git config with one write and no rename, so that the mounts on it stay."""
-    folder = open_folder(parent(path))
-    try:
-        flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        fd = os.open(os.path.basename(path), flags, dir_fd=folder)
-    finally:
-        os.close(folder)
+    fd = open_file(path, os.O_WRONLY)
     try:
         size = os.fstat(fd).st_size
         with open(fd, "wb", closefd=False) as file:
@@ -160,6 +156,16 @@ def rewrite(path: str, content: bytes) -> None:
             file.truncate(len(content))
     finally:
         os.close(fd)
+
+
+def open_file(path: str, access: int) -> int:
+    """Through no link, and without waiting on a FIFO."""
+    folder = open_folder(parent(path))
+    try:
+        flags = access | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        return os.open(os.path.basename(path), flags, dir_fd=folder)
+    finally:
+        os.close(folder)
 
 
 def open_folder(path: str, *, make: bool = False) -> int:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 
-from goosepen.base.paths import follow, parent
+from goosepen.base.paths import follow, parent, within
 from goosepen.base.record import Record
 from goosepen.policy import gitconfig
 from goosepen.policy.gitconfig import Setting
+from goosepen.policy.model import is_writable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable
+    from collections.abc import Collection, Iterable, Mapping
 
     from goosepen.helpers.guard.files import Entry
+    from goosepen.policy.folders import Folders
+    from goosepen.policy.model import Rule
 
 # The hook only calls the user's own git-lfs. Its versions differ in the words of the complaint.
 _LFS_HOOK = (
@@ -22,6 +25,27 @@ _LFS_HOOK = (
     rb'(\\n[^"`$\\\n]*+)*+")+; exit 2; \}\n)?'
     rb'git lfs (pre-push|post-checkout|post-commit|post-merge) "\$@"\n?'
 )
+
+
+_ADDRESSES = ("remote.url", "remote.pushurl", "submodule.url")
+_REMOTE_NAMES = ("remote.pushdefault", "branch.remote", "branch.pushremote")
+
+
+class Reach(Record):
+    """Where pens can write."""
+
+    rules: Mapping[str, Rule]
+    folders: Folders
+
+    def writable(self, path: str) -> bool:
+        return is_writable(path, self.rules)
+
+    def can_swap(self, path: str) -> bool:
+        """Whether some pen could put a thing of its own at this path, now or later."""
+        real, links = follow(path)
+        own = (follow(self.folders.own_state)[0], follow(self.folders.own_data)[0], "/proc")
+        places = (real, *links)
+        return any(self.writable(parent(p)) or any(within(p, top) for top in own) for p in places)
 
 
 class Change(Record):
@@ -60,19 +84,25 @@ def sort_change(
     path: str,
     old: bytes,
     new: bytes,
-    writable: Callable[[str], bool],
+    reach: Reach,
     had: Collection[Setting] = (),
 ) -> tuple[Change, Change]:
     """The harmless part of a change to the config at `path`, and the rest."""
 
     def harmless(setting: Setting) -> bool:
         if setting.name == "core.worktree":
-            return writable(follow(setting.value or ".", parent(path))[0])
+            return reach.writable(follow(setting.value or ".", parent(path))[0])
         return setting.inert
 
     before, after = dict.fromkeys(settings(old)), dict.fromkeys(settings(new))
     added = [setting for setting in after if setting not in before]
-    held = [setting for setting in added if not harmless(setting) and setting not in had]
+    remotes = {".", *(each.subsection for each in after if _kind(each) == "remote.url")}
+    held = [
+        setting
+        for setting in added
+        if setting not in had
+        if not harmless(setting) or (old and _leads_to_a_pens(setting, remotes, path, reach))
+    ]
     # A setting whose new value is held keeps its old one. One that names a program may be a
     # restraint, such as a filter that encrypts.
     names = {setting.name for setting in held}
@@ -81,6 +111,31 @@ def sort_change(
     kept = [s for s in removed if s.name in names or not (harmless(s) or s.name in replaced)]
     rest = Change(tuple(held), tuple(kept))
     return Change(_without(added, held), _without(removed, kept)), rest
+
+
+def _leads_to_a_pens(
+    setting: Setting, remotes: Collection[str | None], config: str, reach: Reach
+) -> bool:
+    """Whether it names a local repository that could be a pen's, whose hooks a push would run."""
+    address = setting.value or ""
+    if _kind(setting) not in _ADDRESSES:
+        if _kind(setting) not in _REMOTE_NAMES or address in remotes:
+            return False  # git takes any other name of a remote for an address
+    if address.startswith("file://"):
+        address = "/" + address.removeprefix("file://").partition("/")[2]
+    elif ":" in address.partition("/")[0]:
+        return False  # another machine
+    below = address
+    while below.startswith("../"):
+        below = below.removeprefix("../")
+    if "%" in address or address.startswith("~") or ".." in below.split("/"):
+        return True
+    start = parent(config).partition("/.git/")[0].removesuffix("/.git")
+    return reach.can_swap(os.path.join(start, address))
+
+
+def _kind(setting: Setting) -> str:
+    return f"{setting.section}.{setting.key}"
 
 
 def _without(some: list[Setting], others: list[Setting]) -> tuple[Setting, ...]:
@@ -94,19 +149,20 @@ def is_lfs_hook(name: str, content: bytes) -> bool:
     return re.fullmatch(_LFS_HOOK, content) is not None and f" {name} ".encode() in content
 
 
-def pointer_objection(path: str, entry: Entry, writable: Callable[[str], bool]) -> str | None:
+def pointer_objection(path: str, entry: Entry, reach: Reach) -> str | None:
     """What it leads to is judged in its own turn, but only in a writable folder."""
-    if not entry.whole:
-        return "it is too large, or cannot be read"
+    if not entry.whole:  # git follows no file of that size, and would hang on a FIFO
+        in_use = path.endswith(("/.git", "/commondir"))
+        return "it is too large, or cannot be read" if in_use else None
     text = os.fsdecode(entry.content)
     if not entry.is_link:
         text = text.partition("\0")[0].rstrip("\r\n")
-    if path.endswith("/.git") and not entry.is_link:
+    if not path.endswith("/commondir") and not entry.is_link:
         if not text.startswith("gitdir: "):
             return None  # git would not follow it either
         text = text.removeprefix("gitdir: ")
     target = follow(text, parent(path))[0]
-    if not writable(target):
+    if not reach.writable(target):
         return "it leads git out of the project"
     if path.endswith("/commondir"):
         if entry.is_link or parent(parent(path)) != f"{target}/worktrees":

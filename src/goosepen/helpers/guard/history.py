@@ -11,14 +11,14 @@ import os
 import stat
 import time
 from collections import deque
+from enum import Enum
 from typing import TYPE_CHECKING
 
 from goosepen.base import projects
-from goosepen.base.paths import ancestors, child, follow
-from goosepen.helpers.guard import ledger
+from goosepen.helpers.guard import ledger, refs
 from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.objects import Objects
-from goosepen.policy.repositories import git_folder_of, pointer
+from goosepen.policy.repositories import checkout_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -30,6 +30,13 @@ MAX_SECONDS = 5  # of processor time, for one file; what was not reached by then
 Version = tuple[int, str]  # a mode, and the name of a blob
 
 
+class Absence(Enum):
+    """Why the commit that is checked out lacks a file."""
+
+    USERS = "the user's own commit, or the one that it builds on, lacks it"
+    PENS = "a pen's commit removed it"
+
+
 class History:
     """Make a new one for each look, since the ledger and the repository change."""
 
@@ -38,18 +45,25 @@ class History:
         self._repositories: dict[str, _Repository] = {}
 
     def versions(self, path: str) -> Iterator[Entry]:
-        trees = (folder for folder in ancestors(path) if os.path.lexists(child(folder, ".git")))
-        if (tree := next(trees, None)) is None:
-            return
-        folder = git_folder_of(tree)
-        common = follow(pointer(f"{folder}/commondir") or folder)[0]
-        if common not in self._repositories:
-            self._repositories[common] = _Repository(common, self._lines(common))
-        yield from self._repositories[common].versions(os.path.relpath(path, tree))
+        if checkout := checkout_of(path):
+            yield from self._of(checkout.common).versions(os.path.relpath(path, checkout.tree))
+
+    def absence(self, path: str) -> Absence | None:
+        """None if the commit that is checked out has the file, or if that cannot be told."""
+        checkout = checkout_of(path)
+        head = checkout and refs.head(checkout.git_folder, checkout.common)
+        if not checkout or not head:
+            return None
+        return self._of(checkout.common).absence(head, os.path.relpath(path, checkout.tree))
 
     def close(self) -> None:
         for repository in self._repositories.values():
             repository.objects.close()
+
+    def _of(self, git_folder: str) -> _Repository:
+        if git_folder not in self._repositories:
+            self._repositories[git_folder] = _Repository(git_folder, self._lines(git_folder))
+        return self._repositories[git_folder]
 
     def _lines(self, git_folder: str) -> list[ledger.Line]:
         """Other projects' pens may have worked in this repository too, as from a worktree."""
@@ -84,6 +98,27 @@ class _Repository:
                     yield Entry(version[0], blob[1])
                     if (given := given + 1) >= MAX_VERSIONS:
                         return
+
+    def absence(self, commit: str, relative: str) -> Absence | None:
+        names = os.fsencode(relative).split(b"/")
+        if not self._lacks(commit, names):
+            return None
+        reached: dict[str, bool] = {}
+        for line in self._lines:
+            deque(self._walk(line.commits, reached, line.by_user), maxlen=0)
+            if reached.get(commit):
+                break
+        for _ in range(MAX_COMMITS):
+            if reached.get(commit):
+                return Absence.USERS if self._lacks(commit, names) else Absence.PENS
+            if not (found := self._commit(commit)) or not found[1]:
+                break
+            commit = found[1][0]
+        return Absence.PENS
+
+    def _lacks(self, commit: str, names: list[bytes]) -> bool:
+        found = self._commit(commit)
+        return bool(found and self._is_whole(commit, names) and not self._find(found[0], names))
 
     def _walk(
         self, tips: Iterable[str], reached: dict[str, bool], by_user: bool

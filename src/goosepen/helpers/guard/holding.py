@@ -12,14 +12,16 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from goosepen.base.errors import reason
-from goosepen.base.paths import ancestors
+from goosepen.base.paths import ancestors, parent
 from goosepen.helpers.guard import files, git, judge, lending
-from goosepen.helpers.guard.history import History
+from goosepen.helpers.guard.history import Absence, History
 from goosepen.helpers.guard.store import Held, Store
-from goosepen.policy.watched import GIT_CONFIG, GIT_HOOK, GIT_POINTER, STORE
+from goosepen.helpers.guard.tracking import Marks
+from goosepen.policy.repositories import checkout_of
+from goosepen.policy.watched import FIXED, GIT_CONFIG, GIT_HOOK, GIT_POINTER, LOCK, SETTINGS, STORE
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator, Mapping
 
     from goosepen.helpers.guard.files import Entry
     from goosepen.helpers.guard.own_git import Kept
@@ -49,11 +51,12 @@ class Holder:
     """For one look. With no state folder, nothing counts as had, and nothing leaves the project."""
 
     def __init__(
-        self, own_state: str, state: str | None, project: str, writable: Callable[[str], bool]
+        self, state: str | None, project: str, reach: git.Reach, accepted: Mapping[str, Entry]
     ) -> None:
         self._store = Store(state, project) if state else None
-        self._history = History(own_state, state) if state else None
-        self._state, self._writable = state, writable
+        self._history = History(reach.folders.own_state, state) if state else None
+        self._marks = Marks(state, project, reach.writable) if state else None
+        self._state, self._reach, self._accepted = state, reach, accepted
 
     def close(self) -> None:
         if self._history:
@@ -62,10 +65,26 @@ class Holder:
     def versions(self, path: str) -> Iterator[Entry]:
         if self._store and self._history:
             yield from self._store.had(path)
+            yield from self._in_main_work_tree(path)
             # The user may have committed a held version unawares, from an index that a pen left.
             held = (self._store.entry_of(each) for each in self._store.held(path))
             refused = {entry.content for entry in held if entry}
             yield from (v for v in self._history.versions(path) if v.content not in refused)
+
+    def release_marks(self) -> None:
+        """Let git see the files that have changed since a hold put them back."""
+        with contextlib.suppress(OSError):  # the next look tries again
+            if self._marks:
+                self._marks.release_changed()
+
+    def hold_lent_hooks(self) -> list[str]:
+        """Returns what to say."""
+        assert self._store and self._state  # they lie in the state folder
+        try:
+            new = lending.collect(self._store, self._state)
+        except OSError as error:
+            return [f"cannot hold a git hook that the pen wrote: {reason(error)}"]
+        return [f"{_note(held.path, held.origin, held.why)}. {_ASK}" for held in new]
 
     def remember(self, watch: Watch, path: str, entry: Entry | None) -> None:
         try:
@@ -83,11 +102,14 @@ class Holder:
             if new is None and form in (GIT_CONFIG, GIT_HOOK):
                 why = "it was removed" if self._is_restraint(change) else None
             elif new and form == GIT_POINTER:
-                why = git.pointer_objection(path, new, self._writable)
+                why = git.pointer_objection(path, new, self._reach)
             elif new and new.is_file and form == GIT_CONFIG:
                 return self._rule_on_config(change, new)
             else:
                 why = judge.objection(form, path, old, new, self)
+            # goosepen's own restraints hold on every branch.
+            if why and new is None and form not in (SETTINGS, LOCK, FIXED):
+                why = None if self._absence(change) is Absence.USERS else why
         except (OSError, ValueError, RecursionError, MemoryError) as error:
             why = f"it cannot be judged ({reason(error)})"
         return Ruling(why, old) if why else None
@@ -101,7 +123,7 @@ class Holder:
             in_the_way = Change(folder, change.watch, None, files.read_at(folder))
             notes += self.hold(in_the_way, Ruling(f"it is in the way of {path}", None))
         self._lend_first(change, ruling)
-        note = f"held a change to {path} ({change.watch.origin}): {ruling.why}"
+        note = _note(path, change.watch.origin, ruling.why)
         try:
             if instead and not instead.whole:
                 raise OSError(0, "it was too large to keep")
@@ -115,12 +137,36 @@ class Holder:
                 and os.path.exists(copy := self._store.place_of(path, instead))
             ):
                 note += f"; it is in {copy}, after the first byte"
+        self._mark(change, aside)
         try:
             self._keep(change, ruling, aside)
         except OSError as error:
             place = f"is now {aside}" if aside else "is undone"
             return [*notes, f"{note}. It cannot be stored ({reason(error)}), and {place}"]
         return [*notes, f"{note}. {_ASK}"]
+
+    def _in_main_work_tree(self, path: str) -> Iterator[Entry]:
+        """An installer, such as husky, writes the same files in each work tree."""
+        checkout = checkout_of(path)
+        if checkout and checkout.common != checkout.git_folder:
+            same = parent(checkout.common) + path.removeprefix(checkout.tree)
+            if checkout.common.endswith("/.git") and same in self._accepted:
+                yield self._accepted[same]
+
+    def _absence(self, change: Change) -> Absence | None:
+        """Whether a checkout explains that a file of the user's commits is gone."""
+        if self._history is None or change.old is None:
+            return None
+        if not judge.had(change.old, self._history.versions(change.path)):
+            return None
+        return self._history.absence(change.path)
+
+    def _mark(self, change: Change, aside: str | None) -> None:
+        with contextlib.suppress(OSError):  # git then shows the file as changed
+            if self._marks and aside:
+                self._marks.cover_change(change.path, os.lstat(aside))
+            elif self._marks and self._absence(change):
+                self._marks.cover_removal(change.path)
 
     def _lend_first(self, change: Change, ruling: Ruling) -> None:
         """So that there is no moment in which the pen's git finds the hook or setting nowhere."""
@@ -166,7 +212,7 @@ class Holder:
         notes = []
         for held, entry, source in wanted:
             if before.pop(self._store.hold(held, entry, source), None) is None:
-                note = f"held a change to {held.path} ({held.origin}): {held.why}"
+                note = _note(held.path, held.origin, held.why)
                 notes.append(f"{note}. It works in this project's pens, and {_ASK}")
         for held in before.values():
             self._store.forget(held)
@@ -175,14 +221,14 @@ class Holder:
     def _rule_on_config(self, change: Change, new: Entry) -> Ruling | None:
         old = change.old if change.old and change.old.is_file else None
         base = old.content if old and change.restrains else b""
-        harmless, rest = git.sort_change(change.path, base, new.content, self._writable)
+        harmless, rest = git.sort_change(change.path, base, new.content, self._reach)
         if rest:
             had: set[Setting] = set()
             for version in (*([old] if old else []), *self.versions(change.path)):
                 if version.content == new.content:
                     return None
                 had.update(_settings_if_valid(version.content))
-            harmless, rest = git.sort_change(change.path, base, new.content, self._writable, had)
+            harmless, rest = git.sort_change(change.path, base, new.content, self._reach, had)
         if not rest:
             return None
         return Ruling(rest.objection(), files.regular(harmless.applied_to(base), old or new), rest)
@@ -193,6 +239,10 @@ class Holder:
         if change.watch.form == GIT_HOOK or change.old is None:
             return change.old is not None
         return not all(setting.inert for setting in _settings_if_valid(change.old.content))
+
+
+def _note(path: str, origin: str, why: str) -> str:
+    return f"held a change to {path} ({origin}): {why}"
 
 
 def _settings_if_valid(content: bytes) -> list[Setting]:

@@ -33,7 +33,7 @@ def objection(form: str, path: str, old: Entry | None, new: Entry | None, past: 
         return None
     if lost := _lost_restraints(form, name, old, new):
         # goosepen's own restraints hold even against an older version of the user's.
-        if form == watched.SETTINGS or not (new and _had(new, past.versions(path))):
+        if form == watched.SETTINGS or not (new and had(new, past.versions(path))):
             return f"it takes away {lost}"
     if new is None:
         return None
@@ -41,7 +41,7 @@ def objection(form: str, path: str, old: Entry | None, new: Entry | None, past: 
         return _new_items(form, name, new, [old] if old else [], past.versions(path))
     if new.is_file and _is_harmless(form, name, new.content):
         return None
-    if _had(new, past.versions(path)):
+    if had(new, past.versions(path)):
         return None
     if new.is_file and (sides := _sides(new.content)):
         known = {version.content for version in past.versions(path) if version.is_file}
@@ -52,7 +52,7 @@ def objection(form: str, path: str, old: Entry | None, new: Entry | None, past: 
     return "it can run a program" if new.is_file else "it is too large, or cannot be read"
 
 
-def _had(new: Entry, versions: Iterable[Entry]) -> bool:
+def had(new: Entry, versions: Iterable[Entry]) -> bool:
     """git may have changed the ends of its lines, and a file that cannot be run does no more."""
     essences = {new.essence}
     if new.is_file:
@@ -94,7 +94,7 @@ def _new_items(
     except ValueError:
         if form == watched.PREK_TABLE and not re.search(rb"prek|\\[uUx]", new.content):
             return None
-        return None if _had(new, versions) else "it cannot be read as settings"
+        return None if had(new, versions) else "it cannot be read as settings"
     doubtful = {item for item in added if not formats.is_harmless(form, item)}
     # A forgiving reader takes both sides of a conflict at once, so no line may be a surprise.
     lines = {line for line in _lines(new.content) if sides and not _is_plain(form, name, line)}

@@ -14,12 +14,11 @@ import os
 import time
 
 from goosepen.base.files import read_if_possible
-from goosepen.base.paths import entries
 from goosepen.base.record import Record
+from goosepen.helpers.guard import refs
 
 VERSION = "1"
-MAX_BYTES, MAX_REFS = 64 << 20, 50_000
-_DIGITS = frozenset(b"0123456789abcdef")
+MAX_BYTES = 64 << 20
 
 
 class Line(Record):
@@ -37,7 +36,7 @@ class Ledger:
     def new_tips(self, git_folder: str) -> set[str]:
         if self._known is None:
             self._known = {commit for line in read(self._path) for commit in line.commits}
-        return tips(git_folder) - self._known
+        return refs.tips(git_folder) - self._known
 
     def enter(self, git_folder: str, new: set[str], *, by_user: bool) -> None:
         """Raises OSError."""
@@ -59,19 +58,3 @@ def read(path: str) -> list[Line]:
         except ValueError:
             continue  # a line that a crash cut short
     return found
-
-
-def tips(git_folder: str) -> set[str]:
-    """Nothing if there are too many, so that a flood of refs cannot hide one."""
-    heads = [f"{tree.path}/HEAD" for tree in entries(f"{git_folder}/worktrees")]
-    paths, waiting = [f"{git_folder}/HEAD", *heads], [f"{git_folder}/refs"]
-    while waiting:
-        for entry in entries(waiting.pop()):
-            (waiting if entry.is_dir(follow_symlinks=False) else paths).append(entry.path)
-        if len(paths) + len(waiting) > MAX_REFS:
-            return set()
-    words = [(read_if_possible(path, 4096) or b"").strip() for path in paths]
-    for name, column in (("packed-refs", 0), ("logs/refs/stash", 1)):
-        lines = (read_if_possible(f"{git_folder}/{name}", 200 * MAX_REFS) or b"").splitlines()
-        words += [parts[column] for line in lines if len(parts := line.split(b" ")) > 1]
-    return {word.decode() for word in words if len(word) in (40, 64) and _DIGITS.issuperset(word)}

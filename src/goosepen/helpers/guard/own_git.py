@@ -83,7 +83,7 @@ class OwnGit:
         real.pop(OWN_CONFIG, None)
         return Side(files.read_at(f"{self.real}/config"), real), Side(config, own)
 
-    def merge(self, writable: Callable[[str], bool], *, alone: bool) -> Kept:
+    def merge(self, reach: git.Reach, *, alone: bool) -> Kept:
         """`alone` is whether no pen runs that could be halfway through a change."""
         real, own = self.sides()
         base = self._base()
@@ -93,7 +93,7 @@ class OwnGit:
             return Kept(git.Change(), {})
         if alone:
             files.replace(f"{self.hooks}/{OWN_CONFIG}.lock", None)  # a killed git's
-        config, change = self._merge_config(base and base[0], real, own, writable, alone)
+        config, change = self._merge_config(base and base[0], real, own, reach, alone)
         hooks, kept = self._merge_hooks(base[1] if base else None, real.hooks, own.hooks)
         if base != (config, hooks):
             write_atomically(f"{self._top}/base", marshal.dumps((VERSION, config, hooks)))
@@ -122,7 +122,7 @@ class OwnGit:
         base: bytes | None,
         real: Side,
         own: Side,
-        writable: Callable[[str], bool],
+        reach: git.Reach,
         alone: bool,
     ) -> tuple[bytes, git.Change]:
         """The new base, and the change that is kept."""
@@ -136,7 +136,7 @@ class OwnGit:
         if own.config.content == base == theirs:
             return base, git.Change()
         try:
-            harmless, kept = git.sort_change(real_path, base, own.config.content, writable)
+            harmless, kept = git.sort_change(real_path, base, own.config.content, reach)
             merged = harmless.applied_to(theirs)
             kept = kept.still_to_make(merged)
             copy = kept.applied_to(merged)

@@ -12,6 +12,7 @@ from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.lock import Turn
 from goosepen.helpers.guard.own_git import OwnGit
 from goosepen.helpers.guard.store import Held, Store
+from goosepen.helpers.guard.tracking import Marks
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Review:
     def __init__(self, project_state: str, project: str) -> None:
         self._state, self._project = project_state, project
         self._store = Store(project_state, project)
+        self._marks = Marks(project_state, project, lambda path: True)
 
     def proposals(self) -> list[Proposal]:
         """One for each file. Each change to a git config is one of its own."""
@@ -73,6 +75,7 @@ class Review:
         for each in self._store.held(held.path):
             if each.record == held.record or not (held.change or each.time > held.time):
                 self._store.forget(each)
+        self._marks.release(held.path)
         lending.lend(self._store, self._state)
 
     def _result(self, held: Held, current: Entry | None) -> Entry | None:

@@ -43,13 +43,14 @@ class Repositories:
     def watches(self, rules: Mapping[str, Rule]) -> list[Watch]:
         """As the repositories' configs and hooks now ask for."""
         brief = self._brief
+        tops = [brief.project, brief.folder, *self.work_trees]
         for tree in (*self.work_trees, *self._new_trees):  # a pointer may have been changed
-            folder = follow(repositories.git_folder_of(tree))[0]
-            common = follow(repositories.pointer(f"{folder}/commondir") or folder)[0]
-            for path in (folder, common):
+            checkout = repositories.checkout_at(tree)
+            if checkout.common in brief.survey.git_folders:
+                tops.append(tree)  # the user will open a worktree, unlike a dependency's clone
+            for path in (checkout.git_folder, checkout.common):
                 if path not in self.git_folders and is_writable(path, rules):
                     self.git_folders[path] = None
-        tops = (brief.project, brief.folder, *self.work_trees)
         trees = (*self.work_trees, *self._new_trees)
         return watched.find(tops, trees, self.git_folders, rules, brief.folders)
 

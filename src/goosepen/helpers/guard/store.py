@@ -144,14 +144,8 @@ class Store:
 
 
 def _copy(source: str, target: str) -> None:
-    folder = files.open_folder(parent(source))
-    try:
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        fd = os.open(os.path.basename(source), flags, dir_fd=folder)
-    finally:
-        os.close(folder)
-    with open(fd, "rb") as file:
-        info = os.fstat(fd)
+    with open(files.open_file(source, os.O_RDONLY), "rb") as file:
+        info = os.fstat(file.fileno())
         if not stat.S_ISREG(info.st_mode) or info.st_size > MAX_COPY_BYTES:
             raise OSError(0, "it is too large, or not a regular file")
         os.makedirs(parent(target), mode=0o700, exist_ok=True)
