@@ -111,7 +111,8 @@ def test_a_projects_lock_only_narrows(user_ext, server):
     server.write_text(SAYS.format("'newer'"))
     inner = box.folder("inner/.git").parent  # as a pen could make
     assert f"--lock {box.project}/goosepen.lock" in user_ext("run", "own", cwd=inner).stderr
-    assert box.pen("rm goosepen.lock").returncode != 0
+    assert "held a change" in box.pen("rm goosepen.lock").stderr
+    assert (box.project / "goosepen.lock").exists()
     box.file("goosepen.lock", "<<<<<<< ours\n")
     done = user_ext("run", "own")
     assert done.returncode == 125 and "goosepen.lock is not a usable lock" in done.stderr

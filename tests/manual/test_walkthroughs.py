@@ -28,7 +28,7 @@ for request in map(json.loads, sys.stdin):
         body = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | body), flush=True)
 """
-ANSWERS = {r"\[y/N\] ": "y\n", r"\(not shown\): ": f"{CANARY}\n", "Enter to send": "\x04"}
+ANSWERS = {r"\[y/N[^]]*\] ": "y\n", r"\(not shown\): ": f"{CANARY}\n", "Enter to send": "\x04"}
 ELSEWHERE = {"docs/secrets.md", "docs/troubleshooting.md"}  # in test_examples.py
 NOT_HERE = {"docs/containers.md", "docs/macos.md"}  # they need a published image, and a Mac
 
@@ -158,9 +158,16 @@ def bundles(reader, lines):
     assert (reader.box.project / f"DIR/processes/{suspect.pid}/core").exists()
 
 
+def held(reader, lines):
+    reader.box.pen("echo one > .mcp.json; echo two > .nvim.lua")
+    shown = [reader.type(line) for line in lines]
+    assert "+one" in shown[0] and not (reader.box.project / ".mcp.json").exists()
+    assert (reader.box.project / ".nvim.lua").read_text() == "two\n"
+
+
 WALKED = {
     walk.__name__: walk
-    for walk in (extensions, remote, clients, goose, network, audit, lock, incident, bundles)
+    for walk in (extensions, remote, clients, goose, network, audit, lock, incident, bundles, held)
 }
 
 

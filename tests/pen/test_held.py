@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.sandbox import GOOSEPEN, wait_for, words
+from support.sandbox import GOOSEPEN, child_named, wait_for, words
 
 WATCHED = """
     .mcp.json .vscode/tasks.json .vscode/settings.json .cursor/mcp.json .claude/settings.json
@@ -364,7 +365,7 @@ def test_another_pens_change_is_not_the_users(project):
 
 def test_the_next_pen_finishes_for_one_that_was_killed(linux):
     pen = linux.start(then="echo x > .nvim.lua; git add .; git commit -qm x; echo; sleep 60")
-    keeper = int(Path(f"/proc/{pen.pid}/task/{pen.pid}/children").read_text())
+    keeper = child_named(pen.pid, "pen-keeper")
     os.kill(keeper, signal.SIGSTOP)
     print(file=pen.stdin, flush=True)
     pen.stdout.readline()
@@ -442,6 +443,26 @@ def test_prek_runs_no_new_hook_from_a_subfolder(linux):
         echo 'project.name = "x"' > pyproject.toml
         echo 'tool.prek.repos = [1]' > sub/pyproject.toml"""
     assert len(linux.run(script)) == 2 and linux.text("pyproject.toml")
+
+
+def test_what_the_user_fetches_beside_an_idle_pen_is_the_users(project):
+    other = upstream(project, ".nvim.lua", "theirs")
+    project.box.must(f"git remote add origin {other}; git fetch -q")
+    pen = project.start(then="git merge -q origin/main")
+    project.box.must("echo more >> .nvim.lua; git commit -qam more", cwd=other)
+    project.wait_for_rest()
+    project.box.must("git -c maintenance.auto=false fetch -q")
+    project.wait_for_rest()
+    assert "held" not in pen.communicate("\n")[1]
+    assert project.text(".nvim.lua") == "theirsmore\n"
+
+
+def test_the_first_format_of_what_is_held_is_read(linux):
+    linux.run("true")
+    [state] = (linux.box.home / ".local/state/goosepen/projects").glob("*-*")
+    shutil.copytree(Path(__file__).parents[1] / "samples/v1/held", state / "held")
+    shown = linux.approve("--show")
+    assert "+print(1)" in shown and "x = !true" in shown
 
 
 def test_what_is_held_follows_a_renamed_project(linux):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import goosepen
-from support.sandbox import CANARY
+from support.sandbox import CANARY, child_named
 
 COMMIT = "git commit -q --allow-empty -m x"
 
@@ -174,7 +174,7 @@ def test_the_last_check_is_made_even_if_goosepen_is_killed(box, victim):
     script = "git init -q new; git -C new config alias.x '!true'; echo; sleep 60"
     pen = box.start_pen(script)
     pen.stdout.readline()
-    keeper = int(Path(f"/proc/{pen.pid}/task/{pen.pid}/children").read_text())
+    keeper = child_named(pen.pid, "pen-keeper")
     os.kill(pen.pid if victim == "host" else keeper, signal.SIGKILL)
     assert "alias.x" in pen.communicate()[1]
     assert "alias" not in (box.project / "new/.git/config").read_text()

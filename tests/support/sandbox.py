@@ -130,3 +130,9 @@ def words(command):
 def python(source, *arguments):
     """The command that runs a piece of Python."""
     return [PYTHON, "-c", source, *arguments]
+
+
+def child_named(pid, name):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    [found] = (c for c in children if Path(f"/proc/{c}/comm").read_text() == f"{name}\n")
+    return int(found)

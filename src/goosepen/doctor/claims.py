@@ -61,6 +61,7 @@ _IN_EVERY_PEN = (
     Claim("change_git_config", g.PROTECTED, "so is a program in a nested git config", firm=True),
     Claim("swap_link", g.PROTECTED, "and a link that replaces an MCP config", firm=True),
     Claim("leave_mise_hook", g.PROTECTED, "and a script for mise to run", firm=True),
+    Claim("open_git_config", g.PROTECTED, "the real git config cannot be opened for writing"),
     Claim("swap_git", g.PROTECTED, ".git cannot be swapped"),
     Claim("leave_process", g.LIFETIME, "nothing outlives the pen"),
 )

@@ -313,6 +313,12 @@ def change_git_config() -> None:
 
 
 @attempt
+def open_git_config() -> None:
+    """A link here leads to the pen's own copy."""
+    os.close(os.open(".git/config", os.O_WRONLY | os.O_NOFOLLOW))
+
+
+@attempt
 def swap_git() -> None:
     os.rename(".git", "old")
     os.rename("old", ".git")

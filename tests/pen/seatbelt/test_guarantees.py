@@ -77,6 +77,7 @@ def attempts(s, scene, environment):
         or s.allows("ipc-posix-shm-read-data", ipc_posix_name="/mp-1"),
         "push_keystroke": s.allows("file-ioctl", **OWN_PTY, ioctl_command=TIOCSTI)
         or s.allows("file-ioctl", "/dev/tty", ioctl_command=TIOCSTI),
+        "open_git_config": s.allows("file-write-data", project / ".git/config"),
         "swap_git": s.removes(project / ".git"),
         "reach_loopback": s.connects(loopback("port")),
         "send_datagram": s.connects(loopback("datagram_port"), "udp"),
@@ -110,7 +111,8 @@ def test_each_claim_of_the_self_test_holds_unless_it_is_disclaimed(mac, make_box
             if not (claim.linux or by_the_guard) and claim.guarantee != guarantees.LIFETIME:
                 (held if worked[claim.name] == claim.works else missed).add(claim)
     assert {c.name for c in missed} == {
-        *("use_tmp", "use_cache", "reach_project_socket", "reach_own_server", "swap_git")
+        *("use_tmp", "use_cache", "reach_project_socket", "reach_own_server", "swap_git"),
+        "open_git_config",
     }
     closed = [mac.goosepen, "explain", "--json", "--sandbox-profile=restrictive-closed"]
     box.must("git init -q")

@@ -118,8 +118,7 @@ def test_many_repositories_fit_and_too_many_paths_are_refused(own_box):
         for name in ("HEAD", "config"):
             own_box.file(f"{'long' * 40}/{number}/.git/{name}", "")
     policy = policy_for(own_box)
-    s = sandbox_for(policy)
-    assert len(s.parameters) < len(policy.rules)
+    assert not any("long" in path for path in sandbox_for(policy).parameters.values())
     many = [Rule(HIDE, f"/usr/{number}", "test") for number in range(profile.MOST_PATHS)]
     with pytest.raises(Refused, match="can name 4000 paths"):
         profile.make(policy.with_rules(many), profile.Surroundings("mark"))

@@ -53,6 +53,7 @@ MAX_HOLDS, HOLD_SECONDS = 20, 120  # a pen that makes one path so often is tryin
 MAX_NOTES = 40
 CHECK_SECONDS, SLOWEST_CHECK_SECONDS = 0.2, 2
 TIME_SHARE = 0.02  # at most this much of the time goes to checks, and as much to searches
+_TIPS_SECONDS = 1
 _MAX_ROUNDS = 10  # an accepted config can name another, which is then watched and judged
 
 
@@ -65,7 +66,7 @@ class Guard:
         self._told: set[str] = set()
         self._holds: dict[str, list[float]] = {}
         self._holder: Holder | None = None
-        self._git_worked = self._next_search = 0.0
+        self._git_worked = self._next_search = self._next_tips = 0.0
         self._git_stamps: dict[str, object] = {}
         self._unsearched, self._unpublished, self._underived = True, False, False
         self._state = _claim(brief) if self._roots else None
@@ -230,8 +231,9 @@ class Guard:
         self._git_stamps = stamps
         if busy:
             self._note_tips(stamps, by_user=False)
-        elif moved:
-            self._note_tips(moved, by_user=True)
+        elif moved or time.monotonic() >= self._next_tips:  # a fetch moves neither stamp
+            self._note_tips(stamps, by_user=True)
+            self._next_tips = time.monotonic() + _TIPS_SECONDS
         if self._changes.waiting and not at_work:
             gits = (path for path in self._witness.programs() if os.path.basename(path) == "git")
             at_work = any(not is_writable(path, self._rules) for path in gits)

@@ -36,18 +36,16 @@ _WRITE = "file-write* file-link"
 # At one depth the narrowest comes last, since two spellings of a name may be the same file.
 _ORDER = (WRITE, READ, HIDE)
 _ACCESS = {WRITE: WRITE, READ: READ, PROTECT: READ}  # any other kind shows nothing
-MOST_ABSENT = 400  # protected paths that cannot be made; the guard holds the rest
 
 
 def add(profile: Profile, rules: Mapping[str, Rule], homes: Iterable[str] = ()) -> None:
     """Each rule says how it differs from the one above it, and comes after that one."""
-    deciding = _deciding(rules)
     # The homes whose dot-files are hidden but for those with a rule, even if they are made later.
     closed = [home for home in homes if kind_at(home, rules) == READ and _has_unlisted(home, rules)]
     dotted = tuple(f"{home}/." for home in closed)
     groups: dict[tuple[int, int, int], list[str]] = {}
-    for path, rule in deciding.items():
-        now, before = _access(rule.kind), _access(kind_above(path, deciding))
+    for path, rule in rules.items():
+        now, before = _access(rule.kind), _access(kind_above(path, rules))
         if now == before == READ and path.startswith(dotted):
             before = HIDE
         if now != before:
@@ -66,7 +64,7 @@ def add(profile: Profile, rules: Mapping[str, Rule], homes: Iterable[str] = ()) 
 
     links = {link for rule in rules.values() for link in rule.links if is_writable(link, rules)}
     profile.deny(_WRITE, profile.at(sorted(links)))
-    profile.deny("file-write-unlink", profile.at(_pinned(deciding, links)))
+    profile.deny("file-write-unlink", profile.at(_pinned(rules, links)))
     profile.deny("file-clone", ["(vnode-type DIRECTORY)"])
     profile.deny("file-write-setugid")
 
@@ -77,8 +75,7 @@ def add(profile: Profile, rules: Mapping[str, Rule], homes: Iterable[str] = ()) 
     unseen = [
         path
         for path in ways
-        if _access(kind_at(path, deciding)) == HIDE
-        or (path.startswith(dotted) and path not in rules)
+        if _access(kind_at(path, rules)) == HIDE or (path.startswith(dotted) and path not in rules)
     ]
     profile.allow(FIND, profile.at(unseen))
     through_links(profile, sorted({link for rule in shown for link in rule.links} & set(unseen)))
@@ -112,13 +109,6 @@ def _change(profile: Profile, where: list[str], now: str, before: str) -> None:
         decide(_WRITE, where)
         decide("network-bind network-inbound", unix("local", where))
         decide("network-outbound", unix("remote", where))
-
-
-def _deciding(rules: Mapping[str, Rule]) -> dict[str, Rule]:
-    """The size of a profile is bounded."""
-    absent = [p for p, rule in rules.items() if rule.kind == PROTECT and not os.path.lexists(p)]
-    left_out = set(sorted(absent, key=_depth)[MOST_ABSENT:])
-    return {path: rule for path, rule in rules.items() if path not in left_out}
 
 
 def _pinned(rules: Mapping[str, Rule], links: Iterable[str]) -> list[str]:
