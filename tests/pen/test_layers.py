@@ -14,7 +14,7 @@ from support.sandbox import CANARY, GOOSEPEN, wait_for
 
 @pytest.fixture
 def cached(box):
-    box.file(box.home / ".cache/tool/own", "own\n")
+    box.file(box.home / ".cache/torch/tool/own", "own\n")
     box.run = lambda script, *flags: box.must([GOOSEPEN, "run", *flags, "--", "sh", "-ec", script])
     return box
 
@@ -27,42 +27,50 @@ def started(box, script):
 
 
 def test_every_kind_of_change_lasts(cached):
-    cached.run("""cd ~/.cache; mkdir -p a/locked b c; echo 1 > a/locked/f; chmod 555 a/locked
+    cached.run("""cd ~/.cache/torch; mkdir -p a/locked b c; echo 1 > a/locked/f; chmod 555 a/locked
         touch b/old c/old d; rm tool/own""")
-    cached.run("""cd ~/.cache; chmod 755 a/locked; echo 2 > a/locked/g; chmod 555 a/locked
+    cached.run("""cd ~/.cache/torch; chmod 755 a/locked; echo 2 > a/locked/g; chmod 555 a/locked
         rm -r b c d; mkdir b d; touch b/new c""")
-    listing = cached.run("cd ~/.cache; find . -type f | sort; stat -c %a a/locked")
+    listing = cached.run("cd ~/.cache/torch; find . -type f | sort; stat -c %a a/locked")
     assert listing.split() == ["./a/locked/f", "./a/locked/g", "./b/new", "./c", "555"]
-    assert os.listdir(cached.home / ".cache/tool") == ["own"]
+    assert os.listdir(cached.home / ".cache/torch/tool") == ["own"]
 
 
 def test_pens_that_run_at_once_all_keep_their_changes(cached):
-    pens = [started(cached, f"mkdir -p ~/.cache/new; touch ~/.cache/new/{n}") for n in range(4)]
+    pens = [started(cached, f"mkdir -p ~/.cache/torch/new; touch ~/.cache/torch/new/{n}") for n in range(4)]
     assert [pen.communicate("")[1] for pen in pens] == [""] * 4
-    assert cached.run("ls ~/.cache/new").split() == ["0", "1", "2", "3"]
+    assert cached.run("ls ~/.cache/torch/new").split() == ["0", "1", "2", "3"]
 
 
 def test_what_a_killed_pen_cached_is_kept(cached):
-    pen = started(cached, "echo built > ~/.cache/tool/f")
+    pen = started(cached, "echo built > ~/.cache/torch/tool/f")
     pen.kill()
     pen.communicate()
-    wait_for(lambda: cached.pen("cat ~/.cache/tool/f").stdout == "built\n")
+    wait_for(lambda: cached.pen("cat ~/.cache/torch/tool/f").stdout == "built\n")
 
 
 def test_the_users_later_changes_show_and_their_cleaning_counts(cached):
-    cached.run("touch ~/.cache/tool/part")
-    cached.must("cd ~/.cache/tool; echo new > draft; mv draft own")
-    assert cached.run("cd ~/.cache/tool; ls; cat own").split() == ["own", "part", "new"]
-    cached.must("rm -r ~/.cache/tool")
-    assert cached.run("ls ~/.cache") == ""
+    cached.run("touch ~/.cache/torch/tool/part")
+    cached.must("cd ~/.cache/torch/tool; echo new > draft; mv draft own")
+    assert cached.run("cd ~/.cache/torch/tool; ls; cat own").split() == ["own", "part", "new"]
+    cached.must("rm -r ~/.cache/torch/tool")
+    assert cached.run("ls ~/.cache/torch") == ""
+
+
+def test_the_users_newer_index_takes_the_place_of_the_pens(cached):
+    index = cached.file(cached.home / ".cache/torch/index", "one\n")
+    cached.run(f"echo pen >> {index}")
+    assert cached.run(f"cat {index}") == "one\npen\n"
+    cached.must(f"echo two >> {index}")
+    assert cached.run(f"cat {index}") == "one\ntwo\n"
 
 
 def test_what_a_pen_copied_stays_under_a_later_policy(cached):
-    cached.file(cached.home / ".cache/tool/notes")
-    cached.run("touch ~/.cache/tool/notes")
-    for flags in (["--hide", "~/.cache/tool/notes"], ["--sandbox-profile=restrictive-open"]):
-        assert CANARY not in cached.pen("cat ~/.cache/tool/notes", *flags).stdout
-    assert cached.run("cat ~/.cache/tool/notes") == CANARY
+    cached.file(cached.home / ".cache/torch/tool/notes")
+    cached.run("touch ~/.cache/torch/tool/notes")
+    for flags in (["--hide", "~/.cache/torch/tool/notes"], ["--sandbox-profile=restrictive-open"]):
+        assert CANARY not in cached.pen("cat ~/.cache/torch/tool/notes", *flags).stdout
+    assert cached.run("cat ~/.cache/torch/tool/notes") == CANARY
 
 
 @pytest.mark.parametrize("profile", ["permissive-open", "restrictive-open"])
@@ -77,14 +85,14 @@ def test_a_link_that_a_pen_left_is_not_followed(cached, profile):
 
 
 def test_a_store_is_listed_and_freed_but_not_while_in_use(cached):
-    pen = started(cached, "head -c 100000 /dev/zero > ~/.cache/tool/f")
+    pen = started(cached, "head -c 100000 /dev/zero > ~/.cache/torch/tool/f")
     [store] = upkeep.listed(folders.find(cached.env))
     assert (store.kind, store.whose, store.in_use) == (upkeep.CACHE, str(cached.project), True)
     assert store.size > 100000 and not store.is_data
     assert not upkeep.free(store.path)
     pen.communicate("")
     assert upkeep.free(store.path)
-    assert cached.run("ls ~/.cache/tool") == "own\n"
+    assert cached.run("ls ~/.cache/torch/tool") == "own\n"
 
 
 def test_caches_are_bounded_by_age_and_size_and_data_is_not(user_box, monkeypatch):

@@ -71,7 +71,7 @@ def test_ordinary_work_works_and_leaves_nothing(pens):
 def test_an_extension_finds_what_it_was_granted_in_its_private_home(user_box):
     box = user_box
     notes = box.folder(box.home / "data/notes")
-    script = "echo kept > ~/data/notes/file; echo private > ~/.config/own; ! (echo x > ~/other)"
+    script = "echo kept > ~/data/notes/file; echo private > ~/.config/own; ! echo x > ~/other"
     manifest = f'version = 1\ncommand = ["/bin/sh", "-c", "{script}"]\n'
     box.file(
         box.home / ".config/goosepen/extensions/notes.toml",

@@ -7,10 +7,11 @@ finds the layer unlocked and does that first.
 
 A change may be only a part of something whose rest is the user's, such as a compiled file in a
 virtual environment. So once the user has removed a folder at the top of a cache, as each tool's
-command to clean does, the changes to that folder are dropped too.
+command to clean does, the changes to that folder are dropped too. A file at the top is often an
+index of the rest, as pre-commit's database is, so the pens' version goes once the user's changes.
 
     changes/KEY/       what the pens changed in one cache, in the kernel's format for a layer
-    changes/KEY.over/  for each folder there that lies over one of the user's, a link that names it
+    changes/KEY.over/  for each entry there that lies over one of the user's, a link that names it
     layers/ID/         one pen's: KEY is its top layer, and KEY.path a link to the user's cache
 """
 
@@ -159,11 +160,14 @@ def _mode(name: str, folder: int) -> int:
         return 0
 
 
-def _identity(folder: str) -> str | None:
+def _identity(path: str) -> str | None:
+    """It lasts as long as a folder does, and as long as a file stays as it is."""
     try:
-        return projects.identity(folder) if stat.S_ISDIR(os.lstat(folder).st_mode) else None
+        if stat.S_ISDIR((info := os.lstat(path)).st_mode):
+            return projects.identity(path)
     except OSError:
         return None
+    return f"{info.st_ino:x}-{info.st_mtime_ns:x}-{info.st_size:x}"
 
 
 def _lock(folder: str, *, wait: bool) -> int:
