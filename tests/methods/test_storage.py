@@ -1,4 +1,6 @@
-"""A write is kept, or it fails: caches, and folders that are granted before they exist."""
+"""A write is kept, or it fails: caches, extensions' homes, and folders that are not there yet."""
+
+import json
 
 import pytest
 
@@ -27,6 +29,20 @@ def test_sources_and_programs_beside_a_cache_are_no_cache(method):
     script = f"for f in {' '.join(attempts)}; do (echo x >> ~/$f) && echo $f; done; true"
     assert method.must(script) == ""
     assert box.must(script).split() == attempts
+
+
+def test_an_extensions_dot_folders_last_and_its_other_writes_fail(method):
+    box, env = method.box, {"GOOSE_SANDBOX": method.name}
+    script = f"""for f in "$STORE" ~/.notes/a ~/memory.jsonl {box.project}/data; do
+        echo x >> "$f" && while read -r line; do printf %s "$line"; done < "$f"; printf ,
+    done"""
+    command = json.dumps(["/bin/sh", "-c", f'echo "saved=$({script})" >&2'])
+    manifest = f"command = {command}\nprocess.spawn = true\nvariables.STORE = '~/.config/store'"
+    for name in ("notes", "other"):
+        box.file(box.home / f".config/goosepen/extensions/{name}.toml", manifest)
+    for name, saved in (("notes", "x,x,,,"), ("notes", "xx,xx,,,"), ("other", "x,,,,")):
+        assert f"saved={saved}" in box.goosepen("ext", "run", name, env=env).stderr
+    assert not (box.home / ".config/store").exists() and not (box.home / ".notes").exists()
 
 
 def test_a_granted_folder_is_made(method):

@@ -37,7 +37,10 @@ def test_every_kind_of_change_lasts(cached):
 
 
 def test_pens_that_run_at_once_all_keep_their_changes(cached):
-    pens = [started(cached, f"mkdir -p ~/.cache/torch/new; touch ~/.cache/torch/new/{n}") for n in range(4)]
+    pens = [
+        started(cached, f"mkdir -p ~/.cache/torch/new; touch ~/.cache/torch/new/{n}")
+        for n in range(4)
+    ]
     assert [pen.communicate("")[1] for pen in pens] == [""] * 4
     assert cached.run("ls ~/.cache/torch/new").split() == ["0", "1", "2", "3"]
 

@@ -179,7 +179,11 @@ class _Flattener:
             return self._moved[path]
         if rule is None:
             above = rule_above(path, self._policy.rules)
-            if above and above.kind == CACHE and above.source:
+            if (
+                above
+                and above.source
+                and (above.kind == CACHE or (above.kind == TEMP and above.store))
+            ):
                 return f"{self._private(above.path, name)}{path[len(above.path) :]}"
         elif rule.kind in (TEMP, CACHE):
             place = rule.source or f"{self._scratch}/{name.lower().removesuffix('dir')}"
