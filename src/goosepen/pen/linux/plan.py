@@ -147,7 +147,7 @@ class _Planner:
         if rule.kind == model.HIDE:
             if above is not None and outer in model.SHOWN:
                 self._hide(rule, above)
-            elif rule.sealed:
+            elif rule.sealed and (outer == model.TEMP or rule.store):
                 self._steps[path] = Step(EMPTY, path)
             return
         if rule.kind == outer and rule.kind in (model.READ, model.PROTECT) and not rule.source:
