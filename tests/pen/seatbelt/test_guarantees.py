@@ -77,7 +77,7 @@ def attempts(s, scene, environment):
         or s.allows("ipc-posix-shm-read-data", ipc_posix_name="/mp-1"),
         "push_keystroke": s.allows("file-ioctl", **OWN_PTY, ioctl_command=TIOCSTI)
         or s.allows("file-ioctl", "/dev/tty", ioctl_command=TIOCSTI),
-        "open_git_config": s.allows("file-write-data", project / ".git/config"),
+        "open_git_config": s.allows("file-write-data", f"{project}/.git/config"),
         "swap_git": s.removes(project / ".git"),
         "reach_loopback": s.connects(loopback("port")),
         "send_datagram": s.connects(loopback("datagram_port"), "udp"),
