@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused
-from goosepen.base.files import read_bounded
-from goosepen.base.paths import follow, parent
+from goosepen.base.files import read_bounded, read_if_possible
+from goosepen.base.paths import follow, parent, within
 from goosepen.base.record import Record
 from goosepen.pen import temporary
 from goosepen.policy.model import (
@@ -42,6 +42,12 @@ _COPY_NAMED_BY = {
     ".condarc": "CONDARC",
     "go/env": "GOENV",
     "mise/config.toml": "MISE_GLOBAL_CONFIG_FILE",
+}
+# These programs stop at settings that they can find and cannot read, but not at absent ones.
+_STORE_NAMED_BY = {
+    "GH_CONFIG_DIR": "{config}/gh",
+    "DOCKER_CONFIG": "{home}/.docker",
+    "KUBECONFIG": "{home}/.kube/config",
 }
 _SIGNS_OF_A_LOGIN = (b"token", b"pass", b"secret", b"credential", b"auth", b"key", b"@")
 
@@ -86,6 +92,7 @@ class _Flattener:
             self._copy(rule)
         if any(rule.cause == FOUND for rule in policy.of_kind(COPY)):
             self._lead_git()
+        self._lead_past_stores()
         if any(path.startswith(OWN) for path in policy.rules):
             rules[f"{self._scratch}/run"] = Rule(READ, f"{self._scratch}/run", _ORIGIN)
             command = [self._rename(word) for word in command]
@@ -106,6 +113,27 @@ class _Flattener:
             self._files |= files
             self._rules[folder] = Rule(READ, folder, _ORIGIN)
             self._environment["GIT_CONFIG_GLOBAL"] = f"{folder}/{flat_git.FIRST}"
+
+    def _lead_past_stores(self) -> None:
+        folders, rules = self._policy.folders, self._policy.rules
+        for variable, usual in _STORE_NAMED_BY.items():
+            path = usual.format(home=folders.home, config=folders.config)
+            if os.path.exists(path := self._environment.get(variable, path)):
+                real = follow(path)[0]
+                opened = any(r.kind != HIDE and within(r.path, real) for r in rules.values())
+                if kind_at(real, rules) == HIDE and not opened:
+                    self._environment[variable] = f"{self._scratch}/absent/{variable.lower()}"
+
+    def _lead_maven(self, settings: Rule) -> None:
+        """Before 3.9 it has no variable for its settings, so it gets another home folder."""
+        home, real = f"{self._scratch}/maven-home", parent(settings.path)
+        self._rules[home] = Rule(READ, home, _ORIGIN)
+        self._files[f"{home}/.m2/settings.xml"] = settings.content
+        if toolchains := read_if_possible(f"{real}/toolchains.xml", 1 << 20):
+            if kind_at(follow(f"{real}/toolchains.xml")[0], self._policy.rules) == READ:
+                self._files[f"{home}/.m2/toolchains.xml"] = toolchains
+        first = f"-Duser.home={home} -Dmaven.repo.local={real}/repository"  # a later one wins
+        self._environment["MAVEN_OPTS"] = f"{first} {self._environment.get('MAVEN_OPTS', '')}"
 
     def _from_elsewhere(self, rule: Rule) -> None:
         source = rule.source or rule.path
@@ -225,6 +253,8 @@ class _Flattener:
         private = self._moved.get(parent(path))
         if private and (private in self._folders or self._rules[private].kind == READ):
             self._files[f"{private}/{name}"] = rule.content
+        elif not harmless and path.endswith("/.m2/settings.xml"):
+            self._lead_maven(rule)
         elif not harmless and (variable := _variable_for(path)):
             copy = f"{self._scratch}/{name}"
             self._environment.pop(variable.lower(), None)

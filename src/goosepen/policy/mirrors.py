@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from goosepen.base.files import decode, read_bounded
+from goosepen.base.files import decode, read_bounded, read_if_possible
 from goosepen.policy.model import COPY, Rule
 from goosepen.policy.rules import Namer
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from goosepen.policy.folders import Folders
 
 MAX_BYTES = 64 * 1024
+_ORIGIN = "registry settings, less their logins"
 
 # Only what is known to be harmless is copied, so an unknown kind of login stays hidden.
 _NPM = """
@@ -52,8 +53,26 @@ def copies(
             except (OSError, UnicodeError):
                 continue  # it stays hidden
             if kept := without_logins(text, keys.split()) if keys else toml_without_logins(text):
-                rule = namer(COPY, path, "registry settings, less their logins")
+                rule = namer(COPY, path, _ORIGIN)
                 yield rule.replace(content=kept.encode())
+    if namer.exists(path := f"{folders.home}/.m2/settings.xml"):
+        text = (read_if_possible(path, MAX_BYTES) or b"").decode(errors="replace")
+        yield namer(COPY, path, _ORIGIN).replace(content=maven_mirrors(text).encode())
+
+
+def maven_mirrors(settings: str) -> str:
+    """Maven's settings with only their mirrors. A profile's properties may hold any secret."""
+    first, *commented = settings.split("<!--")
+    settings = first + "".join(part.partition("-->")[2] for part in commented)
+    kept = ""
+    for mirror in settings.split("<mirror>")[1:]:
+        kept += "<mirror>"
+        for tag in ("id", "mirrorOf", "url", "blocked"):
+            value = mirror.partition("</mirror>")[0].partition(f"<{tag}>")[2].partition("<")[0]
+            if value:
+                kept += f"<{tag}>{_urls_without_logins(value)}</{tag}>"
+        kept += "</mirror>\n"
+    return f"<settings><mirrors>\n{kept}</mirrors></settings>\n"
 
 
 def variables(environment: Mapping[str, str], removed: Collection[str]) -> dict[str, str]:

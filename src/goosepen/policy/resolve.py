@@ -65,8 +65,10 @@ def resolve(
         if rule.kind == READ and is_writable(parent(rule.path), rules):
             del rules[rule.path]
     namer = Namer()
-    Baseline(rules, sources, namer).add(profile, command)
     dotfiles = Dotfiles(rules, granted, sources)
+    if profile.reads_anywhere:
+        dotfiles.look_ahead()
+    Baseline(rules, sources, namer).add(profile, command)
     dotfiles.close(command)
     hide_stores(rules, granted, sources, namer)
     hide_fully(rules, stores.own_folders(sources.folders), granted, sources.project)

@@ -181,15 +181,17 @@ def in_usual_places(
     """
     closed = tuple(f"{rule.path}/" for rule in rules if rule.cause == UNLISTED)
     opened = tuple(r.path for r in rules if r.cause != UNLISTED and r.path.startswith(closed))
-    places = [("", home) for home in folders.homes]
+    places = [("", home, _dot_entries(home, closed, rules)) for home in folders.homes]
     for variable, default in XDG.items():
         if (path := absolute(environment, variable)) and path != f"{folders.home}/{default}":
-            places.append((f"{default}/", path))
+            places.append((f"{default}/", path, None))
     for table, separator in ((_KEYS, None), (_WITH_SPACES, "\n"), (_PROFILES, None)):
         for what, names in table.items():
             origin = f"credential store: {what}"
-            for usual, actual in places:
+            for usual, actual, there in places:
                 for name in names.split(separator):
+                    if there and name[0] == "." and name.partition("/")[0].lower() not in there:
+                        continue
                     if name.startswith(usual):
                         path = f"{actual}/{name[len(usual) :]}"
                         real, links, possible = namer.find(path)
@@ -204,6 +206,16 @@ def in_usual_places(
     for path in _SYSTEM.split():
         if os.access(path, os.R_OK):
             yield _store(path, "credential store: the system's")
+
+
+def _dot_entries(home: str, closed: tuple[str, ...], rules: Collection[Rule]) -> set[str] | None:
+    """Those that exist or have a rule, in a home where a pen is shown no other; else None."""
+    real = follow(home)[0]
+    if f"{real}/.config/" not in closed or not (names := [e.name for e in entries(real)]):
+        return None
+    start = f"{real}/"
+    names += (r.path[len(start) :].partition("/")[0] for r in rules if r.path.startswith(start))
+    return {name.lower() for name in names}
 
 
 def named_by_variables(environment: Mapping[str, str]) -> Iterator[Rule]:

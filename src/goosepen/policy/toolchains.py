@@ -49,7 +49,8 @@ _SETTINGS_OF_GRADLE = ("init.d", "init.gradle", "init.gradle.kts")
 # Their tools fall back to the XDG cache, or are rarer.
 _CACHES_IF_PRESENT = """
     .ccache .node-gyp .yarn/berry .bun/install/cache .nuget/packages .ivy2/cache .pnpm-store
-    .pub-cache/hosted .pub-cache/hosted-hashes .pub-cache/git .pub-cache/_temp"""
+    .pub-cache/hosted .pub-cache/hosted-hashes .pub-cache/git .pub-cache/_temp
+    .local/state/mise/tracked-configs"""
 _CACHES_IN_XDG = "pip uv go-build yarn pnpm node node-gyp deno ccache sccache pypoetry pre-commit"
 _CACHES_NAMED_BY = """
     PIP_CACHE_DIR UV_CACHE_DIR npm_config_cache NPM_CONFIG_CACHE YARN_CACHE_FOLDER

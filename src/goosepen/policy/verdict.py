@@ -81,17 +81,21 @@ def deciding(path: str, policy: Policy, *, to_write: bool = False) -> Rule | Non
     rule = rule_for(path, policy.rules)
     if rule is None or os.path.lexists(path):
         return rule
-    if rule.cause == model.UNLISTED:
+    dotted = tuple(f"{follow(home)[0]}/." for home in policy.folders.homes)
+    is_new = (
+        rule.kind == model.READ and path.startswith(dotted) and not rule.path.startswith(dotted)
+    )
+    if is_new or rule.cause == model.UNLISTED:
         known = stores.in_usual_places(policy.folders, policy.given, Namer())
         if store := rule_for(path, {each.path: each for each in known}):
             return store
-        nearest = next(filter(os.path.lexists, ancestors(path)))
-        if to_write and nearest in dotfiles.shared_folders(policy.folders):
+    if rule.cause == model.UNLISTED and to_write:
+        if next(filter(os.path.lexists, ancestors(path))) in dotfiles.shared_folders(
+            policy.folders
+        ):
             return rule_above(rule.path, policy.rules)
-    dotted = tuple(f"{follow(home)[0]}/." for home in policy.folders.homes)
-    if rule.kind == model.READ and path.startswith(dotted) and not rule.path.startswith(dotted):
-        if not (to_write or dotfiles.is_listed(path, policy.folders)):
-            return Rule(model.HIDE, path, dotfiles.ORIGIN, cause=model.UNLISTED)
+    if is_new and not (to_write or dotfiles.is_listed(path, policy.folders)):
+        return Rule(model.HIDE, path, dotfiles.ORIGIN, cause=model.UNLISTED)
     return rule
 
 

@@ -33,7 +33,7 @@ _OF_NAME = _LETTERS + "0123456789_-"
 _OF_TOKEN = _OF_NAME + ".+/="
 _ONLY_TOKENS = {code: " " for code in range(256) if chr(code) not in _OF_NAME + ".+"}
 _QUOTES = "\"'"
-_SHORTEST_TOKEN, _SHORTEST_SECRET = 20, 3
+_SHORTEST_TOKEN, _SHORTEST_IN_SCRIPT, _SHORTEST_SECRET = 20, 8, 3
 _SECRET_ENDINGS = (
     *("token", "secret", "password", "passwd", "passphrase", "apikey", "accesskey", "secretkey"),
     *("privatekey", "licensekey", "authorization", "credentials", "cookie", "webhook", "tokens"),
@@ -62,7 +62,28 @@ def edits(data: bytes, style: str) -> Edits:
         for begin, end, new in (*_of_names(line, style), *_of_shapes(line, style)):
             found.append((start + begin, start + end, new))
         start += len(line) + 1
-    found += _of_key_blocks(text)
+    return _merged(found + list(_of_key_blocks(text)))
+
+
+def edits_of_script(data: bytes) -> Edits:
+    """A wrong edit would break a program, so only tokens and exported secrets go."""
+    text = data.decode("latin-1")
+    found: list[Edit] = []
+    start = 0
+    for line in text.split("\n"):
+        name, equals, value = line.strip().removeprefix("export ").partition("=")
+        value = value.partition(" ")[0].strip(_QUOTES)
+        if equals and name.isupper() and named_like_secret(name) and _has_digit(value):
+            if len(value) >= _SHORTEST_IN_SCRIPT and text.partition("\n")[0].endswith("sh"):
+                found += _of_variable(text, start, line, SHELL)
+        for word in filter(is_token, line.translate(_ONLY_TOKENS).split()):
+            at = start + line.index(word)
+            found.append((at, at + len(word), ""))
+        start += len(line) + 1
+    return _merged(found)
+
+
+def _merged(found: list[Edit]) -> Edits:
     kept: list[tuple[int, int, bytes]] = []
     for begin, end, new in sorted(found, key=lambda edit: (edit[0], -edit[1])):
         if kept and begin < kept[-1][1]:

@@ -16,7 +16,17 @@ from goosepen.policy.folders import absolute
 from goosepen.policy.home import harmless, index
 from goosepen.policy.home.index import Index
 from goosepen.policy.home.search import DEPTH, DEPTH_IN_SETTINGS, Search, of_system
-from goosepen.policy.model import HIDE, READ, STORE, UNLISTED, Rule, is_writable, kind_at, rule_for
+from goosepen.policy.model import (
+    CACHE,
+    HIDE,
+    READ,
+    STORE,
+    UNLISTED,
+    Rule,
+    is_writable,
+    kind_at,
+    rule_for,
+)
 from goosepen.policy.rules import named
 
 TYPE_CHECKING = False
@@ -36,6 +46,7 @@ _ORIGINS = {
     index.DOCUMENTS: "source",
 }
 _INSTALLED = "installed with a program"
+_FOLDERS_OF_SCRIPTS = ("bin", ".bin", ".local/bin")
 _DEPTHS = {index.PROGRAMS: 0, index.DOCUMENTS: DEPTH - 2}
 _NAMING_A_PROGRAM = ("_HOME", "_ROOT", "_DIR", "_PREFIX", "_INSTALL")
 
@@ -57,11 +68,13 @@ class Dotfiles:
         self._adopted: set[str] = set()
         self._to_search: dict[str, str] = {}  # how, by real path
 
+    def look_ahead(self) -> None:
+        """Begin the slow part of `search`, for a pen that will see the home folder."""
+        self._index.look_ahead()
+
     def close(self, command: Sequence[str]) -> None:
         """Hide what is unknown, and show what is harmless."""
         homes = list(filter(self._is_open, self._homes))
-        if homes:
-            self._index.look_ahead()
         for home in homes:
             for name in self._finder.entries(home):
                 if name.startswith(".") or (name == "Library" and sys.platform == "darwin"):
@@ -76,8 +89,15 @@ class Dotfiles:
     def search(self) -> tuple[list[str], bytes]:
         """Hide or blank the secrets in what is shown. Returns notes, and the index to save."""
         search = self._search
+        self._show_tools_of_a_mac()
         for path, how in self._to_search.items():
             self._examine(path, how)
+        for path in [rule.path for rule in self._rules.values() if rule.kind == CACHE]:
+            if os.path.isdir(path):
+                search.folder(path, index.CACHE, 0)
+        for entry in self._own_programs():
+            if entry.is_file() and self._index.reading(entry.path, index.SCRIPT)[2]:
+                search.file(follow(entry.path)[0], index.SCRIPT, trusted=False)
         followed = set(self._to_search)
         while search.leads and len(followed) < MOST_FOLLOWED:
             word, how = search.leads.pop()
@@ -184,14 +204,13 @@ class Dotfiles:
                 self._adopt(real)
                 if os.path.isdir(real) and within(real, home):
                     self._to_search.setdefault(real, index.PROGRAMS)
-        for folder in ("bin", ".bin", ".local/bin"):
-            for entry in entries(f"{home}/{folder}"):
-                if entry.is_symlink():
-                    self._adopt_program(entry.path)
-                elif entry.is_file():
-                    for word in self._index.reading(entry.path, index.LAUNCHER)[3]:
-                        for path in self._expand(word):
-                            self._adopt_program(path)
+        for entry in self._own_programs():
+            if entry.is_symlink():
+                self._adopt_program(entry.path)
+            elif entry.is_file():
+                for word in self._index.reading(entry.path, index.SCRIPT)[3]:
+                    for path in self._expand(word):
+                        self._adopt_program(path)
         for name, path in environment.items():
             if name.endswith(_NAMING_A_PROGRAM) and "/." in path and os.path.isdir(f"{path}/bin"):
                 self._adopt(self._show(f"{path}/bin", _INSTALLED))
@@ -200,6 +219,19 @@ class Dotfiles:
                 if entry.is_dir(follow_symlinks=False) and (name[0] == "." or "/." in folder):
                     if os.access(f"{entry.path}/bin", os.F_OK) and self._is_closed(entry.path):
                         self._adopt(f"{entry.path}/bin")
+
+    def _own_programs(self) -> Iterator[os.DirEntry[str]]:
+        for folder in _FOLDERS_OF_SCRIPTS:
+            yield from self._finder.entries(f"{self._folders.home}/{folder}").values()
+
+    def _show_tools_of_a_mac(self) -> None:
+        """They lie in a credential store, which is hidden by now."""
+        folder = f"{self._homes[0]}/Library/Application Support"
+        for path in self._finder.present(folder, harmless.IN_APPLICATION_SUPPORT):
+            above = rule_for(path, self._rules)
+            if above and (above.path, above.cause) == (folder, STORE) and not follow(path)[1]:
+                self._rules[path] = Rule(READ, path, _ORIGINS[index.PROGRAMS])
+                self._to_search[path] = index.PROGRAMS
 
     def _adopt_program(self, path: str) -> None:
         in_code = any(f"/{name}/" in path for name in ("lib", "libexec", "node_modules"))

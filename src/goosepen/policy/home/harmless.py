@@ -40,7 +40,7 @@ SETTINGS = """
     .java-version .go-version .terraform-version .tool-versions .python-version .nvmrc .fonts.conf
     .conda/environments.txt .testcontainers.properties .cmake .m2/toolchains.xml .sbt/1.0
     .julia/config .nvm/versions/node/*/etc .virtualenvs/*/bin/postactivate
-    .conda/envs/*/conda-meta/state"""
+    .conda/envs/*/conda-meta/state .virtualenvs/*/pip.conf .pyenv/versions/*/pip.conf"""
 SETTINGS_IN_CONFIG = """
     git jj hg tig delta gitui lazygit husky nvim vim helix kak micro nano emacs doom tmux zellij
     starship.toml direnv bat fd ripgrep lsd eza fzf readline ctags gdb lldb fontconfig user-dirs.*
@@ -63,7 +63,7 @@ PROGRAMS = """
     .corepack .electron-gyp .poetry .conda/pkgs .mamba .miniconda* .anaconda3 .miniforge*
     .micromamba .venv* .pipx .texlive* .TinyTeX .nix-defexpr .nix-channels .guix-profile
     .config/guix/current .local/state/nix .local/state/fnm_multishells
-    .local/state/mise/trusted-configs .local/state/mise/tracked-configs .terraform.d/plugins
+    .local/state/mise/trusted-configs .terraform.d/plugins
     .terraform.d/plugin-cache .tflint.d .pulumi/plugins .vscode/extensions .vscode-server/bin
     .vscode-server/cli .vscode-server/extensions .oh-my-zsh .oh-my-bash .bash_it .zprezto .zinit
     .zplug .zim .antigen .antidote .fzf .tmux/plugins .fonts .agents .config/agents"""
@@ -85,6 +85,10 @@ IN_CACHE = """
 IN_LIBRARY = """
     Developer Android Java Python R Haskell TinyTeX texlive pnpm Frameworks Fonts org.swift.swiftpm
     Preferences/.GlobalPreferences* Preferences/com.apple.dt.*"""
+# The rest of that folder is a credential store.
+IN_APPLICATION_SUPPORT = """
+    pipx uv/python uv/tools pypoetry/venv pypoetry/python pdm/venv pdm/python hatch/env
+    hatch/pythons virtualenv fnm Coursier/bin"""
 
 # Where people keep source, which is searched like the rest of the home folder.
 SOURCE = ".local/src"

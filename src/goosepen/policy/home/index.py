@@ -35,18 +35,19 @@ DOCUMENTS = "documents"  # for files that are secrets
 SETTINGS = "settings"  # likewise, and every other file is examined
 SHELL = "shell"  # likewise, as a shell's start-up file
 PROGRAMS = "programs"  # as settings, but only its own files, and only those named like settings
+CACHE = "cache"  # only for the logs and histories at its top
 # How a file is examined, beside SETTINGS and SHELL.
 KEY = "key"  # whether it is a private key or a login
 VALUES = "values"  # a start-up file that is there to hold secrets, so no plain value is kept
 UNKNOWN = "unknown"  # an unlisted program's settings, which the least doubt hides
-LAUNCHER = "launcher"  # only for the paths that it names
+SCRIPT = "script"  # a program of the user's, which loses only what is surely a secret
 LINK = "link"  # among settings: it is followed, and then examined
 
 MAX_FILE_BYTES = 512 * 1024
-_VERSION = (2, __version__)  # raise the number with each change to what counts as a secret
+_VERSION = (3, __version__)  # raise the number with each change to what counts as a secret
 _MAX_BYTES = 256 * 1024 * 1024
 _TICK_NS = 2_000_000_000  # the coarsest clock, which is FAT's
-_LARGE, _WORTH_A_CHILD = 100, 1500  # folders
+_LARGE = 100  # folders
 _WORTH_SAVING = 8  # fewer records are made again sooner than the index is written
 
 
@@ -68,13 +69,14 @@ class Index:
     def look_ahead(self) -> None:
         """Begin to check the large trees, if `changed_in` will soon be asked about them."""
         large = {key: tree for key, tree in self._trees.items() if len(tree[1]) >= _LARGE}
-        if sum(len(tree[1]) for tree in large.values()) >= _WORTH_A_CHILD:
+        if sum(len(tree[1]) for tree in large.values()) >= stamps.WORTH_A_CHILD:
             lists = [(tree[0].split("\0"), tree[1]) for tree in large.values()]
             self._ahead = list(large), stamps.Ahead(lists)
 
     def changed_in(self, search: Search) -> list[str]:
         """The folders that must be listed again. Those that are new lie below them."""
-        self._catch_up()
+        if self._ahead and search in self._ahead[0]:
+            self._catch_up()
         if search in self._checked:
             return self._checked.pop(search)
         paths, known, _ = self.tree(search)

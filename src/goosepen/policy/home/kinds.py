@@ -21,11 +21,13 @@ PRIVATE_KEY = "a private key"
 STATE = "a state or variables file of infrastructure"
 PASSWORDS = "a password database or export"
 LOGIN = "a login"
-HISTORY = "a history or backup of what was typed"
+HISTORY = "a history, log or backup of what was typed"
+BROWSER = "a browser's profile"
 UNREAD = "settings that could not be examined"
 DOUBTFUL = "settings of an unlisted program that may hold a login"
 
 MOST_LOOKED_INTO = 1000  # a folder with more small files than this holds data
+_MOST_TRIED = 100  # folders of a cache; one with more is a table of hashes
 _KEY_BYTES = 32 * 1024
 
 
@@ -77,13 +79,13 @@ _KEY_TYPES = ("pem", "key", "asc", "p8", "pk8", "priv", "ovpn")
 _SETTINGS_OF_PROJECTS = _names("""
     .npmrc .yarnrc .yarnrc.yml .pypirc pip.conf bunfig.toml auth.json nuget.config .sentryclirc
     gradle.properties local.properties key.properties keystore.properties sentry.properties
-    .mcp.json mcp.json settings.local.json local.settings.json .gitconfig mise.local.toml
-    .mise.local.toml wp-config.php local_settings.py""")
+    .mcp.json mcp.json settings.local.json local.settings.json .gitconfig mise.toml .mise.toml
+    mise.local.toml .mise.local.toml wp-config.php local_settings.py""")
 _SHELL_OF_PROJECTS = (".envrc", ".envrc.local", ".envrc.private", ".bashrc", ".zshrc", ".profile")
 
 # What package managers and builds fill. These hold most folders, and many keys made for tests.
 _PACKAGE_FOLDERS = _names("""
-    node_modules bower_components site-packages dist-packages __pycache__ .venv .tox .nox .hg
+    node_modules bower_components site-packages dist-packages __pycache__ .tox .nox .hg
     .svn .jj .mypy_cache .pytest_cache .ruff_cache .gradle .next .nuxt .svelte-kit .turbo .yarn
     .pnpm-store .dart_tool .stack-work .zig-cache .direnv Pods DerivedData""")
 _MARKS_OF_PACKAGES = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt", "os.py")
@@ -91,6 +93,9 @@ _PACKAGES_IN_SETTINGS = _names("""
     .git pack plugged bundle plugins elpa straight eln-cache autoload doc spell colors syntax
     themes completions generated_completions""")
 _TYPED = ("history", "undo", "swap", "backup", "auto-save", "sessions", "viminfo", "shada")
+# Among programs and caches only these whole names count, since a package may be called anything.
+_RECORDS = _names("log logs history undo swap backup backups shada sessions location_data")
+_MARKS_OF_BROWSERS = ("Local State", "cookies.sqlite")  # Chromium's and Firefox's
 _COMPILED = (".zwc", ".db", ".sqlite", ".sqlite3")
 
 
@@ -107,7 +112,20 @@ def listing(folder: str, how: str) -> tuple[tuple[str, ...], tuple[tuple[str, st
                 links.append(entry.name)
     if how == index.DOCUMENTS:
         return _of_documents(folder, folders, files, links)
+    if how == index.CACHE:
+        return (), tuple(_records(folder, folders, files).items())
     return _of_settings(folder, folders, files, links, how)
+
+
+def _records(folder: str, folders: list[str], files: list[str]) -> dict[str, str]:
+    """What a tool noted as it ran. npm's logs, for one, hold each `npm config set` whole."""
+    found = {name: HISTORY for name in folders if name.lstrip("._") in _RECORDS}
+    found |= {name: HISTORY for name in files if name.endswith((".log", "history.txt"))}
+    if len(folders) <= _MOST_TRIED:
+        for name in folders:
+            if any(os.access(f"{folder}/{name}/{mark}", os.F_OK) for mark in _MARKS_OF_BROWSERS):
+                found[name] = BROWSER
+    return found
 
 
 def _of_documents(
@@ -116,6 +134,8 @@ def _of_documents(
     if "HEAD" in files and "objects" in folders and "refs" in folders:  # git's own folder
         return tuple({"modules"}.intersection(folders)), (("config", index.SETTINGS),)
     suspects = {name: kind for name in files + links if (kind := _by_name(name))}
+    if any(mark in files for mark in _MARKS_OF_BROWSERS):  # a scraper's, or a test's
+        return (), ((".", BROWSER),)
     small = [name for name in files if name not in suspects and _could_be_a_key(name)]
     if len(small) <= MOST_LOOKED_INTO:
         for name in small:
@@ -150,7 +170,7 @@ def _of_settings(
     if ".git" in folders:
         suspects[".git/config"] = index.SETTINGS
     if how == index.PROGRAMS:
-        return (), tuple(suspects.items())
+        return (), tuple((suspects | _records(folder, folders, files)).items())
     suspects |= {name: HISTORY for name in folders if _was_typed(name)}
     skipped = _PACKAGE_FOLDERS | _PACKAGES_IN_SETTINGS | suspects.keys()
     return tuple(name for name in folders if name not in skipped), tuple(suspects.items())
@@ -171,8 +191,10 @@ def of_setting(name: str) -> str:
 def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[str, ...]]:
     """The kind of secret that a file is, the edits that blank those in it, and what it names."""
     name = os.path.basename(path)
-    if how == index.LAUNCHER:
-        return "", (), scripts.mentioned(data) if data and data.startswith(b"#!") else ()
+    if how == index.SCRIPT:
+        if not data or not data.startswith(b"#!") or b"\0" in data:
+            return "", (), ()
+        return "", blanking.edits_of_script(data), scripts.mentioned(data)
     if how == index.UNKNOWN and os.access(path, os.X_OK):
         return "", (), ()  # the program itself
     if data is None:

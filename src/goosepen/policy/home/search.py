@@ -46,7 +46,8 @@ class Search:
     def folder(self, top: str, how: str, depth: int) -> None:
         """Search the real folder `top`, and `depth` levels of folders below it."""
         search = (top, how, depth)
-        if changed := self._index.changed_in(search):
+        ours, changed = rule_for(top, self._rules), self._index.changed_in(search)
+        if changed := [path for path in changed if rule_for(path, self._rules) is ours]:
             self._list_again(search, changed)
         for folder, suspects in self._index.tree(search)[2].items():
             self._suspects(folder, suspects, how)

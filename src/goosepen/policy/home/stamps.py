@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     Stamped = tuple[Sequence[str], Sequence[int]]  # paths, and the stamp that each had
 
 NONE = -1  # matches no file
+WORTH_A_CHILD = 1500  # paths
+_MOST_CHILDREN, _PARTS = 5, 64
 
 
 def of(info: os.stat_result) -> int:
@@ -36,42 +38,75 @@ def changed(paths: Sequence[str], stamps: Sequence[int]) -> list[str]:
 
 
 class Ahead:
-    """`changed` for several lists. A child does the larger part while this process goes on."""
+    """`changed` for several lists, begun by child processes while this one goes on.
+
+    The lists are cut into parts, and each part's number is a byte in a pipe. Every process takes
+    the next byte until none is left, so all end together however busy the machine is.
+    """
 
     def __init__(self, lists: Sequence[Stamped]) -> None:
-        self._theirs: list[Stamped] = []
-        self._ours: list[Stamped] = []
-        for paths, stamps in lists:
-            cut = len(paths) * 3 // 5
-            self._theirs.append((paths[:cut], stamps[:cut]))
-            self._ours.append((paths[cut:], stamps[cut:]))
-        reading, writing = os.pipe()
-        try:
-            self._child: int | None = os.fork()
-        except OSError:
-            self._child = None
-        if self._child == 0:
-            try:
-                os.close(reading)
-                with open(writing, "wb") as answer:
-                    marshal.dump([changed(*part) for part in self._theirs], answer)
-            finally:
-                os._exit(0)
+        total = sum(len(paths) for paths, _ in lists)
+        self._lists = lists
+        size = total // _PARTS + 1
+        self._parts = [
+            (number, slice(start, start + size))
+            for number, (paths, _) in enumerate(lists)
+            for start in range(0, len(paths), size)
+        ]
+        self._queue, writing = os.pipe()
+        os.write(writing, bytes(range(min(len(self._parts), 256))))  # `results` does any others
         os.close(writing)
-        self._answer = reading
+        self._children: list[tuple[int, int]] = []  # each with the pipe for its answer
+        try:
+            for _ in range(min(total // WORTH_A_CHILD, (os.cpu_count() or 1) - 1, _MOST_CHILDREN)):
+                self._start_child()
+        except OSError:
+            pass  # at a limit on processes
 
     def results(self) -> list[list[str]]:
-        """To be called once. If the child gave no whole answer, its part is done here."""
-        ours = [changed(*part) for part in self._ours]
-        with open(self._answer, "rb") as answer:
-            data = answer.read()
+        """To be called once. A part for which no child gave a whole answer is done here."""
+        done = self._take_parts()
+        os.close(self._queue)
+        for child, pipe in self._children:
+            with open(pipe, "rb") as answer:
+                data = answer.read()
+            try:
+                os.waitpid(child, 0)
+            except ChildProcessError:
+                pass  # whoever started goosepen ignores SIGCHLD
+            try:
+                done |= marshal.loads(data)
+            except (EOFError, ValueError, TypeError):
+                pass
+        found: list[list[str]] = [[] for _ in self._lists]
+        for part, (number, _) in enumerate(self._parts):
+            found[number] += done[part] if part in done else self._check(part)
+        return found
+
+    def _start_child(self) -> None:
+        reading, writing = os.pipe()
         try:
-            if self._child:
-                os.waitpid(self._child, 0)
-        except ChildProcessError:
-            pass  # whoever started goosepen ignores SIGCHLD
-        try:
-            theirs = marshal.loads(data)
-        except (EOFError, ValueError, TypeError):
-            theirs = [changed(*part) for part in self._theirs]
-        return [first + rest for first, rest in zip(theirs, ours, strict=True)]
+            if (child := os.fork()) == 0:
+                try:
+                    os.close(reading)
+                    with open(writing, "wb") as answer:
+                        marshal.dump(self._take_parts(), answer)
+                finally:
+                    os._exit(0)
+        except OSError:
+            os.close(reading)
+            raise
+        finally:
+            os.close(writing)
+        self._children.append((child, reading))
+
+    def _take_parts(self) -> dict[int, list[str]]:
+        done = {}
+        while taken := os.read(self._queue, 1):
+            done[taken[0]] = self._check(taken[0])
+        return done
+
+    def _check(self, part: int) -> list[str]:
+        number, span = self._parts[part]
+        paths, stamps = self._lists[number]
+        return changed(paths[span], stamps[span])
