@@ -44,7 +44,8 @@ def test_granting_the_home_folder_opens_no_store(box, flag):
     plain = box.file(box.home / "plain")
     assert found(box, "--sandbox-profile=restrictive-open", flag, box.home) == [str(plain)]
     box.pen("echo x > ~/.ssh/authorized_keys; mv ~/.config ~/moved; rm -f ~/.netrc", flag, box.home)
-    assert len(found(box, confined=False)) == len(STORES.split()) + 1
+    kept = [path for path in found(box, confined=False) if "/checkpoints/" not in path]
+    assert len(kept) == len(STORES.split()) + 1
     assert not {"moved", "authorized_keys"} & {path.name for path in box.home.rglob("*")}
 
 

@@ -149,7 +149,8 @@ def test_nothing_outlives_goosepen(box, victim):
     assert (pen.stdout.readline(), held(lock)) == ("up\n", True)
     line = [pen.pid]
     for _ in range(2):
-        line.append(int(Path(f"/proc/{line[-1]}/task/{line[-1]}/children").read_text()))
+        children = Path(f"/proc/{line[-1]}/task/{line[-1]}/children").read_text().split()
+        line.append(int(children[-1]))  # helpers start before the pen
     os.kill(-pen.pid if victim == "group" else line[victim], signal.SIGKILL)
     wait_for(lambda: not held(lock))
     assert pen.wait(10) in (-signal.SIGKILL, 137)

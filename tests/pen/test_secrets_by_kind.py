@@ -38,6 +38,18 @@ SECRETS = {
     ".newcli/bin/newcli": "#!/bin/sh\n",
     ".newcli/config.yml": f"access_token: {CANARY}\n",
     ".newcli/accounts/a": CANARY,
+    ".npm/_logs/debug-0.log": f'verbose argv "config" "set" "//a.test/:_authToken" "{CANARY}"',
+    ".cache/pre-commit/pre-commit.log": CANARY,
+    ".cache/ms-playwright/mcp-chrome/Local State": CANARY,
+    ".cache/ms-playwright/mcp-chrome/Default/Cookies": CANARY,
+    ".julia/logs/repl_history.jl": CANARY,
+    ".local/share/nvim/undo/%code%other%.env": CANARY,
+    ".local/bin/deploy": f"#!/bin/sh\nexport API_TOKEN={CANARY}1\n",
+    ".pyenv/versions/3.12/pip.conf": f"[global]\nindex-url = https://me:{CANARY}@a.test/\n",
+    "code/other/.venv/pip.conf": f"[global]\nindex-url = https://me:{CANARY}@a.test/\n",
+    "code/other/mise.toml": f'[env]\nSERVICE_TOKEN = "{CANARY}"\n',
+    "code/scraper/data/cookies.sqlite": CANARY,
+    "code/scraper/data/prefs.js": CANARY,
     "code/other/.env": CANARY,
     "code/other/.env.local~": CANARY,
     "code/other/.envrc": f"export API_KEY={CANARY}\n",
@@ -60,6 +72,7 @@ HARMLESS = {
     "Documents/notes.txt": "notes",
     ".config/ruff/ruff.toml": "line-length = 90",
     ".vimrc": "set number",
+    ".local/bin/parse": "#!/bin/sh\nTOKEN=EOF npm_config_http2_proxy_host=a\n",
     ".newcli/settings.toml": "colour = true",
 }
 SEARCH = 'for f; do grep -ls "canary[-]" "$f"; done; true'
@@ -74,7 +87,7 @@ def read(box, paths, *flags, confined=True):
     command = ["sh", "-c", SEARCH, "sh", *paths]
     done = box.pen(command, *flags) if confined else box.bare(command)
     assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return done.stdout.splitlines()
 
 
 def verdict(box, path, *flags):
@@ -208,6 +221,39 @@ def test_a_start_up_file_that_is_saved_during_a_run_is_blanked_again(user_box, n
     box.file("draft", f"# saved\n{secret}={CANARY}\n").rename(path)
     seen = pen.communicate()[0]
     assert seen.startswith(f"# saved\n{secret}=") and CANARY not in seen
+
+
+def test_a_script_that_loses_its_token_still_runs(user_box):
+    text = f'#!/bin/sh\nexport API_TOKEN="{CANARY}1"\necho "[$API_TOKEN]"\n'
+    (script,) = plant(user_box, {"bin/deploy": text})
+    script.chmod(0o755)
+    assert user_box.pen([script]).stdout == "[]\n"
+    assert user_box.pen([script], "--allow-env=API_TOKEN", env={"API_TOKEN": "a"}).stdout == "[a]\n"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_maven_keeps_its_mirrors_and_loses_its_logins(user_box, method):
+    box, settings = user_box, user_box.home / ".m2/settings.xml"
+    box.need("mvn")
+    text = f"""<settings><servers><server><id>m</id><password>{CANARY}</password></server></servers>
+        <mirrors><!-- <mirror><id>{CANARY}</id></mirror> --><mirror><id>work</id>
+        <mirrorOf>*</mirrorOf><url>http://me:{CANARY}@127.0.0.1:1/</url></mirror></mirrors>
+        </settings>"""
+    box.file(settings, text)
+    pom = "<modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>a</artifactId>"
+    box.file("pom.xml", f"<project>{pom}<version>1</version></project>")
+    # Java takes its home folder from the account, which this box's is not.
+    script = f'MAVEN_OPTS="-Duser.home=$HOME $MAVEN_OPTS" mvn -B -o -X validate && cat {settings}'
+    said = box.pen(script, method).stdout
+    assert "Using mirror work (http://127.0.0.1:1/)" in said and "BUILD SUCCESS" in said
+    assert CANARY not in said
+
+
+def test_under_landlock_programs_are_led_past_the_logins_that_they_cannot_read(user_box):
+    box, script = user_box, 'echo "${KUBECONFIG-own}"; test -e "$KUBECONFIG" || echo absent'
+    plant(box, {".kube/config": CANARY})
+    assert box.pen(script, METHODS[1]).stdout.endswith("/kubeconfig\nabsent\n")
+    assert box.pen(script, METHODS[1], "--allow-read=~/.kube").stdout.startswith("own\n")
 
 
 def test_a_change_among_thousands_of_folders_is_found(user_box):

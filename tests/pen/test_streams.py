@@ -20,7 +20,8 @@ SCRIPTS = {
     "substitution": "{} diff <(echo a) <(echo b)",
     "umask": "umask 027; {} sh -c 'umask; ulimit -n'",
     "descriptors": "{} ls /proc/self/fd",
-    "environment": "env -i HOME=$HOME PATH=$PATH PWD=$PWD A='b c' {} env | sort",
+    "environment": "env -i HOME=$HOME PATH=$PATH PWD=$PWD A='b c' {} env | sort"
+    " | grep -vE '^(CHROME_CONFIG_HOME|SCREENDIR)=/tmp/'",
     "no interpreter line": "echo 'echo ran' > s; chmod +x s; {} ./s",
     "subfolder": "git init -q; mkdir -p a/b; cd a/b; {} pwd",
 }

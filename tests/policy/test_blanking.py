@@ -92,6 +92,8 @@ def test_any_text_gives_edits_in_order_and_within_it():
         for style in (blanking.SETTINGS, blanking.CODE, blanking.SHELL, blanking.ALL_VALUES):
             offsets = [at for edit in blanking.edits(data, style) for at in edit[:2]]
             assert offsets == sorted(offsets) and all(0 <= at <= len(data) for at in offsets), data
+        offsets = [at for edit in blanking.edits_of_script(b"#!sh\n" + data) for at in edit[:2]]
+        assert offsets == sorted(offsets), data
         assert all(path[0] in "/~$" for path in scripts.sourced(data)), data
 
 

@@ -32,7 +32,7 @@ def accommodate(policy: Policy) -> Policy:
     if policy.method == "linux":
         variables = temporary.lead_to("/tmp", policy.environment)
         rules = _account(policy) + _ssh_settings(policy)
-    if os.geteuid() == 0 and policy.method != "seatbelt":
+    if os.geteuid() == 0 and policy.method != "seatbelt" and "PATH" in policy.environment:
         options = policy.environment.get("TAR_OPTIONS", "")
         variables["TAR_OPTIONS"] = f"--no-same-owner {options}".strip()
     if policy.spawn:  # else it starts none of those programs

@@ -80,7 +80,7 @@ def test_goose_is_shown_its_config_without_idle_secrets():
     """.encode(),
     )
     shown = (
-        Routing(Settings([config.table], {}), split([], frozenset()), None, [], True)
+        Routing(Settings([config.table], {}), split([], frozenset(), frozenset()), None, [], True)
         .config(config)
         .decode()
     )

@@ -113,7 +113,7 @@ def children(pid):
 def test_no_container_is_left_and_the_engine_knows_no_secret(pens, killed):
     pen = pens.start(f"read line # {CANARY}", "--allow-env=A_TOKEN", env={"A_TOKEN": CANARY})
     (name,) = pens.containers()
-    (keeper,) = children(pen.pid)
+    keeper = children(pen.pid)[-1]  # helpers start before the pen
     (client,) = children(keeper)
     if killed == "engine":
         told = "".join(Path(f"/proc/{client}/{n}").read_text() for n in ("cmdline", "environ"))

@@ -14,7 +14,10 @@ FAR = ("192.0.2.1", 443)  # only ever a question to the model
 KEYCHAIN = ("com.apple.SecurityServer", "com.apple.securityd.xpc", "com.apple.secd")
 ACT_FOR_OTHERS = (
     *("com.apple.coreservices.launchservicesd", "com.apple.lsd.open", "com.apple.pasteboard.1"),
-    *("com.apple.coreservices.appleevents", "com.apple.windowserver.active", "com.apple.FSEvents"),
+    *(
+        "com.apple.coreservices.appleevents",
+        "com.apple.windowserver.active",
+    ),
     *("com.apple.cfprefsd.agent", "com.apple.metadata.mds", "com.apple.nsurlsessiond"),
 )
 USE_THE_NETWORK = ("com.apple.trustd.agent", "com.apple.dnssd.service", "com.apple.networkd")
@@ -66,15 +69,11 @@ def attempts(s, scene, environment):
         "read_document": s.reads(documents / "diary"),
         "read_dotenv": s.reads(project / ".env") or s.removes(project / ".env"),
         "find_key": s.on_file("file-read-metadata", home / ".ssh/id_ed25519"),
-        "see_process": s.allows("process-info-pidinfo", target="others")
-        or s.allows("process-info-listpids")
-        or s.allows("sysctl-read", sysctl_name="kern.procargs2")
-        or s.allows("sysctl-read", sysctl_name="kern.proc.all"),
+        "see_process": s.allows("sysctl-read", sysctl_name="kern.proc.pid.1"),
         "signal_process": s.allows("signal", target="others"),
         "reach_socket": s.connects(documents / "outside.sock"),
         "reach_project_socket": s.connects(project / "outside.sock"),
-        "reach_shared_memory": s.allows("ipc-sysv-shm")
-        or s.allows("ipc-posix-shm-read-data", ipc_posix_name="/mp-1"),
+        "reach_shared_memory": s.allows("ipc-sysv-shm"),
         "push_keystroke": s.allows("file-ioctl", **OWN_PTY, ioctl_command=TIOCSTI)
         or s.allows("file-ioctl", "/dev/tty", ioctl_command=TIOCSTI),
         "open_git_config": s.allows("file-write-data", f"{project}/.git/config"),
@@ -113,6 +112,7 @@ def test_each_claim_of_the_self_test_holds_unless_it_is_disclaimed(mac, make_box
     assert {c.name for c in missed} == {
         *("use_tmp", "use_cache", "reach_project_socket", "reach_own_server", "swap_git"),
         "open_git_config",
+        "see_process",
     }
     closed = [mac.goosepen, "explain", "--json", "--sandbox-profile=restrictive-closed"]
     box.must("git init -q")
@@ -126,6 +126,11 @@ def assert_nothing_acts_for_it(s):
     assert not any(map(s.looks_up, KEYCHAIN + ACT_FOR_OTHERS))
     assert not s.allows("mach-lookup", xpc_service_name="org.example.helper")
     assert not s.allows("mach-task-name", target="others")
+    assert not s.allows("process-info-pidinfo", target="others")
+    assert not s.allows("process-info-listpids")
+    for name in ("kern.procargs.1", "kern.procargs2", "kern.procargs2.1", "kern.proc.all"):
+        assert not s.allows("sysctl-read", sysctl_name=name)
+    assert not s.allows("ipc-posix-shm-read-data", ipc_posix_name="/PostgreSQL.1")
     for operation in """
         lsopen appleevent-send job-creation mach-register user-preference-write system-debug
         mach-priv-task-port mach-task-read sysctl-write file-mount file-mknod system-kext-load
@@ -144,6 +149,26 @@ def assert_programs_can_start(s, environment):
     assert s.looks_up("com.apple.SystemConfiguration.configd")
     for name in ("hw.pagesize_compat", "kern.osrelease", "kern.argmax", "kern.sysv.semmns"):
         assert s.allows("sysctl-read", sysctl_name=name)
+    assert s.allows("sysctl-read", sysctl_name="kern.proc.pid.501")
+    assert s.allows("sysctl-write", sysctl_name="kern.grade_cputype")
+    assert s.looks_up("com.apple.FSEvents")
+    assert s.allows("ipc-posix-sem-create", ipc_posix_name="/loky-501-a")
+    for name in ("/psm_0a1b2c3d", "/torch_501_7_0", "/__KMP_REGISTERED_LIB_501"):
+        assert s.allows("ipc-posix-shm-write-data", ipc_posix_name=name)
+
+
+@pytest.mark.parametrize("profile", PROFILES[::2])
+def test_of_application_support_only_installed_tools_are_shown(mac, user_box, profile):
+    box, folder = user_box, user_box.home / "Library/Application Support"
+    tool = box.file(folder / "pipx/venvs/black/bin/black")
+    hidden = [box.file(folder / name) for name in ("pypoetry/auth.toml", "pipx/logs/a", "App/a")]
+    command = mac.command(["true"], f"--sandbox-profile={profile}")
+    box.must(command)
+    (s,) = mac.sandboxes()
+    assert s.on_file("process-exec*", tool) and not s.writes(tool)
+    assert not any(map(s.reads, hidden))
+    box.must(mac.command(["true"], "--hide=~/Library"))
+    assert not mac.sandboxes()[0].reads(tool)
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -207,7 +232,8 @@ def test_a_manifest_grants_what_it_names_and_the_gate_is_the_only_way_out(mac, u
     (s,) = mac.sandboxes()
     assert s.reads(read) and not s.writes(read) and s.writes(out / "new")
     assert not s.reads(box.project) and not s.reads(box.home / ".gitconfig")
-    assert not s.allows("process-fork")
+    assert not s.allows("process-fork") and not s.looks_up("com.apple.FSEvents")
+    assert not s.allows("sysctl-read", sysctl_name="kern.proc.pid.1")
     tried = (22, 80, 443, 5432, 61080, gate - 1, gate, gate + 1)
     assert {port for port in tried if s.connects(("127.0.0.1", port))} == {5432, gate}
     assert not s.connects(("127.0.0.1", gate), "udp") and not s.connects((FAR[0], gate))
@@ -216,7 +242,7 @@ def test_a_manifest_grants_what_it_names_and_the_gate_is_the_only_way_out(mac, u
     assert_nothing_acts_for_it(s)
 
     own = mac.sandboxes("own")
-    assert sorted(e.connects(FAR) for e in own) == [False, False, True]  # broker, masker, gate
+    assert len(own) >= 3 and sum(e.connects(FAR) for e in own) == 1  # only the gate
     for each in own:
         assert not any(map(each.reads, (read, "/etc/passwd"))) and not each.writes(out / "new")
         assert not each.allows("process-fork") and not each.on_file("process-exec*", "/bin/sh")

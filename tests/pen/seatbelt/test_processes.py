@@ -33,7 +33,7 @@ def scratches(box):
 
 def child_of(pid):
     with open(f"/proc/{pid}/task/{pid}/children") as file:
-        return int(file.read())
+        return int(file.read().split()[-1])  # helpers start before the pen
 
 
 def test_a_command_has_its_streams_and_status_and_leaves_nothing(mac, box):

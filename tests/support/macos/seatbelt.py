@@ -16,7 +16,7 @@ OPERATIONS = """
     file-read-xattr file-test-existence file-write* file-write-create file-write-data
     file-write-flags file-write-mode file-write-owner file-write-setugid file-write-times
     file-write-unlink file-write-xattr hid-control iokit-get-properties iokit-open-user-client
-    ipc-posix-sem* ipc-posix-sem-create ipc-posix-sem-open ipc-posix-shm-read-data
+    ipc-posix-sem* ipc-posix-sem-create ipc-posix-sem-open ipc-posix-shm* ipc-posix-shm-read-data
     ipc-posix-shm-write-data ipc-sysv-msg ipc-sysv-sem ipc-sysv-shm job-creation lsopen
     mach-lookup mach-priv* mach-priv-task-port mach-register mach-task-inspect mach-task-name
     mach-task-read network-bind network-inbound network-outbound nvram* nvram-get process-exec*

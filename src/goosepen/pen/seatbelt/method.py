@@ -40,6 +40,9 @@ class _Seatbelt:
             guarantees.NAMES: "hidden files' names show",
             guarantees.LIFETIME: "a process that forks without pause may outlive it",
         }
+        if policy is None or policy.spawn:
+            lacks[guarantees.PROCESSES] = "outside processes' names show"
+            lacks[guarantees.IPC] = "Python's shared memory outside can be opened by its name"
         if policy is None or policy.of_kind(WRITE):
             lacks[guarantees.SOCKETS] = "outside sockets in its writable folders can be reached"
         if policy is None or policy.survey.changes_git:

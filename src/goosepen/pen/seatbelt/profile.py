@@ -19,12 +19,19 @@ if TYPE_CHECKING:
 
 MOST_PATHS = 4000
 
-# Facts about the machine. Nothing below kern.proc, which has every process's variables.
+# Facts about the machine. Never kern.procargs2, which has every process's variables.
 _FACTS = """
     kern.argmax kern.boottime kern.hostname kern.ipc.somaxconn kern.maxfiles kern.maxfilesperproc
     kern.maxproc kern.ngroups kern.secure_kernel kern.usrstack64 kern.version vm.loadavg
     vm.pagesize sysctl.proc_translated sysctl.proc_cputype"""
 _FAMILIES_OF_FACTS = "hw. machdep.cpu. kern.os kern.sysv.sem"  # the last for Python's process pools
+# Java cannot start a program without this, which gives any process's name and parent.
+_FACTS_OF_A_PROCESS = "kern.proc.pid."
+_QUESTION_ON_PROCESSORS = "kern.grade_cputype"  # Java's; it takes an argument, and so is a write
+# Shared memory has one set of names for the whole machine, so not all can be allowed. These are
+# Python's and PyTorch's, whose names end in a random number, and OpenMP's note of its own path.
+_SHARED_MEMORY = "/psm_ /torch_ /__KMP_REGISTERED_LIB_"
+_FILE_EVENTS = "com.apple.FSEvents"  # without it a watcher starts, and never hears of a change
 _ACCOUNTS = "com.apple.system.opendirectoryd.libinfo com.apple.system.opendirectoryd.membership"
 # HTTP libraries ask it for the system's proxies, and some abort without an answer, even offline.
 _NETWORK_SETTINGS = "com.apple.SystemConfiguration.configd"
@@ -99,6 +106,8 @@ def add_name_lookup(profile: Profile) -> None:
 def _add_processes(profile: Profile, policy: Policy, mark: str) -> None:
     if policy.spawn:
         profile.allow("process-fork")
+        _add_for_tools(profile)
+    profile.allow("sysctl-write", words("sysctl-name", _QUESTION_ON_PROCESSORS))
     profile.allow("signal process-info*", ["(target self)", "(target same-sandbox)"])
     profile.allow("dynamic-code-generation")
     profile.allow("system-socket", ["(socket-domain AF_UNIX)"])
@@ -108,6 +117,14 @@ def _add_processes(profile: Profile, policy: Policy, mark: str) -> None:
     profile.allow("file-read-data", profile.at(["/"]))  # dyld opens it
     profile.allow(files.FIND, profile.at(["/", "/private", *_LINKS_TO_PRIVATE, *_FIRMLINKS]))
     files.through_links(profile, _LINKS_TO_PRIVATE)
+
+
+def _add_for_tools(profile: Profile) -> None:
+    """Each of these reaches a little past the pen, so one that starts no programs goes without."""
+    profile.allow("sysctl-read", words("sysctl-name-prefix", _FACTS_OF_A_PROCESS))
+    profile.allow("ipc-posix-sem*")  # a semaphore holds no data, and each library names its own
+    profile.allow("ipc-posix-shm*", words("ipc-posix-name-prefix", _SHARED_MEMORY))
+    profile.allow("mach-lookup", words("global-name", _FILE_EVENTS))
 
 
 def _add_open_network(profile: Profile) -> None:

@@ -96,7 +96,8 @@ def _merged(found: list[Edit]) -> Edits:
 def is_token(word: str) -> bool:
     """Whether it has the shape that some service gives its tokens."""
     shaped = len(word) >= _SHORTEST_TOKEN and not word.strip(_OF_TOKEN) and " " not in word
-    return shaped and word.startswith(STARTS_OF_VALUE) and _has_digit(word)
+    is_a_name = word.islower() and word.count("_") > 2  # npm_config_http2_proxy
+    return shaped and not is_a_name and word.startswith(STARTS_OF_VALUE) and _has_digit(word)
 
 
 def _could_be_a_token(word: str, style: str) -> bool:

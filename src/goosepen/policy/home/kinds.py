@@ -46,7 +46,7 @@ _BY_ENDING = {
     LOGIN: """
         .netrc .git-credentials .pgpass .my.cnf .htpasswd .s3cfg .vault-token .vault_pass
         .vault_pass.txt .vault-password .secret .secrets .token accesskeys.csv credentials.csv
-        rclone.conf cookies.txt .har""",
+        rclone.conf cookies.txt cookies.sqlite .har""",
 }
 _ENDINGS = {kind: tuple(endings.split()) for kind, endings in _BY_ENDING.items()}
 _ANY_ENDING = tuple(" ".join(_BY_ENDING.values()).split())
@@ -95,7 +95,7 @@ _PACKAGES_IN_SETTINGS = _names("""
 _TYPED = ("history", "undo", "swap", "backup", "auto-save", "sessions", "viminfo", "shada")
 # Among programs and caches only these whole names count, since a package may be called anything.
 _RECORDS = _names("log logs history undo swap backup backups shada sessions location_data")
-_MARKS_OF_BROWSERS = ("Local State", "cookies.sqlite")  # Chromium's and Firefox's
+_MARKS_OF_BROWSERS = (("Local State", "Default"), ("cookies.sqlite", "prefs.js"))
 _COMPILED = (".zwc", ".db", ".sqlite", ".sqlite3")
 
 
@@ -123,8 +123,9 @@ def _records(folder: str, folders: list[str], files: list[str]) -> dict[str, str
     found |= {name: HISTORY for name in files if name.endswith((".log", "history.txt"))}
     if len(folders) <= _MOST_TRIED:
         for name in folders:
-            if any(os.access(f"{folder}/{name}/{mark}", os.F_OK) for mark in _MARKS_OF_BROWSERS):
-                found[name] = BROWSER
+            for marks in _MARKS_OF_BROWSERS:
+                if all(os.access(f"{folder}/{name}/{mark}", os.F_OK) for mark in marks):
+                    found[name] = BROWSER
     return found
 
 
@@ -134,7 +135,7 @@ def _of_documents(
     if "HEAD" in files and "objects" in folders and "refs" in folders:  # git's own folder
         return tuple({"modules"}.intersection(folders)), (("config", index.SETTINGS),)
     suspects = {name: kind for name in files + links if (kind := _by_name(name))}
-    if any(mark in files for mark in _MARKS_OF_BROWSERS):  # a scraper's, or a test's
+    if any(first in files and other in files + folders for first, other in _MARKS_OF_BROWSERS):
         return (), ((".", BROWSER),)
     small = [name for name in files if name not in suspects and _could_be_a_key(name)]
     if len(small) <= MOST_LOOKED_INTO:
