@@ -1,4 +1,4 @@
-"""A second build, which finds the first one's cache. The user has no cache of Go's outside."""
+"""A second build, which finds the first one's cache. The user's own caches are empty."""
 
 import shutil
 
