@@ -27,7 +27,6 @@ from goosepen.policy.model import (
     kind_at,
     rule_for,
 )
-from goosepen.policy.rules import named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,6 +65,7 @@ class Dotfiles:
         self._finder = harmless.Finder()
         self._shared = shared_folders(sources.folders)
         self._adopted: set[str] = set()
+        self._followed: dict[str, tuple[str, list[str]]] = {}  # most paths share a few folders
         self._to_search: dict[str, str] = {}  # how, by real path
 
     def look_ahead(self) -> None:
@@ -173,7 +173,11 @@ class Dotfiles:
 
     def _show(self, path: str, origin: str) -> str:
         """Take back the hiding of `path`, and of the links to it. Returns where it really is."""
-        rule = named(READ, path, origin)
+        folder, name = os.path.split(path)
+        if folder not in self._followed:
+            self._followed[folder] = follow(folder)
+        real, links = follow(name, self._followed[folder][0])
+        rule = Rule(READ, real, origin, (*self._followed[folder][1], *links))
         if any(is_writable(link, self._rules) for link in rule.links):
             return "/dev/null"  # a pen could have made that link
         if rule.path in self._shared or not os.access(rule.path, os.F_OK):
@@ -217,7 +221,7 @@ class Dotfiles:
         for folder in self._shared:
             for name, entry in self._finder.entries(folder).items():
                 if entry.is_dir(follow_symlinks=False) and (name[0] == "." or "/." in folder):
-                    if os.access(f"{entry.path}/bin", os.F_OK) and self._is_closed(entry.path):
+                    if self._is_closed(entry.path) and os.access(f"{entry.path}/bin", os.F_OK):
                         self._adopt(f"{entry.path}/bin")
 
     def _own_programs(self) -> Iterator[os.DirEntry[str]]:

@@ -117,9 +117,10 @@ class Finder:
     def present(self, folder: str, names: str) -> Iterator[str]:
         """Those of the `names` below `folder` that exist."""
         there = self.entries(folder)
+        joined = "/" + "/".join(there)  # one search of this spares most patterns a loop
         for name in names.split() if there else ():
             first, slash, rest = name.partition("/")
-            if first[-1] == "*":
+            if first[-1] == "*" and f"/{first[:-1]}" in joined:
                 found = [each for each in there if each.startswith(first[:-1])]
             elif first in there:
                 found = [first]

@@ -48,7 +48,7 @@ _VERSION = (3, __version__)  # raise the number with each change to what counts 
 _MAX_BYTES = 256 * 1024 * 1024
 _TICK_NS = 2_000_000_000  # the coarsest clock, which is FAT's
 _LARGE = 100  # folders
-_WORTH_SAVING = 8  # fewer records are made again sooner than the index is written
+_FOLDERS_PER_NEWS = 1000  # to write so many takes as long as to make one record again
 
 
 class Index:
@@ -110,7 +110,7 @@ class Index:
     def to_save(self) -> bytes:
         """What `save` should be given; nothing if that would gain little."""
         self._catch_up()
-        if self._news < _WORTH_SAVING:
+        if self._news <= sum(len(tree[1]) for tree in self._trees.values()) // _FOLDERS_PER_NEWS:
             return b""
         trees = {key: tree for key, tree in self._trees.items() if os.path.isdir(key[0])}
         readings = {
