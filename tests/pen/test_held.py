@@ -229,6 +229,16 @@ def test_git_sees_the_difference_once_a_change_is_discarded(linux, setup, before
     assert linux.box.must("git status -s") == f"{status} .nvim.lua\n"
 
 
+def test_git_still_sees_the_users_uncommitted_edit_after_a_hold(linux):
+    linux.commit(".nvim.lua", "mine")
+    linux.box.file(".nvim.lua", "edited")
+    linux.run("echo pens > .nvim.lua; git commit -qam pens")
+    assert (linux.box.must("git status -s"), linux.text(".nvim.lua")) == (
+        " M .nvim.lua\n",
+        "edited",
+    )
+
+
 def test_git_sees_a_file_that_the_user_makes_where_one_is_held(linux):
     linux.run("echo pens > .nvim.lua; git add .; git commit -qm pens")
     linux.box.file(".nvim.lua", "mine")

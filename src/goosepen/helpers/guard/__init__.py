@@ -53,7 +53,7 @@ MAX_HOLDS, HOLD_SECONDS = 20, 120  # a pen that makes one path so often is tryin
 MAX_NOTES = 40
 CHECK_SECONDS, SLOWEST_CHECK_SECONDS = 0.2, 2
 TIME_SHARE = 0.02  # at most this much of the time goes to checks, and as much to searches
-_TIPS_SECONDS = 1
+_TIPS_SECONDS, _SLOW_SECONDS = 1, 0.2
 _MAX_ROUNDS = 10  # an accepted config can name another, which is then watched and judged
 
 
@@ -184,7 +184,7 @@ class Guard:
                     if lent:
                         self._notes += self._holding().hold_lent_hooks()
                     for path in due:
-                        self._judge(path, at_end=at_end)
+                        self._judge(path, at_end=at_end, patient=not at_end)
                     alone = at_end and witness.is_alone()
                     for copy in copies:
                         self._notes += self._copies.merge(copy, self._holding, alone=alone)
@@ -265,7 +265,7 @@ class Guard:
         """A file that is put back in a repository that is being removed would make that fail."""
         return self._changes.waiting[path].entry is None and self._repositories.is_nested(path)
 
-    def _judge(self, path: str, *, at_end: bool = False) -> bool:
+    def _judge(self, path: str, *, at_end: bool = False, patient: bool = False) -> bool:
         """Under the project's lock. Returns whether the change was held."""
         holder, change = self._holding(), self._change(path)
         try:
@@ -273,8 +273,13 @@ class Guard:
                 if not (change.new and now and not change.new.whole):
                     self._changes.waiting[path].entry = now
                     change = self._change(path)
+            began, waiting = time.monotonic(), self._changes.waiting[path]
             if (ruling := holder.rule(change)) is None:
                 self._let_stand(change)
+                return False
+            # Reading the history is slow only once. git or the file may have moved on meanwhile.
+            if patient and not waiting.put_off and time.monotonic() - began > _SLOW_SECONDS:
+                waiting.put_off = True
                 return False
             self._notes += holder.hold(change, ruling)
             self._accept(path, ruling.instead and files.read_at(path), ruling.instead)

@@ -31,6 +31,7 @@ class Waiting:
     def __init__(self, watch: Watch, entry: Entry | None) -> None:
         self.watch, self.entry = watch, entry
         self.since = self.changed = time.monotonic()
+        self.put_off = False  # once, because judging it took so long
 
     def is_due(self, *, in_git_folder: bool, git_worked: float) -> bool:
         now = time.monotonic()

@@ -12,6 +12,7 @@ import json
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from goosepen.base.files import decode
@@ -106,7 +107,8 @@ _RUNS_IN_A_PROMPT = re.compile(r"!\s*[`{]|[`~]{3}\s*!")
 _TOOL_VERSIONS = re.compile(r"[\w.+\- \t]*(#[^{]*)?")
 
 
-def items(form: str, name: str, content: bytes) -> set[Item]:
+@lru_cache(256)
+def items(form: str, name: str, content: bytes) -> frozenset[Item]:
     """Raises ValueError for a file that is too large, or is not what its name says."""
     if len(content) > MAX_BYTES:
         raise ValueError("too large")
@@ -115,7 +117,7 @@ def items(form: str, name: str, content: bytes) -> set[Item]:
         if not isinstance(document, dict | list):
             raise ValueError("neither a table nor a list")
         _check_size(document)
-        return set(_split((), document, FORMATS[form].split))
+        return frozenset(_split((), document, FORMATS[form].split))
     except (RecursionError, TypeError) as error:
         raise ValueError(error) from None
 

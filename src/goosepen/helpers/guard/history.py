@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
 MAX_COMMITS = 3000  # behind the tips of one line
-MAX_VERSIONS = 200
+MAX_VERSIONS, MAX_REMEMBERED = 200, 100_000
 MAX_SECONDS = 5  # of processor time, for one file; what was not reached by then is not the user's
 
 Version = tuple[int, str]  # a mode, and the name of a blob
@@ -37,16 +37,29 @@ class Absence(Enum):
     PENS = "a pen's commit removed it"
 
 
+class Memo:
+    """What has been read of commits and trees. It lasts, since a name fixes its content."""
+
+    def __init__(self) -> None:
+        self.commits: dict[str, tuple[str, list[str]]] = {}
+        self.members: dict[tuple[str, bytes], Version | None] = {}
+
+
 class History:
     """Make a new one for each look, since the ledger and the repository change."""
 
-    def __init__(self, own_state: str, project_state: str) -> None:
+    def __init__(self, own_state: str, project_state: str, memo: Memo) -> None:
+        if len(memo.commits) + len(memo.members) > MAX_REMEMBERED:
+            memo.commits.clear()
+            memo.members.clear()
+        self._memo = memo
         self._own_state, self._project_state = own_state, project_state
         self._repositories: dict[str, _Repository] = {}
 
-    def versions(self, path: str) -> Iterator[Entry]:
-        if checkout := checkout_of(path):
-            yield from self._of(checkout.common).versions(os.path.relpath(path, checkout.tree))
+    def versions(self, path: str, *, pens_too: bool = False) -> Iterator[Entry]:
+        if (checkout := checkout_of(path)) and "/.git/" not in path.removeprefix(checkout.tree):
+            relative = os.path.relpath(path, checkout.tree)
+            yield from self._of(checkout.common).versions(relative, pens_too)
 
     def absence(self, path: str) -> Absence | None:
         """None if the commit that is checked out has the file, or if that cannot be told."""
@@ -62,7 +75,8 @@ class History:
 
     def _of(self, git_folder: str) -> _Repository:
         if git_folder not in self._repositories:
-            self._repositories[git_folder] = _Repository(git_folder, self._lines(git_folder))
+            lines = self._lines(git_folder)
+            self._repositories[git_folder] = _Repository(git_folder, lines, self._memo)
         return self._repositories[git_folder]
 
     def _lines(self, git_folder: str) -> list[ledger.Line]:
@@ -75,13 +89,12 @@ class History:
 
 
 class _Repository:
-    def __init__(self, folder: str, lines: list[ledger.Line]) -> None:
+    def __init__(self, folder: str, lines: list[ledger.Line], memo: Memo) -> None:
         self.objects, self._lines = Objects(folder), lines
-        self._commits: dict[str, tuple[str, list[str]] | None] = {}
-        self._found: dict[tuple[str, bytes], Version | None] = {}
+        self._commits, self._found = memo.commits, memo.members
         self._deadline = time.process_time() + MAX_SECONDS
 
-    def versions(self, relative: str) -> Iterator[Entry]:
+    def versions(self, relative: str, pens_too: bool) -> Iterator[Entry]:
         names = os.fsencode(relative).split(b"/")
         owners: dict[Version, bool] = {}
         reached: dict[str, bool] = {}
@@ -94,7 +107,7 @@ class _Repository:
                 # A pen may have removed its own commit, to pass its version off as the next one's.
                 pens = (name for name in parents if reached.get(name) is False and name != commit)
                 owners[version] = line.by_user and all(self._is_whole(p, names) for p in pens)
-                if owners[version] and (blob := self.objects.read(version[1])):
+                if (owners[version] or pens_too) and (blob := self.objects.read(version[1])):
                     yield Entry(version[0], blob[1])
                     if (given := given + 1) >= MAX_VERSIONS:
                         return
@@ -138,14 +151,13 @@ class _Repository:
     def _commit(self, name: str) -> tuple[str, list[str]] | None:
         """Its tree and its parents. A tag has no tree, and what it names is its parent."""
         if name not in self._commits:
-            self._commits[name] = None
             if (found := self.objects.read(name)) and found[0] in (b"commit", b"tag"):
                 head = found[1].partition(b"\n\n")[0].decode("latin-1").split("\n")
                 fields = [line.partition(" ")[::2] for line in head]
                 named = [(key, value) for key, value in fields if value.isalnum()]
                 tree = next((value for key, value in named if key == "tree"), "")
                 self._commits[name] = tree, [v for key, v in named if key in ("parent", "object")]
-        return self._commits[name]
+        return self._commits.get(name)
 
     def _is_whole(self, commit: str, names: list[bytes]) -> bool:
         """Whether it is known what this commit holds at the path."""
@@ -168,8 +180,9 @@ class _Repository:
 
     def _member(self, tree: str, name: bytes) -> Version | None:
         if (tree, name) not in self._found:
-            found = self.objects.read(tree)
-            content = found[1] if found and found[0] == b"tree" else b""
+            if (found := self.objects.read(tree)) is None:
+                return None
+            content = found[1] if found[0] == b"tree" else b""
             self._found[tree, name] = _member_of(content, name, len(tree) // 2)
         return self._found[tree, name]
 

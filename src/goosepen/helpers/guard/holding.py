@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from goosepen.base.errors import reason
 from goosepen.base.paths import ancestors, parent
 from goosepen.helpers.guard import files, git, judge, lending
-from goosepen.helpers.guard.history import Absence, History
+from goosepen.helpers.guard.history import Absence, History, Memo
 from goosepen.helpers.guard.store import Held, Store
 from goosepen.helpers.guard.tracking import Marks
 from goosepen.policy.repositories import checkout_of
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from goosepen.policy.gitconfig import Setting
     from goosepen.policy.watched import Watch
 
+_MEMO = Memo()
 _ASK = "`goosepen approve` shows it and applies it"
 
 
@@ -54,7 +55,7 @@ class Holder:
         self, state: str | None, project: str, reach: git.Reach, accepted: Mapping[str, Entry]
     ) -> None:
         self._store = Store(state, project) if state else None
-        self._history = History(reach.folders.own_state, state) if state else None
+        self._history = History(reach.folders.own_state, state, _MEMO) if state else None
         self._marks = Marks(state, project, reach.writable) if state else None
         self._state, self._reach, self._accepted = state, reach, accepted
 
@@ -137,7 +138,7 @@ class Holder:
                 and os.path.exists(copy := self._store.place_of(path, instead))
             ):
                 note += f"; it is in {copy}, after the first byte"
-        self._mark(change, aside)
+        self._mark(change, instead, aside)
         try:
             self._keep(change, ruling, aside)
         except OSError as error:
@@ -161,11 +162,16 @@ class Holder:
             return None
         return self._history.absence(change.path)
 
-    def _mark(self, change: Change, aside: str | None) -> None:
+    def _mark(self, change: Change, instead: Entry | None, aside: str | None) -> None:
+        if self._marks is None or self._history is None:
+            return
+        committed = self._history.versions(change.path, pens_too=True)
+        if instead and not judge.had(instead, committed):
+            return  # git must see an edit that is in no commit, or it would overwrite it
         with contextlib.suppress(OSError):  # git then shows the file as changed
-            if self._marks and aside:
+            if aside:
                 self._marks.cover_change(change.path, os.lstat(aside))
-            elif self._marks and self._absence(change):
+            elif self._absence(change):
                 self._marks.cover_removal(change.path)
 
     def _lend_first(self, change: Change, ruling: Ruling) -> None:

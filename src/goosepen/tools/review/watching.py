@@ -17,6 +17,7 @@ from goosepen.helpers.checkpoints import overview, trees
 from goosepen.helpers.checkpoints.trees import Change, Entry
 from goosepen.helpers.guard import files, holding
 from goosepen.helpers.guard import store as guards
+from goosepen.helpers.guard.git import Reach
 from goosepen.policy import watched
 from goosepen.policy.model import WRITE, Rule
 from goosepen.policy.watched import Watch
@@ -42,8 +43,8 @@ def objections(opened: Opened, doubtful: Sequence[Change], checkpoint: str) -> d
     if not doubtful:
         return {}
     accepted = guards.Store(opened.state, opened.project)
-    roots = opened.cover.folders()
-    judge = holding.Holder("", None, opened.project, lambda p: any(within(p, r) for r in roots))
+    rules = {root: Rule(WRITE, root, "") for root in opened.cover.folders()}
+    judge = holding.Holder(None, opened.project, Reach(rules, opened.folders), {})
     watches, found = _watches(opened, doubtful, checkpoint), {}
     for change in doubtful:
         assert change.new
