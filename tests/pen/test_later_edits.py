@@ -30,6 +30,14 @@ class Running:
         wait_for(lambda: self(line) == wanted)
 
 
+@pytest.fixture(autouse=True)
+def pens_end_by_themselves(box):
+    """One that is killed would still be cleaning up as its home folder is removed."""
+    yield
+    for process in box.started:
+        process.communicate("", timeout=30)
+
+
 @pytest.mark.parametrize("name", ["notes.txt", ".gitconfig", "documents/notes.txt"])
 def test_a_save_in_place_or_by_a_rename_is_seen(box, name):
     box.file(box.home / name, "[a]\nb = 1\n")
@@ -119,7 +127,7 @@ def test_a_granted_file_opens_nothing_beside_it(box, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_temporary_file_that_is_never_renamed_is_reported(user_box, method):
-    file = user_box.file(user_box.home / "todo.txt")
-    done = user_box.pen(f"echo draft > {file}.tmp", f"--sandbox={method}", "--allow-write", file)
+def test_a_temporary_file_that_is_never_renamed_is_reported(box, method):
+    file = box.file(box.home / "todo.txt")
+    done = box.pen(f"echo draft > {file}.tmp", f"--sandbox={method}", "--allow-write", file)
     assert f"{file}.tmp is not kept" in done.stderr
