@@ -109,6 +109,19 @@ def test_diff_tells_of_branches_and_commits(repository):
     ]
 
 
+@pytest.mark.parametrize("form", ["sha1", "sha256"])
+def test_a_commit_is_not_lost_with_its_tag(project, form):
+    project.must(f"git init -q -b main --object-format={form}")
+    project.commit("first")
+    project.must("git tag -am note v1")
+    project.commit("second")
+    assert project.pen("git tag -d v1").stderr == ""
+    project.pen("git reset -q --hard HEAD~")
+    (history,) = project.report()["listing"]["repositories"]
+    lost = project.must("git rev-parse ORIG_HEAD")[:10]
+    assert history["lost"] == [{"id": lost, "subject": "add second"}]
+
+
 def test_a_reftable_is_read():
     """Laid out by the format's description: a symbolic ref, a shared prefix, then a deletion."""
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import threading
+import time
 
 import pytest
 from hypothesis import given
@@ -115,6 +117,43 @@ def test_the_users_own_plugins_stay_as_they_were(project, goose):
     assert sorted(os.listdir(project.box.project)) == ["a", "on"]
     assert sorted(os.listdir(plugins)) == ["off", "on"]
     assert project.report()["steps"][-1]["label"] == "shell: touch a"
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_what_a_subagent_writes_is_the_pens(project, goose, background):
+    goose.configure("extensions: {summon: {enabled: true, type: platform, name: summon}}")
+    answer, lock = goose.model.answer, threading.Lock()
+
+    def think(request, key):
+        is_main = any(tool["function"]["name"] == "delegate" for tool in request["tools"])
+        has_called = request["messages"][-1]["role"] == "tool"
+        step = call("delegate", instructions="write it", **{"async": background})
+        if has_called:
+            step = "Done."
+            project.must("until test -e made; do sleep 0.1; done; sleep 0.5")
+        elif not is_main:
+            step = call("write", path="made", content="by the subagent")
+            time.sleep(0.7)
+        with lock:
+            goose.model.steps = [step]
+            return answer(request, key)
+
+    goose.model.answer = think
+    goose.run([], "--sandbox")
+    (step,) = project.report()["steps"]
+    assert step["label"].startswith("between tool calls" if background else "delegate: ")
+    project.undo()
+    assert not project.picture()
+
+
+def test_what_another_plugins_hook_writes_is_the_pens(project, goose):
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": "sleep .7; echo >> a; sleep .5"}]}]}
+    plugin = project.box.home / ".agents/plugins/format/hooks/hooks.json"
+    project.file(plugin, json.dumps({"hooks": hooks}))
+    goose.run([shell("touch a")], "--sandbox")
+    assert (project / "a").read_text() == "\n"
+    project.undo()
+    assert not project.picture()
 
 
 SERVERS = json.dumps({"mcpServers": {"it": {"command": "./pens-own"}}})

@@ -304,6 +304,7 @@ def test_goose_and_its_siblings_each_get_a_container(pens):
         model.close()
     assert "42" in said and KEY not in said and model.keys[0] == KEY
     assert (box.project / "made").read_text() and not pens.containers()
+    assert "step 1: shell: cat /etc/of-the-image" in box.must([GOOSEPEN, "diff", "--stat"])
 
 
 @under("docker")

@@ -104,6 +104,7 @@ def _folders(
         rules.append(stand_in.as_root(kept.folder, None if steps else agents))
         variables[places.ROOT_SETTING], agents = rules[0].path, f"{rules[0].path}/.agents"
     if steps:
+        steps.look_for_others(where.agents, f"{policy.folder}/.agents")
         variables[hooks.SETTING] = steps.setting(agents, needed.settings.get_table(hooks.SETTING))
         if mounts:
             rules += steps.shown_in(agents, stand_in.spare(), policy)

@@ -36,6 +36,12 @@ class StepHooks:
             say("descriptors 3 to 9 are all in use, so undo sees this session as one step")
         self._name = f"goosepen-steps-{os.urandom(6).hex()}"
 
+    def look_for_others(self, *agents: str) -> None:
+        """Another plugin's hook, such as a formatter, writes from Goose's pen between its calls."""
+        plugins = (entry.path for folder in agents for entry in entries(f"{folder}/plugins"))
+        if any(os.path.exists(f"{plugin}/hooks") for plugin in plugins):
+            steps.tell_of_other_hooks(self.for_agent)
+
     def shown_in(self, agents: str, scratch: str, policy: Policy) -> list[Rule]:
         """The rule that mounts the plugin in `agents`, which is the user's own folder."""
         place = f"{follow(f'{agents}/plugins')[0]}/{self._name}"

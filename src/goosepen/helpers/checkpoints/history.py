@@ -69,7 +69,8 @@ def of(store: Store, folder: str, changes: Sequence[Change], before: str, after:
     history = History(folder, new.exists and not old.exists, old.exists and not new.exists)
     for name in sorted(old.refs.keys() | new.refs.keys()):
         was, now = old.refs.get(name), new.refs.get(name)
-        if was != now and not (name == "HEAD" and None in (was, now)):
+        is_news = name.startswith("refs/heads/") or (old.exists and new.exists)
+        if was != now and is_news and not (name == "HEAD" and None in (was, now)):
             history.moves.append(Move(in_words(name), _short(was), _short(now)))
     gone = _only_in(old, _tips(old, local=True), new, _tips(new))
     gained = _only_in(new, _tips(new, local=True), old, _tips(old))
@@ -121,14 +122,17 @@ def _only_in(
     own: dict[str, Commit] = {}
 
     def reach(name: str, is_shared: bool) -> None:
+        if (commit := commits.get(name) or one.commit(name) or other.commit(name)) is None:
+            return
+        if name not in commits:
+            name = commit.get_id(one.format).decode()  # it may have been a tag's
         if name in shared or (name in commits and not is_shared):
             return
-        if commit := commits.get(name) or one.commit(name) or other.commit(name):
-            commits[name] = commit
-            heapq.heappush(waiting, (-commit.commit_time, name))
-            if is_shared:
-                shared.add(name)
-                own.pop(name, None)
+        commits[name] = commit
+        heapq.heappush(waiting, (-commit.commit_time, name))
+        if is_shared:
+            shared.add(name)
+            own.pop(name, None)
 
     for name in its_tips:
         reach(name, True)

@@ -105,7 +105,7 @@ class Recorder:
         self._changed = False
         self._calls: dict[str, str] = {}  # the labels of those under way, by their ids
         self._step = 0
-        self._hooked = False
+        self._hooked = self._works_unheard = False
         self._told: set[str] = set()
         self._next_progress = self._next_idle = 0.0
         self._idle_room = _IDLE_BYTES
@@ -184,6 +184,7 @@ class Recorder:
         if event.begins or during != self._under_way():
             self._between_calls(Scan(), during)
             self._step += 1
+        self._works_unheard |= event.works_unheard
         if event.begins:
             tool, subject = event.tool[:100], self._mask(event.subject, _LONGEST_LABEL)
             self._calls[event.call] = f"{tool}: {subject}".removesuffix(": ")
@@ -238,7 +239,8 @@ class Recorder:
 
     def _counts(self, pen: activity.Pen) -> bool:
         """An agent runs all the while that its model talks, but writes only in a tool call."""
-        return not (self._hooked and not self._calls and pen.role == activity.AGENT)
+        only_talks = self._hooked and not self._calls and not self._works_unheard
+        return not (only_talks and pen.role == activity.AGENT)
 
     def _note_running(self, pause: float) -> None:
         until = time.time() + pause + 0.05

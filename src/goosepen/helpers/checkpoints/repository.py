@@ -27,7 +27,7 @@ class Repository:
         self.exists = self._entry("HEAD") is not None and (
             self._entry("objects") is not None or self._entry("commondir") is not None
         )
-        self._format = SHA256 if b"sha256" in self._read("config") else SHA1
+        self.format = SHA256 if b"sha256" in self._read("config") else SHA1
 
     @cached_property
     def refs(self) -> dict[str, str]:
@@ -41,7 +41,8 @@ class Repository:
                 found[name] = value
         found |= {name: self._line(name) for name in self._files("refs") if ".lock" not in name}
         tables = os.fsdecode(self._read("reftable/tables.list")).split()
-        return found | reftable.refs(self._read(f"reftable/{name}") for name in tables)
+        found |= reftable.refs(self._read(f"reftable/{name}") for name in tables)
+        return {n: value for n, value in found.items() if n == "HEAD" or n.startswith("refs/")}
 
     def commit(self, name: str) -> Commit | None:
         found = self._object(name)
@@ -58,7 +59,7 @@ class Repository:
         """What the index means, without the file times that `git status` renews."""
         data = self._read("index")
         try:
-            entries = read_index(io.BytesIO(data), self._format)
+            entries = read_index(io.BytesIO(data), self.format)
             return [(e.name, e.mode, e.sha, e.stage(), e.extended_flags) for e in entries]
         except Exception:  # dulwich has no one error for a broken file
             return data
@@ -67,7 +68,7 @@ class Repository:
         try:
             if data := self._read(f"objects/{name[:2]}/{name[2:]}"):
                 found = ShaFile.from_file(
-                    io.BytesIO(data), object_format=self._format, max_size=_LARGEST_OBJECT
+                    io.BytesIO(data), object_format=self.format, max_size=_LARGEST_OBJECT
                 )
             elif pack := self._pack_with(name):
                 found = pack[ObjectID(name.encode())]
@@ -96,8 +97,8 @@ class Repository:
                 try:
                     found.append(
                         Pack.from_objects(
-                            PackData(f"{self._store.objects}/{data.ref}", self._format),
-                            load_pack_index(f"{self._store.objects}/{index.ref}", self._format),
+                            PackData(f"{self._store.objects}/{data.ref}", self.format),
+                            load_pack_index(f"{self._store.objects}/{index.ref}", self.format),
                         )
                     )
                 except Exception:

@@ -5,6 +5,9 @@ Before a call it then waits for a line, so that the checkpoint comes first. The 
 command, since two more Pythons would double the cost of a step. A socket cannot be opened by any
 path, so the model's own file tools cannot speak on it.
 
+Between its calls an agent only talks to its model, so what changes then is the user's. That stops
+being so once a subagent may be working, for which no hook is run, or if other hooks are installed.
+
 Hooks are no boundary. Without them there are no steps, and the session is still covered whole.
 """
 
@@ -21,6 +24,9 @@ _LONGEST = 1 << 16  # bytes of one hook's JSON
 _BEGINS, _ENDS = ("PreToolUse",), ("PostToolUse", "PostToolUseFailure")
 _TURNS = ("UserPromptSubmit", "Stop")  # no call is under way, though one may not have said so
 _PATIENCE_SECONDS = 3600
+_OTHER_HOOKS = "goosepen has seen other hooks"
+_LEAVE_NOTHING_RUNNING = ("shell", "write", "edit", "tree", "analyze", "read_image", "load_skill")
+_START_AGENTS = ("orchestrator__", "scheduler__", "code_execution__", "summon__")
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Event:
     call: str = ""  # the agent's id for it
     tool: str = ""
     subject: str = ""  # the command, the path, or else all of the arguments
+    works_unheard: bool = False  # from now on, the agent's own pen may write between calls
 
 
 def hooks(fd: int) -> bytes:
@@ -43,6 +50,11 @@ def hooks(fd: int) -> bytes:
         for event, text in commands.items()
     }
     return json.dumps({"hooks": table}).encode()
+
+
+def tell_of_other_hooks(fd: int) -> None:
+    """`fd` is the agent's end."""
+    os.write(fd, json.dumps({"event": _OTHER_HOOKS}).encode())
 
 
 def receive(fd: int) -> Event | None:
@@ -68,11 +80,18 @@ def parse(data: bytes) -> Event:
         fields = jiter.from_json(whole_characters, partial_mode="trailing-strings")
         kind, tool = fields["event"], str(fields.get("tool_name", ""))
     except (ValueError, LookupError, TypeError):
-        return Event(begins=True, tool="a tool")  # its hook may be waiting
+        return Event(begins=True, tool="a tool", works_unheard=True)  # its hook may be waiting
     subject = _subject(tool, fields.get("tool_input"))
     if not data.rstrip().endswith(b"}"):
         subject += "[the rest was too long to record]"
-    return Event(kind in _BEGINS, kind in _TURNS, str(fields.get("tool_call_id")), tool, subject)
+    begins, call = kind in _BEGINS, str(fields.get("tool_call_id"))
+    unheard = kind == _OTHER_HOOKS or (begins and _may_start_an_agent(tool))
+    return Event(begins, kind in _TURNS, call, tool, subject, unheard)
+
+
+def _may_start_an_agent(tool: str) -> bool:
+    """Any other extension has a pen of its own, which is sampled."""
+    return tool.startswith(_START_AGENTS) if "__" in tool else tool not in _LEAVE_NOTHING_RUNNING
 
 
 def _subject(tool: str, arguments: object) -> str:

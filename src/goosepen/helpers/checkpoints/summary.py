@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from goosepen.helpers.checkpoints.trees import Change
 
 MANY_DELETED = 25
-_HOW = "See `goosepen diff`; `goosepen undo` takes it back"
+HOW = "See `goosepen diff`; `goosepen undo` takes it back"
 
 
 def of(store: Store, session: Session) -> tuple[list[str], str]:
@@ -40,8 +40,8 @@ def of(store: Store, session: Session) -> tuple[list[str], str]:
     for folder, below in found.rebuildable.items():
         if below[0].old and below[0].old.kind == trees.SKIPPED:
             counts.append(f"{overview.shown(folder)} {'replaced' if below[0].new else 'deleted'}")
-    warnings = [f"{'; '.join(losses[:5])}. {_HOW}"] if losses else []
-    return warnings, f"{', '.join(counts[:8])}. {_HOW}" if counts else ""
+    warnings = [f"{'; '.join(losses[:5])}. {HOW}"] if losses else []
+    return warnings, f"{', '.join(counts[:8])}. {HOW}" if counts else ""
 
 
 def tally(files: Sequence[Change]) -> list[str]:

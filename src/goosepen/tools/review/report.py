@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from goosepen.helpers.checkpoints import changes, history, overview, sessions, trees
+from goosepen.helpers.checkpoints import changes, history, overview, sessions, summary, trees
 from goosepen.helpers.checkpoints.changes import Part
 from goosepen.helpers.checkpoints.history import History
 from goosepen.helpers.checkpoints.overview import count, shown
@@ -257,7 +257,8 @@ def _events(opened: Opened) -> Iterator[tuple[str, str, str]]:
             if record["kind"] == "connection":
                 yield record["time"], "host", f"{record.get('host')}:{record.get('port')}"
             elif record["kind"] in ("refusal", "note"):
-                yield record["time"], record["kind"], wording.describe(record)[0]
+                if not (text := wording.describe(record)[0]).endswith(summary.HOW):
+                    yield record["time"], record["kind"], text
 
 
 def _hosts_and_refusals(events: Sequence[tuple[str, str, str]]) -> tuple[list[str], list[str]]:

@@ -89,6 +89,9 @@ def _keep(store: Store, plan: Plan, wish: Wish, folder: str, used: set[str]) -> 
         if (name in moved or in_tables) and value not in (after.refs.get(name), now.refs.get(name)):
             was = value.removeprefix("ref: refs/heads/")
             what = f"In {shown}, {history.in_words(name)}"
-            plan.notes.append(f"{what} has moved since, and stays. Before, it was at {was}.")
+            why = "has moved since, and stays"
+            if name not in moved:
+                why = "cannot be put back, since it shares a reftable with your later work"
+            plan.notes.append(f"{what} {why}. Before, it was at {was}.")
     if checked_out:
         plan.notes.append(f"In {shown}, HEAD and the index stay, since you have used them since.")
