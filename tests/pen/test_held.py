@@ -475,6 +475,13 @@ def test_the_first_format_of_what_is_held_is_read(linux):
     assert "+print(1)" in shown and "x = !true" in shown
 
 
+def test_nothing_is_asked_about_a_change_that_the_user_has_made_since(project):
+    script = "echo x > .nvim.lua; git config alias.x '!true'"
+    assert len(project.run(script)) == 2
+    project.box.must(script)
+    assert project.approve("--show") == "nothing is held\n"
+
+
 def test_what_is_held_follows_a_renamed_project(linux):
     linux.run("echo x > .nvim.lua")
     moved = linux.box.project.rename(linux.box.project.with_name("moved"))

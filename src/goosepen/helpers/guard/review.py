@@ -22,6 +22,10 @@ class Proposal:
     proposed: Entry | None
     earlier: tuple[Held, ...]  # other versions of the same file, which the latest replaced
 
+    @property
+    def changes_nothing(self) -> bool:
+        return (self.current and self.current.essence) == (self.proposed and self.proposed.essence)
+
 
 class Review:
     """What is applied is what was shown, whatever a running pen does meanwhile."""
@@ -41,7 +45,12 @@ class Review:
             try:
                 current = files.read_at(held.path)
                 kept = tuple(each for each in earlier if each.mode is not None)
-                found.append(Proposal(held, current, self._result(held, current), kept))
+                proposal = Proposal(held, current, self._result(held, current), kept)
+                if proposal.changes_nothing and not kept:  # the user has done the same meanwhile
+                    with Turn(self._state):
+                        self._forget(proposal)
+                else:
+                    found.append(proposal)
             except (OSError, ValueError) as error:
                 raise Refused(
                     f"cannot read what is held for {held.path}: {reason(error)}"
