@@ -120,7 +120,8 @@ class Box:
             with process:
                 process.kill()
         subprocess.run(["chmod", "-R", "u+rwX", self.root], stderr=subprocess.DEVNULL)
-        shutil.rmtree(self.root)
+        # A killed goosepen's helpers may still be writing their last records.
+        wait_for(lambda: shutil.rmtree(self.root, ignore_errors=True) or not self.root.exists())
 
 
 def words(command):
