@@ -29,8 +29,8 @@ from support.sandbox import BIN, TOOLS, UNPRIVILEGED, need, wait_for
 
 IMAGE = "localhost/goosepen-test:1"
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-_PROGRAMS = """sh bash python3 cat chmod cp echo env false git grep head id ln ls mkdir mv rm sleep
-    seq ssh stat stty touch true tty"""
+_PROGRAMS = """sh bash python3 cat dd chmod cp echo env false git grep head id ln ls mkdir mv rm
+    sleep seq ssh stat stty touch true tty"""
 _UNUSED = re.compile(r"/(config-3[^/]*|test|idlelib|lib2to3|pydoc_data|ensurepip|distutils)$")
 
 

@@ -149,6 +149,17 @@ class Store:
             self._forget(ref)
             raise Damaged(f"object {ref[:12]} is not what was stored")
 
+    def write_to(self, ref: str, fd: int) -> None:
+        """Fill an empty file with an object's content. With reflinks, that takes no room."""
+        try:
+            with open(f"{self.objects}/{ref}", "rb", buffering=0) as source:
+                cloned = sys.platform == "linux" and not fcntl.ioctl(fd, _FICLONE, source.fileno())
+        except OSError:
+            cloned = False
+        for chunk in self.chunks(ref):  # which checks it, in either case
+            if not cloned:
+                write_all(fd, chunk)
+
     def get(self, ref: str) -> bytes:
         return b"".join(self.chunks(ref))
 

@@ -13,7 +13,7 @@ from goosepen.base.paths import open_folder, parent
 from goosepen.helpers.checkpoints import trees
 from goosepen.helpers.checkpoints.messages import Cover
 from goosepen.helpers.checkpoints.scanner import open_with_rights
-from goosepen.helpers.checkpoints.store import Damaged, Store, write_all
+from goosepen.helpers.checkpoints.store import Damaged, Store
 from goosepen.helpers.checkpoints.trees import Change, Entry, is_folder
 
 DRAFT = ".goosepen-restoring"  # always the same, so that the next try removes one that was left
@@ -84,8 +84,8 @@ class Restorer:
         else:
             fd = os.open(DRAFT, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
         try:
-            for chunk in self._store.chunks(entry.ref) if entry.kind == trees.FILE else ():
-                write_all(fd, chunk)
+            if entry.kind == trees.FILE:
+                self._store.write_to(entry.ref, fd)
             os.fchmod(fd, entry.mode)
         finally:
             os.close(fd)
