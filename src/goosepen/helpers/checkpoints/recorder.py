@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 _SAMPLE_SECONDS = 0.2
 _SAMPLE_SHARE = _IDLE_SHARE = 0.01  # of the time, at most, for samples and for idle checkpoints
 _IDLE_SECONDS = 2
+_FRESH_SECONDS = 0.005
 _IDLE_LARGEST, _IDLE_BYTES = 1 << 20, 256 << 20  # what idle checkpoints store: each, and in all
 _PROGRESS_AFTER, _PROGRESS_EVERY = 0.7, 0.1  # seconds
 _ORPHANED_SECONDS = 10  # for the pens to end after their host
@@ -107,7 +108,7 @@ class Recorder:
         self._step = 0
         self._hooked = self._works_unheard = False
         self._told: set[str] = set()
-        self._next_progress = self._next_idle = 0.0
+        self._next_progress = self._next_idle = self._fresh_until = 0.0
         self._idle_room = _IDLE_BYTES
 
     def begin(self) -> None:
@@ -182,7 +183,10 @@ class Recorder:
         elif not event.begins:
             self._calls.pop(event.call, None)
         if event.begins or during != self._under_way():
-            self._between_calls(Scan(), during)
+            # A call that waited for the checkpoint of the one before needs none of its own.
+            if self._calls or not event.begins or time.monotonic() > self._fresh_until:
+                self._between_calls(Scan(), during)
+                self._fresh_until = 0 if event.begins else time.monotonic() + _FRESH_SECONDS
             self._step += 1
         self._works_unheard |= event.works_unheard
         if event.begins:
