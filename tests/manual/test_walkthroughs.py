@@ -77,7 +77,7 @@ def test_readme(reader):
     box.need("make"), box.need("npm")
     box.file("Makefile", "test:\n\ttouch tested\ninstall:\n\t-cp tested ~/installed\n")
     box.file("package.json", '{"dependencies": {"some-server": "1.2.3"}}')
-    box.env |= {"npm_config_audit": "false", "npm_config_update_notifier": "false"}
+    box.env |= {"PAGER": "cat", "npm_config_audit": "false", "npm_config_update_notifier": "false"}
     *lines, audit, capture = typed("README.md")
     shown = "".join(map(reader.type, lines))
     assert (box.project / "node_modules/some-server").exists() and "--allow-write" in shown
@@ -165,10 +165,22 @@ def held(reader, lines):
     assert (reader.box.project / ".nvim.lua").read_text() == "two\n"
 
 
-WALKED = {
-    walk.__name__: walk
-    for walk in (extensions, remote, clients, goose, network, audit, lock, incident, bundles, held)
-}
+def undo(reader, lines):
+    box = reader.box
+    readme = box.file("README.md", "precious\n")
+    box.must("git init -q && git add -A && git commit -qm unpushed")
+    shown, kept = [], []
+    for line in lines:
+        shown.append(reader.type(f"PAGER=cat {line}"))
+        kept.append(readme.exists())
+    assert "the repository .git was deleted" in shown[0] and "deleted README.md" in shown[1]
+    assert "-precious" in shown[3] and "-precious" in (box.home / "review.html").read_text()
+    assert kept == [False, False, *[True] * 5, True, False, True, True, True]
+    assert not list(box.home.glob(".local/state/goosepen/projects/*/checkpoints/v1/objects/*"))
+
+
+WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, bundles, held, undo)
+WALKED = {walk.__name__: walk for walk in WALKS}
 
 
 @pytest.mark.parametrize("name", WALKED)
