@@ -184,7 +184,8 @@ def test_an_undo_brings_back_nothing_that_another_session_had_planted(project):
     project.commit(".mcp.json", "{}")
     project.file(".git/hooks/pre-commit", "#!/bin/sh\n", 0o755)
     project.file("next", SERVERS)
-    script = "while ! test -e stop; do cat next > .mcp.json; touch .git/refs/heads; done"
+    # It looks like git at work, so that the guard waits before it holds the change.
+    script = "mv next .mcp.json; while ! test -e stop; do touch .git/refs/heads; done"
     busy = project.box.start_pen(script, "--sandbox=landlock")
     wait_for(lambda: "pens-own" in (project / ".mcp.json").read_text())
     project.pen(

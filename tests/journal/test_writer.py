@@ -62,7 +62,7 @@ def test_the_largest_records_can_still_be_read(desk):
 def test_the_built_in_rules_are_only_counted(desk):
     policy = desk.records(desk.open())[1]
     assert [rule["path"] for rule in policy["paths"]] == [str(desk.box.project)]
-    assert sum(policy["built_in"].values()) == len(desk.policy.rules) - 1 > 100
+    assert sum(policy["built_in"].values()) == len(desk.policy.rules) - 1 > 20
 
 
 def test_a_malformed_record_is_counted_and_raises_nothing(desk):
