@@ -22,7 +22,7 @@ _NEAR = 40  # columns, in a minified line
 _COPIES = (1, 2, 4, 8)
 _ANALYSE = """
 import pathlib, resource, sys, time
-from goosepen.audit import code
+from goosepen.tools.audit import code
 paths = (path for path in pathlib.Path(sys.argv[1]).rglob("*") if path.is_file())
 analysis = code.analyse({str(path): path.read_bytes() for path in paths}, time.monotonic() + 600)
 assert not analysis.not_examined, analysis.not_examined

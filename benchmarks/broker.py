@@ -8,7 +8,7 @@ import sys
 import time
 
 from benchmarks import memory, report, sandboxes
-from goosepen.broker import limits
+from goosepen.helpers.broker import limits
 
 SMALL_ROUNDS, CALLS, LARGE_ROUNDS, LARGE = 20, 100, 5, 20_000_000
 KINDS = ("base64", "code", "rows")

@@ -65,7 +65,9 @@ main()"""
 def test_every_module_that_is_not_linuxs_imports_on_a_mac(mac, user_box):
     lines = user_box.must([mac.python, "-c", IMPORT_ALL]).splitlines()
     assert [line for line in lines if not line.startswith("imported")] == []
-    assert {"imported goosepen.host.session", "imported goosepen.broker.shell"} <= set(lines)
+    assert {"imported goosepen.monitor.session", "imported goosepen.helpers.broker.shell"} <= set(
+        lines
+    )
 
 
 def test_each_dependency_has_wheels_for_macos_or_is_left_out_there():
@@ -117,7 +119,7 @@ def test_a_package_is_installed_and_run_on_a_mac(mac, user_box):
 def test_the_filter_for_editors_confines_itself_on_a_mac(mac, user_box):
     source = """
 import os
-from goosepen.agents.acp.between import filtered
+from goosepen.helpers.acp.entry import filtered
 with filtered():
     os.write(1, os.read(0, 999))"""
     message = {"jsonrpc": "2.0", "id": 1, "result": {}}
@@ -148,7 +150,7 @@ def test_native_windows_is_refused(user_box, arguments, why):
 
 
 def test_a_shim_on_a_mac_ends_when_its_request_is_dropped(mac, user_box):
-    shim = ROOT / "src/goosepen/host/siblings/inside/shim.py"
+    shim = ROOT / "src/goosepen/plan/inside/shim.py"
     host, agent = socket.socketpair(type=socket.SOCK_DGRAM)
     with host, agent:
         command = [mac.python, "-c", shim.read_text(), agent.fileno(), "shell", "-c", "true"]

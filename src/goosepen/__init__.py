@@ -10,12 +10,12 @@ __all__ = ["Refused", "__version__", "run"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.host.api import run
+    from goosepen.tools.api.client import run
 else:
 
     def __getattr__(name):  # the command line has no use for `subprocess`
         if name != "run":
             raise AttributeError(f"module 'goosepen' has no attribute {name!r}")
-        from goosepen.host.api import run
+        from goosepen.tools.api.client import run
 
         return run

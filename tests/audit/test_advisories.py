@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from goosepen.audit import advisories
-from goosepen.audit.findings import Dependency, Place
-from goosepen.supply.inside.osv import row
+from goosepen.plan.supply.inside.osv import row
+from goosepen.tools.audit import advisories
+from goosepen.tools.audit.findings import Dependency, Place
 
 PACKAGE = {"name": "greet", "ecosystem": "npm"}
 

@@ -28,10 +28,10 @@ TOKEN = "ghp_" + "a8Kq2ZxT0bW7mVc4" * 2 + "Rj5n"
 # Runs a probe in place of the audit's worker, under the very policy that an audit gets.
 IN_ITS_PEN = """
 import os, subprocess, sys
-from goosepen.audit import examining, targets
+from goosepen.tools.audit import examining, targets
 from goosepen.policy.model import Options
 from goosepen.policy.sources import gather
-from goosepen.supply import reading
+from goosepen.plan.supply import reading
 
 sources = gather(Options("a test"), os.environ, os.getcwd())
 policy = examining.policy_for(targets.of_path(sys.argv[1], sources), sources, examining.Settings())
@@ -41,7 +41,7 @@ subprocess.run(command)
 """
 WITHOUT_LINUX = """
 import runpy, sys
-sys.modules["goosepen.pen.linux"] = sys.modules["goosepen.pen.landlock"] = None
+sys.modules["goosepen.backends.linux"] = sys.modules["goosepen.backends.landlock"] = None
 runpy.run_module("goosepen", run_name="__main__")
 """
 PROBE = """

@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goosepen import Refused
-from goosepen.audit import baseline, examining, sections, wire
-from goosepen.audit.findings import Fact, Finding, NotExamined, Place, Step, Use
-from goosepen.audit.formats import data, page, sarif, text
-from goosepen.audit.inside import folders
-from goosepen.audit.report import Report
-from goosepen.audit.sections import Auditor
-from goosepen.audit.targets import Target
 from goosepen.policy import manifest
 from goosepen.policy.model import Options
 from goosepen.policy.sources import gather
+from goosepen.tools.audit import baseline, examining, sections, wire
+from goosepen.tools.audit.findings import Fact, Finding, NotExamined, Place, Step, Use
+from goosepen.tools.audit.formats import data, page, sarif, text
+from goosepen.tools.audit.inside import folders
+from goosepen.tools.audit.report import Report
+from goosepen.tools.audit.sections import Auditor
+from goosepen.tools.audit.targets import Target
 from support.sandbox import TOOLS, need
 
 SAMPLES = Path(__file__).parent.parent / "samples/v1"

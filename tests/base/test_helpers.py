@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from goosepen.backends.linux import aliases
 from goosepen.base import messages, paths
 from goosepen.base.record import Record
-from goosepen.pen.linux import aliases
 from goosepen.policy.rules import Namer, named
 
 

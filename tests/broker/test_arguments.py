@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.broker.arguments import Arguments, Denied
+from goosepen.helpers.broker.arguments import Arguments, Denied
 from support.mcp_link import STATELESS, Link, configured, error_of, tool
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from goosepen.broker import canonical, limits, wire
+from goosepen.helpers.broker import canonical, limits, wire
 from support.mcp_link import REVISIONS, Link, error_of, line, notice, request, result, tool
 
 BAD_VALUES = {

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from goosepen.base.errors import Refused
-from goosepen.extensions import wording
+from goosepen.plan.extensions import wording
 from goosepen.policy.manifest import parse
 from goosepen.policy.manifest_text import render
 from goosepen.policy.tool_rules import ArgumentRule

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.broker import native, wire
-from goosepen.broker.settings import Settings
+from goosepen.helpers.broker import native, wire
+from goosepen.helpers.broker.settings import Settings
 from goosepen.policy.tool_rules import ArgumentRule
 
 ORIGIN = "chrome-extension://abc/"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from goosepen.broker import limits, wire
+from goosepen.helpers.broker import limits, wire
 from support.mcp_link import REVISIONS, Link, error_of, notice, request, result, tool
 
 SCHEMA = {"type": "object", "properties": {"a": {"maximum": 1}, "b": {}}, "required": ["a", "b"]}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from goosepen.broker import limits
+from goosepen.helpers.broker import limits
 from support.mcp_link import (
     META,
     REVISIONS,

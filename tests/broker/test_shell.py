@@ -13,8 +13,8 @@ from contextlib import suppress
 import pytest
 
 from fuzz.targets import CONVERSATIONS, RULES
-from goosepen.broker import limits, settings, shell
-from goosepen.broker.mcp import Mcp
+from goosepen.helpers.broker import limits, settings, shell
+from goosepen.helpers.broker.mcp import Mcp
 from support.mcp_link import configured, line, notice, request, result, tool
 
 
@@ -139,7 +139,7 @@ def test_a_large_result_is_whole_however_it_is_read_and_the_next_follows(running
 
 WITHOUT_IMPORTS = """
 import marshal, sys
-from goosepen.broker import mcp, settings
+from goosepen.helpers.broker import mcp, settings
 given, talks = marshal.load(sys.stdin.buffer)
 cores = [mcp.Mcp(settings.load(given)) for _ in talks]
 before = set(sys.modules)

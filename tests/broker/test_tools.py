@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from goosepen.broker import limits
+from goosepen.helpers.broker import limits
 from support.mcp_link import REVISIONS, STATELESS, Link, error_of, notice, request, result, tool
 
 RULES = '[tools]\nallow = ["get_*"]\ndeny = ["get_secret"]\nask = ["create_*"]'

@@ -202,7 +202,7 @@ def test_whatever_reads_the_project_is_confined(box):
     store = box.folder(box.home / "store")
     attempts = f"""if 1:
         import os, socket, sys
-        from goosepen.host import confinement
+        from goosepen.backends import confinement
         if sys.argv[1:]:
             confinement.to_files(["{box.project}"], ["{store}"])
         for attempt in (

@@ -125,5 +125,5 @@ def test_a_run_imports_nothing_slow(user_box):
     script = "from goosepen.cli import main; main()"
     done = user_box.bare(["python", "-X", "importtime", "-c", script, "run", "true"])
     imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
-    assert "goosepen.pen.linux.launch" in imported
+    assert "goosepen.backends.linux.launch" in imported
     assert not imported & {"re", "typing", "enum", "collections", "json", "pathlib", "hashlib"}

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from goosepen.agents.goose.extensions import from_options
+from goosepen.plan.goose.extensions import from_options
 from support.sandbox import CANARY, GOOSEPEN
 from support.terminal import Terminal
 

@@ -3,8 +3,8 @@
 import pytest
 
 from goosepen.base.errors import Refused
-from goosepen.extensions import Configured, code, drafting, launch, wrapped
-from goosepen.extensions.places import Places
+from goosepen.plan.extensions import Configured, code, drafting, launch, wrapped
+from goosepen.plan.extensions.places import Places
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, gather

@@ -191,7 +191,7 @@ def test_a_changed_mode_or_command_is_named(user_ext, server):
     ],
 )
 def test_commands_differ_by_what_they_run_and_not_by_where(one, other):
-    from goosepen.extensions.measuring import _command
+    from goosepen.plan.extensions.measuring import _command
 
     moved = "/opt/bin/" + one.replace("/a/", "/b/c/").replace("python3", "python3.13")
     assert _command(moved.split()) == _command(one.split()) != _command(other.split())
@@ -246,7 +246,7 @@ def test_the_real_goose_starts_when_locked_but_its_changed_extension_does_not(us
 
 
 def test_a_snapshot_runs_nothing(user_ext, server, monkeypatch):
-    from goosepen.extensions import census
+    from goosepen.plan.extensions import census
     from goosepen.policy.model import Options
     from goosepen.policy.sources import gather
 

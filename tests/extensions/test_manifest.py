@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goosepen.base.errors import Refused
-from goosepen.extensions import catalogue, wording
+from goosepen.plan.extensions import catalogue, wording
 from goosepen.policy.manifest import parse
 from goosepen.policy.manifest_text import render
 from goosepen.policy.model import Limits, Options

@@ -11,7 +11,7 @@ from support.sandbox import CANARY, need, python, wait_for
 # The host's way in, which no command offers: a client's own command with its variables.
 AS_CLIENT = """
 import json, os, sys
-from goosepen.extensions import Configured, running
+from goosepen.plan.extensions import Configured, running
 from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, gather
 command, variables = json.loads(sys.argv[1])

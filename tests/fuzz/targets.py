@@ -13,19 +13,19 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from goosepen.base.errors import Refused
-from goosepen.broker import canonical
-from goosepen.broker import wire as broker_wire
-from goosepen.broker.arguments import Arguments, Denied
-from goosepen.broker.mcp import Mcp
-from goosepen.broker.native import Native
-from goosepen.broker.remote.events import Events
-from goosepen.extensions import wording
-from goosepen.gate import heads, hello, opening, socks
-from goosepen.gate import wire as gate_wire
-from goosepen.gate.exchange import Exchange
-from goosepen.gate.masking import Mask
-from goosepen.gate.refusal import Refusal
-from goosepen.host.siblings import requests
+from goosepen.helpers.broker import canonical
+from goosepen.helpers.broker import wire as broker_wire
+from goosepen.helpers.broker.arguments import Arguments, Denied
+from goosepen.helpers.broker.mcp import Mcp
+from goosepen.helpers.broker.native import Native
+from goosepen.helpers.broker.remote.events import Events
+from goosepen.helpers.gate import heads, hello, opening, socks
+from goosepen.helpers.gate import wire as gate_wire
+from goosepen.helpers.gate.exchange import Exchange
+from goosepen.helpers.gate.masking import Mask
+from goosepen.helpers.gate.refusal import Refusal
+from goosepen.monitor import requests
+from goosepen.plan.extensions import wording
 from goosepen.policy import manifest, manifest_text
 from goosepen.policy.hosts import Target
 from support.mcp_link import META, configured, line, notice, request, result, tool

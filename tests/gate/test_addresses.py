@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.gate.addresses import permitted, special
-from goosepen.gate.refusal import Refusal
+from goosepen.helpers.gate.addresses import permitted, special
+from goosepen.helpers.gate.refusal import Refusal
 from goosepen.policy import hosts
 
 KINDS = {

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from goosepen.gate import limits, wire
-from goosepen.gate.config import Config
-from goosepen.gate.shell.control import Control
-from goosepen.gate.shell.links import Links
-from goosepen.gate.shell.stream import Stream
-from goosepen.gate.shell.visit import Visit
+from goosepen.helpers.gate import limits, wire
+from goosepen.helpers.gate.config import Config
+from goosepen.helpers.gate.shell.control import Control
+from goosepen.helpers.gate.shell.links import Links
+from goosepen.helpers.gate.shell.stream import Stream
+from goosepen.helpers.gate.shell.visit import Visit
 from support.sandbox import need, wait_for
 
 GOOD = b"GET http://a.test/ HTTP/1.0\r\n\r\n"

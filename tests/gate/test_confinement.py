@@ -12,7 +12,7 @@ from support.sandbox import python, wait_for
 
 ATTEMPTS = """
 import ctypes, os, socket, sys
-from goosepen.host.gateway import confinement
+from goosepen.plan.gate import confinement
 
 file, unix_socket, other, confined = sys.argv[1:]
 libc = ctypes.CDLL(None, use_errno=True)

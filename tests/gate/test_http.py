@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.gate import heads
-from goosepen.gate.config import Secret
-from goosepen.gate.exchange import Exchange
-from goosepen.gate.heads import Head
-from goosepen.gate.masking import Mask
-from goosepen.gate.refusal import Failure, Malformed, Refusal, TooLarge
-from goosepen.gate.swapping import Swap
+from goosepen.helpers.gate import heads
+from goosepen.helpers.gate.config import Secret
+from goosepen.helpers.gate.exchange import Exchange
+from goosepen.helpers.gate.heads import Head
+from goosepen.helpers.gate.masking import Mask
+from goosepen.helpers.gate.refusal import Failure, Malformed, Refusal, TooLarge
+from goosepen.helpers.gate.swapping import Swap
 from goosepen.policy import hosts
 
 TARGET = hosts.Target("a.test", 443)

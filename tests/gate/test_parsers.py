@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.gate import hello, opening, socks, wire
-from goosepen.gate.refusal import Malformed, Refusal, TooLarge
+from goosepen.helpers.gate import hello, opening, socks, wire
+from goosepen.helpers.gate.refusal import Malformed, Refusal, TooLarge
 from goosepen.policy.hosts import Target
 
 

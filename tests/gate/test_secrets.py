@@ -8,7 +8,7 @@ import threading
 import pytest
 from cryptography import x509
 
-from goosepen.gate.authority import Authority
+from goosepen.helpers.gate.authority import Authority
 from support import hosts
 from support.hosts import Handler
 from support.sandbox import python
@@ -200,8 +200,8 @@ def test_a_websocket_message_that_ends_like_the_value_does_not_wait(user_net, pe
 
 WITH_POLICY = """
 import os, sys
-from goosepen.host import session
-from goosepen.host.gateway import Gateway
+from goosepen.monitor import session
+from goosepen.plan.gate import Gateway
 from goosepen.policy.model import Options
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import FLAGS, gather

@@ -6,7 +6,7 @@ import select
 import pytest
 
 from goosepen.base.errors import Refused
-from goosepen.gate import upstream
+from goosepen.helpers.gate import upstream
 from goosepen.policy.hosts import parse_target
 from support.hosts import Handler
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from goosepen.backends.linux.trace import events
+from goosepen.backends.linux.trace.events import Event
 from goosepen.base.messages import quoted
-from goosepen.host import denials
-from goosepen.host.denials import Denials, summary
-from goosepen.host.denials.places import Places
-from goosepen.pen.linux.trace import events
-from goosepen.pen.linux.trace.events import Event
+from goosepen.helpers import denials
+from goosepen.helpers.denials import Denials, summary
+from goosepen.helpers.denials.places import Places
 from goosepen.policy.model import Options
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import FLAGS, gather

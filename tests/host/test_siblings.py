@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.host.siblings import requests
+from goosepen.monitor import requests
 from support.goose import stand_in
 from support.sandbox import CANARY, GOOSEPEN, PYTHON, wait_for
 

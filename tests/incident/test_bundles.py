@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 
 from goosepen import Refused
 from goosepen.cli import incident
-from goosepen.incident.bundle import keys, layout, reader, unpacking
-from goosepen.incident.bundle.writer import Writer
-from goosepen.incident.credentials import kinds
-from goosepen.incident.credentials.ledger import MOST, Ledger, assignments
-from goosepen.incident.credentials.scanner import Scanner
+from goosepen.tools.incident.bundle import keys, layout, reader, unpacking
+from goosepen.tools.incident.bundle.writer import Writer
+from goosepen.tools.incident.credentials import kinds
+from goosepen.tools.incident.credentials.ledger import MOST, Ledger, assignments
+from goosepen.tools.incident.credentials.scanner import Scanner
 from support.incidents import AWS, GITHUB
 
 KEY = pyrage.x25519.Identity.generate()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from goosepen.incident.trees import Entry
+from goosepen.tools.incident.trees import Entry
 from support.incidents import (
     AWS,
     GITHUB,
@@ -187,8 +187,8 @@ def test_by_pid_with_caps_another_key_and_the_standard_tools(user_box):
 
 FAULTS = """
 import ctypes, os, signal, time
-from goosepen.incident import disk
-from goosepen.incident.linux import dumping
+from goosepen.tools.incident import disk
+from goosepen.tools.incident.linux import dumping
 
 def slowly():
     yield b"the start"
@@ -256,7 +256,7 @@ def test_without_proc_a_reduced_capture_works(user_box):
     tell = """import os, sys; end = os._exit
 os._exit = lambda status: (print("loaded", *sys.modules, file=sys.stderr), end(status))"""
     bundle, said = captured(box, "--then", "kill", first=f"{PORTABLE}\n{tell}")
-    assert "goosepen.incident.portable" in said
+    assert "goosepen.tools.incident.portable" in said
     assert not [word for word in said.split() if word.startswith("goosepen.") and "linux" in word]
     assert host.wait(30) == 137
     opened = Opened(box, bundle)

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from goosepen import Refused
-from goosepen.incident import system
-from goosepen.incident.freezing import target
 from goosepen.policy import folders, settings
+from goosepen.tools.incident import system
+from goosepen.tools.incident.freezing import target
 from support.incidents import (
     PORTABLE,
     drained,
@@ -147,7 +147,7 @@ def test_refusals_freeze_nothing(user_box):
         assert message in incident(box, *words, status=125)
     assert "descends from" in box.bare(f"{GOOSEPEN} incident freeze --pid $$; true").stderr
     # As if the process had ended just after it was named, and another had its pid.
-    reused = "from goosepen.incident import linux; linux.started = lambda pid: 1"
+    reused = "from goosepen.tools.incident import linux; linux.started = lambda pid: 1"
     assert "no process to freeze" in incident(box, "kill", *pid, status=125, first=reused)
     assert sleeper.poll() is None and not is_frozen(sleeper.pid)
 
@@ -155,7 +155,7 @@ def test_refusals_freeze_nothing(user_box):
 def test_a_session_in_a_container_is_refused(user_box):
     script = """
 import os, time
-from goosepen.journal.writer import Journal
+from goosepen.helpers.journal.writer import Journal
 from goosepen.policy import model, resolve, sources
 policy = resolve.resolve(sources.gather(model.Options(""), os.environ, os.getcwd()), ["true"])
 journal = Journal(policy.replace(method="podman"), ["true"], "boxed")
@@ -242,7 +242,7 @@ def test_a_suspect_that_holds_the_lock_is_frozen_all_the_same(user_box):
     folder = box.folder(box.home / ".local/state/goosepen")
     script = "import fcntl, os, sys; fcntl.flock(os.open(sys.argv[1], 0), 2); print(1, flush=True)"
     ready(suspect := box.start(python(f"{script}; input()", folder), stdin=subprocess.PIPE))
-    impatient = "from goosepen.incident import turns; turns._PATIENCE_SECONDS = 0.05"
+    impatient = "from goosepen.tools.incident import turns; turns._PATIENCE_SECONDS = 0.05"
     incident(box, "kill", "--pid", suspect.pid, first=impatient, timeout=30)
     assert suspect.wait(30) == -signal.SIGKILL
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from goosepen.journal.lines import folder_of
-from goosepen.journal.writer import Journal
+from goosepen.helpers.journal.lines import folder_of
+from goosepen.helpers.journal.writer import Journal
 from goosepen.policy.model import Options
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import FLAGS, gather

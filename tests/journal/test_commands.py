@@ -120,7 +120,7 @@ def test_a_killed_host_leaves_a_sound_journal_and_a_free_name(box):
 
 FLOOD = """
 import os
-from goosepen.journal.writer import Journal
+from goosepen.helpers.journal.writer import Journal
 from goosepen.policy.model import Options
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import FLAGS, gather

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from goosepen.helpers.journal.masking import Mask
 from goosepen.host.siblings.link import Link
-from goosepen.journal.masking import Mask
 
 X = "s3kr1t"  # in no variable: only its place gives it away
 TOKEN = "ghp_" + "k" * 30

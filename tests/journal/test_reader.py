@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from goosepen.base.errors import Refused
 from goosepen.cli import log
-from goosepen.journal import wording
-from goosepen.journal.reader import verify
+from goosepen.helpers.journal import wording
+from goosepen.helpers.journal.reader import verify
 
 SAMPLE = Path(__file__).with_name("version-1.jsonl")  # as first written; never to be made again
 DATA = SAMPLE.read_bytes()

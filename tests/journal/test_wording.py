@@ -2,7 +2,7 @@
 
 import pytest
 
-from goosepen.journal.wording import describe
+from goosepen.helpers.journal.wording import describe
 
 PLACE = {"host": "a.test", "port": 443}
 POLICY = {"command": "srv", "paths": "read /a", "network": "closed", "uses": "", "spawn": False}

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from goosepen.base.errors import Refused
-from goosepen.journal import lines, pruning, writer
-from goosepen.journal.reader import verify
+from goosepen.helpers.journal import lines, pruning, writer
+from goosepen.helpers.journal.reader import verify
 from goosepen.policy.model import WRITE, Rule
 from support.sandbox import python
 
@@ -229,8 +229,8 @@ def test_a_start_prunes_only_when_due_or_after_a_large_journal(desk, monkeypatch
 
 
 def test_the_writer_imports_nothing_slow():
-    source = "import sys, goosepen.journal.writer; print(*sys.modules)"
+    source = "import sys, goosepen.helpers.journal.writer; print(*sys.modules)"
     before = subprocess.check_output(python("import sys; print(*sys.modules)"), text=True)
     new = set(subprocess.check_output(python(source), text=True).split()) - set(before.split())
     others = {name for name in new if not name.startswith(("goosepen", "_"))}
-    assert "goosepen.journal.writer" in new and others <= {"errno", "fcntl"}
+    assert "goosepen.helpers.journal.writer" in new and others <= {"errno", "fcntl"}

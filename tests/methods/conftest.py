@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from goosepen import pen
+from goosepen import backends as pen
 from support.engines import docker, podman  # noqa: F401
 from support.sandbox import GOOSEPEN, PYTHON, UNPRIVILEGED, wait_for, words
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from goosepen import pen
-from goosepen.pen.guarantees import WORDS
+from goosepen import backends as pen
+from goosepen.backends.guarantees import WORDS
 from support import kernels
 from support.sandbox import GOOSEPEN
 

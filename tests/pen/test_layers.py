@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from goosepen.pen import storage
-from goosepen.pen.storage import upkeep
+from goosepen.helpers import storage
+from goosepen.helpers.storage import upkeep
 from goosepen.policy import folders
 from support.sandbox import CANARY, GOOSEPEN, wait_for
 

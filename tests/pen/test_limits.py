@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from goosepen.pen.linux.cgroups import placement
+from goosepen.backends.linux.cgroups import placement
 from support.cgroups import delegated, need_cgroups, numbers, version
 from support.sandbox import GOOSEPEN, python, wait_for
 

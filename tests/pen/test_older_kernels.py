@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from goosepen.pen.linux.seccomp.numbers import CALLS
+from goosepen.backends.linux.seccomp.numbers import CALLS
 from support.kernels import CAPPED
 from support.sandbox import PYTHON, python, wait_for
 
@@ -242,7 +242,9 @@ print(outcome(open, "/proc/1/mem", "rb"))"""
 
 def test_calls_fail_once_the_supervisor_has(user_box, listen):
     server = listen(user_box.project / "theirs")
-    broken = "from goosepen.pen.linux import sockets; sockets.Supervisor.run = lambda self: 1 / 0"
+    broken = (
+        "from goosepen.backends.linux import sockets; sockets.Supervisor.run = lambda self: 1 / 0"
+    )
     command = capped(4, script("print(reach('theirs'))"))
     command[2] = broken + CAPPED
     assert user_box.must(command) == "ENOSYS\n"
@@ -377,7 +379,7 @@ def test_the_pens_own_sockets_behave_as_with_no_pen(user_box, name):
 @pytest.mark.parametrize("name", ["interrupted", "restarted while blocked, beside another thread"])
 def test_signals_on_a_kernel_that_cannot_hold_a_received_call(user_box, name):
     command = capped(1, script(ORDINARY[name]))
-    unknown_flag = "from goosepen.pen.linux import sockets; sockets._WAIT_KILLABLE = 1 << 30"
+    unknown_flag = "from goosepen.backends.linux import sockets; sockets._WAIT_KILLABLE = 1 << 30"
     command[2] = unknown_flag + CAPPED
     expected = user_box.must(script(ORDINARY[name]), cwd=user_box.folder("control"))
     assert user_box.must(command) == expected

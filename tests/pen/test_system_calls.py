@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from goosepen.pen.linux.seccomp.numbers import CALLS
+from goosepen.backends.linux.seccomp.numbers import CALLS
 from support.sandbox import GOOSEPEN, PYTHON, python
 
 MACHINE = os.uname().machine

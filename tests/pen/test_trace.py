@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from goosepen.pen.linux.seccomp.numbers import CALLS
+from goosepen.backends.linux.seccomp.numbers import CALLS
 from support.sandbox import CANARY, GOOSEPEN, PYTHON, python, wait_for, words
 from support.terminal import PROMPT, Terminal
 
@@ -282,14 +282,14 @@ def test_the_command_gains_nothing_from_its_tracer(box):
 
 
 def test_a_fault_in_the_tracer_is_reported_and_leaves_the_pen_whole(user_box):
-    fault = "from goosepen.pen.linux.trace import files; files.uses = None"
+    fault = "from goosepen.backends.linux.trace import files; files.uses = None"
     done = user_box.bare(patched(fault, "touch made ~/escaped"))
     assert done.returncode == 1 and "the trace is incomplete" in done.stderr
     assert (user_box.project / "made").exists() and not (user_box.home / "escaped").exists()
 
 
 def test_a_trace_that_is_cut_off_says_so(user_box):
-    limit = "from goosepen.pen.linux.trace import observer; observer.MAX_EVENTS = 20"
+    limit = "from goosepen.backends.linux.trace import observer; observer.MAX_EVENTS = 20"
     done = user_box.bare(patched(limit, "cd; touch $(seq 40)"))
     assert "incomplete: it was cut off after 20" in done.stderr
 
@@ -305,12 +305,14 @@ def test_the_command_does_not_run_if_it_cannot_be_traced(user_box):
 def test_tracing_works_beside_the_socket_guard_of_older_kernels(box, listen):
     listen(socket.AF_UNIX, str(path := box.outside / "s"))
     box.own(path)
-    older = "from goosepen.pen.linux import landlock as l; n = min(l.abi(), 4); l.abi = lambda: n"
+    older = (
+        "from goosepen.backends.linux import landlock as l; n = min(l.abi(), 4); l.abi = lambda: n"
+    )
     assert f"--allow-socket {path}\n" in summary(box.bare(patched(older, python(CONNECT, path))))
 
 
 def test_a_run_without_the_flag_imports_none_of_this(user_box):
     command = [PYTHON, "-X", "importtime", "-m", "goosepen", "run", "true"]
     imports = user_box.bare(command, stderr=subprocess.STDOUT).stdout
-    assert "goosepen.pen.linux.init" in imports
-    assert not any(name in imports for name in ("linux.trace", "denials", "goosepen.learn"))
+    assert "goosepen.backends.linux.pen" in imports
+    assert not any(name in imports for name in ("linux.trace", "denials", "goosepen.tools.learn"))

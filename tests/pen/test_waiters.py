@@ -7,10 +7,10 @@ import pytest
 
 WAITERS = {
     "linux": """
-from goosepen.pen.linux.waiter import RESUME, Waiter
+from goosepen.backends.init import RESUME, Waiter
 make = lambda setup, pid: Waiter(setup, pid, None, None)
 """,
-    "seatbelt": "from goosepen.pen.seatbelt.waiter import RESUME, _Waiter as make",
+    "seatbelt": "from goosepen.backends.seatbelt.waiter import RESUME, _Waiter as make",
 }
 RESUMING = """
 import os, signal, sys

@@ -8,7 +8,7 @@ GET = """
 import json, os, sys
 from goosepen import Refused
 from goosepen.policy import folders
-from goosepen.secrets import ring, store
+from goosepen.plan.secrets import ring, store
 ring.PATIENCE = float(sys.argv[2])
 try:
     print(json.dumps(store.get(sys.argv[1], folders.find(os.environ))))

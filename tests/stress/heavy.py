@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from goosepen.journal.pruning import MOST_SMALL
+from goosepen.helpers.journal.pruning import MOST_SMALL
 from stress import writers
 from stress.disks import Disk, in_own_mounts, make_read_only, mount
 from stress.sessions import (

@@ -4,15 +4,16 @@ import subprocess
 
 import pytest
 
+from goosepen.plan.supply import find, parse
 from goosepen.policy import folders
-from goosepen.supply import find, parse
 from support.registry import Registry
 from support.sandbox import BIN, python
 
 # Installs the command line in its arguments, as a program that embeds goosepen would.
 CALLER = """
 import json, os, signal, sys
-from goosepen import Refused, supply
+from goosepen import Refused
+from goosepen.plan import supply
 from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, gather
 
@@ -33,7 +34,7 @@ print(json.dumps(answer | {"said": said, "stdin": sys.stdin.read()}))
 # Starts an install as an extension's pen does.
 HOST = """
 import json, os, sys
-from goosepen.host import session
+from goosepen.monitor import session
 from goosepen.policy.model import READ, Options, Rule
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import FLAGS, gather

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goosepen import Refused
-from goosepen.supply import parse, recognise
-from goosepen.supply.launchers import command_line
+from goosepen.plan.supply import parse, recognise
+from goosepen.plan.supply.launchers import command_line
 from support.sandbox import CANARY
 
 

@@ -85,7 +85,7 @@ def test_npms_ignore_scripts_is_followed(supply, registry):
 
 
 def test_only_a_local_index_may_name_a_local_file():
-    from goosepen.supply.inside.fetch import followed
+    from goosepen.plan.supply.inside.fetch import followed
 
     assert followed("file:///index/a/", "../a.whl") == "file:///index/a.whl"
     assert followed("http://127.0.0.1/simple/a/", "/a.whl") == "http://127.0.0.1/a.whl"

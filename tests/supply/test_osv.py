@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from goosepen.supply import osv
-from goosepen.supply.inside import osv as inside
+from goosepen.plan.supply import osv
+from goosepen.plan.supply.inside import osv as inside
 
 # A build that tells the registry that it ran.
 TELLS = """

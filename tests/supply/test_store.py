@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from goosepen import Refused, supply
+from goosepen import Refused
+from goosepen.plan import supply
+from goosepen.plan.supply import records
 from goosepen.policy import folders
-from goosepen.supply import records
 from support.sandbox import python
 
 SAMPLE = Path(__file__).parents[1] / "samples/v1/install.record"
@@ -71,7 +72,7 @@ def test_a_lookup_imports_nothing_slow(home, record):
     source = """
 import sys
 before = set(sys.modules)
-from goosepen import supply
+from goosepen.plan import supply
 from goosepen.policy import folders
 wanted = supply.recognise(["uvx", "--with", "drum", "greet[loud]"])
 assert supply.find(wanted, folders.find({"HOME": sys.argv[1]}))

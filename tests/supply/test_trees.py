@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goosepen import Refused
+from goosepen.plan.supply import digests, lockfile, portable, trees, versions
+from goosepen.plan.supply.lockfile import AGENTS, EXTENSIONS, Lock, Locked
+from goosepen.plan.supply.trees import Tree
 from goosepen.policy import folders
-from goosepen.supply import digests, lockfile, portable, trees, versions
-from goosepen.supply.lockfile import AGENTS, EXTENSIONS, Lock, Locked
-from goosepen.supply.trees import Tree
 
 SAMPLE = Path(__file__).parent.parent / "samples/v1/goosepen.lock"
 BY_PIP = r"""#!{0}/bin/python

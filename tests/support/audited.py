@@ -4,7 +4,7 @@ import json
 import os
 import time
 
-from goosepen.audit.findings import Fact, File, Finding
+from goosepen.tools.audit.findings import Fact, File, Finding
 
 
 def file_at(path, name=None, **changes):

@@ -4,9 +4,9 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
-from goosepen.pen.linux import cgroups
-from goosepen.pen.linux.cgroups import placement, unified
-from goosepen.pen.linux.cgroups.hierarchy import position
+from goosepen.backends.linux import cgroups
+from goosepen.backends.linux.cgroups import placement, unified
+from goosepen.backends.linux.cgroups.hierarchy import position
 from support.sandbox import need, wait_for
 
 CONTROLLERS = ["memory", "pids", "cpu"]

@@ -4,7 +4,7 @@ import re
 import textwrap
 import time
 
-from goosepen.audit import code
+from goosepen.tools.audit import code
 
 PYTHON = """\
 import asyncio, functools, importlib, ipaddress, json, os, pickle, re, shlex, shutil, socket

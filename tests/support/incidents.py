@@ -10,7 +10,7 @@ from support.sandbox import GOOSEPEN, PYTHON, need, wait_for
 
 GITHUB = "ghp_" + "madeUp0123456789" * 2 + "AbCd"
 AWS = "AKIA" + "MADEUPFORTESTS27"
-PORTABLE = "from goosepen.incident import system; system.has_proc = lambda: False"
+PORTABLE = "from goosepen.tools.incident import system; system.has_proc = lambda: False"
 
 
 def incident(box, *words, status=0, first=None, **more):

@@ -4,7 +4,7 @@ from support.sandbox import PYTHON
 
 CAP = """
 import sys
-from goosepen.pen.linux import landlock
+from goosepen.backends.linux import landlock
 abi = min(landlock.abi(), int(sys.argv.pop(1)))
 landlock.abi = lambda: abi
 """
@@ -15,7 +15,7 @@ sys.exit(main())
 CAPPED = CAP + MAIN
 # As in a Docker container, whose filter refuses pidfd_getfd.
 CANNOT_TAKE = """
-from goosepen.pen.linux.sockets import caller
+from goosepen.backends.linux.sockets import caller
 caller.can_take_sockets = lambda: False
 """
 
@@ -27,7 +27,7 @@ def goosepen(abi, more=""):
 def doctor(abi):
     """Its pens are capped too. Limits, which owe nothing to Landlock, are left out."""
     driver = f"""{CAP}
-from goosepen.doctor import selftest, trial
+from goosepen.tools.doctor import selftest, trial
 trial.GOOSEPEN = {goosepen(abi)!r}
 selftest.ROUNDS = [each for each in selftest.ROUNDS if each.claims[0].guarantee != "limits"]
 {MAIN}"""

@@ -2,8 +2,8 @@
 
 import json
 
-from goosepen.broker import settings, wire
-from goosepen.broker.mcp import Mcp
+from goosepen.helpers.broker import settings, wire
+from goosepen.helpers.broker.mcp import Mcp
 from goosepen.policy import manifest
 
 HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")

@@ -44,7 +44,7 @@ def main() -> None:
         if sys.platform == "win32" and arguments and arguments[0] in COMMANDS:
             failed = REFUSED
             _refuse_windows(arguments)
-        from goosepen.host import inheritance
+        from goosepen.base import inheritance
 
         inheritance.restore()
         status = _dispatch(arguments)
@@ -68,7 +68,7 @@ def main() -> None:
 
 def _refuse_windows(arguments: list[str]) -> None:
     """Before any import that needs POSIX."""
-    from goosepen import pen
+    from goosepen import backends as pen
 
     named = (word.partition("=")[2] for word in arguments if word.startswith("--sandbox="))
     pen.choose(next(named, "auto"))

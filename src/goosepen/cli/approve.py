@@ -9,11 +9,11 @@ import sys
 
 from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
+from goosepen.base.inheritance import current_folder
 from goosepen.base.paths import child, within
 from goosepen.cli import flags, output
 from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.review import Proposal, Review
-from goosepen.host.inheritance import current_folder
 from goosepen.policy import approvals
 from goosepen.policy.sources import PROJECT_FILE, Sources, gather
 

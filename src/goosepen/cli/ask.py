@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
-from goosepen.host.brokers.asking import desk
-from goosepen.journal import lines, sessions
+from goosepen.helpers.asking import desk
+from goosepen.helpers.journal import lines, sessions
 from goosepen.policy import folders
 
 HELP = """\

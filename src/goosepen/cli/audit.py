@@ -9,21 +9,21 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from importlib import import_module
 
-from goosepen import supply
-from goosepen.audit import baseline, formats, targets, wire
-from goosepen.audit.examining import Settings
-from goosepen.audit.report import THRESHOLDS, Report
-from goosepen.audit.sections import Auditor, Section
-from goosepen.audit.targets import Target
 from goosepen.base.errors import Refused
 from goosepen.base.messages import say
 from goosepen.base.paths import follow
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
 from goosepen.cli.progress import Progress
-from goosepen.extensions import shelf
-from goosepen.extensions.places import Places
+from goosepen.plan import supply
+from goosepen.plan.extensions import shelf
+from goosepen.plan.extensions.places import Places
 from goosepen.policy import values
+from goosepen.tools.audit import baseline, formats, targets, wire
+from goosepen.tools.audit.examining import Settings
+from goosepen.tools.audit.report import THRESHOLDS, Report
+from goosepen.tools.audit.sections import Auditor, Section
+from goosepen.tools.audit.targets import Target
 
 HELP = """\
 usage: goosepen audit [TARGET...] [FLAGS]
@@ -147,7 +147,7 @@ class _Finder:
         return [targets.of_path(word, self._places.sources)]
 
     def _on_machine(self, name: str | None) -> list[Target]:
-        from goosepen.audit.machine import Machine
+        from goosepen.tools.audit.machine import Machine
 
         machine = Machine(self._places, self._fetch)
         self.secrets = machine.secrets()
@@ -166,7 +166,7 @@ def _process(text: str) -> Target:
 
 
 def _least_manifest(report: Report) -> bytes:
-    from goosepen.audit.formats.grouping import least_manifest
+    from goosepen.tools.audit.formats.grouping import least_manifest
 
     if (text := least_manifest(report.sections[0])) is None:
         raise Refused("no manifest can be inferred, since none of its code was examined")

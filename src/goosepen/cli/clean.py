@@ -13,13 +13,13 @@ from goosepen.base.errors import Refused
 from goosepen.base.paths import follow
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
-from goosepen.extensions import inventory
 from goosepen.helpers.checkpoints import stores
 from goosepen.helpers.checkpoints.overview import count
-from goosepen.journal import lines, sessions
-from goosepen.pen.storage import upkeep
+from goosepen.helpers.journal import lines, sessions
+from goosepen.helpers.storage import upkeep
+from goosepen.plan.extensions import inventory
+from goosepen.plan.supply import store as installs
 from goosepen.policy.sources import Sources
-from goosepen.supply import store as installs
 
 HELP = """\
 usage: goosepen clean [--checkpoints] [--caches] [--installs] [--project FOLDER] [--yes]

@@ -11,7 +11,7 @@ import sys
 
 from goosepen.base.errors import Refused
 from goosepen.cli import COMMANDS, flags
-from goosepen.extensions import shelf
+from goosepen.plan.extensions import shelf
 from goosepen.policy import folders, values
 from goosepen.policy.model import METHODS
 

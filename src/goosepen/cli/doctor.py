@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from collections import Counter
 
-from goosepen import pen
+from goosepen import backends as pen
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.progress import Progress
-from goosepen.doctor import machine, selftest
-from goosepen.doctor.selftest import FAILED, HELD, LACKED, UNTESTED
 from goosepen.policy import values
 from goosepen.policy.model import CONTAINERS, Options
 from goosepen.policy.sources import FLAGS, gather
+from goosepen.tools.doctor import machine, selftest
+from goosepen.tools.doctor.selftest import FAILED, HELD, LACKED, UNTESTED
 
 _IMAGE = "--sandbox-image"
 HELP = """\

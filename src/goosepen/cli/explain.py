@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
-from goosepen import pen
+from goosepen import backends as pen
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import quoted, say
 from goosepen.cli import flags, output
-from goosepen.host.inheritance import current_folder
 from goosepen.policy import values, verdict
 from goosepen.policy.model import HIDE, PROTECT, Policy, Rule
 from goosepen.policy.resolve import resolve
@@ -93,7 +93,7 @@ def _settings(policy: Policy, method: str) -> dict[str, tuple[object, str]]:
     limits = {name: value for name, value in vars(policy.limits).items() if value is not None}
     settings = {name: (value, policy.origins[name]) for name, value in (found | limits).items()}
     if "pids" not in settings and method != "seatbelt":
-        from goosepen.pen.linux import forks
+        from goosepen.backends.linux import forks
 
         if most := forks.default(method):
             settings["pids"] = (most, "the default")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 
-from goosepen.agents.goose import program
-from goosepen.agents.goose.arguments import split
-from goosepen.agents.goose.choice import sandboxed
 from goosepen.base.errors import NOT_FOUND
 from goosepen.base.messages import say
 from goosepen.cli.ending import finish
 from goosepen.cli.flags import SWITCHES, VALUE_FLAGS, parse_policy, policy_help
+from goosepen.plan.goose import program
+from goosepen.plan.goose.arguments import split
+from goosepen.plan.goose.choice import sandboxed
 
 HELP = """
 goosepen adds the flags below, anywhere before `--`. Any of them, or GOOSE_SANDBOX=1, runs Goose
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
         say(*program.INSTALL)
         return NOT_FOUND
     if sources is not None:
-        from goosepen.agents.goose import confine
+        from goosepen.plan.goose import confine
 
         status = confine.run(goose, line, sources)
     elif line.asks_help:

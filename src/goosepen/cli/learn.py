@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 
-from goosepen import learn
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import say
 from goosepen.cli import flags
-from goosepen.host.inheritance import current_folder
-from goosepen.learn import advice, proposal
-from goosepen.learn.destination import Destination
-from goosepen.learn.formats import FORMATS
 from goosepen.policy import values
 from goosepen.policy.model import OFF
 from goosepen.policy.sources import gather
+from goosepen.tools import learn
+from goosepen.tools.learn import advice, proposal
+from goosepen.tools.learn.destination import Destination
+from goosepen.tools.learn.formats import FORMATS
 
 HELP = """\
 usage: goosepen learn [POLICY FLAGS] [--format FORMAT] [--output FILE] -- COMMAND...

@@ -7,17 +7,17 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from goosepen import supply
-from goosepen.agents.goose import program
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import write_atomically
 from goosepen.base.paths import follow
 from goosepen.cli import flags, output, verify
 from goosepen.cli.ext import shared
 from goosepen.cli.progress import Progress
-from goosepen.extensions import census, locks
-from goosepen.supply import lockfile
-from goosepen.supply.lockfile import AGENTS, EXTENSIONS, Lock
+from goosepen.plan import supply
+from goosepen.plan.extensions import census, locks
+from goosepen.plan.goose import program
+from goosepen.plan.supply import lockfile
+from goosepen.plan.supply.lockfile import AGENTS, EXTENSIONS, Lock
 
 HELP = """\
 usage: goosepen lock [NAME...] [--lock FILE]

@@ -6,11 +6,11 @@ import os
 import sys
 
 from goosepen.base.errors import Refused, reason
+from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import say
 from goosepen.cli import flags, output
 from goosepen.helpers.checkpoints import sessions as checkpoints
-from goosepen.host.inheritance import current_folder
-from goosepen.journal import lines, reader, sessions, wording
+from goosepen.helpers.journal import lines, reader, sessions, wording
 from goosepen.policy import folders, project
 from goosepen.tools.review import opening
 

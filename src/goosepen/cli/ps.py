@@ -6,9 +6,9 @@ import os
 
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
-from goosepen.incident.freezing import hold
-from goosepen.journal import lines, sessions, wording
+from goosepen.helpers.journal import lines, sessions, wording
 from goosepen.policy import folders
+from goosepen.tools.incident.freezing import hold
 
 HELP = """\
 usage: goosepen ps [--all] [--json]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.cli import flags, output, reviewing
 from goosepen.helpers.checkpoints import undone
 from goosepen.helpers.checkpoints.trees import Change
-from goosepen.host.inheritance import current_folder
 from goosepen.policy import folders
 from goosepen.tools.review import opening, plans, undoing
 

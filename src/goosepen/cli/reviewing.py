@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable
 
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.cli import flags, output
 from goosepen.helpers.checkpoints import overview
 from goosepen.helpers.checkpoints.overview import count, shown
 from goosepen.helpers.checkpoints.trees import Change, is_folder
-from goosepen.host.inheritance import current_folder
 from goosepen.policy import folders
 from goosepen.tools.review import opening, undoing, watching
 from goosepen.tools.review.opening import Opened

@@ -3,10 +3,10 @@
 import os
 
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.cli import flags
 from goosepen.cli.ending import finish
-from goosepen.host import session
-from goosepen.host.inheritance import current_folder
+from goosepen.monitor import session
 from goosepen.policy.model import OFF
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import gather

@@ -9,9 +9,9 @@ import sys
 
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
+from goosepen.plan.secrets import ring, store
 from goosepen.policy import folders as user_folders
 from goosepen.policy.folders import Folders
-from goosepen.secrets import ring, store
 
 HELP = """\
 usage: goosepen secret set [--no-keyring] NAME

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.base.paths import within
 from goosepen.cli import flags, output, reviewing
 from goosepen.helpers.checkpoints import trees, undone
 from goosepen.helpers.checkpoints.overview import shown
 from goosepen.helpers.checkpoints.trees import Change
-from goosepen.host.inheritance import current_folder
 from goosepen.tools.review import plans, report, text, undoing
 from goosepen.tools.review.opening import Opened
 from goosepen.tools.review.plans import Wish

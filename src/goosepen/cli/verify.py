@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from goosepen.agents.goose import extensions, program
 from goosepen.base.errors import Refused
 from goosepen.base.messages import say
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
 from goosepen.cli.progress import Progress
-from goosepen.extensions import census, locks, restoring
-from goosepen.extensions.census import Item
+from goosepen.plan.extensions import census, locks, restoring
+from goosepen.plan.extensions.census import Item
+from goosepen.plan.goose import extensions, program
+from goosepen.plan.supply import lockfile
 from goosepen.policy.sources import Sources
-from goosepen.supply import lockfile
 
 HELP = """\
 usage: goosepen verify [NAME...] [--lock FILE] [--install] [--json]

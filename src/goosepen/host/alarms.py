@@ -8,13 +8,13 @@ import sys
 from goosepen.base.errors import reason
 from goosepen.base.messages import say
 from goosepen.base.paths import ancestors
-from goosepen.journal.writer import Journal
+from goosepen.helpers.journal.writer import Journal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from goosepen.journal.writer import Fields
+    from goosepen.helpers.journal.writer import Fields
     from goosepen.policy.model import Policy
 
 _BOOT = "import sys; sys.path.append(sys.argv.pop(1)); from goosepen.cli import main; main()"

@@ -7,25 +7,25 @@ import os
 import select
 import time
 
+from goosepen.backends import interface
 from goosepen.base.errors import NOT_EXECUTABLE, NOT_FOUND, TIMED_OUT, Refused, shell_status
 from goosepen.base.messages import debug, say
 from goosepen.base.record import Record
 from goosepen.base.signals import signal
-from goosepen.host.checkpoints import Checkpoints, cover_of
-from goosepen.pen import interface
+from goosepen.helpers.checkpoints.entry import Checkpoints, cover_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
 
-    from goosepen.host.brokers.broker import Broker
-    from goosepen.host.denials import Denials
-    from goosepen.host.gateway import Gateway
-    from goosepen.host.jobs import JobControl
+    from goosepen.backends.interface import Method, Pen, Start
+    from goosepen.helpers.denials import Denials
+    from goosepen.helpers.journal.brokers import Broker
+    from goosepen.helpers.journal.writer import Journal
     from goosepen.host.siblings import Siblings
     from goosepen.host.siblings.link import Link
-    from goosepen.journal.writer import Journal
-    from goosepen.pen.interface import Method, Pen, Start
+    from goosepen.monitor.jobs import JobControl
+    from goosepen.plan.gate import Gateway
     from goosepen.policy.model import Policy
 
     Fields = dict[str, str | int]
@@ -71,12 +71,12 @@ class Hearing:
 
     def prepare(self, policy: Policy) -> Policy:
         if policy.trace and not self._on_trace:
-            from goosepen.host.denials import Denials
+            from goosepen.helpers.denials import Denials
 
             self._denials = Denials(policy)
         if policy.hosts is None:
             return policy
-        from goosepen.host.gateway import Gateway
+        from goosepen.plan.gate import Gateway
 
         self.gateway = Gateway(policy)
         return self.gateway.policy

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from goosepen.agents.clients import Config, browsers, parse
 from goosepen.cli import ext
+from goosepen.tools.clients import Config, browsers, parse
 
 SAMPLES = Path(__file__).parent / "configs"
 PLACES = {

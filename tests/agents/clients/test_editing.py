@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from goosepen.agents.clients import Config, documents, editing
 from goosepen.base.errors import Refused
+from goosepen.tools.clients import Config, documents, editing
 
 WORDS = st.sampled_from(["a", "", "007", "no", "// b", "# c", 'q"', "d, e]", "é\U0001f600", "f\ng"])
 KEYS = st.sampled_from(["command", "args", "env", "url", "X-Y", "a b"])

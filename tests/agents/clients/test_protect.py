@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from goosepen.agents.clients import changes, ledger, naming
 from goosepen.base.errors import Refused
-from goosepen.extensions import wrapped
+from goosepen.plan.extensions import wrapped
 from goosepen.policy import folders
+from goosepen.tools.clients import changes, ledger, naming
 from support.sandbox import GOOSEPEN, UNPRIVILEGED, need
 
 COMMENT = re.compile(r"(?<![:\w])(?:#|//|/\*) [\w' ]+")

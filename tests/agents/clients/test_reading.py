@@ -1,9 +1,9 @@
 import pytest
 
-from goosepen.agents.clients import Config, find, parse
 from goosepen.base.errors import Refused
-from goosepen.extensions import env_files
+from goosepen.plan.extensions import env_files
 from goosepen.policy import folders
+from goosepen.tools.clients import Config, find, parse
 
 
 def test_each_clients_servers_come_in_one_form(home):

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.agents.goose.arguments import split
-from goosepen.agents.goose.options import ALIASES, CHANGES_GOOSE, GROUPS, VALUE_OPTIONS
 from goosepen.base.errors import Refused
 from goosepen.cli.flags import SWITCHES, VALUE_FLAGS
+from goosepen.plan.goose.arguments import split
+from goosepen.plan.goose.options import ALIASES, CHANGES_GOOSE, GROUPS, VALUE_OPTIONS
 from support.goose import real_goose
 
 

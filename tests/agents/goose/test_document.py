@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.agents.goose import document
-from goosepen.agents.goose.arguments import split
-from goosepen.agents.goose.document import Document
-from goosepen.agents.goose.routing import Routing
-from goosepen.agents.goose.settings import Settings
 from goosepen.base.errors import Refused
+from goosepen.helpers.goose import document
+from goosepen.helpers.goose.document import Document
+from goosepen.plan.goose.arguments import split
+from goosepen.plan.goose.routing import Routing
+from goosepen.plan.goose.settings import Settings
 from support.sandbox import CANARY
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))

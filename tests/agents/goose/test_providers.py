@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from goosepen.agents.goose import addresses, endpoints, providers
-from goosepen.agents.goose.settings import Settings
+from goosepen.plan.goose import addresses, endpoints, providers
+from goosepen.plan.goose.settings import Settings
 from goosepen.policy.hosts import BadHost
 from support.goose import real_goose
 from support.sandbox import CANARY

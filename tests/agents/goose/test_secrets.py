@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from goosepen.agents.goose.standin import StandIn
+from goosepen.helpers.goose.config import StandIn
 from goosepen.policy import folders
 from support.goose import stand_in
 

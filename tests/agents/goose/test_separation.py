@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goosepen import Refused
-from goosepen.agents.acp import messages
-from goosepen.agents.goose import extensions
+from goosepen.helpers.acp import messages
+from goosepen.plan.goose import extensions
 from support.goose import KEY, Goose, stand_in
 from support.model import Model, call, shell
 from support.patience import patient

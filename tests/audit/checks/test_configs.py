@@ -1,7 +1,7 @@
 import pytest
 
-from goosepen.audit.checks import browser, configs
-from goosepen.audit.findings import NotExamined
+from goosepen.tools.audit.checks import browser, configs
+from goosepen.tools.audit.findings import NotExamined
 from support.audited import results, rules, written
 
 TOKEN = "q8Zr3LmV0tKd7YwB2nXc5HsJ"

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from goosepen.audit.checks import dependencies
-from goosepen.audit.findings import NotExamined
+from goosepen.tools.audit.checks import dependencies
+from goosepen.tools.audit.findings import NotExamined
 from support.audited import results, written
 
 METADATA = """Name: Some_Server

@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
-from goosepen.audit.checks import native, process
-from goosepen.audit.findings import NotExamined, Use
 from goosepen.base.errors import Refused
+from goosepen.tools.audit.checks import native, process
+from goosepen.tools.audit.findings import NotExamined, Use
 from support.audited import facts, file_at, results, rules, written
 from support.sandbox import need
 

@@ -5,9 +5,9 @@ import string
 
 import pytest
 
-from goosepen.audit.checks import installing, instructions, text
-from goosepen.audit.checks.reading import Text
-from goosepen.audit.findings import NotExamined, Place
+from goosepen.tools.audit.checks import installing, instructions, text
+from goosepen.tools.audit.checks.reading import Text
+from goosepen.tools.audit.findings import NotExamined, Place
 from support.audited import results, rules, written
 
 CHANCE = random.Random(6)

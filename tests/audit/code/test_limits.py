@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from goosepen.audit import code, wire
-from goosepen.audit.code.taint import entries, machine, patterns, values
-from goosepen.audit.findings import File, NotExamined
-from goosepen.audit.inside import isolation
+from goosepen.tools.audit import code, wire
+from goosepen.tools.audit.code.taint import entries, machine, patterns, values
+from goosepen.tools.audit.findings import File, NotExamined
+from goosepen.tools.audit.inside import isolation
 from support.code import analyse, findings, javascript, python
 
 TOOL = "import os\n@mcp.tool()\ndef t(x):\n    os.system(x)\n"

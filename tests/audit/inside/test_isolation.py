@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from goosepen.audit import wire
-from goosepen.audit.findings import Fact, File, NotExamined
-from goosepen.audit.inside import isolation
+from goosepen.tools.audit import wire
+from goosepen.tools.audit.findings import Fact, File, NotExamined
+from goosepen.tools.audit.inside import isolation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 FAULTS = {

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from goosepen.audit.findings import File, Finding, NotExamined
-from goosepen.audit.inside import archives, folders, languages
+from goosepen.tools.audit.findings import File, Finding, NotExamined
+from goosepen.tools.audit.inside import archives, folders, languages
 from support.packages import tarball, wheel
 
 

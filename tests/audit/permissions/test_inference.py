@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from goosepen.audit import code
-from goosepen.audit.findings import Finding, Place, Use
-from goosepen.audit.permissions import compare, contains, infer, startable, uses
 from goosepen.policy import manifest
 from goosepen.policy.manifest_text import render
+from goosepen.tools.audit import code
+from goosepen.tools.audit.findings import Finding, Place, Use
+from goosepen.tools.audit.permissions import compare, contains, infer, startable, uses
 
 HERE = Place("a.py", 1)
 KINDS = ("host", "read", "write", "variable", "secret", "program")

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.broker.remote import bounds, mirror
-from goosepen.broker.remote.events import Events
-from goosepen.broker.remote.exchange import messages_in
+from goosepen.helpers.broker.remote import bounds, mirror
+from goosepen.helpers.broker.remote.events import Events
+from goosepen.helpers.broker.remote.exchange import messages_in
 
 PIECES = [
     b"data:",

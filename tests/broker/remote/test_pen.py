@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from goosepen import Refused
-from goosepen.extensions import remote, remote_drafting
-from goosepen.extensions.places import Places
+from goosepen.plan.extensions import remote, remote_drafting
+from goosepen.plan.extensions.places import Places
 from goosepen.policy import manifest as manifests
 from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, gather

@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from goosepen.broker.remote import bounds
-from goosepen.broker.remote.relay import FAILED, Relay
-from goosepen.broker.remote.web import Endpoint
+from goosepen.helpers.broker.remote import bounds
+from goosepen.helpers.broker.remote.relay import FAILED, Relay
+from goosepen.helpers.broker.remote.web import Endpoint
 from support.sandbox import CANARY, wait_for
 
 MODERN = {"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}}

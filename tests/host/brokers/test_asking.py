@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from goosepen import Refused
-from goosepen.host.brokers.asking import desk, dialogs, questions
+from goosepen.helpers.asking import desk, dialogs, questions
 from support.sandbox import GOOSEPEN, python
 from support.terminal import Terminal
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.broker import canonical
-from goosepen.host.brokers import masking, spellings
+from goosepen.helpers.broker import canonical
+from goosepen.helpers.masker import masking, spellings
 from support.sandbox import CANARY
 
 AWKWARD = 'p@ss "w/\\ord" é-5521'

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from goosepen.broker.mcp import pins as digests
-from goosepen.extensions import pin_wording, pins
+from goosepen.helpers.broker.mcp import pins as digests
+from goosepen.helpers.journal import pins
+from goosepen.plan.extensions import pin_wording
 from support.sandbox import GOOSEPEN
 
 SAMPLE = Path(__file__).parents[2] / "samples/v1/pins.json"

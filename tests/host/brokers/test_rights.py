@@ -12,7 +12,8 @@ from support.sandbox import CANARY, need, python
 # The broker's own start, with attempts in the place of its parser: what a bug there could try.
 TAKEN_OVER = """
 import json, mmap, os, socket, sys, threading
-from goosepen.host.brokers import confinement, entry
+from goosepen.host.brokers import confinement
+from goosepen.helpers.broker import entry
 
 secret, made, port, address, host, mode = sys.argv[1:]
 

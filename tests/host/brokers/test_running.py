@@ -11,8 +11,9 @@ from support.sandbox import CANARY, python, wait_for
 # A host, whose broker says what is in the first argument.
 HOST = """
 import os, select, sys
-from goosepen.broker.settings import Settings
-from goosepen.host.brokers import broker, spawning
+from goosepen.helpers.broker.settings import Settings
+from goosepen.helpers.journal import brokers as broker
+from goosepen.host.brokers import spawning
 
 def start(module, call, environment, stdin, stdout, passed):
     os.write(passed[0], sys.argv[1].encode())

@@ -10,7 +10,7 @@ from support.sandbox import python
 PRELUDE = """
 import os, sys
 from goosepen.base.errors import Refused
-from goosepen.pen.linux import cgroups
+from goosepen.backends.linux import cgroups
 from goosepen.policy.model import Limits
 ALL = Limits(memory=64 << 20, pids=8, cpus=0.5)
 """

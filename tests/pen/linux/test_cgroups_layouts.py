@@ -2,8 +2,8 @@
 
 import pytest
 
-from goosepen.pen.linux.cgroups import controllers
-from goosepen.pen.linux.cgroups.hierarchy import Position, Unavailable, is_above_unit, locate
+from goosepen.backends.linux.cgroups import controllers
+from goosepen.backends.linux.cgroups.hierarchy import Position, Unavailable, is_above_unit, locate
 
 
 def mount(point, kind="cgroup2", options="rw", top="/"):

@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from goosepen.backends.linux import seccomp, sockets
+from goosepen.backends.linux.seccomp import bpf, numbers, rules
+from goosepen.backends.linux.seccomp.bpf import ALLOW, KILL, NOTIFY, Argument, fail
 from goosepen.base.errors import Refused
-from goosepen.pen.linux import seccomp, sockets
-from goosepen.pen.linux.seccomp import bpf, numbers, rules
-from goosepen.pen.linux.seccomp.bpf import ALLOW, KILL, NOTIFY, Argument, fail
 from support.sandbox import need
 
 AUDIT = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
@@ -233,7 +233,7 @@ def test_the_socket_guard_leaves_other_calls_in_the_kernels_cache(machine):
 
 
 def test_no_slow_module_is_imported():
-    source = "import sys, goosepen.pen.linux.sockets; print(*sys.modules)"
+    source = "import sys, goosepen.backends.linux.sockets; print(*sys.modules)"
     where = {"PYTHONPATH": seccomp.__file__.rpartition("/goosepen/pen/")[0]}
     loaded = subprocess.check_output([sys.executable, "-BSc", source], env=where, text=True).split()
     slow = {"re", "typing", "enum", "dataclasses", "collections", "pathlib", "signal", "socket"}

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from goosepen.doctor import claims
-from goosepen.doctor.scene import Scene
-from goosepen.pen import guarantees
+from goosepen.backends import guarantees
+from goosepen.tools.doctor import claims
+from goosepen.tools.doctor.scene import Scene
 from support.sandbox import CANARY, PROFILES
 
 FAR = ("192.0.2.1", 443)  # only ever a question to the model

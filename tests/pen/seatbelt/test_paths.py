@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from goosepen.backends.flat import flatten
+from goosepen.backends.seatbelt import files, machine, profile, system
+from goosepen.backends.seatbelt import listeners as door
+from goosepen.backends.seatbelt.language import Profile
 from goosepen.base.errors import Refused
-from goosepen.pen.flat import flatten
-from goosepen.pen.seatbelt import door, files, machine, profile, system
-from goosepen.pen.seatbelt.language import Profile
 from goosepen.policy import hosts
 from goosepen.policy.model import HIDE, OWN, PROTECT, READ, SHOWN, WRITE, Options, Rule, kind_at
 from goosepen.policy.resolve import resolve

@@ -23,7 +23,7 @@ records=${0%/*}/../records
     /bin/cat "$2" && printf '\0' && shift 2 || exit 66
     while [ "$1" = -D ]; do
         printf '%s\0' "$2"
-        case $2 in p*=goosepen.pen.*) export PRETEND_MARK="${2#*=}" ;; esac
+        case $2 in p*=goosepen.backends.*) export PRETEND_MARK="${2#*=}" ;; esac
         shift 2
     done
 } > "$records/pen-$$"

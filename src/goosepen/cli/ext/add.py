@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 
-from goosepen import supply
-from goosepen.agents.clients import granting
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
 from goosepen.cli.progress import Progress
-from goosepen.extensions import (
+from goosepen.plan import supply
+from goosepen.plan.extensions import (
     Configured,
     catalogue,
     commands,
@@ -21,12 +20,13 @@ from goosepen.extensions import (
     remote_drafting,
     shelf,
 )
-from goosepen.extensions.places import Places
+from goosepen.plan.extensions.places import Places
 from goosepen.policy import manifest as manifests
 from goosepen.policy import values
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.manifest_text import render
 from goosepen.policy.variables import looks_secret
+from goosepen.tools.clients import granting
 
 HELP = """\
 usage: goosepen ext add [NAME] pypi:PACKAGE[==VERSION] [FLAGS] [-- ARGUMENTS...]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
-from goosepen.extensions import pin_wording, pins, shelf
+from goosepen.helpers.journal import pins
+from goosepen.plan.extensions import pin_wording, shelf
 from goosepen.policy.folders import Folders
 
 HELP = """\

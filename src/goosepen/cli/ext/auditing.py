@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import sys
 
-from goosepen.audit import machine, permissions, wire
-from goosepen.audit.examining import Settings
-from goosepen.audit.inside.folders import SKIPPED
-from goosepen.audit.report import Report, where
-from goosepen.audit.sections import Auditor, Section
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.progress import Progress
-from goosepen.extensions import catalogue, commands, drafting, launch, wording
-from goosepen.extensions.launch import Launch
-from goosepen.extensions.places import PROJECT, Places
+from goosepen.plan.extensions import catalogue, commands, drafting, launch, wording
+from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.places import PROJECT, Places
+from goosepen.plan.supply import Installed
 from goosepen.policy.manifest import Manifest
-from goosepen.supply import Installed
+from goosepen.tools.audit import machine, permissions, wire
+from goosepen.tools.audit.examining import Settings
+from goosepen.tools.audit.inside.folders import SKIPPED
+from goosepen.tools.audit.report import Report, where
+from goosepen.tools.audit.sections import Auditor, Section
 
 SECONDS = 120
 _MOST_SHOWN = 5
@@ -114,7 +114,7 @@ def _unnamed(inferred: Manifest, new: Manifest) -> Manifest:
 
 
 def _has_value(name: str, places: Places) -> bool:
-    from goosepen.secrets import store
+    from goosepen.plan.secrets import store
 
     try:
         return bool(places.sources.environment.get(name) or store.get(name, places.sources.folders))

@@ -7,7 +7,7 @@ import os
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
-from goosepen.extensions import inventory, pin_wording, wording
+from goosepen.plan.extensions import inventory, pin_wording, wording
 
 HELP = """\
 usage: goosepen ext list [--json]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from goosepen.agents.clients import browsers, ledger, naming, protecting
-from goosepen.agents.clients.changes import Plan
 from goosepen.cli import output
 from goosepen.cli.ext import rerouting
+from goosepen.tools.clients import browsers, ledger, naming, protecting
+from goosepen.tools.clients.changes import Plan
 
 HELP = f"""\
 usage: goosepen ext protect [NAME...] [--client CLIENT] [--project FOLDER] [--yes | --dry-run]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
-from goosepen.extensions import inventory, pins, shelf
+from goosepen.helpers.journal import pins
+from goosepen.plan.extensions import inventory, shelf
 
 HELP = """\
 usage: goosepen ext remove NAME

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import sys
 
-from goosepen.agents.clients import changes, wording
-from goosepen.agents.clients.changes import Change, Choice, Plan
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.cli import flags, output
-from goosepen.extensions.places import Places
-from goosepen.host.inheritance import current_folder
+from goosepen.plan.extensions.places import Places
 from goosepen.policy.sources import gather
+from goosepen.tools.clients import changes, wording
+from goosepen.tools.clients.changes import Change, Choice, Plan
 
 FLAGS = """\
   --client CLIENT    only goose, claude-desktop, claude-code, cursor, vscode, codex, gemini,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from goosepen.agents.clients import restoring
 from goosepen.cli import output
 from goosepen.cli.ext import rerouting
+from goosepen.tools.clients import restoring
 
 HELP = f"""\
 usage: goosepen ext restore [NAME...] [--client CLIENT] [--project FOLDER] [--yes | --dry-run]

@@ -3,11 +3,11 @@
 import os
 
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.cli import flags
-from goosepen.extensions import running, shelf, wrapped
-from goosepen.extensions.configured import CARRIER, Configured
-from goosepen.extensions.places import Places
-from goosepen.host.inheritance import current_folder
+from goosepen.plan.extensions import running, shelf, wrapped
+from goosepen.plan.extensions.configured import CARRIER, Configured
+from goosepen.plan.extensions.places import Places
 from goosepen.policy import values
 from goosepen.policy.sources import Sources, gather
 
@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> int:
 def _variables(line: flags.Line, sources: Sources) -> dict[str, str]:
     found: dict[str, str] = {}
     for path in line.values.get("--env-file", ()):
-        from goosepen.extensions import env_files
+        from goosepen.plan.extensions import env_files
 
         found |= env_files.read(values.path(path, "--env-file"), Places(sources))
     given = sources.environment

@@ -6,11 +6,11 @@ import os
 import sys
 
 from goosepen.base.errors import Refused
+from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import say
 from goosepen.cli import flags, output
-from goosepen.extensions import Configured, wording
-from goosepen.extensions.places import Places
-from goosepen.host.inheritance import current_folder
+from goosepen.plan.extensions import Configured, wording
+from goosepen.plan.extensions.places import Places
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, Sources, gather
@@ -22,7 +22,7 @@ def here() -> Places:
 
 def of_goose(sources: Sources) -> dict[str, Configured | str]:
     """By name. A string is a remote one's URL."""
-    from goosepen.agents.goose.extensions import configured
+    from goosepen.plan.goose.extensions import configured
 
     try:
         return configured(sources.environment)

@@ -8,7 +8,8 @@ import shlex
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
-from goosepen.extensions import inventory, pin_wording, pins, shelf, wording
+from goosepen.helpers.journal import pins
+from goosepen.plan.extensions import inventory, pin_wording, shelf, wording
 from goosepen.policy.folders import Folders
 
 HELP = """\

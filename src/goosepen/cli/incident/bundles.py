@@ -8,8 +8,8 @@ from typing import Any
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
 from goosepen.cli import flags, output
-from goosepen.incident.bundle import keys, layout, reader, unpacking
 from goosepen.policy import folders
+from goosepen.tools.incident.bundle import keys, layout, reader, unpacking
 
 HELP = """\
 usage: goosepen incident verify BUNDLE [--seal HASH] [--json]
@@ -83,7 +83,7 @@ def _open(line: flags.Line, identities: list[Any]) -> int:
 def _report(line: flags.Line, identities: list[Any]) -> int:
     import jinja2
 
-    from goosepen.incident.report import facts, page, summary
+    from goosepen.tools.incident.report import facts, page, summary
 
     bundle = line.operands[0]
     path = line.last("--output") or f"{bundle.removesuffix(layout.SUFFIX)}.html"

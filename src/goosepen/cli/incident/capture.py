@@ -9,15 +9,15 @@ from goosepen.base.errors import REFUSED, Refused, reason
 from goosepen.base.messages import debugging, printable, quoted, say
 from goosepen.cli import flags
 from goosepen.cli.incident import holding
-from goosepen.incident import system
 from goosepen.policy import folders, values
+from goosepen.tools.incident import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from goosepen.incident.capture import Result
-    from goosepen.incident.freezing.hold import Hold
+    from goosepen.tools.incident.capture import Result
+    from goosepen.tools.incident.freezing.hold import Hold
 
 HELP = """\
 usage: goosepen incident capture [NAME | --pid PID] [--output FILE] [--then kill|hold|resume]
@@ -113,8 +113,8 @@ def _check_paths(line: flags.Line) -> None:
 
 
 def _capture(hold: Hold, line: flags.Line, then: str, caps: dict[str, Any]) -> Result:
-    from goosepen.incident import capture
-    from goosepen.incident.scene import Caps
+    from goosepen.tools.incident import capture
+    from goosepen.tools.incident.scene import Caps
 
     project = line.last("--project")
     order = capture.Order(
@@ -140,7 +140,7 @@ def _progress(text: str) -> None:
 
 def _show(result: Result, ending: str) -> None:
     from goosepen.cli import output
-    from goosepen.incident.report import wording
+    from goosepen.tools.incident.report import wording
 
     output.line(ending)
     output.table([["bundle", result.path], ["seal", result.seal or "none: it is cut short"]])

@@ -7,10 +7,10 @@ import os
 from goosepen.base.errors import Refused
 from goosepen.base.messages import printable, say
 from goosepen.cli import flags
-from goosepen.incident import system
-from goosepen.incident.freezing import hold as holds
-from goosepen.incident.freezing.hold import Hold
 from goosepen.policy import folders, values
+from goosepen.tools.incident import system
+from goosepen.tools.incident.freezing import hold as holds
+from goosepen.tools.incident.freezing.hold import Hold
 
 HELP = """\
 usage: goosepen incident freeze [NAME | --pid PID]

@@ -15,7 +15,7 @@ def withdraw(name: bytes, host: int, kept: Iterable[int]) -> None:
     """Close all but `kept`, end with the parent `host`, and be unreadable to other programs."""
     close_all_but(kept, first=0)
     if sys.platform == "darwin":
-        from goosepen.pen.seatbelt import own
+        from goosepen.backends.seatbelt import confinement as own
 
         own.withdraw()
         return
@@ -29,7 +29,7 @@ def withdraw(name: bytes, host: int, kept: Iterable[int]) -> None:
 def confine(memory: int) -> None:
     """After `withdraw`, with one thread. It can then map `memory` more bytes than it has now."""
     if sys.platform == "darwin":  # where its memory is not limited
-        from goosepen.pen.seatbelt import own
+        from goosepen.backends.seatbelt import confinement as own
 
         own.confine_to_descriptors()
         return

@@ -10,9 +10,9 @@ import errno
 import os
 import resource
 
+from goosepen.backends.linux import kernel, seccomp
+from goosepen.backends.linux.seccomp.bpf import ALLOW, Argument, Verdict, fail
 from goosepen.base.signals import signal
-from goosepen.pen.linux import kernel, seccomp
-from goosepen.pen.linux.seccomp.bpf import ALLOW, Argument, Verdict, fail
 
 _ALLOWED = (
     # Descriptors that it has

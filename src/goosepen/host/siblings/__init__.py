@@ -10,6 +10,6 @@
 Each sibling's host reports to the session's over a `link`.
 """
 
-from goosepen.host.siblings.family import Siblings
+from goosepen.plan.siblings import Siblings
 
 __all__ = ["Siblings"]

@@ -13,8 +13,8 @@ from goosepen.base.files import close_all_but
 from goosepen.base.messages import say
 from goosepen.base.portable import watch_end
 from goosepen.base.signals import signal
-from goosepen.host.siblings import requests
 from goosepen.host.siblings.link import READY, Link
+from goosepen.monitor import requests
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import marshal
 import os
 import time
 
-from goosepen.journal.masking import Mask
+from goosepen.helpers.journal.masking import Mask
 from goosepen.policy.model import HIDE, PROTECT
 
 TYPE_CHECKING = False

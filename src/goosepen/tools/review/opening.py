@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from goosepen.backends import confinement
 from goosepen.base import projects
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors
@@ -16,9 +17,8 @@ from goosepen.helpers.checkpoints.scanner import Scan
 from goosepen.helpers.checkpoints.sessions import Checkpoint, Session
 from goosepen.helpers.checkpoints.store import Damaged, Store
 from goosepen.helpers.checkpoints.taking import Taker
-from goosepen.host import confinement
-from goosepen.journal import files, lines
-from goosepen.journal import sessions as journals
+from goosepen.helpers.journal import files, lines
+from goosepen.helpers.journal import sessions as journals
 from goosepen.policy import protected
 from goosepen.policy.folders import Folders
 

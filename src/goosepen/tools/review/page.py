@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from goosepen.base import pages
-from goosepen.journal.wording import local_time
+from goosepen.helpers.journal.wording import local_time
 from goosepen.tools.review import text
 from goosepen.tools.review.report import Report
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from goosepen.helpers.checkpoints import trees
 from goosepen.helpers.checkpoints.store import Damaged, Store
 from goosepen.helpers.checkpoints.trees import Change, Entry
-from goosepen.journal.masking import Mask
+from goosepen.helpers.journal.masking import Mask
 
 LARGEST = 1 << 20  # bytes of a file whose lines are shown
 _MOST_MATCHED = 4000  # lines, for difflib's time can grow with the square and worse

@@ -15,8 +15,8 @@ from goosepen.helpers.checkpoints.changes import Part
 from goosepen.helpers.checkpoints.history import History
 from goosepen.helpers.checkpoints.overview import count, shown
 from goosepen.helpers.checkpoints.trees import Change, Entry
-from goosepen.journal import reader, wording
-from goosepen.journal.masking import Mask
+from goosepen.helpers.journal import reader, wording
+from goosepen.helpers.journal.masking import Mask
 from goosepen.tools.review import patches
 from goosepen.tools.review.opening import Opened
 from goosepen.tools.review.patches import Patch

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from goosepen.base.messages import printable
 from goosepen.helpers.checkpoints.history import History
 from goosepen.helpers.checkpoints.overview import count, shown
-from goosepen.journal.wording import local_time
+from goosepen.helpers.journal.wording import local_time
 from goosepen.tools.review.report import DELETED, OTHER, RUNS_LATER, File, Listing, Report
 
 Line = tuple[str, str]  # a style, and the text

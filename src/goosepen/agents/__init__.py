@@ -1,1 +1,0 @@
-"""What particular agents need in order to run in a pen."""

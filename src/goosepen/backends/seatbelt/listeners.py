@@ -1,0 +1,69 @@
+"""The gate's port. A Mac has one loopback, so it is a port of the host's that the profile names."""
+
+from __future__ import annotations
+
+import _socket  # `socket` takes 4 ms to import
+import errno
+import struct
+
+from goosepen.base.errors import Refused, reason
+from goosepen.policy import hosts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from goosepen.backends.interface import Door
+    from goosepen.policy.model import Policy
+
+_LISTENER, _BACKLOG = b"L", 4096  # the label that the gate knows a listener by
+_NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
+
+
+def open_door(door: Door) -> list[_socket.socket]:
+    """To Seatbelt both addresses of the loopback are one, so the gate takes the port at both.
+
+    Keep these open while the pen runs. Then no other program can come to have that port, and
+    macOS does not shut them on their way to the gate.
+    """
+    port, listeners = door.addresses[0][1], []
+    channel = _socket.socket(fileno=door.channel)
+    try:
+        for address in hosts.LOCALHOST_ADDRESSES:
+            try:
+                listeners.append(_listen(channel, address, port))
+            except OSError as error:
+                if ":" not in address or error.errno not in _NO_IPV6:
+                    raise Refused(f"cannot open port {port} to the gate: {reason(error)}") from None
+    finally:
+        channel.detach()
+    return listeners
+
+
+def direct_ports(policy: Policy) -> list[int]:
+    """Granted ports of the loopback. The gate cannot listen there, since their servers do.
+
+    One that has a secret is left to the proxy, which alone can put that in.
+    """
+    local = (hosts.LOCALHOST, *hosts.LOCALHOST_ADDRESSES)
+    granted = {port for rule in policy.hosts or () if rule.host in local for port in rule.ports}
+    proxied = {port for s in policy.secrets if s.host.host in local for port in s.host.ports}
+    return sorted(granted - proxied)
+
+
+def with_no_exemption(environment: Mapping[str, str]) -> dict[str, str]:
+    """So that HTTP clients ask the gate for the loopback too."""
+    return {name: text for name, text in environment.items() if name.lower() != "no_proxy"}
+
+
+def _listen(channel: _socket.socket, address: str, port: int) -> _socket.socket:
+    listener = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
+    try:
+        listener.bind((address.encode(), port))  # as bytes, so that no codec is imported
+        listener.listen(_BACKLOG)
+        rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))
+        channel.sendmsg([_LISTENER], [rights])
+    except OSError:
+        listener.close()
+        raise
+    return listener

@@ -1,0 +1,45 @@
+"""What `shell` needs of a protocol. A core takes bytes and leaves bytes, and does no I/O."""
+
+from __future__ import annotations
+
+from goosepen.helpers.broker import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.helpers.broker.canonical import LargeLine
+
+    Messages = list[bytes | LargeLine]
+
+
+class Core:
+    """Each method appends whole messages to the three lists, which the shell empties."""
+
+    def __init__(self) -> None:
+        self.to_client: Messages = []
+        self.to_server: Messages = []
+        self.to_host: Messages = []
+        self.holding = False  # something may still go to the server, though the client has ended
+        self.finished = False  # read no more: the shell writes what is left, and returns
+        self.alarm: float | None = None  # seconds after which the shell is to call `woken`
+
+    def from_client(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def from_server(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def from_host(self, kind: str, fields: wire.Fields) -> None:
+        """One of `wire.FROM_HOST`. A core that never asks gets none."""
+
+    def client_ended(self) -> None:
+        """The shell closes the server's input once that is written and nothing is held."""
+
+    def server_ended(self) -> None:
+        self.finished = True
+
+    def woken(self) -> None:
+        """The time of `alarm` has passed, and `alarm` is None again."""
+
+    def tell(self, kind: str, /, **fields: str | int) -> None:
+        """One of `wire.FROM_BROKER`."""
+        self.to_host.append(wire.encode(kind, **fields))

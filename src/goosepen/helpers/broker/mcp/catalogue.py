@@ -1,0 +1,111 @@
+"""The tools that a server lists, less those that the manifest or a pin holds back."""
+
+from __future__ import annotations
+
+from goosepen.helpers.broker import limits, schemas, spelling
+from goosepen.helpers.broker.mcp import messages, pins
+from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, Invalid, Refusal, member
+from goosepen.helpers.broker.settings import INSTRUCTIONS, TOOL
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from goosepen.helpers.broker.mcp.messages import Json
+    from goosepen.helpers.broker.settings import Settings
+
+_IN_LISTING, _IN_GREETING = spelling.Words("tools", "nextCursor"), spelling.Words("instructions")
+_IN_TOOL, _OF_A_TASK = spelling.Words("name"), spelling.Words("task", "resultType")
+
+
+def is_name(name: object) -> bool:
+    return isinstance(name, str) and 0 < len(name) <= limits.ID_CHARACTERS
+
+
+def _check_final(result: Json) -> None:
+    """What came later, as the outcome of a task, would not be checked against a pin."""
+    messages.check_keys(result, _OF_A_TASK)
+    if result.get("resultType") == "task" or result.get("task") is not None:
+        raise Invalid("tools and instructions cannot come as the outcome of a task")
+
+
+class Catalogue:
+    def __init__(self, settings: Settings, tell: Callable[..., None]) -> None:
+        self._settings, tools = settings, settings.tools
+        self._allows = spelling.exactly(("*",) if tools.allow is None else tools.allow)
+        self._denies = spelling.loosely(tools.deny)
+        self.asks = spelling.loosely(tools.ask)
+        self.pins = pins.Pins(settings, tell)
+        # Each tool that matched its pin when it was last listed, with what its schema says
+        self.offered: dict[str, schemas.Schema] = {}
+        self.current: set[str] = set()  # those listed since the list last began or changed
+
+    def check_allowed(self, name: str) -> None:
+        if reason := self._why_denied(name):
+            raise Refusal(f"the tool {name}", reason, INVALID_PARAMS)
+
+    def why_absent(self, name: str) -> Refusal:
+        reason = "the server lists no tool of that name"
+        if self.pins.was_withheld(name):
+            reason = (
+                "it is new, or has changed, since this extension's tools were pinned. To see the "
+                f"difference and allow it, run `goosepen ext approve {self._settings.name}`"
+            )
+        return Refusal(f"the tool {name}", reason, INVALID_PARAMS)
+
+    def screen_listing(self, result: Json, *, is_first_page: bool) -> None:
+        """Leaves in `result` only the tools that may be offered."""
+        messages.check_keys(result, _IN_LISTING)
+        _check_final(result)
+        listed = result.get("tools")
+        if not isinstance(listed, list) or len(listed) > limits.TOOLS:
+            raise Invalid(f"a listing has a list of at most {limits.TOOLS} tools")
+        kept: dict[str, Json] = {}
+        changed: dict[str, object] = {}
+        for tool in listed:
+            if not is_name(name := member(tool, "name")) or _IN_TOOL.misspelled(tool):
+                self.pins.flag(TOOL, "?", "has no single, usable name, so it is withheld")
+                continue
+            definition = pins.definition(tool)
+            # A denied tool is pinned too, so that allowing it later does not make it new.
+            accepted = self.pins.accepts(TOOL, name, definition)
+            if self._why_denied(name):
+                continue
+            self.pins.examine(TOOL, name, definition)
+            if name in kept or name in changed:
+                self.pins.flag(TOOL, name, "is listed twice; only the pinned one is offered")
+            if accepted:
+                kept.setdefault(name, tool)
+            else:
+                changed[name] = definition
+        for name, definition in changed.items():
+            if name not in kept:
+                self.offered.pop(name, None)
+                self.pins.withhold(TOOL, name, definition)
+        if is_first_page:
+            self.current.clear()
+        for name, tool in kept.items():
+            self.offered[name] = schemas.read(tool.get("inputSchema"))
+            self.current.add(name)
+        result["tools"] = list(kept.values())
+
+    def screen_greeting(self, result: Json) -> None:
+        """Having no instructions is pinned too, so that they cannot be added later."""
+        messages.check_keys(result, _IN_GREETING)
+        _check_final(result)
+        text = result.get("instructions")
+        if not isinstance(text, str | None):
+            raise Invalid("instructions must be a string")
+        self.pins.examine(INSTRUCTIONS, "", text)
+        if not self.pins.accepts(INSTRUCTIONS, "", text or "") and text:
+            self.pins.accepts(INSTRUCTIONS, "", "")  # first use ends, even if too large to pin
+            self.pins.withhold(INSTRUCTIONS, "", text)
+            del result["instructions"]
+
+    def _why_denied(self, name: str) -> str | None:
+        manifest = self._settings.manifest
+        if self._denies(name):
+            return f"it matches tools.deny. To allow it, take it out of that list in {manifest}"
+        if not (self._allows(name) or self.asks(name)):
+            return f"it is not in tools.allow. To allow it, add it to that list in {manifest}"
+        return None

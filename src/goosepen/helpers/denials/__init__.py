@@ -1,0 +1,61 @@
+"""Explains what a traced pen was refused: what, by which rule, and the flag that would allow it.
+
+refusal   one explanation
+files     refusals of paths, told from failures that the command would have had anyway
+calls     refusals of system calls and of the network
+places    which path a flag should name
+summary   many refusals in a few lines
+"""
+
+from __future__ import annotations
+
+from goosepen.backends.linux.trace import events
+from goosepen.helpers.denials import calls, summary
+from goosepen.helpers.denials.files import Judge
+from goosepen.helpers.denials.refusal import Refusal
+from goosepen.policy.model import Policy
+
+MAX_REFUSALS = 2000
+
+
+class Denials:
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._judge = policy, Judge(policy)
+        self._refusals: dict[tuple[str, str], Refusal] = {}
+        self.gaps: dict[str, None] = {}  # the reasons why there may have been more
+
+    def add(self, text: str) -> dict[str, str | int] | None:
+        """Takes a report from the tracer. Returns the journal's record of a new refusal."""
+        refusal = self.explain(events.decode(text))
+        return refusal.record() if refusal and self.keep(refusal) else None
+
+    def explain(self, event: events.Event) -> Refusal | None:
+        if event.action == events.LOST:
+            self.gaps[event.subject] = None
+            return None
+        if event.action in calls.ACTIONS:
+            return calls.explain(event, self._policy)
+        return self._judge.explain(event) if event.subject.startswith("/") else None
+
+    def keep(self, refusal: Refusal) -> bool:
+        """Add it to the summary. Returns whether it is new there."""
+        if (key := (refusal.what, refusal.subject)) in self._refusals:
+            return False
+        if len(self._refusals) >= MAX_REFUSALS:
+            self.gaps[f"only the first {MAX_REFUSALS} refusals are kept"] = None
+            return False
+        self._refusals[key] = refusal
+        return True
+
+    def listing(self) -> list[str]:
+        return summary.lines(self._refusals.values(), self._judge.places)
+
+    def summary(self) -> list[str]:
+        listing = self.listing()
+        if listing:
+            first = "the pen refused to:"
+        elif self._policy.hosts is None:
+            first = "the trace saw nothing refused"
+        else:  # the gate's refusals are out of its sight
+            first = "the trace saw no file, system call or direct connection refused"
+        return [first, *listing, *(f"the trace is incomplete: {gap}" for gap in self.gaps)]

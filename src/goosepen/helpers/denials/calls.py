@@ -1,0 +1,61 @@
+"""Refusals that name no file: system calls, and connections that have no route."""
+
+from __future__ import annotations
+
+import errno
+
+from goosepen.backends.linux.trace import events, network
+from goosepen.helpers.denials.refusal import Grant, Refusal
+from goosepen.policy import hosts
+from goosepen.policy.model import Policy
+
+ACTIONS = (events.CALL, events.REACH, events.ABSTRACT)
+HOST = "--allow-host"
+
+_REASONS = {
+    "clone unshare setns": "a pen cannot make or enter namespaces, so sandboxes do not nest",
+    "socket socketpair": "a pen has no such kind of socket",
+    "ioctl": "this request reaches beyond the pen, through its terminal or its file system",
+    "kill pidfd_send_signal fcntl setpriority ioprio_set": "it could reach outside processes",
+    "add_key request_key keyctl": "the kernel's keyrings hold your keys",
+    "io_uring_setup io_uring_enter io_uring_register": "io_uring would bypass the pen's filter",
+    "ptrace": "a process has one tracer, so a debugger works only in a pen that is not traced",
+    "chown fchown lchown fchownat setuid setreuid setresuid": "a pen has no user but you",
+}
+_BY_CALL = {call: reason for calls, reason in _REASONS.items() for call in calls.split()}
+_BY_CALL[events.FOREIGN_CALL] = "a pen runs only this machine's own 64-bit programs"
+
+
+def explain(event: events.Event, policy: Policy) -> Refusal | None:
+    if event.action == events.CALL:
+        usual = "not on the pen's list of system calls"
+        reason = _BY_CALL.get(event.subject.partition("(")[0], usual)
+        return Refusal("call", "call", event.subject, reason)
+    if event.action == events.REACH:
+        return _reach(event.subject, policy)
+    apart = not policy.shares_network and network.has_abstract(event.subject)
+    if apart or event.error == errno.EPERM:
+        return Refusal("connect to", "address", f"@{event.subject}", "an outside abstract socket")
+    return None
+
+
+def _reach(address: str, policy: Policy) -> Refusal | None:
+    try:
+        target = hosts.parse_target(address)
+    except hosts.BadHost:
+        return None  # port 0, as the C library uses to sort addresses
+    if target.port == network.NAME_SERVER_PORT:
+        what = "look up a name at"
+    elif not hosts.is_loopback(target.host):
+        what = "connect to"
+    elif network.has_listener(target.port):
+        reason = "the pen has a loopback of its own"
+        return Refusal("connect to", "address", address, reason, Grant(HOST, address))
+    else:
+        return None  # nothing listens there outside either
+    if policy.hosts is not None:
+        reason = "the gate is the pen's only route, and this program ignores the proxy settings"
+        return Refusal(what, "address", address, reason)
+    name = policy.profile.name
+    grant = Grant("--sandbox-profile", name.replace("closed", "open"))
+    return Refusal(what, "address", address, f"no network (the profile {name})", grant)

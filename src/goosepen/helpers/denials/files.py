@@ -1,0 +1,189 @@
+"""Whether it was the pen that refused a path, judged by the policy and by the files outside."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from goosepen.backends.linux.launch import prepare
+from goosepen.backends.linux.trace import events
+from goosepen.backends.linux.trace.events import Event
+from goosepen.base.paths import ancestors, child, follow, parent, within
+from goosepen.helpers.denials import places
+from goosepen.helpers.denials.refusal import Grant, Refusal
+from goosepen.policy import model, verdict
+from goosepen.policy.model import Policy, rule_for
+
+_ON_THE_NAME = (events.ADD, events.REMOVE)  # and not on where a link there leads
+_MAKING = (events.WRITE, events.MAKE, events.ADD)
+_VERBS = {events.RUN: "run", events.REMOVE: "remove"}
+EXCEPTIONS = (model.HIDE, model.PROTECT, model.COPY)  # which a grant above does not lift
+
+
+class Judge:
+    def __init__(self, policy: Policy) -> None:
+        self._policy, plan = prepare(policy)
+        self._fixed = {step.path for step in plan.steps}.union(*plan.pins.values())
+        self.places = places.Places(policy)
+
+    def explain(self, event: Event) -> Refusal | None:
+        if event.action == events.MOVE:
+            return self._move(event)
+        path = real_path(event)
+        # What the pen found may be a link that is not there outside, or the other way round.
+        kind = model.kind_at(event.subject, self._policy.rules)
+        if event.action == events.CONNECT:
+            return self._connection(event, path, kind)
+        if event.error == errno.ENOENT and kind in model.SHOWN:
+            return None
+        if not event.error and (kind != model.HIDE or event.action == events.LOOK):
+            return None
+        if event.action in events.READS:
+            return self._read(event, path, kind)
+        return self._write(event, path, kind)
+
+    def _read(self, event: Event, path: str, kind: str) -> Refusal | None:
+        what = _VERBS.get(event.action, "read")
+        needed = {events.LOOK: os.F_OK, events.READ: os.R_OK, events.RUN: os.X_OK}[event.action]
+        if not os.access(path, needed) or (kind == model.OWN and event.error != errno.ENOENT):
+            return None
+        if _takes_privilege(path, needed):
+            return _for_root(what, path)
+        if kind not in (model.HIDE, model.TEMP, model.OWN) or within(path, "/proc"):
+            return None
+        if kind == model.TEMP and event.error != errno.ENOENT:
+            return None  # the pen's own file of the same name
+        rule = rule_for(path, self._policy.rules)
+        grant: Grant | None = Grant(places.READ, event.subject)
+        if self.places.is_wide(path):
+            wider = self._policy.profile.name.replace("restrictive", "permissive")
+            grant = None if rule else Grant("--sandbox-profile", wider)
+        return self._refusal(what, path, grant, event.subject)
+
+    def _write(self, event: Event, path: str, kind: str) -> Refusal | None:
+        what, exists = _VERBS.get(event.action, "write"), os.path.lexists(path)
+        if is_bytecode(path) or not (exists or event.action in _MAKING):
+            return None
+        in_place = exists and event.action not in _ON_THE_NAME
+        changed = path if in_place else parent(path)
+        if not _may_change(changed, event.action):
+            return None
+        if event.error == errno.EBUSY and path in self._fixed:
+            return self._held(event, path)
+        if event.action != events.CHANGE and _takes_privilege(changed, os.W_OK):
+            return _for_root(what, path)
+        if kind in (model.WRITE, model.CACHE) or event.error == errno.EBUSY:
+            return None
+        if kind == model.TEMP and event.error != errno.ENOENT:
+            return None
+        if within(path, "/proc") and event.error != errno.EROFS:
+            return None
+        rule = verdict.deciding(path, self._policy, to_write=True)
+        inside = rule.path if rule and rule.kind in EXCEPTIONS else "/"
+        grant = self.places.to_write(event.action, path, inside)
+        if grant is None:
+            return self._refusal(what, path, None, more=f"; it would take all of {changed}")
+        return self._refusal(what, path, grant.replace(value=spelled(grant.value, event.subject)))
+
+    def _held(self, event: Event, path: str) -> Refusal:
+        what = "remove" if event.action == events.REMOVE else "replace"
+        rule = self._policy.rules.get(path)
+        if rule and rule.kind in EXCEPTIONS and not os.path.isdir(path):
+            return self._refusal(what, path, Grant(places.WRITE, path))
+        reason = "held in place, since a rule names it or something in it"
+        return Refusal(what, "path", path, reason, rule=rule_for(path, self._policy.rules))
+
+    def _connection(self, event: Event, path: str, kind: str) -> Refusal | None:
+        # A socket that the pen made and left behind answers ECONNREFUSED.
+        own = kind in (model.WRITE, model.TEMP) and event.error == errno.ECONNREFUSED
+        if not event.error or own or kind == model.SOCKET or not os.access(path, os.W_OK):
+            return None
+        if not _is_socket(path):
+            return None
+        found = verdict.on(path, self._policy)
+        grant = Grant(places.SOCKET, event.subject) if places.SOCKET in found.allow else None
+        reason = "an outside socket" + (f" ({found.origin})" if kind == model.HIDE else "")
+        rule = rule_for(path, self._policy.rules)
+        return Refusal("connect to", "path", path, reason, grant, rule)
+
+    def _move(self, event: Event) -> Refusal | None:
+        """Not onto a folder, which `mv` tries first, and which fails outside too."""
+        if os.path.isdir(event.subject) or _device(event.subject) != _device(event.other):
+            return None
+        reason = "the two folders are separate mounts in a pen; a program must copy, as mv does"
+        return Refusal("rename or link to", "path", event.subject, reason)
+
+    def _refusal(
+        self, what: str, path: str, grant: Grant | None, seen: str = "", *, more: str = ""
+    ) -> Refusal:
+        found = verdict.on(path, self._policy)
+        if not found.allow and not found.read:
+            grant, more = None, ""
+        if seen not in ("", path) and found.read:  # it is the link that is out of sight
+            rule = rule_for(seen, self._policy.rules)
+            return Refusal(what, "path", seen, "behind a link that the pen cannot see", grant, rule)
+        reason = f"{found.verdict} ({found.origin}){more}"
+        rule = verdict.deciding(path, self._policy, to_write=True)
+        return Refusal(what, "path", path, reason, grant, rule)
+
+
+def real_path(event: Event) -> str:
+    """What the subject names outside the pen."""
+    if event.action in _ON_THE_NAME:
+        return child(follow(parent(event.subject))[0], os.path.basename(event.subject))
+    return follow(event.subject)[0]
+
+
+def is_bytecode(path: str) -> bool:
+    """Python tries to write it beside every module, and does as well without."""
+    return "/__pycache__/" in f"{path}/"
+
+
+def spelled(place: str, path: str) -> str:
+    """`place`, named through the links in `path` if it can be, so that a pen has those too."""
+    return next((p for p in (path, *ancestors(path)) if follow(p)[0] == place), place)
+
+
+def _may_change(path: str, action: str) -> bool:
+    """Whether the user could, outside any pen. An owner can chmod what it cannot write."""
+    try:
+        owned = action == events.CHANGE and os.stat(path).st_uid == os.geteuid()
+        return os.access(path, os.W_OK) or (owned and not os.statvfs(path).f_flag & os.ST_RDONLY)
+    except OSError:
+        return False
+
+
+def _takes_privilege(path: str, needed: int) -> bool:
+    """Whether only root's capabilities get past the modes of a path."""
+    if os.geteuid() != 0:
+        return False
+    for place, bits in (path, needed), *((folder, os.X_OK) for folder in ancestors(path)):
+        try:
+            info = os.stat(place)
+        except OSError:
+            return False
+        in_group = info.st_gid in (os.getegid(), *os.getgroups())
+        if bits & ~(info.st_mode >> (6 if info.st_uid == 0 else 3 if in_group else 0)):
+            return True
+    return False
+
+
+def _for_root(what: str, path: str) -> Refusal:
+    return Refusal(what, "path", path, "its mode forbids it, and root has no privilege in a pen")
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _device(path: str) -> int:
+    for folder in ancestors(path):
+        try:
+            return os.stat(folder).st_dev
+        except OSError:
+            continue
+    return 0

@@ -1,0 +1,41 @@
+"""All that the gate is told, once, by the host."""
+
+from __future__ import annotations
+
+from goosepen.base.packing import pack, unpack
+from goosepen.base.record import Record
+from goosepen.helpers.gate.upstream import Proxy, Upstream
+from goosepen.policy.hosts import HostRule, Target, granting
+
+
+class Secret(Record):
+    name: str
+    stand_in: bytes
+    value: bytes
+    hosts: tuple[HostRule, ...]
+
+    def is_for(self, target: Target) -> bool:
+        return granting(target, self.hosts) is not None
+
+    def __repr__(self) -> str:
+        return f"<Secret {self.name}>"
+
+
+class Config(Record):
+    rules: tuple[HostRule, ...]
+    proxy_port: int  # on the pen's 127.0.0.1
+    channel: int  # the descriptor that leads to the pen's first process
+    published: tuple[tuple[int, int], ...] = ()  # a listening descriptor, and the pen's port
+    secrets: tuple[Secret, ...] = ()
+    upstream: Upstream = Upstream()
+    trusted: tuple[str, ...] = ()  # the authorities that servers are verified against, as PEM
+    any_host: bool = False  # the network is open, and the gate is there for the secrets alone
+
+
+def dump(config: Config) -> bytes:
+    return pack(config)
+
+
+def load(data: bytes) -> Config:
+    config: Config = unpack(data, (Config, HostRule, Proxy, Secret, Upstream))
+    return config

@@ -1,0 +1,108 @@
+"""The one path from a target to a connection: rule, lookup, address rules, connect."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+from goosepen.helpers.gate import addresses
+from goosepen.helpers.gate.config import Config
+from goosepen.helpers.gate.refusal import Failure, Refusal
+from goosepen.helpers.gate.shell import dial
+from goosepen.helpers.gate.shell.control import Control
+from goosepen.helpers.gate.shell.lookup import Resolver
+from goosepen.helpers.gate.shell.stream import Stream
+from goosepen.helpers.gate.swapping import USED
+from goosepen.helpers.gate.upstream import Proxy
+from goosepen.policy import hosts
+from goosepen.policy.hosts import Target
+
+if TYPE_CHECKING:
+    from goosepen.helpers.gate.shell.tls import Tls
+
+
+class Link:
+    """A connection to a granted target."""
+
+    def __init__(self, target: Target, stream: Stream) -> None:
+        self.target, self.stream = target, stream
+        self.private = False  # nobody on a network can read it
+        self.forwarder: Proxy | None = None  # the proxy that takes its plain requests
+        self.reused = False  # it has carried a request before
+        self.notices: set[tuple[str, str]] = set()  # about secrets, already told to the host
+
+
+class Links:
+    def __init__(self, config: Config, control: Control, tls: Tls | None) -> None:
+        self.config, self.control, self.tls = config, control, tls
+        self._resolver = Resolver()
+        self._open: set[Link] = set()
+        self._closing = threading.Lock()  # so that the gate's end loses no link's last event
+
+    def open(self, target: Target, *, plain: bool = False) -> Link:
+        """With `plain`, it is for HTTP requests that the pen sent to the gate as its proxy."""
+        rule = self._rule_for(target)
+        proxy = self.config.upstream.proxy_for(target, plain=plain)
+        # Behind a proxy, this machine may be unable to look up outside names at all.
+        found = self._resolver.find(target.host, keep_failure=proxy is not None)
+        if self.config.any_host:
+            found = [(each, None) for each, _ in found]
+        rules, address = self.config.rules, None
+        if proxy:
+            for each in found:  # the proxy may choose any of them
+                addresses.permitted(target, [each], rules)
+            link = self._through(proxy, target, plain)
+        elif not (allowed := addresses.permitted(target, found, rules)):
+            raise Failure("its name was not found")
+        else:
+            stream, address = dial.connect(allowed, target.port)
+            link = Link(target, stream)
+            link.private = hosts.is_loopback(address)
+        self._open.add(link)
+        through = repr(proxy) if proxy else None
+        self.control.tell("connection", target, address=address, rule=rule, proxy=through)
+        return link
+
+    def close(self, link: Link, reason: str | None = None) -> None:
+        """`reason` is why it did not end in order."""
+        link.stream.close()
+        self.tell_closed(link, reason)
+
+    def tell_closed(self, link: Link, reason: str | None) -> None:
+        """Once for each link."""
+        used = ",".join(sorted(name for kind, name in link.notices.copy() if kind == USED))
+        sent, received = link.stream.sent, link.stream.received
+        with self._closing:
+            if link in self._open:
+                self._open.remove(link)
+                self.control.tell(
+                    "closed", link.target, sent=sent, received=received, secrets=used, reason=reason
+                )
+
+    def _rule_for(self, target: Target) -> str:
+        if rule := hosts.granting(target, self.config.rules):
+            return str(rule)
+        if self.config.any_host:
+            return "the open profile"
+        raise Refusal(hosts.why_not(target, self.config.rules), target, target.flag)
+
+    def _through(self, proxy: Proxy, target: Target, plain: bool) -> Link:
+        found = [address for address, _ in self._resolver.find(proxy.host)]
+        if not found:
+            raise Failure(f"your proxy, {proxy}, was not found")
+        try:
+            link = Link(target, dial.connect(found, proxy.port)[0])
+        except Failure as failure:
+            raise Failure(f"your proxy, {proxy}: {failure.reason}") from None
+        try:
+            if proxy.scheme == "https":
+                assert self.tls
+                self.tls.connect(link.stream, proxy.host)
+            if plain and not proxy.is_socks:  # many proxies allow CONNECT to port 443 alone
+                link.forwarder = proxy
+            else:
+                dial.tunnel_through(link.stream, proxy, target)
+        except BaseException:
+            link.stream.socket.close()
+            raise
+        return link

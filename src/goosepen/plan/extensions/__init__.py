@@ -1,0 +1,34 @@
+"""Extensions: which manifest applies to one, the pen that it gets, and running it there.
+
+configured    an extension as a client's own config has it
+shelf         the user's manifests on disk, and their approval
+launch        which command runs, under which manifest
+wrapped       a client's command that is itself `goosepen ext run`
+commands      which word of a command is its program, and which its script
+places        paths in a manifest, and which links can be believed
+code          the files that are the extension's own code
+imports       the neighbours that a lone script loads
+variables     its environment and secrets
+confinement   all of that as a policy
+remote        the same for the relay of one that is at a URL
+native        which browser extension may start a native messaging host
+floods        limits for an extension that names none
+brokering     what its broker is told, and what becomes of the broker's events
+pins          what each first told the model, and what it has tried to tell it since
+pin_wording   the same in words
+running       from a name to an exit status
+advice        what it lacked, and the key that grants it
+tracing       the same, from what the tracer saw
+catalogue     the manifests that come with goosepen
+drafting      a new manifest, from a command or package and flags; remote_drafting, from a URL
+wording       a manifest in plain words
+inventory     every extension, its version and its state
+footprint     where its files are, under names that are the same on every machine
+measuring     their hashes now
+locks         refusing to start what has changed since it was locked
+census        all of them beside the locks; `census.snapshot` is that as evidence
+"""
+
+from goosepen.plan.extensions.configured import Configured
+
+__all__ = ["Configured"]

@@ -1,0 +1,175 @@
+"""An extension's policy. It starts from nothing: of the session it takes only what is hidden."""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base.errors import Refused
+from goosepen.base.paths import parent, within
+from goosepen.plan.extensions import code, homes
+from goosepen.plan.extensions.places import NOWHERE, PROJECT
+from goosepen.plan.extensions.variables import Variables
+from goosepen.policy import grants, hidden, resolve, stores, toolchains, values
+from goosepen.policy import project as projects
+from goosepen.policy.baseline import Baseline
+from goosepen.policy.model import (
+    HIDE,
+    OWN,
+    PROTECT,
+    READ,
+    SHOWN,
+    SOCKET,
+    TEMP,
+    WRITE,
+    Options,
+    Policy,
+    Rule,
+    Survey,
+    is_writable,
+    kind_at,
+    rule_for,
+)
+from goosepen.policy.rules import Namer, named
+from goosepen.policy.sources import FLAGS, Layer, limits_of, method_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from goosepen.plan.extensions.launch import Launch
+    from goosepen.plan.extensions.places import Places
+    from goosepen.policy.manifest import Manifest
+
+PROFILE = values.PROFILES["restrictive-closed"]
+_ORIGIN = "every extension"
+
+
+def policy_for(launch: Launch, places: Places) -> Policy:
+    sources, manifest = places.sources, launch.manifest
+    options = manifest.options if manifest else Options(_ORIGIN)
+    own = code.Code(launch, places)
+    variables = Variables(launch, places, own.programs)
+    folder = launch.folder or sources.folder
+    notes = [*launch.notes, *own.notes]
+
+    granted = {rule.path: rule for rule in (granted_by(manifest, places) if manifest else ())}
+    rules = {
+        path: rule
+        for path, rule in granted.items()
+        if not (rule.kind == READ and is_writable(parent(path), granted))
+    }
+    namer = Namer()
+    Baseline(rules, sources, namer).add_system(PROFILE)
+    homes.add(rules, launch, places)
+    _keep_out_project(rules, granted, places)
+    authorities = toolchains.certificates(sources.environment).items()
+    for name, path in authorities:
+        if variables.inside.get(name) == path and os.path.isfile(path) and not places.is_bent(path):
+            _add_code(rules, [named(READ, path, f"named by {name}")])
+    _add_code(rules, own.rules.values())
+    # A client may start it in the client's own folder, which matters only if that is granted.
+    judged = sources if _uses_project(options) else sources.replace(project=NOWHERE)
+    resolve.hide_stores(rules, granted, judged, namer)
+    resolve.hide_fully(rules, stores.own_folders(sources.folders), granted, judged.project)
+    if launch.installed:  # the one part of goosepen's own folders that a pen ever sees
+        _add_code(rules, own.rules.values())
+    resolve.hide_fully(rules, list(_hidden(manifest, places)), {}, judged.project)
+    survey = Survey()
+    if any(rule.kind == WRITE for rule in rules.values()):
+        survey = resolve.protect(rules, granted, sources, folder)
+        notes += hidden.keep_from_git(rules, survey.work_trees)
+
+    limits, origins = limits_of([options])
+    method, origins["method"] = method_of(sources.options)
+    policy = Policy(
+        method,
+        PROFILE,
+        sources.project,
+        folder,
+        rules,
+        survey,
+        variables.inside,
+        tuple(variables.withheld),
+        dict.fromkeys((*options.env, *(manifest.revealed if manifest else ())), options.origin),
+        limits,
+        origins | {"profile": _ORIGIN, "project": sources.project_origin},
+        sources.folders,
+        {**launch.variables, **sources.environment, **variables.secrets},
+        tuple(notes),
+        spawn=bool(manifest and manifest.spawn),
+        freeze_on_alarm=sources.freeze_on_alarm,
+        checkpoints=sources.checkpoints,
+        image=sources.image,
+    )
+    if options.hosts or options.secrets or options.publish:
+        from goosepen.policy import network
+
+        layer = Layer(options, sources.project, sources.project)
+        return network.add_to(policy, sources.replace(layers=(layer,)))
+    return policy
+
+
+def granted_by(manifest: Manifest, places: Places) -> Iterator[Rule]:
+    """Reads before writes, so that the last rule for a path is the widest."""
+    options = manifest.options
+    for kind, key, texts in (
+        (READ, "files.read", options.read),
+        (WRITE, "files.write", options.write),
+        (SOCKET, "network.sockets", options.sockets),
+    ):
+        origin = manifest.origin(key)
+        for text in texts:
+            rule = grants.checked(named(kind, places.expand(text, origin), origin), text)
+            grants.check_not_own(rule)
+            _check_links(rule, places)
+            yield rule
+            if text.rstrip("/") in PROJECT:
+                if repository := projects.outside_repository(rule.path)[0]:
+                    yield Rule(kind, repository, f"{origin}, the project's git repository")
+
+
+def _uses_project(options: Options) -> bool:
+    texts = (*options.read, *options.write, *options.sockets)
+    return any(text.partition("/")[0] in PROJECT for text in texts)
+
+
+def _check_links(rule: Rule, places: Places) -> None:
+    """A manifest outlasts sessions, and any of their pens may have left a link on the way."""
+    for link in rule.links:
+        if not places.is_steady(link):
+            raise Refused(
+                f"{rule.origin}: {link} is a link that a pen could have made, and it leads to "
+                f"{rule.path}. If you mean that path, name it directly"
+            )
+
+
+def _keep_out_project(rules: dict[str, Rule], granted: dict[str, Rule], places: Places) -> None:
+    """It may lie in a system folder, as /opt/app does, or in a private one, such as /tmp."""
+    project = places.sources.project
+    around = kind_at(project, rules)
+    if places.has_project and around in (READ, TEMP) and not rule_for(project, granted):
+        if not any(within(folder, project) for folder in toolchains.SYSTEM_FOLDERS):
+            rules[project] = Rule(HIDE, project, "the project, which no key grants", sealed=True)
+
+
+def _add_code(rules: dict[str, Rule], own: Iterable[Rule]) -> None:
+    """Read-only even in a folder that it may write, unless that very folder is granted."""
+    for rule in sorted(own, key=lambda rule: rule.path):
+        kind, known = kind_at(rule.path, rules), rules.get(rule.path)
+        if kind == OWN:
+            continue
+        if known and known.kind in SHOWN and (known.kind != WRITE or os.path.isdir(rule.path)):
+            rules[rule.path] = known.replace(links=(*known.links, *rule.links))
+        elif kind in (WRITE, PROTECT):
+            rules[rule.path] = rule.replace(kind=PROTECT)
+        else:
+            rules[rule.path] = rule
+
+
+def _hidden(manifest: Manifest | None, places: Places) -> Iterator[Rule]:
+    for path, origin in places.named_by_session("hide"):
+        yield named(HIDE, path, "--hide" if origin == FLAGS else origin)
+    if manifest:
+        origin, project = manifest.origin("files.hide"), places.sources.project
+        for text in manifest.options.hide:
+            yield named(HIDE, os.path.join(project, places.expand(text, origin)), origin)

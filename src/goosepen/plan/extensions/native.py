@@ -1,0 +1,39 @@
+"""Who has had the browser start a native messaging host, and whether it may."""
+
+from __future__ import annotations
+
+from goosepen.base.errors import Refused
+from goosepen.base.version import __version__
+from goosepen.helpers.journal.writer import Journal
+from goosepen.policy.manifest import NATIVE_MESSAGING
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from goosepen.plan.extensions.launch import Launch
+    from goosepen.policy.model import Policy
+
+
+def called(launch: Launch, arguments: Sequence[str] | None, policy: Policy) -> Launch:
+    """With the browser's `arguments`, which are None if an MCP client has started it."""
+    manifest = launch.manifest
+    if not (manifest and manifest.protocol == NATIVE_MESSAGING):
+        raise Refused(f'a browser can start only a manifest with protocol = "{NATIVE_MESSAGING}"')
+    caller = _caller(arguments or ())
+    if arguments and caller in manifest.origins:
+        return launch.replace(command=(*launch.command, *arguments), caller=caller)
+    why = f"{caller!r} is not among them" if caller else "only a browser may start it, for these"
+    why = f"{manifest.origin('origins')}: {why}"
+    journal = Journal(policy, launch.command, None, __version__)
+    journal.record("refusal", {"what": "a call", "reason": why})
+    journal.record("failure", {"reason": why})
+    journal.close()
+    raise Refused(why)
+
+
+def _caller(arguments: Sequence[str]) -> str:
+    """Chromium passes the origin first. Firefox passes a path, and then the add-on's id."""
+    if len(arguments) == 2 and arguments[0].startswith("/"):
+        return arguments[1]
+    return arguments[0] if arguments and arguments[0].startswith("chrome-extension://") else ""

@@ -1,0 +1,75 @@
+"""The variables and files that lead a pen's programs to the gate."""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base.files import read_bounded
+from goosepen.plan.gate import authorities, ssh, standins
+from goosepen.plan.gate.ports import LOOPBACK
+from goosepen.policy.model import COPY, Rule
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from goosepen.helpers.gate.config import Secret
+    from goosepen.policy.model import Policy
+
+FOLDER = "/run/goosepen"
+
+# all_proxy is not socks5h://, at the sight of which httpx and requests demand another package.
+_PROXY = ("http_proxy", "https_proxy", "all_proxy")
+# These outrank the above for one tool, and so does the same setting in that tool's own file.
+_TOOL_PROXY = {
+    ".npmrc": ("npm_config_proxy", "npm_config_https_proxy"),
+    "pip.conf": ("PIP_PROXY",),
+}
+_OTHER_PROXY = ("cargo_http_proxy", "yarn_http_proxy", "yarn_https_proxy", "grpc_proxy")
+_EXEMPT = ("no_proxy", "npm_config_noproxy", "no_grpc_proxy")
+_DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"  # the pen's own servers, and granted ports
+_MAX_SCRIPT = 64 * 1024
+
+
+def prepared(policy: Policy, port: int, secrets: Sequence[Secret], bundle: bytes | None) -> Policy:
+    ours = _proxy_variables(policy, f"http://{LOOPBACK}:{port}")
+    files = {f"{FOLDER}/{name}": _script(name) for name in ("fetch.cjs", "connect.py")}
+    options = policy.environment.get("NODE_OPTIONS", "")
+    ours |= {
+        "NODE_USE_ENV_PROXY": "1",
+        "NODE_OPTIONS": f"--require {FOLDER}/fetch.cjs {options}".strip(),
+    }
+    java = (f"-D{s}.proxyHost={LOOPBACK} -D{s}.proxyPort={port}" for s in ("http", "https"))
+    ours["MAVEN_OPTS"] = " ".join([policy.environment.get("MAVEN_OPTS", ""), *java]).strip()
+    if bundle:
+        files[f"{FOLDER}/authorities.pem"] = bundle
+        ours |= dict.fromkeys(authorities.VARIABLES, f"{FOLDER}/authorities.pem")
+    ssh_files, ssh_variables = ssh.settings(policy, FOLDER, port)
+    ours |= ssh_variables
+    # Several programs read these names in any case, so no other spelling may stay.
+    replaced = {name.lower() for name in ours} | {*_OTHER_PROXY, *_EXEMPT}
+    kept = {name: text for name, text in policy.environment.items() if name.lower() not in replaced}
+    environment = standins.put_in(kept, secrets) | ours
+    return policy.with_rules(
+        Rule(COPY, path, "the gate", content=content)
+        for path, content in (files | ssh_files).items()
+    ).replace(
+        environment=environment,
+        removed=tuple(name for name in policy.removed if name not in environment),
+    )
+
+
+def _proxy_variables(policy: Policy, url: str) -> dict[str, str]:
+    variables = dict.fromkeys(_PROXY, url) | {"no_proxy": _DIRECT}
+    variables |= {name.upper(): value for name, value in variables.items()}
+    given = {name.lower() for name in policy.environment}
+    copies = [rule for rule in policy.of_kind(COPY) if b"proxy=" in rule.content]
+    for file, names in _TOOL_PROXY.items():
+        in_file = any(rule.path.endswith(file) for rule in copies)
+        if in_file or any(name.lower() in given for name in names):
+            variables |= dict.fromkeys(names, url)
+    return variables
+
+
+def _script(name: str) -> bytes:
+    return read_bounded(os.path.join(os.path.dirname(__file__), "inside", name), _MAX_SCRIPT)

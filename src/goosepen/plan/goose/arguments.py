@@ -1,0 +1,87 @@
+"""Taking goosepen's flags out of Goose's command line."""
+
+from __future__ import annotations
+
+from goosepen.base.errors import Refused
+from goosepen.base.record import Record
+from goosepen.plan.goose.options import ALIASES, GROUPS, VALUE_OPTIONS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+_DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2212"  # what word processors make of a hyphen
+_OUR_STEMS = ("sandbox", "no-sandbox", "no-checkp", "allow-", "seatbelt")
+
+
+class CommandLine(Record):
+    policy: tuple[str, ...]  # goosepen's flags, with their values
+    goose: tuple[str, ...]  # every other word, in its order
+    subcommand: str  # such as "session list"; empty if there is none
+    values: tuple[tuple[str, str], ...]  # Goose's long options that were given a value
+    asks_help: bool
+
+    def given(self, *options: str) -> list[str]:
+        return [value for option, value in self.values if option in options]
+
+
+def split(
+    arguments: Sequence[str], value_flags: frozenset[str], switches: frozenset[str]
+) -> CommandLine:
+    """Sort the words into goosepen's and Goose's. `value_flags` are ours that take a value."""
+    policy: list[str] = []
+    goose: list[str] = []
+    values: list[tuple[str, str]] = []
+    subcommand, asks_help = "", False
+    rest = list(reversed(arguments))
+    while rest and rest[-1] != "--":
+        word = rest.pop()
+        name, equals, value = word.partition("=")
+        theirs = VALUE_OPTIONS.get(subcommand, frozenset())
+        if name in theirs and name.startswith("--"):
+            goose.append(word)
+            if not equals and rest and rest[-1] != "--":
+                goose.append(value := rest.pop())
+            values.append((name, value))
+        elif name in switches or name in value_flags:
+            policy.append(word)
+            if name in value_flags and not equals and rest and rest[-1] != "--":
+                policy.append(rest.pop())
+        else:
+            _refuse_near_miss(name, value_flags | switches)
+            goose.append(word)
+            asks_help |= word in ("-h", "--help")
+            if _cluster_takes_next(word, theirs) and rest and rest[-1] != "--":
+                goose.append(rest.pop())
+            elif not word.startswith("-") and not subcommand:
+                subcommand = ALIASES.get(word, word)
+            elif not word.startswith("-") and subcommand in GROUPS:
+                subcommand += f" {word}"
+    goose += reversed(rest)
+    asks_help |= subcommand == "help"
+    return CommandLine(tuple(policy), tuple(goose), subcommand, tuple(values), asks_help)
+
+
+def _cluster_takes_next(word: str, options: frozenset[str]) -> bool:
+    """Whether short options such as `-qt` end in one whose value is the next word."""
+    if not word.startswith("-") or word.startswith("--"):
+        return False
+    for place, letter in enumerate(word[1:], start=2):
+        if f"-{letter}" in options:
+            return place == len(word)  # otherwise the rest of the word is the value
+    return False
+
+
+def _refuse_near_miss(name: str, ours: frozenset[str]) -> None:
+    """Stop at a mistyped flag of ours. Goose might take it for something else and run free."""
+    bare = name.strip().lstrip(_DASHES)
+    if bare == name.strip():
+        return
+    bare = bare.lower().replace("_", "-")
+    flags = sorted(ours)
+    if not (bare.startswith(_OUR_STEMS) or f"--{bare}" in flags):
+        return
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(f"--{bare}", flags, n=1, cutoff=0)[0]
+    raise Refused(f"{name} is not a flag of goosepen or Goose; did you mean {nearest}?")

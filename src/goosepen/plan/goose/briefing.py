@@ -1,0 +1,55 @@
+"""What the model is told about the sandbox, so that it does not retry what cannot work."""
+
+from __future__ import annotations
+
+import json
+
+from goosepen.base.messages import printable
+from goosepen.policy.model import WRITE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from goosepen.plan.goose.settings import Settings
+    from goosepen.policy.model import Policy
+
+FILE = "goosepen-sandbox.md"  # in the config folder, where Goose finds the user's hints
+SETTING = "CONTEXT_FILE_NAMES"
+_USUAL = [".goosehints", "AGENTS.md"]
+_MOST_LISTED = 12
+
+
+def file_names(settings: Settings) -> str:
+    """The value of SETTING that adds FILE to the hints that Goose reads."""
+    return json.dumps([*(settings.get_list(SETTING) or _USUAL), FILE])
+
+
+def text(shell: Policy, has_tmp: bool) -> str:
+    writable = _listed(rule.path for rule in shell.of_kind(WRITE))
+    writable += ", /tmp" if has_tmp else ", $TMPDIR (not /tmp)"
+    private = "/tmp" if has_tmp else "$TMPDIR"
+    reads = "most files" if shell.profile.reads_anywhere else "system folders and toolchains"
+    if shell.shares_network:
+        network = "The network is open."
+    elif shell.hosts:
+        network = f"Only these hosts can be reached, by the proxy settings: {_listed(shell.hosts)}."
+    else:
+        network = "There is no network, so downloads and installs from a registry fail."
+    return (
+        "You are running in a goosepen sandbox.\n"
+        f"- You can write only to {writable} and tool caches. You can also read {reads}.\n"
+        f"- {private} is not the user's own, so save what they should see in the project.\n"
+        f"- {network}\n"
+        "- Credentials, the user's other processes, Docker and sudo are out of reach.\n"
+        "- Git hooks and config, .envrc, and the settings of agents and editors are read-only.\n"
+        "- A server that you start in the background lasts until the session ends.\n"
+        "A refusal by the sandbox is final: do not retry it or look for a way round. Tell the user "
+        "what you need; they can allow it with --allow-read, --allow-write or --allow-host.\n"
+    )
+
+
+def _listed(items: Iterable[object]) -> str:
+    # Goose takes `@name` in a hint for a file to include.
+    words = [json.dumps(printable(str(item))).replace("@", "(at)") for item in items]
+    return ", ".join(words[:_MOST_LISTED]) + (" and others" if len(words) > _MOST_LISTED else "")

@@ -1,0 +1,35 @@
+"""Whether Goose runs in a sandbox at all."""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base.errors import Refused
+from goosepen.policy import values
+from goosepen.policy.model import OFF
+from goosepen.policy.sources import gather
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from goosepen.plan.goose.arguments import CommandLine
+    from goosepen.policy.model import Options
+    from goosepen.policy.sources import Sources
+
+
+def sandboxed(line: CommandLine, flags: Options, environment: Mapping[str, str]) -> Sources | None:
+    """The sources of Goose's policy; None if it is to run with no sandbox."""
+    if flags.method == OFF:
+        if len(set(line.policy)) > 1:
+            raise Refused("--sandbox=false contradicts the other policy flags; remove it or them")
+        return None
+    switch = environment.get("GOOSE_SANDBOX")
+    if not line.policy and switch is not None and values.method(switch, "GOOSE_SANDBOX") == OFF:
+        return None  # no settings file could turn it on, so a broken one is no matter
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError:  # it was deleted, which only a sandbox need mind
+        folder = "/"
+    sources = gather(flags, environment, folder)
+    return sources if line.policy or sources.method not in (None, OFF) else None

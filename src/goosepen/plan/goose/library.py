@@ -1,0 +1,82 @@
+"""The user's hints, recipes, skills and plugins, which a sandboxed Goose may read."""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base.paths import entries, follow, within
+from goosepen.plan.goose.recipes import libraries
+from goosepen.plan.goose.settings import files
+from goosepen.plan.goose.trust import in_reach
+from goosepen.policy.model import HIDE, PROTECT, READ, UNLISTED, rule_for
+from goosepen.policy.rules import named
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from goosepen.plan.goose.places import Places
+    from goosepen.plan.goose.settings import Settings
+    from goosepen.policy.model import Policy, Rule
+
+ORIGIN = "Goose's own settings and instructions"
+
+# Secrets lie beside these, and the next Goose may add more, so what is not listed is not seen.
+IN_CONFIG = (
+    ".goosehints",
+    "AGENTS.md",
+    "adversary.md",
+    "agents",
+    "checks",
+    "memory",
+    "prompts",
+    "recipes",
+    "settings.json",
+    "skills",
+)
+_IN_AGENTS = ("AGENTS.md", "REVIEW.md", "agents", "checks", "plugins", "recipes", "skills")
+_OTHER_HOMES = (".claude", ".config/agents", ".goose")
+_IN_OTHER_HOMES = ("agents", "checks", "recipes", "skills")
+_FILE_SETTINGS = ("GOOSE_CA_CERT_PATH", "GOOSE_MOIM_MESSAGE_FILE", "GOOSE_SYSTEM_PROMPT_FILE_PATH")
+
+
+def _paths(places: Places, settings: Settings, environment: Mapping[str, str]) -> list[str]:
+    return [
+        *(f"{places.config}/{name}" for name in IN_CONFIG),
+        *(
+            f"{top}/{name}"
+            for top in (places.agents, f"{places.home}/.agents")
+            for name in _IN_AGENTS
+        ),
+        *(f"{places.home}/{top}/{name}" for top in _OTHER_HOMES for name in _IN_OTHER_HOMES),
+        *libraries(places, environment),
+        *files(places.config, environment)[:-1],
+        *(settings.get(name) for name in _FILE_SETTINGS),
+    ]
+
+
+def rules(
+    places: Places, settings: Settings, environment: Mapping[str, str], policy: Policy
+) -> list[Rule]:
+    """Rules to read each path, and what the links directly inside it lead to."""
+    homes = (places.config, places.agents, *(f"{places.home}/{top}" for top in _OTHER_HOMES))
+    openable = {follow(home)[0] for home in homes}
+    found = [
+        named(PROTECT, path, ORIGIN)  # such as a config.yaml that is linked into the project
+        for path in files(places.config, environment)
+        if path.startswith("/") and os.path.exists(path) and in_reach(path, policy)
+    ]
+    for path in dict.fromkeys(_paths(places, settings, environment)):
+        if not path.startswith("/") or not os.path.exists(path) or in_reach(path, policy):
+            continue
+        itself = os.path.join(follow(os.path.dirname(path))[0], os.path.basename(path))
+        for each in (path, *(entry.path for entry in entries(path) if entry.is_symlink())):
+            rule = named(READ, each, ORIGIN)
+            above = rule_for(rule.path, policy.rules)
+            # Only the hiding of an agent's whole folder gives way, and not to a link.
+            opens = above is not None and above.path in openable and within(rule.path, itself)
+            if above is not None and above.kind == HIDE and not (opens or above.cause == UNLISTED):
+                continue
+            if os.path.exists(each) and not in_reach(each, policy):
+                found.append(rule)
+    return found

@@ -1,0 +1,105 @@
+"""The agent pen's network: its providers and remote extensions, with stand-ins for their keys."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from goosepen.helpers.goose.document import table_at, text_at
+from goosepen.plan.goose import endpoints, extensions, settings
+from goosepen.policy import hosts
+from goosepen.policy.hosts import BadHost, HostRule, Published, SecretRule
+from goosepen.policy.urls import rule_for_url
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+    from goosepen.plan.goose.arguments import CommandLine
+    from goosepen.plan.goose.needs import Needs
+    from goosepen.plan.goose.providers import Provider
+    from goosepen.policy.model import Policy
+
+    Finder = Callable[[], tuple[list[HostRule], bool]]  # the hosts, and whether a stand-in works
+
+# Goose signs with these, or takes them apart, so it must have the real ones.
+_NOT_SENT_AS_IS = (
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "CHATGPT_CODEX_TOKEN"),
+    *("GEMINI_OAUTH_TOKEN", "KIMI_CODE_TOKEN", "XAI_OAUTH_TOKEN"),
+)
+_SERVE_PORT = "3284"
+
+
+def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
+    """Ports that the user published are the shell pen's, so they are left out here."""
+    is_open, notes = policy.shares_network, []
+    rules: list[HostRule] = []
+    secrets: list[SecretRule] = []
+    for what, wanted, find in _servers(needs):
+        names = [name for name in wanted if needs.variables.get(name, "").strip()]
+        try:
+            found, private = find()
+        except BadHost as error:
+            found, private = [], False
+            if not is_open:
+                notes.append(
+                    f"cannot tell where {what} is: {error};"
+                    " grant its host with --allow-host HOST[:PORT]"
+                )
+        rules += found
+        for name in names:
+            if private and needs.variables[name].strip().isprintable():
+                secrets += [SecretRule(name, rule, rule.origin) for rule in found]
+            elif found:
+                notes.append(
+                    f"{what} is not reached by plain HTTPS, so Goose holds the real {name}"
+                )
+    policy = policy.replace(notes=(*policy.notes, *notes), published=())
+    if is_open and not secrets:
+        return policy
+    listed = tuple({str(rule): rule for rule in (*rules, *(policy.hosts or ()))}.values())
+    return policy.replace(
+        hosts=listed or policy.hosts,
+        any_host=is_open,
+        secrets=(*policy.secrets, *secrets),
+        published=tuple(_served(line)),
+    )
+
+
+def _servers(needs: Needs) -> Iterator[tuple[str, list[str], Finder]]:
+    """Each server, the secrets that go to it in a header, and how to find its hosts."""
+    for provider in needs.providers:
+        names = [name.upper() for name in provider.secrets if not name.endswith("_HEADERS")]
+        names = [n for n in names if n not in _NOT_SENT_AS_IS and f"${{{n}}}" not in provider.url]
+        yield f"the provider {provider.name}", names, partial(_of_provider, provider, needs)
+    for key, entry in needs.remote.items():
+        uri, headers = text_at(entry, "uri"), str(table_at(entry, "headers"))
+        names = [n.upper() for n in settings.secrets_of(entry) if n in headers and n not in uri]
+        url = extensions.expanded(uri, {**needs.variables, **extensions.own_variables(entry)})
+        if not text_at(entry, "socket"):
+            yield f"the extension {key}", names, partial(_of_extension, key, url)
+
+
+def _of_provider(provider: Provider, needs: Needs) -> tuple[list[HostRule], bool]:
+    rules = endpoints.hosts_of(provider, needs.settings)
+    urls = endpoints.urls_of(provider, needs.settings)
+    # The gate cannot show the user's certificate to a server that asks for one.
+    own_certificate = needs.settings.get("GOOSE_CLIENT_CERT_PATH")
+    return rules, all(map(_is_private, urls)) and not own_certificate
+
+
+def _of_extension(key: str, url: str) -> tuple[list[HostRule], bool]:
+    rule = rule_for_url(url, f"Goose's extension {key}")
+    if rule is None:
+        raise BadHost("its uri is not a URL")
+    return [rule], _is_private(url)
+
+
+def _is_private(url: str) -> bool:
+    """Whether the gate would put a secret into a request for it."""
+    rule = rule_for_url(url, "")
+    return rule is not None and (url.lower().startswith("https:") or hosts.is_loopback(rule.host))
+
+
+def _served(line: CommandLine) -> Iterator[Published]:
+    if line.subcommand == "serve" and not line.asks_help:
+        yield hosts.parse_publish([_SERVE_PORT, *line.given("--port")][-1], "goose serve --port")

@@ -1,0 +1,186 @@
+"""Sorts the extensions of one run: to pens of their own, or left with Goose."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from goosepen.base.errors import Refused
+from goosepen.base.paths import entries
+from goosepen.helpers.goose import document
+from goosepen.helpers.goose.document import text_at
+from goosepen.plan.extensions import shelf
+from goosepen.plan.goose import extensions, remotes
+from goosepen.plan.goose.extensions import PRIVATE_KEYS, by_shim, is_program, is_remote
+from goosepen.plan.goose.settings import PROVIDER_SECRETS
+from goosepen.policy.model import COPY
+from goosepen.policy.rules import named
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from goosepen.helpers.goose.document import Document, Table
+    from goosepen.plan.extensions import Configured
+    from goosepen.plan.goose.arguments import CommandLine
+    from goosepen.plan.goose.places import Places
+    from goosepen.plan.goose.recipes import Recipe
+    from goosepen.plan.goose.settings import Settings
+    from goosepen.policy.folders import Folders
+    from goosepen.policy.model import Policy, Rule
+
+_STARTS_PROGRAMS = (".mcp.json", "hooks")  # in a plugin's folder
+
+
+class Routing:
+    def __init__(
+        self, settings: Settings, line: CommandLine, policy: Policy, notes: list[str], mounts: bool
+    ) -> None:
+        self._mounts = mounts  # whether Goose can be shown a copy in place of a file
+        self._settings, self._line, self._policy, self._notes = settings, line, policy, notes
+        self.arguments = list(line.goose)
+        self.programs: dict[str, Table] = {}
+        self.remote: dict[str, Table] = {}  # those that Goose reaches by itself
+        self._known_as: dict[str, str] = {}  # for each that is relayed: whose manifest it is under
+        self.with_goose: list[Table] = []  # Goose itself needs the secrets of these
+        self.copies: list[Rule] = []
+
+    def add_all(self, recipes: Sequence[Recipe], places: Places, folders: Folders) -> None:
+        enabled = {} if "--no-profile" in self._line.goose else self._settings.enabled
+        options = remotes.in_options(self.arguments)
+        every = [*enabled.values(), *(entry for _, _, entry in options)]
+        every += [entry for recipe in recipes for entry in recipe.extensions]
+        self._logins = remotes.logins(every, places.config, self._settings.uses_keyring)
+        self._folders = folders
+        for key, entry in enabled.items():
+            self._add(key, entry, key)
+        self.arguments, given = extensions.from_options(self.arguments, self._taken())
+        self.programs |= given
+        for where, own, entry in reversed(options):
+            if self._add(name := extensions.unique(own, self._taken()), entry, own):
+                self.arguments[where] = [extensions.OPTION, extensions.option_by_shim(name, name)]
+        for recipe in recipes:
+            self._add_recipe(recipe)
+        self._mention_plugins(places)
+
+    def configured(self, secrets: Mapping[str, str]) -> dict[str, Configured]:
+        """What each pen is to start. `secrets` are by their names in upper case."""
+        return {
+            name: remotes.as_configured(own, entry, secrets).replace(name=own)
+            if (own := self._known_as.get(name))
+            else extensions.as_configured(entry, secrets)
+            for name, entry in self.programs.items()
+        }
+
+    def config(self, own: Document | None) -> bytes:
+        """The user's config.yaml with its extensions led to the shim, and no secret left idle."""
+        known = self._settings.extensions
+        patch = {key: by_shim(key, entry) for key, entry in known.items() if self._is_led(key)}
+        in_file = patch and not self._settings.is_variable("EXTENSIONS")
+        own = own or document.Document("config.yaml", b"")
+        return own.edited(self._is_unwanted, {"extensions": patch} if in_file else {})
+
+    def add_other_config(self, other: Document) -> None:
+        """A weaker config file. The user's own overrides its commands."""
+        path, content = os.path.abspath(other.path), other.edited(self._is_unwanted, {})
+        if self._mounts:
+            rule = named(COPY, path, "Goose's config, less what is its extensions'")
+            self.copies.append(rule.replace(content=content))
+        elif content != other.edited(lambda keys: False, {}):
+            self._notes.append(f"with this method, Goose can read the secrets that are in {path}")
+
+    def _is_unwanted(self, keys: tuple[str, ...]) -> bool:
+        if len(keys) == 3 and keys[0] == "extensions":
+            idle = keys[1] not in self._settings.enabled or self._settings.is_variable("EXTENSIONS")
+            if idle or self._is_led(keys[1]):
+                return keys[2] in PRIVATE_KEYS
+        return len(keys) == 1 and keys[0].upper() in PROVIDER_SECRETS
+
+    def _is_led(self, key: str) -> bool:
+        """Whether an entry of the config is to start the shim."""
+        entry = self._settings.extensions[key]
+        return is_program(entry) or (is_remote(entry) and key not in self.remote)
+
+    def variables(self) -> dict[str, str]:
+        """EXTENSIONS takes the place of the config's list, so it is led to the shim too."""
+        if not self._settings.is_variable("EXTENSIONS"):
+            return {}
+        listed = dict(self._settings.extensions)
+        for key, entry in listed.items():
+            if self._is_led(key):
+                listed[key] = {k: v for k, v in entry.items() if k not in PRIVATE_KEYS} | by_shim(
+                    key, entry
+                )
+        return {"EXTENSIONS": json.dumps(listed)}
+
+    def _add(self, name: str, entry: Table, own: str, obstacle: str | None = None) -> bool:
+        """Whether Goose is to start the shim. `own` is the name before it was made unique."""
+        if is_program(entry):
+            self.programs[name] = entry
+            return True
+        if is_remote(entry):
+            login = self._logins.get(text_at(entry, "name"))
+            obstacle = obstacle or remotes.obstacle(own, entry, login, self._folders)
+            if obstacle is None:
+                self.programs[name], self._known_as[name] = remotes.signed_in(entry, login), own
+                return True
+            if shelf.has(own, self._folders):  # the shim will find nothing to start
+                self._notes.append(
+                    f"extension {own}: not started: its manifest cannot be enforced, as {obstacle}"
+                )
+                return True
+            self._notes.append(
+                f"extension {own}: {obstacle}, so Goose reaches it by itself and its messages are"
+                " not checked"
+            )
+            self.remote[name] = entry
+        self.with_goose.append(entry)
+        return False
+
+    def _add_recipe(self, recipe: Recipe) -> None:
+        if recipe.document is None:
+            return
+        path, patch = recipe.document.path, {}
+        for number, entry in enumerate(recipe.extensions):
+            name = extensions.unique(text_at(entry, "name") or "recipe", self._taken())
+            own = remotes.key_of(text_at(entry, "name")) or name
+            why = "is a template" if extensions.is_template(entry) else None
+            why = why if self._mounts else "cannot be rerouted by this method"
+            if why and is_program(entry):
+                self.with_goose.append(entry)
+                self._notes.append(f"{name} in {path} {why}, so it shares Goose's own pen")
+            elif not self._mounts and is_remote(entry) and shelf.has(own, self._folders):
+                raise Refused(f"{name} in {path} {why}, so its manifest would not be enforced")
+            elif self._add(name, entry, own, why and f"its entry in {path} {why}"):
+                patch[str(number)] = by_shim(name, entry)
+        if patch:
+            self.copies.append(self._copy(recipe.document, recipe.keys, patch))
+
+    @staticmethod
+    def _copy(recipe: Document, keys: tuple[str, ...], routed: Table) -> Rule:
+        def unwanted(path: tuple[str, ...]) -> bool:
+            return path[:-2] == keys and path[-2] in routed and path[-1] in PRIVATE_KEYS
+
+        patch = routed
+        for key in reversed(keys):
+            patch = {key: patch}
+        rule = named(COPY, recipe.path, "a recipe, with its extensions led to their own pens")
+        return rule.replace(content=recipe.edited(unwanted, patch))
+
+    def _mention_plugins(self, places: Places) -> None:
+        tops = (f"{self._policy.folder}/.agents", places.agents)
+        names = {
+            plugin.name
+            for top in tops
+            for plugin in entries(f"{top}/plugins")
+            if any(os.path.exists(f"{plugin.path}/{name}") for name in _STARTS_PROGRAMS)
+        }
+        if names:
+            listed = ", ".join(sorted(names)[:5])
+            self._notes.append(
+                f"Goose starts the hooks and servers of plugins by itself ({listed}),"
+                " so they share its own pen"
+            )
+
+    def _taken(self) -> set[str]:
+        return {*self._settings.extensions, *self.programs, *self.remote}

@@ -1,0 +1,61 @@
+"""The caller's side of an install. A new Python does the work, since a host takes over the
+signals of its process; it shares no stream and no terminal with the caller."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+
+from goosepen.base.errors import Refused, reason
+from goosepen.base.messages import printable
+from goosepen.base.paths import ancestors
+from goosepen.plan.supply import order, store
+from goosepen.plan.supply.wanted import Wanted
+from goosepen.policy.sources import Sources
+
+_BOOT = (
+    "import sys; sys.path.append(sys.argv[1]); from goosepen.plan.supply.worker import main; main()"
+)
+
+
+def install_in_child(
+    wanted: Wanted, sources: Sources, say: Callable[[str], None]
+) -> store.Installed:
+    old = store.find(wanted, sources.folders) if wanted.locked is not None else None
+    try:
+        refusal = _follow(order.pack(wanted, sources), say)
+    except OSError as error:
+        refusal = reason(error)
+    if (installed := store.find(wanted, sources.folders)) and installed != old:
+        return installed
+    raise Refused(f"cannot install {wanted}: {printable(refusal)}")
+
+
+def _follow(request: bytes, say: Callable[[str], None]) -> str:
+    """Returns why the install failed, if it did."""
+    start = [sys.executable, "-I", "-c", _BOOT, ancestors(os.path.abspath(__file__))[2]]
+    pipe, refusal = subprocess.PIPE, ""
+    with subprocess.Popen(
+        start, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd="/", start_new_session=True
+    ) as worker:
+        assert worker.stdin and worker.stdout
+        try:
+            worker.stdin.write(request + b"\n")
+            worker.stdin.flush()
+            for line in worker.stdout:
+                kind, text = json.loads(line)
+                if kind == order.SAY:
+                    say(printable(text))
+                else:
+                    refusal = text
+                    break
+        except BaseException:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(worker.pid, signal.SIGKILL)
+            raise
+    return refusal or f"the installer ended early, with status {worker.returncode}"

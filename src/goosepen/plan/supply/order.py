@@ -1,0 +1,68 @@
+"""What the worker is told about an install. It goes over a pipe: the environment holds secrets."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+
+from goosepen.base.paths import follow, within
+from goosepen.base.record import Record
+from goosepen.plan.supply.wanted import Package, Wanted
+from goosepen.policy.folders import Folders
+from goosepen.policy.rules import expand
+from goosepen.policy.sources import Sources
+from goosepen.policy.toolchains import SYSTEM_FOLDERS
+
+SAY, END = "say", "end"  # the worker's messages; the text of the last is a refusal, or empty
+
+
+class Order(Record):
+    wanted: Wanted
+    environment: Mapping[str, str]
+    folders: Folders
+    method: str | None
+    projects: tuple[str, ...]  # neither seen nor believed; none if started in, say, the home folder
+    hidden: tuple[str, ...]
+    caller: int  # every pen ends with this process
+
+    def __repr__(self) -> str:
+        return f"<Order for {self.wanted}>"
+
+
+def pack(wanted: Wanted, sources: Sources) -> bytes:
+    return json.dumps(of(wanted, sources), default=vars).encode()
+
+
+def of(wanted: Wanted, sources: Sources) -> Order:
+    """The project's grants, hosts and limits are no part of it."""
+    folders = sources.folders
+    needed = [*(follow(home)[0] for home in folders.homes), *SYSTEM_FOLDERS]
+    is_project = not any(within(path, sources.project) for path in needed)
+    hidden = [
+        expand(text, each.options.origin, start=each.start, home=folders.home, project=each.project)
+        for each in sources.layers
+        for text in each.options.hide
+    ]
+    return Order(
+        wanted.replace(arguments=()),
+        dict(sources.environment),
+        folders,
+        sources.method,
+        (sources.project,) if is_project else (),
+        tuple(hidden),
+        os.getpid(),
+    )
+
+
+def unpack(line: bytes) -> Order:
+    fields = json.loads(line, object_hook=_with_tuples)
+    wanted = fields["wanted"]
+    wanted["packages"] = tuple(Package(**each) for each in wanted["packages"])
+    if wanted["locked"]:
+        wanted["locked"] = tuple(map(tuple, wanted["locked"]))
+    return Order(**fields | {"wanted": Wanted(**wanted), "folders": Folders(**fields["folders"])})
+
+
+def _with_tuples(table: dict[str, object]) -> dict[str, object]:
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in table.items()}

@@ -1,0 +1,194 @@
+"""Running one script of `inside/` in a pen that has the system's folders and what its job names."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import tempfile
+from collections.abc import Iterable, Mapping
+from typing import NoReturn
+
+from goosepen.base.errors import REFUSED, TIMED_OUT, Refused, reason
+from goosepen.base.files import read_bounded
+from goosepen.base.messages import say
+from goosepen.base.paths import follow, parent, within
+from goosepen.base.record import Record
+from goosepen.monitor import session
+from goosepen.plan.gate import authorities
+from goosepen.plan.supply.order import Order
+from goosepen.policy import mirrors, toolchains, values
+from goosepen.policy.hosts import HostRule
+from goosepen.policy.model import (
+    COPY,
+    HIDE,
+    OWN,
+    READ,
+    WRITE,
+    Limits,
+    Options,
+    Policy,
+    Rule,
+    Survey,
+    kind_at,
+    rule_for,
+)
+from goosepen.policy.project import NAMED
+from goosepen.policy.resolve import resolve
+from goosepen.policy.rules import Namer, named
+from goosepen.policy.sources import Layer, Sources
+
+ORIGIN = "an install"
+_INSIDE = "/run/goosepen-install"
+_PRIVATE = ("/tmp", "/var/tmp", "/dev/shm")
+_ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
+_MOST_KEPT = 64 * 1024  # bytes: the start of a pen's output, and the end of its errors
+_LAST_LINES, _LONGEST_LINE = 8, 300
+
+
+class Job(Record):
+    script: str
+    python: str
+    hosts: tuple[HostRule, ...]
+    reads: tuple[str, ...]
+    settings: Mapping[str, object]  # the script finds these in a file beside itself
+    step: str = ""
+    seconds: int = 0
+    writes: str | None = None
+
+    def doing(self, step: str, seconds: int, **settings: object) -> Job:
+        return self.replace(step=step, seconds=seconds, settings={**self.settings, **settings})
+
+
+class Result(Record):
+    """All of it is untrusted."""
+
+    lines: list[str]
+    failure: str  # empty if the script succeeded
+
+    def checked(self, advice: str) -> list[str]:
+        if self.failure:
+            raise Refused(f"{self.failure.rstrip('.')}. {advice}" if advice else self.failure)
+        return self.lines
+
+
+def run(order: Order, job: Job) -> Result:
+    policy = _policy(order, job)
+    command = [job.python, "-I", f"{_INSIDE}/{job.script}", job.step, str(order.wanted)]
+    output, errors = os.pipe(), os.pipe()
+    if (host := os.fork()) == 0:
+        _be_host(policy, command, order.caller, output[1], errors[1])
+    os.close(output[1])
+    os.close(errors[1])
+    said, complained = _drain(output[0], errors[0])
+    status = os.waitstatus_to_exitcode(os.waitpid(host, 0)[1])
+    last = [line.strip()[:_LONGEST_LINE] for line in complained if line.strip()][-_LAST_LINES:]
+    if status == TIMED_OUT:
+        last = [f"it had not finished after {job.seconds} s"]
+    failure = " | ".join(last) or f"it ended with status {status}"
+    return Result([line[: 4 * _LONGEST_LINE] for line in said if line], failure if status else "")
+
+
+def _be_host(policy: Policy, command: list[str], owner: int, output: int, errors: int) -> NoReturn:
+    status = REFUSED
+    try:
+        for target, fd in enumerate((os.open(os.devnull, os.O_RDONLY), output, errors)):
+            os.dup2(fd, target)
+            os.close(fd)
+        status = session.supervise(policy, command, owner=owner, own_work=True).status
+    except Exception as error:
+        say(reason(error))
+    finally:
+        os._exit(status)
+
+
+def _drain(output: int, errors: int) -> tuple[list[str], list[str]]:
+    kept = {output: b"", errors: b""}
+    unfinished = [output, errors]
+    while unfinished:
+        for fd in select.select(unfinished, [], [])[0]:
+            if data := os.read(fd, _MOST_KEPT):
+                both = kept[fd] + data
+                kept[fd] = both[:_MOST_KEPT] if fd == output else both[-_MOST_KEPT:]
+            else:
+                unfinished.remove(fd)
+                os.close(fd)
+    said, complained = (kept[fd].decode(errors="replace").split("\n") for fd in (output, errors))
+    return said, complained
+
+
+def _policy(order: Order, job: Job) -> Policy:
+    strictest = _strictest(order)
+    rules = _rules(strictest, order, job)
+    files = {
+        job.script: read_bounded(f"{parent(__file__)}/inside/{job.script}", _MOST_KEPT),
+        "settings.json": json.dumps(job.settings).encode(),
+    }
+    environment = dict(_ENVIRONMENT)
+    if trusted := _authorities(strictest, order):
+        files["authorities.pem"] = "".join(trusted).encode()
+        environment |= dict.fromkeys(authorities.VARIABLES, f"{_INSIDE}/authorities.pem")
+    for name, content in files.items():
+        rules[f"{_INSIDE}/{name}"] = Rule(COPY, f"{_INSIDE}/{name}", ORIGIN, content=content)
+    return strictest.replace(
+        project=job.writes or "/tmp",
+        folder="/tmp",
+        rules=rules,
+        survey=Survey(),
+        environment=environment,
+        hosts=job.hosts,
+        limits=Limits(timeout=job.seconds),
+        notes=(),
+    )
+
+
+def _strictest(order: Order) -> Policy:
+    options = Options(ORIGIN, order.method, values.PROFILES["restrictive-closed"])
+    with tempfile.TemporaryDirectory() as made:  # every policy starts with a project
+        empty = follow(made)[0]
+        layers = (Layer(options, empty, empty),)
+        sources = Sources(layers, order.environment, empty, order.folders, empty, NAMED, None)
+        return resolve(sources, ())
+
+
+def _rules(strictest: Policy, order: Order, job: Job) -> dict[str, Rule]:
+    """Less the project, toolchains, settings and caches that even the strictest profile shows."""
+    system = (*toolchains.SYSTEM_FOLDERS, *toolchains.IN_RUN, "/etc/resolv.conf")
+    shown, private = _real(system), _real(_PRIVATE)
+    unseen = _real((*order.folders.homes, *order.projects, *order.hidden)) - {"/"}
+    rules = {}
+    for path, rule in strictest.rules.items():
+        if rule.kind == READ:
+            if _in_any(path, shown) and not _in_any(path, unseen):
+                rules[path] = rule
+        elif rule.kind == OWN or path in private:
+            rules[path] = rule
+        elif not within(path, strictest.project):
+            rules[path] = Rule(HIDE, path, rule.origin)
+    for rule in (named(READ, path, ORIGIN) for path in job.reads):
+        above = rule_for(rule.path, strictest.rules)
+        in_store = above is not None and above.kind == HIDE
+        if not in_store and kind_at(rule.path, rules) != READ:
+            rules[rule.path] = rule
+    for path in sorted(unseen):
+        if kind_at(path, rules) == READ:
+            rules[path] = Rule(HIDE, path, ORIGIN)
+    if job.writes:
+        rules[job.writes] = Rule(WRITE, job.writes, ORIGIN, source=job.writes)
+    return rules
+
+
+def _authorities(strictest: Policy, order: Order) -> tuple[str, ...]:
+    """As for a pen in the user's project, which is what decides whose files are believed."""
+    copies = mirrors.copies(order.folders, Namer(), order.environment)
+    rules = [rule for rule in copies if not _in_any(rule.path, order.projects)]
+    rules += [Rule(WRITE, project, ORIGIN) for project in order.projects]
+    return authorities.trusted(strictest.with_rules(rules))
+
+
+def _real(paths: Iterable[str]) -> set[str]:
+    return {follow(path)[0] for path in paths}
+
+
+def _in_any(path: str, folders: Iterable[str]) -> bool:
+    return any(within(path, folder) for folder in folders)

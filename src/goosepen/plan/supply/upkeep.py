@@ -1,0 +1,55 @@
+"""Locking a package's shelf in the store, and clearing away what no record vouches for."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+
+from goosepen.base.erasing import erase
+from goosepen.base.paths import ancestors, entries
+from goosepen.plan.supply.records import SUFFIX
+
+
+@contextlib.contextmanager
+def locked(shelf: str, before_waiting: Callable[[], None] | None = None) -> Iterator[None]:
+    """The lock is on the folder itself, which is never removed."""
+    for folder in reversed([shelf, *ancestors(shelf)[:3]]):  # up to goosepen's own
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    fd = os.open(shelf, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if before_waiting:
+                before_waiting()
+            fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)
+
+
+def sweep(root: str, held: str) -> None:
+    """Remove what killed installs left on the `held` shelf, and on each that is not in use."""
+
+    def give_up() -> None:
+        raise BlockingIOError
+
+    for shelf in [each.path for ecosystem in entries(root) for each in entries(ecosystem.path)]:
+        with contextlib.suppress(OSError):
+            if _unrecorded(shelf):
+                with contextlib.nullcontext() if shelf == held else locked(shelf, give_up):
+                    for path in _unrecorded(shelf):
+                        erase(path)
+
+
+def discard(folder: str) -> None:
+    """The record goes first, so that no lookup finds half an install."""
+    erase(folder + SUFFIX)
+    erase(folder)
+
+
+def _unrecorded(shelf: str) -> list[str]:
+    paths = {entry.path for entry in entries(shelf)}
+    return [path for path in paths if not path.endswith(SUFFIX) and path + SUFFIX not in paths]

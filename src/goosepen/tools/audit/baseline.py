@@ -1,0 +1,54 @@
+"""Findings that the user has accepted, by fingerprints that hold when lines move."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from goosepen.base.errors import Refused, reason
+from goosepen.base.files import read_bounded
+from goosepen.tools.audit.findings import Finding
+from goosepen.tools.clients import documents
+
+VERSION = 1
+MAX_BYTES = 16 << 20
+
+
+def fingerprints(findings: Sequence[Finding], extension: str) -> list[str]:
+    """`findings` are without secrets, and in the order of their lines. A second copy of a faulty
+    line, or a new way for data to reach it, is a new finding.
+    """
+    seen: Counter[str] = Counter()
+    found = []
+    for finding in findings:
+        code = finding.place.snippet or re.sub(r"\b(line|pid) \d+", "", finding.message)
+        source = finding.steps[0].place.snippet if finding.steps else ""
+        texts = ("".join(text.split()) for text in (code, source))
+        key = json.dumps([extension, finding.rule, finding.severity, finding.place.path, *texts])
+        seen[key] += 1
+        found.append(hashlib.sha256(f"{key}{seen[key]}".encode()).hexdigest()[:32])
+    return found
+
+
+def render(accepted: Iterable[tuple[str, Finding]]) -> bytes:
+    """The rule and the path are there for whoever reviews the file."""
+    rows = sorted((finding.place.path, finding.rule, mark) for mark, finding in accepted)
+    findings = [{"path": path, "rule": rule, "fingerprint": mark} for path, rule, mark in rows]
+    return json.dumps({"version": VERSION, "accepted": findings}, indent=2).encode() + b"\n"
+
+
+def read(path: str) -> frozenset[str]:
+    try:
+        document = documents.load(read_bounded(path, MAX_BYTES), "json", "its text")
+        if document["version"] != VERSION:
+            raise ValueError(f"its version is not {VERSION}; a later goosepen may have written it")
+        return frozenset(entry["fingerprint"] for entry in document["accepted"])
+    except OSError as error:
+        raise Refused(f"cannot read the baseline: {reason(error)}") from None
+    except (Refused, ValueError, TypeError, KeyError) as error:
+        is_told = isinstance(error, Refused | ValueError)
+        cause = error if is_told else "it is not what --write-baseline writes"
+        raise Refused(f"{path} is not a usable baseline: {cause}") from None

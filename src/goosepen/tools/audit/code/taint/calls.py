@@ -1,0 +1,436 @@
+"""Calls. A function of the audited code is run afresh at each, with the values that it is given."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+from goosepen.tools.audit.code import form
+from goosepen.tools.audit.code.form import Call, Function, Member, Op
+from goosepen.tools.audit.code.taint import catalogue, complaints, library, schemas
+from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.code.taint.index import Scope
+from goosepen.tools.audit.code.taint.values import (
+    ANY,
+    Arguments,
+    Closure,
+    Data,
+    Kind,
+    Row,
+    Thing,
+    Value,
+)
+
+if TYPE_CHECKING:
+    from goosepen.tools.audit.code.taint.machine import Machine
+
+DEEPEST = 48  # calls that carry a tool's arguments
+_DEEPEST_IDLE = 4  # calls that carry none, which are run only for what they return
+_IDLE_STEPS = 5_000
+_REPEATS = 2  # of a function on the same origins, before its last result is used
+_ROUGH_REPEATS, _COSTLY = 4, 200  # the same, for a function of so many steps that reaches no sink
+_MOST_CALLERS, _MOST_UNSURE = 200, 16
+_OWN = ("self", form.THIS)
+_MOST_NAMESAKES, _MOST_HANDLERS = 6, 200
+
+
+class Outcome(NamedTuple):
+    runs: int
+    result: Value
+    facts: v.Facts
+    ended: bool
+
+
+class Calls:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.members = machine, machine.members
+        self.stack: list[tuple[Function, v.Spot]] = []
+        self.entered: Counter[Function] = Counter()
+        self.limit = 0  # of the machine's steps
+        self.time_limit = math.inf  # of this process's CPU time
+        self.cut_short = False
+        self._idle = 0
+        self._idle_limit = 0
+        self._callers: dict[Scope, list[tuple[Call, Scope]]] = {}
+        self._outcomes: dict[Hashable, Outcome] = {}
+
+    @contextmanager
+    def afresh(self) -> Iterator[None]:
+        saved = self.stack, self._idle, self._idle_limit
+        self.stack, self._idle = [], 0
+        try:
+            yield
+        finally:
+            self.stack, self._idle, self._idle_limit = saved
+
+    def forget(self) -> None:
+        self._outcomes.clear()
+
+    def arguments(self, node: Call) -> Arguments:
+        machine, given = self.machine, Arguments([])
+        for argument in node.arguments:
+            if isinstance(argument, Op) and argument.op == "...":
+                spread = machine.kept(argument.operands[0])
+                row = Row([])
+                machine.extend(row, spread)
+                given.listed += row.items
+                given.more = given.more if row.exact else self.members.each(spread)
+            else:
+                given.listed.append(machine.kept(argument))
+        for name, argument in node.keywords:
+            value = machine.kept(argument)
+            if name:
+                given.named[name] = value
+            else:
+                given.mapping = v.join((given.mapping, value)) if given.mapping else value
+        return given
+
+    def run(self, node: Call) -> Value:
+        machine, callee = self.machine, node.callee
+        if not isinstance(callee, Member) or not callee.name:
+            function, given = machine.run(callee), self.arguments(node)
+            if form.last_name(callee) == "AsyncFunction":  # it has no global name
+                function = Data(name="AsyncFunction")
+            if not machine.python and (made := schemas.bundled(form.last_name(callee), given)):
+                return made
+            return self.call(function, given, node.at)
+        label = form.last_name(callee.owner)
+        if catalogue.LOGGERS.fullmatch(label) and callee.name in catalogue.LEVELS:
+            self.arguments(node)
+            return ANY
+        owner = machine.run(callee.owner)
+        complaints.called(machine.frame, callee)
+        site = library.Site(callee.name, self.arguments(node), node.at, label)
+        owners = v.choices(owner)
+        if len(owners) == 1:
+            return self._method(owner, site)
+        telling = [o for o in owners if not isinstance(o, Data) or o.flows or o.name]
+        return self._any_of(telling or owners, site)
+
+    def _any_of(self, values: Sequence[Value], site: library.Site, owners: bool = True) -> Value:
+        machine, start = self.machine, self.machine.facts
+        results, after = [], None
+        for one in values:
+            machine.facts, machine.ended = start, False
+            result = self._method(one, site) if owners else self.call(one, site.given, site.at)
+            if not machine.ended:
+                results.append(result)
+                after = v.either(after, machine.facts)
+        machine.facts, machine.ended = after or start, False
+        return v.join(results)
+
+    def _method(self, owner: Value, site: library.Site) -> Value:
+        if isinstance(owner, Thing | Kind | v.Package):
+            if made := schemas.of_namespace(self.machine, owner, site):
+                return made
+            found = self.members.get(owner, site.name, site.at)
+            real = [
+                one._replace(this=owner) if _takes_receiver(one, owner) else one
+                for one in v.choices(found)
+                if isinstance(one, Closure) and not _is_abstract(one.function)
+            ]
+            others = [o for o in v.choices(found) if isinstance(o, Kind) or _is_named(o)]
+            if (real or others) and not (site.name in catalogue.ADDING and _is_map(owner)):
+                return self._any_of([*real, *others], site, owners=False)
+        return library.method(self.machine, owner, site)
+
+    def by_name(self, site: library.Site) -> Value | None:
+        """A method of an unknown object may be any of that name."""
+        named = self.machine.index.methods.get(site.name, [])[: 2 * _MOST_HANDLERS]
+        if not (found := [one for one in named if not _is_abstract(one)]):
+            return None
+        flows = [flow for value in site.given for flow in v.flows_of(value)]
+        whole = any(not flow.origin.name for flow in flows)
+        whole = whole and bool(catalogue.HANDLING.search(site.name))
+        most = _MOST_HANDLERS if whole else _MOST_NAMESAKES if flows else 1
+        if not flows and self.machine.detours:
+            return None
+        if len(found) > most or (site.name in catalogue.COMMON and not whole):
+            return None
+        return self._any_of([self.members.closure(one) for one in found], site, owners=False)
+
+    def call(self, callee: Value, given: Arguments, at: int) -> Value:
+        if isinstance(callee, Closure):
+            return self._enter(callee, given, at)
+        if isinstance(callee, Kind):
+            return self._construct(callee, given, at)
+        if isinstance(callee, v.Choice):
+            known = [one for one in callee.among if not isinstance(one, Data) or one.name]
+            return self._any_of(known or [ANY], library.Site("", given, at), owners=False)
+        if isinstance(callee, Row):  # the `resolve` of a promise
+            callee.items.append(given[0])
+            return ANY
+        if isinstance(callee, Thing):  # or JavaScript's `super`
+            method = self.members.get(callee, "__call__" if callee.kind else "constructor")
+            if isinstance(method, Closure):
+                return self._enter(method, given, at)
+        name = callee.name if isinstance(callee, Data) else ""
+        return library.function(self.machine, library.Site(name, given, at))
+
+    def _construct(self, kind: Kind, given: Arguments, at: int) -> Value:
+        if any(base.endswith(("Error", "Exception")) for base in kind.foreign):
+            return ANY
+        if schemas.is_enum(kind):
+            self.machine.learn({flow.origin: v.ALL for flow in v.flows_of(given[0])})
+            return ANY
+        if not any(map(v.is_live, given)):
+            return kind.sample
+        thing = Thing(kind=kind, stamp=self.machine.stamp)
+        for name in ("__init__", "constructor"):
+            if method := self.members.method(kind, name, thing):
+                self._enter(method, given, at)
+                return thing
+        return schemas.fill(self.machine, thing, given, at)
+
+    def _enter(self, closure: Closure, given: Arguments, at: int) -> Value:
+        machine, function = self.machine, closure.function
+        if closure.given:
+            given = replace(given, listed=[*closure.given, *given.listed])
+        inputs = [*given, *([closure.this] if closure.this else [])]
+        live = closure.frame.live or any(map(v.is_live, inputs))
+        wraps = any(isinstance(value, Closure) for value in given)
+        if sum(function is one for one, _ in self.stack) > 2 * wraps:
+            return library.blend(given) if live else ANY
+        if live and (len(self.stack) >= DEEPEST or machine.steps > self.limit):
+            self.cut_short = True
+            return library.blend(given)
+        if not live and self._idle:
+            if self._idle >= _DEEPEST_IDLE or machine.steps > self._idle_limit:
+                return ANY
+
+        exact = function, closure.frame, tuple(self._outline(value, live) for value in inputs)
+        rough = function, frozenset(_argument(f.origin) for one in inputs for f in v.flows_of(one))
+        for key, enough in (exact, _REPEATS if live else 1), (rough, _ROUGH_REPEATS):
+            if (known := self._outcomes.get(key)) and known.runs >= enough:
+                machine.learn(known.facts)
+                machine.ended |= known.ended
+                return _copy(known.result)
+
+        before, steps, calls = machine.facts, machine.steps, machine.sinks.calls
+        result = self._nested(closure, given, at, live)
+        gained = {o: new for o, safe in machine.facts.items() if (new := safe & ~before.get(o, 0))}
+        machine.learn(before)
+        # Parsers and the like call themselves on every piece of a value, to no further effect.
+        barren = machine.steps - steps > _COSTLY and calls == machine.sinks.calls
+        for key, keep in (
+            (exact, live or not self._idle),
+            (rough, barren and rough[1] and not wraps),
+        ):
+            if keep:
+                count = self._outcomes[key].runs if key in self._outcomes else 0
+                self._outcomes[key] = Outcome(count + 1, _copy(result), gained, machine.ended)
+        return result
+
+    def _nested(self, closure: Closure, given: Arguments, at: int, live: bool) -> Value:
+        machine = self.machine
+        if not live:
+            machine.facts = v.NO_FACTS
+            self._idle_limit = self._idle_limit if self._idle else machine.steps + _IDLE_STEPS
+        self._idle += not live
+        self.stack.append((closure.function, machine.spot(at, closure.function.name)))
+        self.entered[closure.function] += live
+        try:
+            return self._body(closure, given, live)
+        finally:
+            self.stack.pop()
+            self._idle -= not live
+
+    def _outline(self, value: Value, live: bool) -> object:
+        """Equal for values on which a function does the same."""
+        if isinstance(value, Closure):
+            return value.function, value.frame
+        facts = self.machine.facts
+        flows = frozenset(
+            (flow.origin, flow.safe | v.marks(facts, flow.origin), flow.view, bool(flow.before))
+            for flow in (v.flows_of(value) if live else ())
+        )
+        if isinstance(value, Data):
+            return flows, value.name, () if flows else value.texts
+        if isinstance(value, Row) and flows:
+            return flows, tuple(map(v.word, value.items))
+        return (flows, type(value)) if flows else value
+
+    def _body(self, closure: Closure, given: Arguments, live: bool) -> Value:
+        machine, function = self.machine, closure.function
+        saved = machine.frame, machine.exits, machine.odd, machine.ended
+        scope = machine.index.scopes[function]
+        this = None if function.kind == "arrow" and not scope.owner else closure.this
+        machine.frame = v.Frame(scope, closure.frame, live=live, this=this)
+        machine.exits = exits = type(machine.exits)()
+        machine.ended, start = False, machine.facts
+        try:
+            if machine.python and this is not None and function.kind != "static":
+                kind = this.kind if isinstance(this, Thing) else None
+                first = kind if function.kind == "classmethod" and kind else this
+                given = replace(given, listed=[first, *given.listed])
+            self._bind(function, given)
+            machine.block(function.body)
+            if not machine.ended:
+                exits.returns.append((v.seal(v.NONE, machine.facts), machine.facts, machine.odd))
+        finally:
+            machine.frame, machine.exits, machine.odd, machine.ended = saved
+        if not exits.returns:
+            machine.facts = start
+            machine.ended |= len(function.body) < 5 and isinstance(function.body[-1], form.Jump)
+            return ANY
+        least = min(odd for _, _, odd in exits.returns)
+        usual = [(value, facts) for value, facts, odd in exits.returns if odd == least]
+        machine.facts = usual[0][1]
+        for _, facts in usual[1:]:
+            machine.facts = v.meet(machine.facts, facts)
+        result = v.join(value for value, _ in usual)
+        if others := [value for value, _, odd in exits.returns if odd > least]:
+            result = v.prefer(result, v.join(others))
+        if exits.yields and _is_generator(function):
+            managed = any("contextmanager" in form.last_name(d) for d in function.decorators)
+            return v.join(exits.yields) if managed else Row(exits.yields, exact=False)
+        return result
+
+    def _bind(self, function: Function, given: Arguments) -> None:
+        machine, named = self.machine, dict(given.named)
+        listed = [value for value in given.listed if value is not v.GAP]
+        for number, parameter in enumerate(function.parameters):
+            value: Value | None
+            if parameter.rest == "*":
+                rest = given.listed[number:]
+                value, listed = Row(rest, exact=given.more is None, stamp=machine.stamp), []
+            elif parameter.rest:
+                value = Thing(named)
+                self.members.spread(value, given.mapping or v.NONE)
+            elif number < len(listed):
+                value = listed[number]
+            elif (value := named.pop(parameter.name, None)) is None:
+                value = given.more
+                if given.mapping:
+                    value = self.members.get(given.mapping, parameter.name)
+            value = value or v.NONE
+            if parameter.default:
+                value = self.members.defaulted(value, parameter.default)
+            if parameter.annotation and _is_unknown(value):
+                value = schemas.instance(machine, parameter.annotation)
+            machine.store(parameter.target, value)
+
+    def passed_to(self, scope: Scope, number: int) -> Value:
+        """What any caller gives that parameter."""
+        machine, function = self.machine, scope.function
+        parameter = function.parameters[number]
+        if function in machine.index.callbacks and scope.outer and not number:
+            return self.members.each(machine.alone(machine.index.callbacks[function], scope.outer))
+        if scope.owner and machine.python and function.kind != "static":
+            if not number:
+                return self.members.kind(scope.owner).sample
+            number -= 1
+        found = [] if number else self._decorated_by(scope)
+        for call, where in self.callers(scope):
+            nodes = [node for name, node in call.keywords if name == parameter.name]
+            for node in nodes or call.arguments[number : number + 1]:
+                found.append(machine.elsewhere(node, where))
+        if parameter.annotation and all(map(_is_unknown, found)):
+            found = [schemas.instance(machine, parameter.annotation)]
+        if parameter.default:
+            found.append(machine.run(parameter.default))
+        value = v.join(found)
+        return value._replace(yes={}, no={}, soft=True) if isinstance(value, Data) else value
+
+    def _decorated_by(self, scope: Scope) -> list[Value]:
+        """What it is given as `@name`, or as the function that `@name(...)` returns."""
+        keys = [(scope.function.name, False)]
+        keys += [(scope.outer.function.name, True)] if scope.outer else []
+        functions = [one for key in keys for one in self.machine.index.decorated.get(key, ())]
+        return [self.members.closure(one) for one in functions[:_MOST_HANDLERS]]
+
+    def callers(self, scope: Scope) -> list[tuple[Call, Scope]]:
+        if scope not in self._callers:
+            if self.machine.detours > 1:  # the list would be cut short, and then kept
+                return []
+            self._callers[scope] = []
+            self._callers[scope] = list(islice(self._find_callers(scope), _MOST_CALLERS))
+        return self._callers[scope]
+
+    def _find_callers(self, scope: Scope) -> Iterator[tuple[Call, Scope]]:
+        index, function, name = self.machine.index, scope.function, scope.function.name
+        only_method = scope.owner and len(index.methods[name]) == 1
+        if scope.owner and name in ("__init__", "constructor"):
+            name, only_method = scope.owner.name, False
+        calls = index.calls.get(name, []) if name else []
+        for call, where in calls[: 4 * _MOST_CALLERS]:
+            callee = call.callee
+            if isinstance(callee, form.Name):
+                if where.holder(callee.id).outer and where.holder(callee.id) is not scope.outer:
+                    continue
+            elif only_method and name not in catalogue.COMMON:
+                yield call, where
+                continue
+            elif len(calls) > _MOST_UNSURE and form.last_name(_owner(callee)) not in _OWN:
+                continue
+            for one in v.choices(self.machine.elsewhere(callee, where)):
+                if (one.function if isinstance(one, Closure) else None) is function or (
+                    isinstance(one, Kind) and one.node is scope.owner
+                ):
+                    yield call, where
+
+
+def _argument(origin: v.Origin) -> v.Origin:
+    while origin.parent and origin.parent.name:
+        origin = origin.parent
+    return origin
+
+
+def _owner(node: form.Node) -> form.Node:
+    return node.owner if isinstance(node, Member) else node
+
+
+def _takes_receiver(closure: Closure, owner: Value) -> bool:
+    module = closure.frame.scope.module
+    return closure.this is None and isinstance(owner, Thing) and module.language != "python"
+
+
+def _is_named(value: Value) -> bool:
+    return isinstance(value, Data) and bool(value.name)
+
+
+def _is_map(value: Value) -> bool:
+    return isinstance(value, Thing) and not value.kind and bool(value.loose)
+
+
+def _is_unknown(value: Value) -> bool:
+    return isinstance(value, Data) and value.texts == ANY.texts and not (value.flows or value.name)
+
+
+def _is_abstract(function: Function) -> bool:
+    if len(function.body) > 2:
+        return False
+    match [node for node in function.body if not isinstance(node, form.Const)]:
+        case [] | [Op(op="other", operands=[])]:
+            return bool(function.decorators or function.doc)
+        case [form.Jump(kind="raise", value=form.Node() as error)]:
+            words = [str(n.value) for n in form.walk(error) if isinstance(n, form.Const)]
+            return "implement" in " ".join([form.last_name(error), *words]).lower()
+    return False
+
+
+def _is_generator(function: Function) -> bool:
+    """A comprehension yields too, but such a function returns something of its own."""
+    pending = list(function.body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, form.Jump) and node.kind == "yield":
+            return True
+        if isinstance(node, form.If):
+            pending += *node.yes, *node.no
+        elif isinstance(node, form.Loop | form.Try | Op):
+            pending += form.children(node)
+    return False
+
+
+def _copy(value: Value) -> Value:
+    if isinstance(value, Row):
+        return Row(list(value.items), value.exact)
+    if isinstance(value, Thing) and not value.kind and value.fields and not value.later:
+        return replace(value, fields=dict(value.fields), spread=list(value.spread))
+    return value

@@ -1,0 +1,426 @@
+"""Decides whether what arrives at a call is a fault, and tells how it got there."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from goosepen.tools.audit.checks.reading import is_test
+from goosepen.tools.audit.code.form import HOLE, Module
+from goosepen.tools.audit.code.rules import RULES
+from goosepen.tools.audit.code.taint import catalogue, containers
+from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Flow, Row, Spot, Thing, Value
+from goosepen.tools.audit.findings import SEVERITIES, Finding, Place, Right, Severity, Step
+
+if TYPE_CHECKING:
+    from goosepen.tools.audit.code.taint.library import Site
+    from goosepen.tools.audit.code.taint.machine import Machine
+
+_IN_THE_HOST = re.compile(rf"(?:[\w{HOLE}]+://[^/?#]*)?")
+_URL_FIELDS = ("url", "uri", "baseURL", "hostname", "host")
+_MISQUOTED = ", escaped for other quotes than those around it"
+_MOST_STEPS = 16
+_OTHERS_NAMED = 3
+
+
+@dataclass(slots=True)
+class Fault:
+    rule: str
+    severity: Severity
+    effect: str  # "reaches a shell command"
+    right: Right
+    origin: v.Origin
+    weakness: Spot | None
+    steps: list[Spot]
+    others: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def rank(self) -> tuple[int, bool, int]:
+        return SEVERITIES.index(self.severity), not self.weakness, len(self.steps)
+
+
+class Sinks:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.faults: dict[tuple[Module, int, str], Fault] = {}
+        self.reached: set[tuple[Module, int]] = set()  # by any argument, checked or not
+        self.constant: set[tuple[Module, int]] = set()
+        self.calls = 0  # of sinks, so far
+        self.confines = False  # some path is tested for the folder that it is in
+        self._joined: set[tuple[Module, int]] = set()  # given a path below some folder
+        self._at = 0
+
+    def check(self, site: Site, receiver: Data | None) -> bool:
+        """Whether the call is a sink."""
+        last = site.name.rpartition(".")[2]
+        sinks = catalogue.SINKS.get(site.name)
+        if not sinks and (command := catalogue.GIT_COMMAND.fullmatch(site.name)):
+            self._at, self.calls = site.at, self.calls + 1
+            words = containers.chain(self.machine, [self._flat(site.given.listed)]).items
+            self._options("git", words[1:] if command[1] == "execute" else words)
+            return True
+        if not sinks and "." in site.name:
+            sinks = catalogue.SINKS.get(f"*.{last}")
+            if catalogue.CLIENT.fullmatch(site.receiver) and site.name.startswith("?."):
+                if last in catalogue.CLIENT_METHODS and self._is_a_url(site.given[0]):
+                    sinks = catalogue.SINKS["fetch"]
+        if last in ("query", "eval") and catalogue.DATA_FRAME.search(
+            f"{site.receiver} {site.name}"
+        ):
+            sinks = catalogue.SINKS["pandas.eval"]
+        if last in catalogue.PAGE_METHODS and catalogue.PAGE.search(site.receiver):
+            sinks = [catalogue.Sink("page code", (0, "expression"))]
+        if not sinks:
+            return False
+        self._at, known = site.at, site.name in catalogue.SINKS
+        for sink in sinks:
+            for value in self._places(sink, site, receiver):
+                self.calls += known or v.is_live(value)
+                if v.is_live(value):
+                    self.reached.add((self.machine.frame.scope.module, site.at))
+                elif v.is_constant(value):
+                    self.constant.add((self.machine.frame.scope.module, site.at))
+                self._judge(sink.kind, value, site, known)
+        return known or sinks[0].kind != "sql" or last.startswith(("exec", "query", "fetch"))
+
+    def _places(self, sink: catalogue.Sink, site: Site, receiver: Data | None) -> Iterator[Value]:
+        given = site.given
+        options = given.mapping if self.machine.python or 0 in sink.places else given[0]
+        for place in sink.places:
+            if place == "this":
+                yield from [receiver] if receiver else []
+            elif isinstance(place, int):
+                yield from given.listed[place : place + 1]
+            elif place in given.named:
+                yield given.named[place]
+            elif isinstance(options, Thing) and place in options.fields:
+                yield options.fields[place]
+
+    def _is_a_url(self, value: Value) -> bool:
+        return any(
+            flow.before.startswith("http") or re.search("ur[li]|link", flow.origin.name.lower())
+            for flow in v.flows_of(value)
+        )
+
+    def _flat(self, values: Sequence[Value]) -> Row:
+        lists = [one if isinstance(one, Row | v.Choice) else Row([one]) for one in values]
+        return containers.chain(self.machine, lists)
+
+    def _option(self, site: Site, name: str) -> Value:
+        """A keyword, or a field of an object of options."""
+        given = site.given
+        tables = [given.mapping] if self.machine.python else given.listed[1:]
+        things = [o for t in tables if t for o in v.choices(t) if isinstance(o, Thing)]
+        found = [thing.fields[name] for thing in things if name in thing.fields]
+        return given.named.get(name) or v.join(found or [v.NONE])
+
+    def _may_use_a_shell(self, site: Site) -> bool:
+        values = v.choices(self._option(site, "shell"))
+        return any(isinstance(one, Data) and any(one.texts) for one in values)
+
+    def _open(self, value: Value, mark: int) -> Iterator[tuple[Flow, int]]:
+        """The flows that are not harmless as `mark`, with what they are harmless as."""
+        for one in v.choices(value):
+            for flow in one.flows if isinstance(one, Data) else ():
+                safe = flow.safe | v.marks(self.machine.facts, flow.origin)
+                if safe & mark != mark:
+                    yield flow, safe
+
+    def _judge(self, kind: str, value: Value, site: Site, known: bool) -> None:
+        match kind:
+            case "shell":
+                self._shell(value)
+            case "argv" | "words" | "program":
+                self._start(kind, value, site)
+            case "git":
+                self._options("git", self._flat([value]).items)
+            case "code":
+                self._code(value, site.name in ("import", "require") or "import" in site.name)
+            case "page code":
+                for flow, _ in self._open(value, v.CODE):
+                    effect = "is run as code in a web page"
+                    severity: Severity = "medium" if flow.before else "low"
+                    self._report("code-injection", severity, effect, "none", flow, v.CODE)
+            case "bytes" if not self._loads_safely(site):
+                for flow, _ in self._open(value, v.BYTES):
+                    effect = "is deserialised in a format that can run code"
+                    self._report("unsafe-deserialisation", "high", effect, "code", flow, v.BYTES)
+            case "url" | "any url":
+                self._url(value, kind == "any url")
+            case "sql":
+                self._sql(value, site, known)
+            case "open":
+                modes = [*site.given.listed[:2], site.given.named.get("mode", ANY)]
+                writes = any(re.fullmatch(r"[rbt]*[wax+][\w+:]{0,4}", v.word(m)) for m in modes)
+                self._path("write" if writes else "read", value, True)
+            case "read" | "write" | "list" | "folder":
+                guessed = site.name.endswith(".save") and not re.search(r"\(\)\.save", site.name)
+                items = self.machine.members.each(value) if isinstance(value, Row) else value
+                self._path(kind, items, not guessed)
+
+    def _loads_safely(self, site: Site) -> bool:
+        if site.name == "torch.load":
+            return self._option(site, "weights_only") != v.constant(False)
+        if site.name == "numpy.load":
+            return self._option(site, "allow_pickle") != v.constant(True)
+        loader = site.given.named.get("Loader", site.given[1])
+        if site.name.startswith("yaml.load"):
+            named = loader.name if isinstance(loader, Data) else "Safe"
+            return not self.machine.python or any(w in named for w in ("Safe", "Base", "Full"))
+        return False
+
+    def _code(self, value: Value, is_a_name: bool = False) -> None:
+        for flow, _ in self._open(value, v.CODE):
+            if not is_a_name:
+                self._report("code-injection", "high", "is run as code", "code", flow, v.CODE)
+            elif not flow.before:
+                effect = "names a module to load"
+                self._report("code-injection", "medium", effect, "code", flow, v.CODE)
+
+    # Programs
+
+    def _shell(self, value: Value) -> None:
+        for flow, safe in self._open(value, v.SHELL | v.OPTION):
+            program = flow.before.partition(" ")[0]
+            if not safe & _shell_quoting(flow.before):
+                effect = "reaches a shell command" + _MISQUOTED * bool(safe & v.SHELL)
+                self._report("command-injection", "high", effect, "spawn", flow, v.SHELL)
+            elif program in catalogue.POWERFUL and flow.before.rstrip("'\"").endswith(" "):
+                words: list[Value] = [v.constant(one) for one in flow.before.split()[1:]]
+                self._options(program, [*words, Data(flows=(flow._replace(before=""),))])
+
+    def _start(self, kind: str, value: Value, site: Site) -> None:
+        machine, shell = self.machine, self._may_use_a_shell(site)
+        for one in v.choices(value):
+            if kind == "program":
+                rest = site.given.listed[1:] if machine.python else site.given.listed[1:2]
+                row = self._flat([one, *(r for r in rest if not isinstance(r, Thing))])
+            elif isinstance(one, Thing):
+                row = self._flat([machine.members.get(one, "cmd")])
+            else:
+                row = self._flat([v.viewed(one, "pieces") if kind == "words" else one])
+            if v.is_live(row):
+                self.reached.add((machine.frame.scope.module, site.at))
+            if shell:
+                for item in row.items[:1] if machine.python else row.items:
+                    self._shell(item)
+            if row.items and not (shell and isinstance(one, Data) and machine.python):
+                self._words(row.items)
+                self._input(row.items, self._option(site, "input"))
+
+    def _input(self, words: Sequence[Value], value: Value) -> None:
+        """An interpreter that is given no script runs its input."""
+        language = catalogue.INTERPRETERS.get(_program(words[0]))
+        rest = [v.word(one) for one in words[1:]]
+        if language and all(w[:1] == "-" and w not in catalogue.SCRIPT_OPTIONS for w in rest):
+            (self._code if language == "code" else self._shell)(value)
+
+    def _words(self, words: Sequence[Value]) -> None:
+        first = words[0]
+        for flow, _ in self._open(first, v.PROGRAM):
+            if flow.view == "pieces":
+                head = flow.origin.parts.get("0")
+                if " " in flow.before or v.marks(self.machine.facts, head) & v.PROGRAM:
+                    continue
+            if not flow.before:
+                effect = "chooses the program that is run"
+                self._report("command-injection", "high", effect, "spawn", flow, v.PROGRAM)
+                if len(words) == 1 or words[1] is GAP:
+                    return
+        split = any(flow.view == "pieces" for flow in v.flows_of(first))
+        self._options(_program(first), words if split else words[1:])
+
+    def _options(self, program: str, words: Sequence[Value]) -> None:
+        previous: list[str] = []
+        ended, used, language = False, False, catalogue.INTERPRETERS.get(program)
+        remote = program in catalogue.REMOTE_SHELLS
+        for item in words:
+            if item is GAP:  # a "--" that was added with its own words may not be there
+                previous, ended = [], ended and not used
+                continue
+            script = set(previous) & catalogue.SCRIPT_OPTIONS
+            if script and (language or (HOLE in program and script & {"-c", "/c", "-lc"})):
+                (self._code if language == "code" else self._shell)(item)
+            elif remote and any(" " in flow.before for flow in v.flows_of(item)):
+                self._shell(item)
+            elif not ended and not (previous and all(map(_takes_a_value, previous))):
+                self._option_word(program, item)
+            text = v.word(item)
+            used = ended and (used or not text)
+            previous = v.texts_of(item) if not v.flows_of(item) else []
+            language = catalogue.INTERPRETERS.get(posixpath.basename(text), language)
+            ended |= text in catalogue.END_OF_OPTIONS
+            # What follows a script's name is the script's own business.
+            ended |= bool(language) and text.endswith((".py", ".js", ".sh"))
+
+    def _option_word(self, program: str, item: Value) -> None:
+        named = program if program and HOLE not in program else "a program"
+        for flow, _ in self._open(item, 0 | v.OPTION):
+            if not flow.before or flow.view == "pieces":
+                severity: Severity = "high" if program in catalogue.POWERFUL else "medium"
+                effect = f"can be read as an option by {named}"
+                self._report("argument-injection", severity, effect, "spawn", flow, v.OPTION)
+
+    # Files, URLs and SQL
+
+    def _path(self, kind: str, value: Value, sure: bool) -> None:
+        right: Right = "write" if kind in ("write", "folder") else "read"
+        what = {"read": "a file that is read", "write": "a file that is written or removed"}.get(
+            kind, "a folder that is made" if kind == "folder" else "a folder that is listed"
+        )
+        for flow, safe in self._open(value, v.PATH):
+            if not sure and flow.view not in ("path", "resolved"):
+                if not re.search("path|file|out|dir|dest", flow.origin.name.lower()):
+                    continue
+            if safe & v.NO_DOTS and flow.before and flow.view == "whole":
+                continue
+            if flow.before:
+                self._joined.add((self.machine.frame.scope.module, self._at))
+            meant = bool(flow.before) or _doubt(flow.origin, v.PATH)
+            weak = _doubt(flow.origin, v.PATH) and not _doubt(flow.origin, v.PARTLY)
+            severity: Severity = "high" if weak else "medium"
+            if kind in ("list", "folder"):
+                severity = "medium" if meant else "low"
+            effect = f"{'is part of' if flow.before else 'chooses'} the path of {what}"
+            self._report("path-traversal", severity, effect, right, flow, v.PATH)
+
+    def _url(self, value: Value, opens_files: bool) -> None:
+        things = [one for one in v.choices(value) if isinstance(one, Thing)]
+        fields = [one.fields[name] for one in things for name in _URL_FIELDS if name in one.fields]
+        for flow, safe in self._open(v.join([value, *fields]), v.HOST):
+            if not _IN_THE_HOST.fullmatch(flow.before):
+                continue
+            if opens_files and not flow.before and not safe & v.SCHEME:
+                effect = "chooses a URL that is opened, even a file: one"
+                self._report("ssrf", "high", effect, "network", flow, v.HOST)
+            elif not safe & (v.SCREENED | v.SCREENED_AS_HOST * bool(flow.before)):
+                effect = "chooses the host of a request"
+                self._report("ssrf", "medium", effect, "network", flow, v.HOST)
+            elif not safe & v.LOOKED_UP:
+                effect = "is tested for private addresses as text, but a name can resolve to one"
+                self._report("ssrf", "low", effect, "network", flow, 0)
+
+    def _sql(self, value: Value, site: Site, known: bool) -> None:
+        if isinstance(value, Thing):
+            value = v.join(value.fields[k] for k in ("sql", "text", "query") if k in value.fields)
+        owner, _, method = site.name.rpartition(".")
+        database = known or any(map(catalogue.DATABASE.search, (owner, site.receiver)))
+        for flow, safe in self._open(value, v.SQL):
+            if safe & v.SQL_QUOTED and _is_in_sql_quotes(flow.before):
+                continue
+            # In a language such as KQL, only the text around it shows that it is a part.
+            part = database and not flow.before and _is_piped(value)
+            if part or catalogue.STATEMENT.search(flow.before):
+                whole = re.fullmatch(r"\s*EXPLAIN\b[^'\"]*", flow.before)
+                effect = "is put into the text of an SQL statement"
+                effect += _MISQUOTED * bool(safe & v.SQL)
+                self._report(
+                    "sql-injection", "low" if whole else "high", effect, "none", flow, v.SQL
+                )
+            elif (
+                database
+                and not flow.before
+                and method.startswith(("exec", "query", "prep", "sql", "all", "run"))
+            ):
+                severity: Severity = "medium" if _doubt(flow.origin, v.SQL) else "low"
+                self._report("sql-injection", severity, "is run as SQL", "none", flow, v.SQL)
+
+    # Findings
+
+    def _report(
+        self, rule: str, severity: Severity, effect: str, right: Right, flow: Flow, mark: int
+    ) -> None:
+        machine, origin = self.machine, flow.origin
+        weakness = _doubt(origin, mark)
+        if mark == v.PATH:
+            weakness = _doubt(origin, v.PARTLY) or weakness
+        if mark == v.HOST and (screen := _doubt(origin, v.SCREENED)):
+            weakness = screen._replace(note="a test that is not made by default, or not every time")
+        if is_test(origin.spot.module.path):
+            severity = "low"
+        calls = [
+            spot._replace(note=f"goes into `{spot.note}`" if spot.note else "goes into a function")
+            for _, spot in machine.calls.stack[1:]
+            if spot.at
+        ]
+        checks = [weakness._replace(note=f"passes {weakness.note}")] if weakness else []
+        between = sorted({*flow.trail, *calls, *checks}, key=lambda spot: (spot.time, spot.at))
+        source = origin.spot._replace(note=_describe(origin))
+        sink = machine.spot(self._at, effect)
+        steps = [source, *between[-_MOST_STEPS:], sink]
+        fault = Fault(rule, severity, effect, right, origin, weakness, steps)
+        first = self.faults.setdefault((sink.module, sink.at, rule), fault)
+        if fault.rank < first.rank:
+            fault.others, self.faults[sink.module, sink.at, rule] = first.others, fault
+        first.others[origin.name] = None
+
+    def open_paths(self) -> set[Place]:
+        """The calls that take any path, if the code nowhere shows a wish to confine one."""
+        if self.confines:
+            return set()
+        return {
+            module.place(at)
+            for (module, at, rule), fault in self.faults.items()
+            if rule == "path-traversal" and (module, at) not in self._joined
+        }
+
+    def findings(self) -> Iterator[Finding]:
+        for fault in self.faults.values():
+            message = f"{_describe(fault.origin)} {fault.effect}"
+            if fault.weakness:
+                message += f"; its guard is {fault.weakness.note}"
+            if others := [f"`{n}`" for n in fault.others if n and n != fault.origin.name]:
+                more = ", ..." * (len(others) > _OTHERS_NAMED)
+                message += f" (also {', '.join(others[:_OTHERS_NAMED])}{more})"
+            steps = tuple(Step(spot.module.place(spot.at), spot.note) for spot in fault.steps)
+            rule, text = RULES[fault.rule], f"{message[0].upper()}{message[1:]}."
+            place = steps[-1].place
+            yield Finding(
+                fault.rule, fault.severity, rule.cwe, text, place, rule.fix, fault.right, steps
+            )
+
+
+def _program(word: Value) -> str:
+    if isinstance(word, Data) and word.name in catalogue.OWN_PROGRAMS:
+        return catalogue.OWN_PROGRAMS[word.name]
+    name = posixpath.basename("".join(v.texts_of(word)[:1]).partition(" ")[0])
+    return name.removesuffix(".exe")
+
+
+def _shell_quoting(before: str) -> int:
+    """The mark that a value needs after this text. Any will do if that cannot be told."""
+    if v.is_cut(before):
+        return v.SHELL
+    still_open, escaped = "", False
+    for character in before:
+        if not escaped and character in (still_open or "'\""):
+            still_open = "" if still_open else character
+        escaped = character == "\\" and not escaped and still_open != "'"
+    return {"'": v.SHELL_SINGLE, '"': v.SHELL_DOUBLE}.get(still_open, v.SHELL_BARE)
+
+
+def _is_in_sql_quotes(before: str) -> bool:
+    odd = any(before.count(quote) % 2 for quote in "'\"`")
+    return odd or before.endswith(tuple("'\"`[%")) or v.is_cut(before)
+
+
+def _is_piped(statement: Value) -> bool:
+    return any(re.match(rf"{HOLE}\s*\|\s*[a-z]", text) for text in v.texts_of(statement))
+
+
+def _takes_a_value(option: str) -> bool:
+    return option.startswith("-") and not catalogue.SWITCH.fullmatch(option)
+
+
+def _doubt(origin: v.Origin | None, mark: int) -> Spot | None:
+    while origin and mark not in origin.doubts:
+        origin = origin.parent
+    return origin.doubts[mark] if origin else None
+
+
+def _describe(origin: v.Origin) -> str:
+    return f"the {origin.role} `{origin.name}`" if origin.name else f"a {origin.role}"

@@ -1,0 +1,14 @@
+"""One HTML page that loads nothing and runs nothing."""
+
+from __future__ import annotations
+
+from goosepen.base import pages
+from goosepen.base.version import __version__
+from goosepen.tools.audit.formats import grouping
+from goosepen.tools.audit.report import Report, where
+
+
+def render(report: Report) -> str:
+    return pages.render(
+        __file__, report=report, grouping=grouping, where=where, version=__version__
+    )

@@ -1,0 +1,117 @@
+"""SARIF 2.1.0, with a run for each target."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from urllib.parse import quote
+
+from goosepen.base.messages import printable
+from goosepen.base.version import __version__
+from goosepen.tools.audit.findings import Finding, Place
+from goosepen.tools.audit.formats import grouping
+from goosepen.tools.audit.inside.archives import is_archive
+from goosepen.tools.audit.report import Report
+from goosepen.tools.audit.sections import Judged, Section
+from goosepen.tools.audit.targets import Target
+
+SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+_LEVELS = {"high": "error", "medium": "warning", "low": "note", "info": "note"}
+_SCORES = {"high": "8.0", "medium": "5.5", "low": "2.0", "info": "0.0"}  # as GitHub ranks them
+_SUPPRESSIONS = {"baseline": "external", "comment": "inSource"}
+
+Object = dict[str, object]
+
+
+def render(report: Report) -> str:
+    runs = list(map(_run, report.sections))
+    return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": runs}, indent=2) + "\n"
+
+
+def _run(section: Section) -> Object:
+    folder = _folder(section.target)
+    worst: dict[str, Finding] = {}
+    for judged in section.findings:
+        worst.setdefault(judged.finding.rule, judged.finding)
+    rules = sorted(worst)
+    missed = [
+        {
+            "level": "error",
+            "message": _message(f"Not examined: {each.reason}"),
+            "locations": [_location(Place(each.path), folder)],
+        }
+        for each in section.not_examined
+    ]
+    driver = {"name": "goosepen", "version": __version__, "rules": [_rule(worst[r]) for r in rules]}
+    return {
+        "tool": {"driver": driver},
+        "invocations": [{"executionSuccessful": not missed, "toolExecutionNotifications": missed}],
+        "columnKind": "unicodeCodePoints",
+        "results": [_result(j, rules.index(j.finding.rule), folder) for j in section.findings],
+        "properties": {"target": section.target.name, "facts": grouping.facts(section)},
+    }
+
+
+def _rule(finding: Finding) -> Object:
+    tags = ["security", *[f"external/cwe/cwe-{finding.cwe}"] * bool(finding.cwe)]
+    return {
+        "id": finding.rule,
+        "shortDescription": {"text": finding.rule.replace("-", " ").capitalize()},
+        "help": _message(finding.fix),
+        "defaultConfiguration": {"level": _LEVELS[finding.severity]},
+        "properties": {"tags": tags, "security-severity": _SCORES[finding.severity]},
+    }
+
+
+def _result(judged: Judged, index: int, folder: str) -> Object:
+    finding = judged.finding
+    about: Object = {"severity": finding.severity, "cwe": finding.cwe, "fix": finding.fix}
+    if held := judged.containment:
+        about["contained"] = {"verdict": held.verdict, "why": held.why}
+    result: Object = {
+        "ruleId": finding.rule,
+        "ruleIndex": index,
+        "level": _LEVELS[finding.severity],
+        "message": _message(finding.message),
+        "locations": [_location(finding.place, folder)],
+        "partialFingerprints": {"goosepen/v1": judged.fingerprint},
+        "properties": about,
+    }
+    if finding.steps:
+        steps = [
+            {"location": {**_location(step.place, folder), "message": _message(step.note)}}
+            for step in finding.steps
+        ]
+        result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
+    if judged.accepted:
+        result["suppressions"] = [{"kind": _SUPPRESSIONS[judged.accepted]}]
+    return result
+
+
+def _folder(target: Target) -> str:
+    """Code scanning looks for a file from the top of the checkout, where the command was run."""
+    path = posixpath.normpath(target.name)
+    is_plain_file = target.kind == "file" and not is_archive(path)
+    if not (is_plain_file or target.kind == "folder") or path.partition("/")[0] in ("", ".", ".."):
+        return ""
+    return posixpath.dirname(path) if is_plain_file else path
+
+
+def _location(place: Place, folder: str) -> Object:
+    uri = quote(posixpath.join(folder, place.path).encode(errors="backslashreplace"))
+    physical: Object = {"artifactLocation": {"uri": uri}}
+    if place.line:
+        region: Object = {"startLine": place.line}
+        region |= {"startColumn": place.column} if place.column else {}
+        region |= {"snippet": {"text": place.snippet}} if place.snippet else {}
+        physical["region"] = region
+    return {"physicalLocation": physical}
+
+
+def _message(text: str) -> Object:
+    """In SARIF's plain text, square brackets make a link and braces a placeholder."""
+    unlinked = re.sub(r"[\[\]]", r"\\\g<0>", printable(text))
+    return {"text": re.sub("[{}]", r"\g<0>\g<0>", unlinked)}

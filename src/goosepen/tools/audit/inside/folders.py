@@ -1,0 +1,79 @@
+"""The files of a folder. No link is followed out of it."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+
+from goosepen.base.paths import follow, within
+from goosepen.tools.audit.findings import File, NotExamined
+
+MAX_FILES = 100_000
+MAX_DEPTH = 100
+
+_HISTORIES = frozenset((".git", ".hg", ".svn"))
+_CODE = (".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".sh", ".so", ".node")
+_DEPENDENCIES = ("node_modules", "site-packages", "dist-packages", "bower_components")
+SKIPPED = "a folder of dependencies; pass --dependencies to examine it"
+
+
+def is_of_dependencies(path: str) -> bool:
+    return path.rpartition("/")[2] in _DEPENDENCIES
+
+
+def is_renamed(link: str, target: str) -> bool:
+    """Whether a link gives a file another ending, and so perhaps makes code of data."""
+    ending = os.path.splitext(link)[1]
+    is_library = ending == ".so" or ending[1:].isdigit()  # known by its content, under any name
+    return ending not in ("", os.path.splitext(target)[1]) and not is_library
+
+
+def walk(top: str, name: str, *, dependencies: bool) -> Iterator[File | NotExamined]:
+    """`name` is what the report calls `top`, and may be empty for a folder."""
+    waiting, count = [(top, name)], 0
+    while waiting:
+        location, path = waiting.pop()
+        if (count := count + 1) > MAX_FILES:
+            yield NotExamined(name or ".", f"it has more than the limit of {MAX_FILES} files")
+            return
+        try:
+            status = os.lstat(location)
+            if stat.S_ISREG(status.st_mode):
+                os.close(os.open(location, os.O_RDONLY | os.O_NONBLOCK))
+                yield File(path, location, status.st_size, status.st_mode, _capabilities(location))
+            elif stat.S_ISLNK(status.st_mode):
+                if not within(real := follow(location)[0], top):
+                    yield NotExamined(path, "a link that leads out of the target")
+                elif os.path.isfile(real) and is_renamed(location, real):
+                    waiting.append((real, path))
+            elif not stat.S_ISDIR(status.st_mode):
+                yield NotExamined(path, "not a regular file")
+            elif location != top and not dependencies and _is_installed(location):
+                yield NotExamined(path, SKIPPED)
+            elif path.count("/") > MAX_DEPTH:
+                yield NotExamined(path, f"more than {MAX_DEPTH} folders deep")
+            else:
+                inner = sorted(_names_in(location, path), reverse=True)
+                waiting += [(f"{location}/{n}", f"{path}/{n}" if path else n) for n in inner]
+        except OSError as error:
+            yield NotExamined(path or ".", f"cannot be read: {error.strerror}")
+
+
+def _is_installed(folder: str) -> bool:
+    return is_of_dependencies(folder) or os.path.isfile(f"{folder}/pyvenv.cfg")
+
+
+def _names_in(folder: str, path: str) -> list[str]:
+    """Of a repository's own records, only what is named as code."""
+    with os.scandir(folder) as listing:
+        if _HISTORIES.isdisjoint(path.split("/")):
+            return [entry.name for entry in listing]
+        return [e.name for e in listing if e.is_dir() or e.name.endswith(_CODE)]
+
+
+def _capabilities(location: str) -> bytes:
+    try:
+        return bytes(os.getxattr(location, "security.capability", follow_symlinks=False))
+    except (OSError, AttributeError):  # it has none, or this is not Linux
+        return b""

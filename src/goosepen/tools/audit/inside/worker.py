@@ -1,0 +1,128 @@
+"""The first process in the audit's pen: it lists the files and runs each check on them."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from goosepen.base.errors import Refused, reason
+from goosepen.tools.audit import code, wire
+from goosepen.tools.audit.checks import descriptions
+from goosepen.tools.audit.findings import Check, File, Finding, NotExamined, Progress, Result
+from goosepen.tools.audit.inside import archives, folders, isolation, languages
+from goosepen.tools.audit.permissions import uses
+
+_CHECKS = ("installing", "dependencies", "browser", "configs", "text", "native")
+_METADATA = re.compile(r"(?:node_modules/(?:@[^/]+/)?[^/]+/package\.json|\.dist-info/METADATA)$")
+
+
+def main() -> None:
+    with open(sys.argv[1], "rb") as file:
+        job = json.load(file)
+    _be_first_to_go()
+    isolation.limit_memory()
+    bounds = isolation.Bounds(time.monotonic() + job["seconds"], job["seconds"] / 2)
+    files: list[File] = []
+    for found in _listed(job):
+        if isinstance(found, File):
+            files.append(found)
+        else:
+            _send(wire.encode(found))
+    if not files:
+        _send(wire.encode(NotExamined(".", "it has no file that could be read")))
+    for stage, check, given in _stages(job, files):
+        for line in isolation.run(stage, check, given, bounds, _send) if given else ():
+            _send(_unless_silenced(line, files) if job["comments"] else line)
+    _send(wire.encode(wire.Done(len(files))))
+
+
+def _listed(job: dict[str, Any]) -> Iterator[File | NotExamined | Finding]:
+    for location, name in job["roots"].items():
+        for found in folders.walk(location, name, dependencies=job["dependencies"]):
+            if job["unpack"] and isinstance(found, File) and archives.is_archive(name):
+                _send(wire.encode(wire.Working("unpacking", name)))
+                into = tempfile.mkdtemp()
+                yield from archives.unpack(found, into, dependencies=job["dependencies"])
+            else:
+                yield found
+
+
+def _stages(job: dict[str, Any], files: list[File]) -> Iterator[tuple[str, Check, list[File]]]:
+    """The slowest comes last, so that it cannot take the others' time."""
+    if clients := job["configs"]:
+        yield "configs", lambda given, _, progress: _of_configs(given, clients, progress), files
+        return
+    installed = list(_installed(job["installed"]))
+    for name in _CHECKS:
+        check = import_module(f"goosepen.tools.audit.checks.{name}").check
+        yield name, check, files + installed * (name == "dependencies")
+    yield "languages", languages.check, files
+    yield "code", _of_code, list(filter(languages.is_read, files))
+
+
+def _installed(roots: dict[str, str]) -> Iterator[File]:
+    """What says the names and versions of dependencies whose code is left out."""
+    for location, name in roots.items():
+        for found in folders.walk(location, name, dependencies=True):
+            if isinstance(found, File) and _METADATA.search(found.path):
+                yield found
+
+
+def _of_code(files: Sequence[File], deadline: float, progress: Progress) -> Iterator[Result]:
+    sources = {}
+    for file in files:
+        try:
+            sources[file.path] = file.read(code.MAX_BYTES)
+        except OSError as error:
+            large = f"larger than the limit of {code.MAX_BYTES >> 20} MiB"
+            yield NotExamined(file.path, large if file.size > code.MAX_BYTES else reason(error))
+    analysis = code.analyse(sources, deadline, progress)
+    yield from analysis.not_examined
+    yield from analysis.findings
+    yield from descriptions.in_code(analysis.survey)
+    yield from uses.find(analysis.survey, analysis.modules)
+
+
+def _of_configs(
+    files: Sequence[File], clients: dict[str, list[str]], progress: Progress
+) -> Iterator[Result]:
+    from goosepen.tools.audit.checks import configs
+    from goosepen.tools.clients import Config
+    from goosepen.tools.clients.places import MAX_BYTES
+
+    for file in files:
+        progress(file.path)
+        client, project = clients[file.path]
+        config = Config(client, file.path, project)
+        try:
+            yield from configs.examine(config, file.read(MAX_BYTES[config.syntax]))
+        except (Refused, OSError) as error:
+            yield NotExamined(file.path, reason(error))
+
+
+def _unless_silenced(line: bytes, files: list[File]) -> bytes:
+    from goosepen.tools.audit.inside import comments
+
+    found = wire.decode(line)
+    if isinstance(found, Finding) and comments.silence(found, files):
+        return wire.encode(wire.Silenced(found))
+    return line
+
+
+def _send(line: bytes) -> None:
+    sys.stdout.buffer.write(line)
+    sys.stdout.buffer.flush()
+
+
+def _be_first_to_go() -> None:
+    """If the machine runs out of memory, the kernel ends this before the user's work."""
+    # Only a pen with a /proc of its own can say so.
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")

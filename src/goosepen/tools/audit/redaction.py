@@ -1,0 +1,73 @@
+"""Taking secrets out of results, before any of them is shown, stored or hashed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from goosepen.helpers.journal.masking import Mask
+from goosepen.policy.variables import looks_secret
+from goosepen.tools.audit.findings import Dependency, Fact, Finding, NotExamined, Place, Step, Use
+
+LONGEST_SNIPPET = 240
+_LONGEST_TEXT = 1000
+_HOLDS_A_SECRET = (256, 259, 260, 312, 321, 798)  # CWEs
+_NEAR = 4 * LONGEST_SNIPPET  # columns
+
+# A cut may have taken the closing quote.
+_STRING = r"""(?:"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|`[^`]*`?)"""
+# name = "…", "name": "…", name: str = "…", get("NAME", "…") and env.NAME || "…"
+_NAMED = re.compile(
+    rf"""(?<![\w-])([\w-]+)(["'\]\s)]*(?::\s*\w+\s*=|[:=!]=*|\|\||\?\?|\bor\b|(?<=["']),)\s*"""
+    rf"""[a-zA-Z]{{0,2}})(?=({_STRING}))"""
+)
+_OF_COOKIES = ("session", "sessionid", "session_id", "sid", "jsessionid", "phpsessid")
+_MARK = "[secret]"
+Masked = TypeVar("Masked", Finding, NotExamined, Fact, Use, Dependency)
+
+
+class Redaction:
+    def __init__(self, variables: Mapping[str, str], findings: Sequence[Finding] = ()) -> None:
+        """The values of those `variables` that look secret are masked wherever they turn up."""
+        self._mask = Mask(variables, ())
+        self._secrets: dict[tuple[str, int], list[Place]] = {}
+        for finding in findings:
+            if finding.cwe in _HOLDS_A_SECRET:
+                place = finding.place
+                self._secrets.setdefault((place.path, place.line), []).append(place)
+
+    def __call__(self, result: Masked) -> Masked:
+        fields: dict[str, object] = {}
+        for name, value in vars(result).items():
+            if isinstance(value, Place):
+                fields[name] = self._place(value)
+            elif name == "steps":
+                fields[name] = tuple(Step(self._place(s.place), self.text(s.note)) for s in value)
+            elif isinstance(value, str) and name not in ("rule", "severity", "right", "kind"):
+                fields[name] = self.text(value)
+        return result.replace(**fields)
+
+    def text(self, text: str) -> str:
+        return self._mask.text(text, _LONGEST_TEXT)
+
+    def _place(self, place: Place) -> Place:
+        """On a line that has a secret, only the check that found it knows which part that is."""
+        known = self._secrets.get((place.path, place.line), [])
+        near = [each for each in known if abs(each.column - place.column) < _NEAR]
+        snippet = place.snippet.strip()
+        if near and (place not in near or len(near) > 1):
+            snippet = "[a line that holds a secret]" * bool(snippet)
+        snippet = self._mask.text(_without_named(snippet), LONGEST_SNIPPET)
+        return place.replace(path=self.text(place.path), snippet=snippet)
+
+
+def _without_named(code: str) -> str:
+    pieces, done = [], 0
+    for found in _NAMED.finditer(code):
+        words = re.sub("(?<=[a-z])(?=[A-Z])", "_", found[1])
+        is_secret = looks_secret(words, "") or words.lower() in _OF_COOKIES
+        if found.end() >= done and len(found[3]) > 2 and is_secret:
+            pieces += [code[done : found.end()], f"{found[3][0]}{_MARK}{found[3][0]}"]
+            done = found.end(3)
+    return "".join(pieces) + code[done:]

@@ -1,0 +1,142 @@
+"""One target's audit, from start to end: its results, without secrets, beside its manifest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TypeVar
+
+from goosepen.base.record import Record
+from goosepen.plan.extensions import wording
+from goosepen.policy.sources import Sources
+from goosepen.tools.audit import baseline, examining, permissions, wire
+from goosepen.tools.audit.examining import Settings
+from goosepen.tools.audit.findings import SEVERITIES, Dependency, Fact, Finding, NotExamined, Use
+from goosepen.tools.audit.inside.folders import SKIPPED
+from goosepen.tools.audit.permissions import Comparison, Containment, Inference
+from goosepen.tools.audit.redaction import Redaction
+from goosepen.tools.audit.targets import Target
+
+MOST = 10_000  # results of one kind
+
+# A pen with no `spawn` makes no new process, but may turn its own into another program.
+_IN_PLACE = re.compile(r"\bexec[lv]p?e?\b")
+_BARE_NAME = re.compile(r"([^/:@=]*)(?:[@=][^/]*)?$")  # with no scope and no version
+_UNKNOWN = ("/path/to/its/program",)
+_Kind = TypeVar("_Kind")
+
+
+class Judged(Record):
+    finding: Finding
+    fingerprint: str
+    containment: Containment | None  # None where there is no manifest to judge by
+    accepted: str  # "baseline" or "comment", if it does not count
+
+
+class Section(Record):
+    target: Target
+    files: int
+    findings: tuple[Judged, ...]  # the most severe first
+    not_examined: tuple[NotExamined, ...]
+    facts: tuple[Fact, ...]
+    inference: Inference | None
+    comparison: Comparison | None
+
+    @property
+    def counted(self) -> list[Judged]:
+        return [each for each in self.findings if not each.accepted]
+
+
+class Auditor(Record):
+    sources: Sources
+    settings: Settings
+    tell: Callable[[wire.Working], None]
+    accepted: Collection[str] = ()  # fingerprints
+    secrets: Mapping[str, str] = {}  # to mask, besides those in the environment
+
+    def audit(self, target: Target) -> Section:
+        heard = self._hear(target)
+        silenced = [each.finding for each in _of(heard, wire.Silenced)]
+        variables = {**self.sources.environment, **self.secrets}
+        redact = Redaction(variables, [*_of(heard, Finding), *silenced])
+        inference = None
+        if target.roots and target.kind != "configs" and _of(heard, wire.Done):
+            # A right that masking has changed is not the one that the code names.
+            uses = [
+                u if u.value == redact.text(u.value) else u.replace(value="")
+                for u in _of(heard, Use)
+            ]
+            command = wording.command(target.command or _UNKNOWN, variables)
+            name = target.extension or _BARE_NAME.findall(target.name.rstrip("/"))[0]
+            inference = permissions.infer(map(redact, uses), command, name)
+            heard += inference.findings
+        found = dict.fromkeys(map(redact, _of(heard, Finding)), "")
+        found |= dict.fromkeys(map(redact, silenced), "comment")
+        missed = [*map(redact, _of(heard, NotExamined))]
+        if any(len(_of(heard, kind, None)) > MOST for kind in (Finding, Fact, Use, NotExamined)):
+            missed.append(NotExamined(".", f"only the first {MOST} results of a kind are kept"))
+        declared = target.manifest
+        compared = permissions.compare(inference, declared) if inference and declared else None
+        return Section(
+            target.replace(name=redact.text(target.name)),
+            sum(done.files for done in _of(heard, wire.Done)),
+            self._judged(found, target),
+            tuple(dict.fromkeys(missed)),
+            tuple(dict.fromkeys(map(redact, _of(heard, Fact)))),
+            inference,
+            compared,
+        )
+
+    def _hear(self, target: Target) -> list[wire.Message]:
+        examined = self.settings.dependencies
+        heard: list[wire.Message] = [
+            each for each in target.left_out if not (examined and each.reason == SKIPPED)
+        ]
+        if target.pid:
+            from goosepen.tools.audit.checks import process
+
+            heard += process.examine(target.pid)
+        elif target.roots or (examined and target.installed):
+            heard += examining.examine(target, self.sources, self.settings, self.tell)
+        elif not heard:
+            heard.append(NotExamined(".", "none of its own code was found"))
+        if self.settings.osv:
+            from goosepen.tools.audit import advisories
+
+            self.tell(wire.Working("asking OSV", ""))
+            heard += advisories.known(_of(heard, Dependency, None), self.sources)
+        return heard
+
+    def _judged(self, found: Mapping[Finding, str], target: Target) -> tuple[Judged, ...]:
+        ordered = sorted(found, key=_position)
+        marks = baseline.fingerprints(ordered, target.extension)
+        judged = (
+            Judged(each, mark, _containment(each, target), found[each] or self._excuse(mark))
+            for each, mark in zip(ordered, marks, strict=True)
+        )
+        return tuple(sorted(judged, key=lambda each: SEVERITIES.index(each.finding.severity)))
+
+    def _excuse(self, fingerprint: str) -> str:
+        return "baseline" if fingerprint in self.accepted else ""
+
+
+def _containment(finding: Finding, target: Target) -> Containment | None:
+    if target.outside:
+        return Containment("no", "its client starts it with no pen; see `goosepen ext protect`")
+    if target.manifest is None:
+        return None
+    if finding.right == "spawn" and _IN_PLACE.search(f"{finding.place.snippet} {finding.message}"):
+        finding = finding.replace(right="code")
+    found = permissions.contains(target.manifest, finding)
+    if finding.right == "code" and found.verdict == "yes":
+        return Containment("partly", f"{found.why}, but such code can tell the model anything")
+    return found
+
+
+def _position(finding: Finding) -> tuple[str, int, int, str, str]:
+    place = finding.place
+    return place.path, place.line, place.column, finding.rule, finding.message
+
+
+def _of(heard: Iterable[object], kind: type[_Kind], most: int | None = MOST) -> list[_Kind]:
+    return [each for each in heard if isinstance(each, kind)][:most]

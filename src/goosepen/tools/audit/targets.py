@@ -1,0 +1,64 @@
+"""What is audited: files, under the names that the report gives them."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Mapping
+
+from goosepen.base.errors import Refused
+from goosepen.base.paths import follow, within
+from goosepen.base.record import Record
+from goosepen.plan.supply import Wanted
+from goosepen.policy.manifest import Manifest
+from goosepen.policy.sources import Sources
+from goosepen.tools.audit.findings import NotExamined
+
+PACKAGES = ("pypi:", "npm:")
+_NOT_FILES = ("/proc", "/sys", "/dev", "/run")
+
+
+class Target(Record):
+    name: str
+    kind: str  # folder, file, package, extension, configs or process
+    roots: Mapping[str, str] = {}  # the names of real files and folders
+    installed: Mapping[str, str] = {}  # the same for its dependencies, where they lie apart
+    configs: Mapping[str, tuple[str, str | None]] = {}  # by name: the client, and the project
+    is_packed: bool = False  # a root that is an archive stands for its members
+    extension: str = ""  # its name, if it is one
+    command: tuple[str, ...] = ()  # that starts it, if that is known
+    manifest: Manifest | None = None  # its rights, if it has a pen
+    outside: bool = False  # a client starts it with no pen
+    left_out: tuple[NotExamined, ...] = ()
+    pid: int = 0
+
+
+def of_path(text: str, sources: Sources) -> Target:
+    path = follow(text, sources.folder)[0]
+    try:
+        mode = os.stat(path).st_mode
+    except OSError as error:
+        raise Refused(f"cannot audit {text}: {error.strerror}") from None
+    special = path == "/" or any(within(path, top) for top in _NOT_FILES)
+    if path in ("/tmp", "/var/tmp") or (special and not within(path, "/run/media")):
+        raise Refused(
+            f"cannot audit {text}: a pen has its own {path}; copy what you mean elsewhere"
+        )
+    if stat.S_ISDIR(mode):
+        return Target(text, "folder", {path: ""})
+    if not stat.S_ISREG(mode):
+        raise Refused(f"cannot audit {text}: it is neither a file nor a folder")
+    # A link's name may lack the ending that says the language, and so may its target's.
+    names = (os.path.basename(path), os.path.basename(text))
+    return Target(text, "file", {path: max(names, key=lambda name: "." in name)}, is_packed=True)
+
+
+def of_package(wanted: Wanted, sources: Sources, folder: str) -> Target:
+    """Its archive is saved in `folder`, which must outlast the audit."""
+    from goosepen.plan.supply import archive
+    from goosepen.plan.supply.launchers import command_line
+
+    version, path = archive.fetch(wanted, sources, folder)
+    exact = wanted.replace(packages=(wanted.packages[0].replace(version=version, range=""),))
+    roots = {path: os.path.basename(path)}
+    return Target(str(exact), "package", roots, is_packed=True, command=command_line(exact))

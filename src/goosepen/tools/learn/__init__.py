@@ -1,0 +1,74 @@
+"""Runs a command in a traced pen, and works out the smallest policy for what it did.
+
+rehearsal   the pen that it runs in
+notebook    what it did there, and what it was refused
+consent     asking the user about hosts and sockets
+paths       from the files that it used to a few grants
+proposal    the whole policy
+formats     as flags, settings or a manifest
+destination where it is written
+advice      what to tell the user beside it
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from goosepen.base.errors import Refused
+from goosepen.base.signals import signal
+from goosepen.helpers.denials.calls import HOST
+from goosepen.helpers.denials.refusal import Grant
+from goosepen.monitor import session
+from goosepen.policy.resolve import resolve
+from goosepen.policy.sources import Sources
+from goosepen.tools.learn import rehearsal
+from goosepen.tools.learn.consent import Terminal
+from goosepen.tools.learn.notebook import Notebook
+
+MAX_RUNS = 10
+
+
+def watch(sources: Sources, command: Sequence[str]) -> tuple[Notebook, session.Outcome]:
+    """Run it, and again each time that the user allows it more and wants it run again."""
+    if sys.platform == "darwin":
+        raise Refused("`goosepen learn` needs the linux method, which macOS does not have")
+    notebook, terminal = Notebook(), Terminal.find()
+    for runs_left in reversed(range(MAX_RUNS)):
+        policy = resolve(sources, command)
+        pen = rehearsal.policy_for(policy)
+        notebook.begin(policy, pen)
+        with _signals_put_back():
+            outcome = session.supervise(
+                pen, command, on_trace=notebook.traced, on_event=notebook.at_gate
+            )
+        if terminal is None or not (allowed := terminal.choose(notebook.undecided())):
+            break
+        notebook.allow(allowed)
+        if not runs_left or not terminal.wants_another_run():
+            break
+        sources = _with(sources, allowed)
+    return notebook, outcome
+
+
+def _with(sources: Sources, grants: Sequence[Grant]) -> Sources:
+    """As if the user had typed these flags too."""
+    typed, *others = sources.layers
+    hosts = (*(typed.options.hosts or ()), *(g.value for g in grants if g.flag == HOST))
+    sockets = (*typed.options.sockets, *(g.value for g in grants if g.flag != HOST))
+    options = typed.options.replace(hosts=hosts or None, sockets=sockets)
+    return sources.replace(layers=(typed.replace(options=options), *others))
+
+
+@contextmanager
+def _signals_put_back() -> Iterator[None]:
+    """A session takes them over, and Ctrl-C must work at the questions after it."""
+    before = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(-1)
+        for number, handler in before.items():
+            if handler is not None and signal.getsignal(number) != handler:
+                signal.signal(number, handler)
