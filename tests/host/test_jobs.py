@@ -105,7 +105,7 @@ def test_an_interactive_shell_has_job_control_and_gives_the_terminal_back(shell,
     shell.type("\x1a")
     shell.expect("Stopped")
     shell.type("fg\nend\ntty\n")
-    shell.expect("/dev/(console|pts)")
+    shell.expect(r"(?s)/dev/(console|pts).*[$>] ")
     shell.type("exit 0\n" + ("wards\n" if after else ""))
     shell.expect("after-wards" if after else PROMPT)
     assert shell.status() == 0

@@ -3,11 +3,11 @@ import os
 import string
 
 import pytest
+from goosepen.host.siblings.link import Link
 from hypothesis import given
 from hypothesis import strategies as st
 
 from goosepen.helpers.journal.masking import Mask
-from goosepen.host.siblings.link import Link
 
 X = "s3kr1t"  # in no variable: only its place gives it away
 TOKEN = "ghp_" + "k" * 30

@@ -1,8 +1,12 @@
-"""Pens: the ways to confine a process tree under a policy.
+"""The backends: each way to confine a process tree under a policy.
 
-interface    what a method and a running pen are, to the host
-guarantees   what a pen can promise; each method says which of these it lacks
-flat         a policy for a method that cannot mount
+interface     all that the rest of goosepen knows of one
+init          a pen's first process, under every method
+command       the process that becomes the command
+family        children and orphans
+confinement   what goosepen's own helpers give up
+guarantees    what a pen can promise; each method says which of these it lacks
+flat          a policy for a method that cannot mount
 """
 
 from __future__ import annotations
@@ -11,11 +15,10 @@ import os
 import sys
 
 from goosepen.base.errors import Refused
-from goosepen.policy.toolchains import find_program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.interface import Method
+    from goosepen.backends.interface import Method, Pen
 
 OFF = "To run Goose with no sandbox, leave out --sandbox and unset GOOSE_SANDBOX"
 _OFF_ON_WINDOWS = "To run Goose with no sandbox, start `goose` itself"
@@ -48,6 +51,11 @@ def choose(name: str) -> Method:
     return method
 
 
+def pen_class(name: str) -> type[Pen]:
+    found: type[Pen] = __import__(f"{__name__}.{_METHODS[name][0]}.pen", fromlist=["Pen"]).Pen
+    return found
+
+
 def instead_of(name: str) -> str:
     if others := [other for other in available() if other != name and _could_work(other)]:
         return f"Here, --sandbox can be {', '.join(others)}"
@@ -65,6 +73,8 @@ def _could_work(name: str) -> bool:
         from goosepen.backends.linux.landlock import abi
 
         return abi() > 0
+    from goosepen.policy.toolchains import find_program
+
     return name == "seatbelt" or find_program(name, os.environ, "/") is not None
 
 

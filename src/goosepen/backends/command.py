@@ -3,72 +3,55 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import os
 
-from goosepen.backends.interface import NOT_STARTED
-from goosepen.backends.linux import forks, kernel, seccomp
-from goosepen.backends.linux.seccomp.bpf import ALLOW, Argument, Verdict, fail
-from goosepen.base.errors import Refused
+from goosepen.base import wire
+from goosepen.base.errors import REFUSED, Refused, reason
 from goosepen.base.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
+    from typing import NoReturn
 
-    from goosepen.backends.interface import Job
-    from goosepen.backends.linux.landlock import Ruleset
-    from goosepen.backends.linux.setup import Setup
-    from goosepen.backends.linux.sockets import Guard as SocketGuard
-    from goosepen.backends.linux.trace import Tracer
-
-_CLONE_THREAD = 0x10000
-_THREADS_ONLY: dict[str, Verdict] = {  # clone3 is refused in every pen
-    "fork": fail(errno.EPERM),
-    "vfork": fail(errno.EPERM),
-    "clone": ((ALLOW, Argument(0, (_CLONE_THREAD,), _CLONE_THREAD)), (fail(errno.EPERM),)),
-}
+    from goosepen.backends.interface import Pen
 
 
-def run(setup: Setup, ruleset: Ruleset, guard: SocketGuard | None, tracer: Tracer | None) -> None:
-    kernel.capset(0)
+def become(pen: Pen) -> NoReturn:
+    """It is confined first, and then waits until the monitor gives it the command."""
+    launch = pen.launch
+    passed = {int(name): fd for name, fd in launch.fds.items() if name.isdigit()}
+    monitor = launch.monitor
     try:
-        os.chdir(setup.policy.folder)
-    except OSError as error:
-        raise Refused(f"cannot start in {setup.policy.folder}: {error.strerror}") from None
-    ruleset.restrict_self()
-    if guard:
-        guard.enter()
-    if not setup.policy.spawn:
-        seccomp.install(seccomp.translate(os.uname().machine, _THREADS_ONLY, ALLOW))
-    _join(setup.job)
-    if setup.cgroup:
-        setup.cgroup.join()
-    forks.Limit(setup).apply()
-    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
-        signal.signal(number, signal.SIG_IGN if number in setup.job.ignored else signal.SIG_DFL)
-    if tracer:
-        tracer.enter()
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    setup.report(NOT_STARTED, _exec(setup.command, setup.policy.environment))
-
-
-def _join(job: Job) -> None:
-    """Take the place that a shell would have given the command."""
-    if job.own_group:
         os.setpgid(0, 0)
-        # In a pid namespace all outside groups look alike, so the host's word is needed too.
-        if job.foreground and job.terminal is not None:
-            if os.tcgetpgrp(job.terminal) == os.getpgid(os.getppid()):
-                os.tcsetpgrp(job.terminal, os.getpid())
-
-
-def join_from_outside(job: Job, pid: int) -> None:
-    """As a shell does, on both sides of the fork, so that no signal finds it ungrouped."""
-    if job.own_group:
         try:
-            os.setpgid(pid, pid)
-        except OSError:
-            pass  # it got there first
+            os.chdir(launch.policy.folder)
+        except OSError as error:
+            raise Refused(f"cannot start in {launch.policy.folder}: {error.strerror}") from None
+        pen.confine()
+        kind, values, _ = wire.Channel(os.dup(launch.fds["command"])).receive()
+        if kind:
+            command, variables = wire.loads(pen.decode(values[0]))
+            pen.adapt(command, variables)
+            for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+                ignored = number in launch.ignored_signals
+                signal.signal(number, signal.SIG_IGN if ignored else signal.SIG_DFL)
+            monitor = wire.Channel(_above(monitor.fileno(), passed))
+            for target, fd in [(target, _above(fd, passed)) for target, fd in passed.items()]:
+                os.dup2(fd, target)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            monitor.send("not started", _exec(command, variables))
+    except BaseException as error:
+        own = isinstance(error, Refused)
+        monitor.send("failed", str(error) if own else f"cannot make the pen: {reason(error)}")
+    finally:
+        os._exit(REFUSED)
+
+
+def _above(fd: int, numbers: Mapping[int, int]) -> int:
+    """A copy that is out of the way of those numbers."""
+    return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, max(numbers, default=2) + 1)
 
 
 def _exec(command: Sequence[str], environment: Mapping[str, str]) -> int:

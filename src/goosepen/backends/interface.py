@@ -1,4 +1,8 @@
-"""What the host knows of a method, and of a pen, whichever method made it."""
+"""All that the rest of goosepen knows of a backend.
+
+A `Method` is asked by the planner, and changes nothing. A `Pen` runs in the pen's first process,
+where `init` calls it to enter the pen, to confine the command, and to end all that is left.
+"""
 
 from __future__ import annotations
 
@@ -6,90 +10,144 @@ from goosepen.base.record import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Protocol
+    from collections.abc import Mapping, Sequence
 
-    from goosepen.policy.model import Policy
-else:
-    Protocol = object
-
-# What a pen reports. Each comes with a text.
-STOPPED = "stopped"  # the signal that stopped the command
-ENDED = "ended"  # the command's exit status, or minus the signal that killed it
-INTERRUPTED = "interrupted"  # it was Ctrl-C, typed at the terminal, that killed it
-NOT_STARTED = "not-started"  # the errno from exec
-OUT_OF_TIME = "out-of-time"
-FAILED = "failed"  # why the pen could not be made, or had to be ended
-TRACED = "traced"  # something that the tracer saw
-GUARDED = "guarded"  # what the guard did, which the user is told at once
-NOTE = "note"  # something to tell the user once the command has ended
+    from goosepen.base.wire import Channel
+    from goosepen.policy.model import Limits, Policy
 
 
-class Job(Record):
-    """How the command takes part in the caller's job control."""
+class Means(Record):
+    """What a method can do by itself about protected files. The guard does the rest."""
 
-    own_group: bool  # else it stays in goosepen's process group
-    terminal: int | None  # a descriptor of the controlling terminal
-    foreground: bool
-    ignored: tuple[int, ...]  # signals that the command starts out ignoring
+    protects: bool = True  # keep a pen from a protected or hidden path
+    pins_links: bool = True  # keep a pen from replacing a link
+    mounts_hooks: bool = False  # show the pen's own copy of git's hooks
+    mounts_config: bool = False  # and of git's config, through a link
 
 
-class Door(Record):
+class Setup(Record):
+    """What the planner tells a backend. Its policy has no variable and no secret."""
+
+    policy: Policy
+    landlock_abi: int = 0
+    process_limit: int = 0  # for RLIMIT_NPROC, unless a cgroup holds it
+    granted_ports: tuple[tuple[str, int], ...] = ()  # of the host's loopback, by way of the gate
+    direct_ports: tuple[int, ...] = ()  # the same, where the pen has no loopback of its own
+    engine: object = None  # for a container
+
+
+class GateLine(Record):
     """How the gate comes to have sockets in the pen's own network."""
 
-    addresses: tuple[tuple[str, int], ...]  # where the pen finds the gate
+    addresses: tuple[tuple[str, int], ...]  # where the pen finds the gate; the proxy is first
     channel: int  # a unix socket to the gate, which the command never holds
 
 
-class Pen(Protocol):
-    """A running pen."""
+class Launch(Record):
+    """One start of a pen. Descriptors 0, 1 and 2 are already the command's."""
 
-    pid: int  # of the process that all of the pen descends from
+    monitor: Channel
+    setup: Setup
+    policy: Policy  # with its rules, and the guard's changes to them
+    sources: Mapping[str, str]  # the pen's own copy of git's config and hooks, by path
+    scratch: str
+    proxy_port: int
+    mark: str
+    in_cgroup: Sequence[str]  # the names of the limits that its cgroup holds
+    ignored_signals: Sequence[int]
+    fds: dict[str, int]  # "command", "terminal", "gate", "cgroup N", and the command's by number
 
-    def fileno(self) -> int:
-        """Readable when `reports` will not block."""
-
-    def reports(self) -> list[tuple[str, str]] | None:
-        """None once the pen is gone."""
-
-    def send_signal(self, number: int) -> None:
-        """Pass on a signal that goosepen got."""
-
-    def resume(self, *, foreground: bool) -> None: ...
-
-    def close(self) -> list[tuple[str, str]]:
-        """Clean up once the pen is gone. Returns its last reports."""
-
-
-class Start(Record):
-    """All that a method is given. The command runs on the caller's descriptors 0, 1 and 2."""
-
-    policy: Policy
-    command: Sequence[str]
-    job: Job
-    door: Door | None
-    owners: Sequence[int]  # the pen ends when the caller, or any of these processes, does
-    passed: Sequence[int]  # descriptors for the command to inherit, which the method closes
+    @property
+    def gate(self) -> GateLine | None:
+        if "gate" not in self.fds:
+            return None
+        proxy = ("127.0.0.1", self.proxy_port)
+        return GateLine((proxy, *self.setup.granted_ports), self.fds["gate"])
 
 
-class Method(Protocol):
+class Method:
     """A way to make pens. Its package has a module `method`, with a function of that name."""
 
     name: str
-    mounts: bool  # whether a pen can find something else at a path than the user does
-    traces: bool  # whether it can tell what a pen was refused
+    means: Means
+    mounts = True  # whether a pen can find something else at a path than the user does
+    traces = False  # whether it can tell what a pen was refused
+    ending_seconds = 2.0
 
     def lacks(self, policy: Policy | None) -> dict[str, str]:
         """The guarantees that it does not fully give here, each with the difference in words.
 
         With a policy, only those that matter to it.
         """
+        raise NotImplementedError
 
     def plan(self, policy: Policy) -> tuple[Policy, list[str]]:
-        """The policy with what this machine adds, and what would be done to enforce it.
+        """For `explain`: the policy with what this machine adds, and how it would be enforced."""
+        raise NotImplementedError
 
-        Changes nothing. Raises Refused if writes, reads or network cannot be limited as asked.
+    def setup(self, policy: Policy) -> Setup:
+        """Its policy has what this machine adds. Raises Refused if that cannot be enforced."""
+        raise NotImplementedError
+
+    def cgroups(self, policy: Policy) -> tuple[Limits, ...]:
+        """The limits to try for the pen's cgroup, in order. Empty if it needs none."""
+        return ()
+
+    def scratch(self, policy: Policy) -> str:
+        """How the path of the pen's scratch folder begins, if it needs one."""
+        return ""
+
+
+class Pen:
+    """Its package has a module `pen`, with a class of that name."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+
+    def enter(self) -> list[int]:
+        """Build the pen and give up this process's rights. It returns in the pen's first process.
+
+        Returns the descriptors by which the mounter can come in later, if it can.
         """
+        raise NotImplementedError
 
-    def start(self, start: Start) -> Pen:
-        """The calling process has one thread."""
+    def confine(self) -> None:
+        """In the command's process."""
+        raise NotImplementedError
+
+    def decode(self, sealed: str) -> str:
+        """The command and its variables, as this Python must read them."""
+        return sealed
+
+    def adapt(self, command: list[str], variables: dict[str, str]) -> None:
+        """In the command's process, just before exec. It may change both."""
+
+    def started(self, pid: int) -> None:
+        """In the first process, once it has forked the command's."""
+
+    def status_of(self, pid: int, status: int) -> int | None:
+        """What `waitpid` would have said with no tracer; None if it would have said nothing."""
+        return status
+
+    def answer_gate(self) -> bool:
+        """The gate has a request. Returns whether it is still there."""
+        return False
+
+    def is_reading(self, terminal: int) -> bool:
+        """Whether a process waits for the terminal. In doubt, one does."""
+        return True
+
+    def mounts(self) -> object:
+        """The job for the helper that keeps the pen's view up to date, if it needs that."""
+        return None
+
+    def look(self) -> list[str]:
+        """Called now and then. Returns what to tell the user at the end."""
+        return []
+
+    def signal_all(self, number: int) -> None:
+        raise NotImplementedError
+
+    def end(self) -> list[str]:
+        """Kill all that is left, and wait for it. Returns what to tell the user."""
+        raise NotImplementedError

@@ -9,6 +9,7 @@ from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import write_atomically
 from goosepen.base.paths import follow, parent, within
+from goosepen.policy.model import Policy, is_writable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,19 +17,34 @@ if TYPE_CHECKING:
     from goosepen.policy.folders import Folders
 
 
-def name(folders: Folders, temporary: str = "/tmp", longest: int = 4096) -> str:
-    """Among goosepen's own folders, which no pen can be granted. Else in `temporary`.
+def start(folders: Folders, temporary: str = "/tmp", longest: int = 4096) -> str:
+    """How its path begins: in goosepen's own folders, which no pen gets, or in `temporary`.
 
     The path goes into scripts and lists of options, so it must need no quoting.
     """
-    own, unique = follow(folders.own_state)[0], leftovers.unique()
+    own = follow(folders.own_state)[0]
     nearest = own
     while not os.path.exists(nearest):
         nearest = parent(nearest)
-    place, plain = f"{own}/pens/{unique}", all(c.isalnum() or c in "/._-@+" for c in own)
-    if os.access(nearest, os.W_OK) and plain and len(os.fsencode(place)) <= longest:
+    place, plain = f"{own}/pens/", all(c.isalnum() or c in "/._-@+" for c in own)
+    if os.access(nearest, os.W_OK) and plain and len(os.fsencode(name(place))) <= longest:
         return place
-    return f"{follow(temporary)[0]}/goosepen-{unique}"
+    return f"{follow(temporary)[0]}/goosepen-"
+
+
+def name(start: str) -> str:
+    return start + leftovers.unique()
+
+
+def out_of_reach(policy: Policy, what: str) -> str:
+    """As `start`, for a method that keeps `what` there, which its pen must not change."""
+    place = start(policy.folders)
+    if is_writable(parent(place), policy.rules):
+        raise Refused(
+            f"{what} would lie in {parent(place)}, which this pen may write. Set "
+            "XDG_STATE_HOME to a folder of yours whose path has no space or quote in it"
+        )
+    return place
 
 
 def fill(scratch: str, flat: Flat) -> None:

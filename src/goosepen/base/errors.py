@@ -17,6 +17,13 @@ def reason(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
+def describe(error: Exception) -> str:
+    """As `reason`, but a fault of goosepen's own is called that."""
+    if isinstance(error, Refused | OSError):
+        return reason(error)
+    return f"internal error ({type(error).__name__}): {reason(error)}"
+
+
 def shell_status(code: int) -> int:
     """From an exit status, or minus the signal that killed a process."""
     return code if code >= 0 else 128 - code

@@ -69,6 +69,30 @@ def write_atomically(path: str, data: bytes, finish: Callable[[int], None] | Non
             os.unlink(draft)
 
 
+def make_private_folder(folder: str) -> None:
+    """Unlike `os.makedirs`, this makes the folders on the way private too."""
+    try:
+        owner = os.stat(folder).st_uid
+    except FileNotFoundError:
+        make_private_folder(os.path.dirname(folder))
+        try:
+            os.mkdir(folder, 0o700)
+        except FileExistsError:
+            pass
+        return
+    # With HOME kept by sudo, root's files would lock the user out of their own.
+    if owner != 0 and os.geteuid() == 0:
+        raise OSError(errno.EPERM, "it is another user's; set XDG_STATE_HOME", folder)
+
+
+def private_copy(fd: int) -> int:
+    """Of a standard stream. A terminal is opened again, for only reading or only writing."""
+    try:
+        return os.open(os.ttyname(fd), (os.O_WRONLY if fd else os.O_RDONLY) | os.O_NOCTTY)
+    except OSError:
+        return os.dup(fd)
+
+
 def to_null(*numbers: int) -> None:
     """Let go of these standard streams, but keep their numbers taken."""
     null = os.open(os.devnull, os.O_RDWR)

@@ -1,6 +1,7 @@
 """Undoing what starting Python did to the process, so that a command inherits the original."""
 
 import os
+import sys
 
 from goosepen.base.errors import Refused
 
@@ -9,6 +10,8 @@ def restore() -> None:
     # A closed standard stream would be taken by the next file opened.
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
+        name = ("stdin", "stdout", "stderr")[fd]
+        setattr(sys, name, getattr(sys, name) or open(fd, "w" if fd else "r", closefd=False))  # noqa: SIM115
     os.close(fd)
     # In the C locale, Python sets LC_CTYPE for itself and its children.
     if os.environ.get("LC_CTYPE", "").lower() in ("c.utf-8", "c.utf8"):

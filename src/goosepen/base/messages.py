@@ -1,6 +1,15 @@
 """goosepen's own words on stderr. Whatever they quote stays text."""
 
+from __future__ import annotations
+
 import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+# In a helper, messages go to the monitor, which has the terminal. It returns whether they did.
+sink: Callable[[Sequence[str]], bool] | None = None
 
 
 def printable(text: str) -> str:
@@ -21,13 +30,18 @@ def quoted(word: str) -> str:
     return f"$'{''.join(plain)}'"
 
 
-def say(first: str, *more: str) -> None:
-    """Write one message. Each argument is a line, so quoted text cannot start one of its own."""
+def text_of(first: str, *more: str) -> bytes:
+    """One message. Each argument is a line, so quoted text cannot start one of its own."""
     lines = [f"goosepen: {printable(first)}", *(f"  {printable(line)}" for line in more)]
-    try:
-        os.write(2, "".join(f"{line}\n" for line in lines).encode())
-    except OSError:
-        pass  # a closed stderr must not change what happens to the command
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def say(*lines: str) -> None:
+    if not (sink and sink(lines)):
+        try:
+            os.write(2, text_of(*lines))
+        except OSError:
+            pass  # a closed stderr must not change what happens to the command
 
 
 def debug(text: str) -> None:

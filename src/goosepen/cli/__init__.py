@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from goosepen.base.errors import REFUSED, Refused, reason
+from goosepen.base.errors import REFUSED, Refused, describe
 from goosepen.base.messages import debugging, say
 
 COMMANDS = {
@@ -35,20 +35,20 @@ _GROUPS = ("ext", "incident", "goose")
 _COULD_NOT_COMPLETE = dict.fromkeys(("doctor", "ps", "audit", "verify"), 2)
 
 
-def main() -> None:
+def main(*arguments: str) -> None:
     """Never returns. Python's own tidying up would add milliseconds to every command."""
     gc.set_threshold(20_000)  # starting makes many objects, and no garbage
-    arguments = sys.argv[1:]
+    arguments = arguments or tuple(sys.argv[1:])
     failed = _COULD_NOT_COMPLETE.get(arguments[0] if arguments else "", REFUSED)
     try:
         if sys.platform == "win32" and arguments and arguments[0] in COMMANDS:
             failed = REFUSED
-            _refuse_windows(arguments)
+            _refuse_windows([*arguments])
         from goosepen.base import inheritance
 
         inheritance.restore()
-        status = _dispatch(arguments)
-        for stream in filter(None, (sys.stdout, sys.stderr)):
+        status = _dispatch([*arguments])
+        for stream in (sys.stdout, sys.stderr):
             stream.flush()
     except Refused as error:
         say(str(error))
@@ -60,8 +60,7 @@ def main() -> None:
     except Exception as error:
         if debugging(os.environ.get("RUST_LOG", "")):
             sys.excepthook(type(error), error, error.__traceback__)
-        fault = "" if isinstance(error, OSError) else f"internal error ({type(error).__name__}): "
-        say(fault + reason(error))
+        say(describe(error))
         status = failed
     os._exit(status)
 

@@ -1,15 +1,14 @@
 """`goosepen run`: a command in a pen."""
 
-import os
+from __future__ import annotations
 
 from goosepen.base.errors import Refused
-from goosepen.base.inheritance import current_folder
-from goosepen.cli import flags
 from goosepen.cli.ending import finish
 from goosepen.monitor import session
-from goosepen.policy.model import OFF
-from goosepen.policy.resolve import resolve
-from goosepen.policy.sources import gather
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.policy.plans import SessionPlan
 
 HELP = """\
 usage: goosepen run [POLICY FLAGS] [--name NAME] [--trace] -- COMMAND...
@@ -31,10 +30,30 @@ refused or failed; 126 if the command cannot be run; 127 if it is not found."""
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--name"], switches=["--trace"], command_follows=True)
-    if "--help" in line.values:
+    try:
+        return finish(session.run(lambda new: _plan(new, arguments), last_act=True))
+    except session.NoSession:
+        from goosepen.cli import flags
+
         print(HELP.format(policy=flags.policy_help()))
         return 0
+
+
+def _plan(new: str, arguments: list[str]) -> SessionPlan | None:
+    """In the planner, which alone loads these."""
+    import os
+
+    from goosepen.base.inheritance import current_folder
+    from goosepen.cli import flags
+    from goosepen.helpers.journal.interface import Report
+    from goosepen.plan import pens
+    from goosepen.policy.model import OFF
+    from goosepen.policy.resolve import resolve
+    from goosepen.policy.sources import gather
+
+    line = flags.read(arguments, valued=["--name"], switches=["--trace"], command_follows=True)
+    if "--help" in line.values:
+        return None
     options = flags.options(line)
     if options.method == OFF:
         raise Refused("`goosepen run` is always sandboxed; to have no sandbox, leave goosepen out")
@@ -43,4 +62,5 @@ def main(arguments: list[str]) -> int:
     policy = resolve(gather(options, os.environ, current_folder()), line.operands)
     if "--trace" in line.values:
         policy = policy.replace(trace="denials")
-    return finish(session.run(policy, line.operands, last_act=True, name=line.last("--name")))
+    report = Report("", command=tuple(line.operands), name=line.last("--name"), explains=True)
+    return pens.alone(new, policy, report)

@@ -53,11 +53,11 @@ def sample(pids: Iterable[int]) -> Sample | None:
 
 
 def programs(pids: Iterable[int]) -> set[str]:
-    """The files that these processes and their descendants run, as far as that can be seen."""
+    """What these processes and their descendants call themselves."""
     found = set()
     try:
         for thread in _threads(pids):
-            found.add(read_link(f"{thread}/exe") or "")
+            found.add(os.fsdecode(_read(f"{thread}/comm")).strip())
     except OSError:
         pass  # one has just ended
     return found - {""}

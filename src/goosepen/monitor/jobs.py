@@ -1,117 +1,116 @@
-"""Signals and job control: the host stands in for the command towards the user's shell."""
+"""Signals and job control: towards the user's shell, the monitor stands in for the command.
+
+A pen is a session of its own, so no signal of the user's reaches it directly. The monitor passes
+each on, to the command's whole group if it was sent to the monitor's. When the command stops, the
+monitor stops in the same way, and when the shell continues the monitor, it continues the command.
+"""
 
 from __future__ import annotations
 
 import os
-import stat
 
-from goosepen.backends.interface import Job
 from goosepen.base.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.interface import Pen
+    from goosepen.monitor.pens import Pen
+    from goosepen.monitor.session import Session
+    from goosepen.policy.plans import Outcome
 
+_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _PASSED_ON = (
-    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM),
-    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGABRT, signal.SIGURG),
-    *(signal.SIGVTALRM, signal.SIGPROF, signal.SIGIO, signal.SIGTSTP, signal.SIGCONT),
+    *(*_ENDING, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGABRT),
+    *(signal.SIGURG, signal.SIGVTALRM, signal.SIGPROF, signal.SIGIO, signal.SIGTSTP),
 )
 _WANTS_TERMINAL = (signal.SIGTTIN, signal.SIGTTOU)
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class JobControl:
-    """Takes over this process's signals. `fileno` is readable when one has come."""
-
-    def __init__(self) -> None:
-        ignored = tuple(
-            number
-            for number in signal.valid_signals()
-            if signal.getsignal(number) == signal.SIG_IGN and number not in _IGNORED_BY_PYTHON
-        )
-        self._terminal = _controlling_terminal()
-        # A shell gives a lone command a process group and the terminal, and so does the host.
-        # In a script or a pipeline, the command must share both with the others there.
-        alone = os.getpgrp() == os.getpid() and not any(map(_is_pipe, (0, 1, 2)))
-        self.job = Job(alone or self._terminal is None, self._terminal, self._in_front(), ignored)
-        self._asked_to_stop = False
+    def __init__(self, session: Session, pen: Pen) -> None:
+        self._session, self._pen, self._terminal = session, pen, session.terminal
+        self._asked_to_stop = self._typed_interrupt = self._ended = False
+        self._resumed = 0  # by this count, a stop that has since been undone is known
         self._arrived, wakeup = os.pipe()
         os.set_blocking(self._arrived, False)
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for number in _PASSED_ON:
+        for number in (*_PASSED_ON, signal.SIGCONT):
             signal.signal(number, _wake_only)
+        session.loop.readers[self._arrived] = self._pass_on
 
-    def fileno(self) -> int:
-        return self._arrived
+    def begin(self) -> bool:
+        """Returns whether the command starts in the foreground of its terminal."""
+        if (first := self._pen.first) is None or self._pen.is_over:
+            return False
+        first.on["stopped"] = self._stop_too
+        return self._terminal is not None and self._terminal.attach(first)
 
-    def pass_on(self, pen: Pen) -> bool:
+    def end(self, outcome: Outcome) -> bool:
+        """Returns whether the command died of a Ctrl-C."""
+        self._ended = True
+        if self._terminal is None:
+            return False
+        self._terminal.close()
+        if outcome.code == -signal.SIGINT and signal.SIGINT in self._terminal.keys:
+            os.killpg(0, signal.SIGINT)  # the key was meant for a script around goosepen too
+            self._pass_on()
+            return True
+        return outcome.code == -signal.SIGINT and self._typed_interrupt
+
+    def _pass_on(self) -> bool:
         """Returns whether one of the signals was to continue."""
         try:
             numbers = os.read(self._arrived, 4096)
         except BlockingIOError:
             return False
         for number in numbers:
-            if number == signal.SIGCONT:
-                pen.resume(foreground=self._in_front())
+            if self._ended or self._pen.is_over:
+                if number in _ENDING and number not in self._session.ignored_signals:
+                    self._pen.hurried = True
+            elif number == signal.SIGCONT:
+                self._resume()
             else:
-                self._asked_to_stop |= number == signal.SIGTSTP
-                pen.send_signal(number)
+                self._signal(number, self._session.watchdog.was_for_the_group(number))
         return signal.SIGCONT in numbers
 
-    def stop_too(self, pen: Pen, number: int) -> None:
-        """The command has stopped. Stop the same way, so that the shell sees it."""
-        if self.pass_on(pen):
+    def _signal(self, number: int, to_group: bool) -> None:
+        self._asked_to_stop |= number == signal.SIGTSTP
+        if number == signal.SIGINT:
+            self._typed_interrupt = to_group
+        if number == signal.SIGWINCH and self._terminal and (self._terminal.resize() or to_group):
+            return  # the kernel tells the pen
+        self._pen.signal(number, to_group=to_group)
+
+    def _resume(self) -> None:
+        assert self._pen.first
+        self._resumed += 1
+        self._pen.first.send("resume", self._terminal is not None and self._terminal.look())
+
+    def _stop_too(self, number: int, resumed: int) -> None:
+        terminal = self._terminal
+        if number not in (signal.SIGSTOP, signal.SIGTSTP, *_WANTS_TERMINAL):
+            raise ValueError("no such stop")
+        if self._pass_on() or resumed != self._resumed:
             return
-        if number in _WANTS_TERMINAL and self._in_front():
-            pen.resume(foreground=True)  # `fg` on a running job sends no signal
+        if number in _WANTS_TERMINAL and terminal and terminal.in_front():
+            self._resume()  # `fg` on a running job sends no signal
             return
-        if self._terminal is None and not self._asked_to_stop:
+        if not (self._asked_to_stop or (terminal and terminal.is_controlling)):
             return  # no shell is watching, and something in the pen may continue it
+        # The kernel would have stopped the whole job for its key, or for its use of the terminal.
+        whole_job = False
+        if terminal:
+            whole_job = number in _WANTS_TERMINAL or number in terminal.keys
+            terminal.give_back()
+            terminal.keys.clear()
         self._asked_to_stop = False
-        if number == signal.SIGSTOP:
-            os.kill(os.getpid(), number)
-        else:
-            handler = signal.signal(number, signal.SIG_DFL)
-            os.kill(os.getpid(), number)
+        handler = None if number == signal.SIGSTOP else signal.signal(number, signal.SIG_DFL)
+        os.kill(0 if whole_job else os.getpid(), number)
+        if handler is not None:
             signal.signal(number, handler)
         # With no shell above, the kernel drops the stop, as it would have the command's.
-        if not self.pass_on(pen):
-            pen.resume(foreground=self._in_front())
-
-    def take_back_terminal(self) -> None:
-        """If the pen ended with the terminal, return it to the group that it came from."""
-        if self._terminal is None:
-            return
-        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-        try:
-            try:
-                os.killpg(os.tcgetpgrp(self._terminal), 0)
-            except ProcessLookupError:
-                os.tcsetpgrp(self._terminal, os.getpgrp())
-        except OSError:
-            pass  # hung up, or another user's job has it
-
-    def _in_front(self) -> bool:
-        try:
-            return self._terminal is not None and os.tcgetpgrp(self._terminal) == os.getpgrp()
-        except OSError:
-            return False
+        self._resume()
 
 
 def _wake_only(number: int, frame: object) -> None:
     """Python has already written the signal's number to the wakeup descriptor."""
-
-
-def _controlling_terminal() -> int | None:
-    try:
-        return os.open("/dev/tty", os.O_RDWR | os.O_NONBLOCK)
-    except OSError:
-        return None
-
-
-def _is_pipe(fd: int) -> bool:
-    mode = os.fstat(fd).st_mode
-    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)

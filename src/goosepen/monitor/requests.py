@@ -1,27 +1,41 @@
-"""All that an agent's pen can ask of the host.
+"""All that an agent's pen can ask of the monitor: a shell command, or one of its extensions.
+
+    agent's pen ── shim ──▶ monitor ──▶ the shell's pen, of which a session has one
+                                    └─▶ an extension's pen, one for each start
 
 A request is one datagram, `VERB TEXT`, with descriptors. The first descriptor is the shim's own
-connection. Anything that the table does not allow is an error.
+connection. It names no policy: every plan was made before the agent started. Anything that the
+table does not allow is an error.
 """
 
 from __future__ import annotations
 
+import _socket
 import os
 import stat
 
+from goosepen.base import wire
+from goosepen.base.errors import reason
+from goosepen.base.loop import until
 from goosepen.base.record import Record
+from goosepen.monitor.pens import Pen
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
 
+    from goosepen.monitor.session import Session
+    from goosepen.policy.plans import SessionPlan
+
 SHELL, EXTENSION = "shell", "extension"
 MAX_BYTES = 132 * 1024  # a whole command, so that it is masked before it is cut
+MAX_RUNNING = 128  # pens at once
+MAX_ERRORS = 32  # then the agent's pen is not listened to again
 
 
 class Form(Record):
     descriptors: int
-    listed: bool  # the text must be a name that the host has; else it is only journaled
+    listed: bool  # the text must be a name that the plan has; else it is only journaled
 
 
 FORMS = {
@@ -53,3 +67,121 @@ def parse(data: bytes, descriptors: Sequence[int], names: Collection[str]) -> tu
     if not stat.S_ISSOCK(os.fstat(descriptors[0]).st_mode):
         raise BadRequest("no connection to answer on")
     return verb, text
+
+
+class Agent:
+    """Answers the requests of the main pen."""
+
+    def __init__(self, session: Session, plan: SessionPlan, fd: int, main: Pen) -> None:
+        self._session, self._plan, self._main = session, plan, main
+        self._requests = _socket.socket(fileno=fd)
+        self._shell: _socket.socket | None = None
+        self._running: set[Pen] = set()
+        self._ending, self._errors = False, 0
+
+    async def start(self) -> None:
+        """The agent does not start unless its shell's pen can."""
+        if self._main.failure:
+            return
+        pen, line = self._start_shell()
+        loop = self._session.loop
+        loop.readers[line.fileno()] = lambda: loop.readers.pop(line.fileno())  # it says "ready"
+        await until(lambda: line.fileno() not in loop.readers or pen not in self._running)
+        if not wire.receive(line)[0]:
+            await until(lambda: pen not in self._running)
+            why = f"shell: {pen.failure}" if pen.failure else "the shell pen ended as it started"
+            self._main.failure = self._main.failure or why
+        loop.readers[self._requests.fileno()] = self._answer
+
+    async def end(self) -> None:
+        self._stop_listening()
+        self._ending = True
+        if self._shell:
+            self._shell.close()
+        await until(lambda: not self._running)
+
+    def _answer(self) -> None:
+        data, fds = wire.receive(self._requests, MAX_BYTES + 1)
+        try:
+            if not data and not fds:
+                self._stop_listening()
+                return
+            verb, text = parse(data, fds, self._plan.extensions)
+            if len(self._running) >= MAX_RUNNING:
+                raise BadRequest(f"{MAX_RUNNING} pens are running already")
+            if verb == SHELL:
+                self._session.journal.send("command", 0, text)
+                self._hand_to_shell(fds[0])
+            else:
+                shim, *streams = map(os.dup, fds)
+                pen = Pen(self._session, self._plan.extensions[text], _numbered(streams))
+                self._session.loop.start(self._run(pen, _socket.socket(fileno=shim)))
+        except NotListed as error:  # such as one that a resumed session had
+            self._refuse(error, f"{error}: it is disabled, or was not given to this run")
+        except (BadRequest, OSError) as error:
+            self._errors += 1
+            if self._errors < MAX_ERRORS:
+                self._refuse(error)
+            else:
+                self._refuse(
+                    error, f"stopped listening to the agent after {MAX_ERRORS} bad requests"
+                )
+                self._stop_listening()
+        finally:
+            for fd in fds:
+                os.close(fd)
+
+    def _refuse(self, error: Exception, at_the_end: str = "") -> None:
+        self._session.journal.send("request", 0, reason(error), at_the_end)
+
+    def _stop_listening(self) -> None:
+        self._session.loop.readers.pop(self._requests.fileno(), None)
+        self._requests.close()
+
+    def _hand_to_shell(self, connection: int) -> None:
+        assert self._shell
+        try:
+            wire.send(self._shell, b".", [connection], _socket.MSG_DONTWAIT)
+        except ConnectionError:  # a command has killed its pen
+            wire.send(self._start_shell()[1], b".", [connection], _socket.MSG_DONTWAIT)
+
+    def _start_shell(self) -> tuple[Pen, _socket.socket]:
+        assert self._plan.shell
+        self._shell, theirs = _socket.socketpair()
+        streams = [theirs.detach(), *(os.open(os.devnull, os.O_RDWR) for _ in (1, 2))]
+        pen = Pen(self._session, self._plan.shell, _numbered(streams))
+        self._session.loop.start(self._run(pen, None))
+        return pen, self._shell
+
+    async def _run(self, pen: Pen, shim: _socket.socket | None) -> None:
+        """An extension is ended when its shim has gone, which is when the agent has given up."""
+        loop = self._session.loop
+        self._running.add(pen)
+        if shim:
+            loop.readers[shim.fileno()] = lambda: loop.readers.pop(shim.fileno())
+
+        async def stop_when_unwanted() -> None:
+            def unwanted() -> bool:
+                return self._ending or (shim is not None and shim.fileno() not in loop.readers)
+
+            await until(lambda: unwanted() or pen not in self._running)
+            if pen in self._running:
+                await pen.stop()
+
+        await pen.start()
+        pen.go()
+        loop.start(stop_when_unwanted())
+        await pen.follow()
+        outcome = await pen.report(await pen.end())
+        self._running.remove(pen)
+        if shim:
+            loop.readers.pop(shim.fileno(), None)
+            try:
+                shim.send(b"%d" % outcome.status, _socket.MSG_DONTWAIT)
+            except OSError:
+                pass  # it has gone, which is why this pen was ended
+            shim.close()
+
+
+def _numbered(streams: Sequence[int]) -> dict[str, int]:
+    return {str(number): fd for number, fd in enumerate(streams)}

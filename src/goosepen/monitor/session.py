@@ -1,180 +1,293 @@
-"""One command in one pen, from start to end. This takes over the calling process's signals."""
+"""The monitor: one session, from its plan to its outcome.
+
+The monitor is the process that the user started. It has the user's rights and terminal, and does as
+little as it can with them: it checks each plan, has the watchdog start the processes that the plan
+names, joins them by descriptors, and passes on what they say. It takes over this process's signals.
+"""
 
 from __future__ import annotations
 
-import errno
 import os
 
-from goosepen import backends as pens
-from goosepen.backends.interface import Start
-from goosepen.base.errors import Refused, reason
-from goosepen.base.files import to_null
-from goosepen.base.messages import debug, quoted, say
-from goosepen.base.paths import parent
+from goosepen.base.errors import Refused
+from goosepen.base.loop import Loop, until
 from goosepen.base.signals import signal
-from goosepen.base.version import __version__
-from goosepen.helpers.activity import AGENT
-from goosepen.helpers.hardlinks.watch import HardLinks
-from goosepen.helpers.journal.writer import Journal
-from goosepen.helpers.storage import InUse
-from goosepen.host.hearing import Hearing, Outcome
-from goosepen.monitor.jobs import JobControl
-from goosepen.plan import programs
-from goosepen.policy import grants
-from goosepen.policy.home import index
-from goosepen.policy.model import CONTAINERS, HIDE, is_writable
-from goosepen.policy.stores import OWN_FOLDERS
-from goosepen.policy.toolchains import find_program
+from goosepen.monitor.peers import Watchdog
+from goosepen.monitor.planner import Planner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping
 
-    from goosepen.helpers.journal.brokers import Broker
-    from goosepen.host.hearing import Fields
-    from goosepen.host.siblings import Siblings
-    from goosepen.host.siblings.link import Link
-    from goosepen.policy.model import Policy
+    from goosepen.monitor.peers import Peer, Table
+    from goosepen.monitor.pens import Pen
+    from goosepen.monitor.planner import Planning
+    from goosepen.monitor.terminal import Terminal
+    from goosepen.policy.plans import Outcome, SessionPlan
 
-__all__ = ["Outcome", "run", "supervise"]
+    # Takes "traced" and the tracer's text, or one of the gate's events and its fields.
+    Listener = Callable[[str, object], None]
+
+_FROM_JOURNAL: Table = {
+    "begun": (int,),  # here and below, the number is a pen's
+    "refused": (int, str),  # that pen must not start, or must end
+    "say to": (int, list),
+    "event": (str, dict),  # for the listener
+    "question": (),  # with a socket, for the process that asks the person
+    "alarm": (str,),
+    "reported": (int,),
+    "done": (),
+}
+_FROM_CHECKPOINTS: Table = {
+    "progress": (str,),
+    "warning": (str,),
+    "summary": (str,),
+    "call": (str,),
+    "ready": (str,),
+    "done": (str,),
+}
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_MOST_WARNINGS = 20
+
+
+class NoSession(Exception):
+    """The command line asks for something else, such as its help."""
 
 
 def run(
-    policy: Policy,
-    command: Sequence[str],
+    planning: Planning,
     *,
-    last_act: bool = False,
-    name: str | None = None,
-    siblings: Siblings | None = None,
-) -> int:
-    """The status to exit with, or minus the signal to die by."""
-    outcome = supervise(policy, command, last_act=last_act, name=name, siblings=siblings)
-    if outcome.not_started:
-        say(_why_not_started(policy, command[0], outcome.not_started))
-    elif outcome.out_of_time:
-        say(f"ended the pen at its time limit of {policy.limits.timeout:g} s (--timeout)")
-    elif outcome.interrupted and os.getsid(0) != os.getpid():
-        return -signal.SIGINT  # a shell leaves a loop only if the command really died of Ctrl-C
-    return outcome.status
-
-
-def supervise(
-    policy: Policy,
-    command: Sequence[str],
-    *,
-    name: str | None = None,
     last_act: bool = False,
     owner: int | None = None,
-    own_work: bool = False,
-    siblings: Siblings | None = None,
-    link: Link | None = None,
-    on_trace: Callable[[str], None] | None = None,
-    on_event: Callable[[str, Fields], None] | None = None,
-    broker: Callable[[], Broker] | None = None,
+    listener: Listener | None = None,
 ) -> Outcome:
-    """With `last_act`, only the command keeps stdin and stdout. The pen ends if `owner` does.
+    """Raises Refused if there can be no plan, and NoSession if none was wanted.
 
-    With `own_work`, the command is goosepen's, and nobody is told what the method lacks.
-    `siblings` are the pens that this one may ask for; with `link`, this pen is such a sibling.
-    `on_trace` takes what the tracer saw, and `on_event` what the gate did.
-    `broker` starts what is to stand between the command and this process's stdin and stdout.
+    The command runs on descriptors 0, 1 and 2. With `last_act`, only it keeps stdin and stdout.
+    The session ends if the process `owner` does.
     """
-    # goosepen's own work runs this machine's programs, which an image does not have.
-    method = pens.choose("auto" if own_work and policy.method in CONTAINERS else policy.method)
-    policy = policy.replace(method=method.name)
-    if policy.trace and not method.traces:
-        raise Refused(
-            f"the {method.name} method cannot watch what a command does; `goosepen explain PATH` "
-            "says whether a path is allowed, and `goosepen doctor` how to get the linux method"
-        )
-    tell = link.tell if link else say
-    if not (link or own_work) and (lacks := method.lacks(policy)):
-        tell(f"in this {method.name} pen, {'; '.join(lacks.values())}")
-    for note in policy.notes:
-        tell(note)
-    if why := programs.why_it_will_fail(policy, command):
-        tell(why)
-    journal = link.begin(policy, command) if link else _journal(policy, command, name, own_work)
-    hearing = Hearing(journal, siblings, on_trace, on_event)
-    hearing.tell_now = link.tell_now if link else say
-    debug(f"method {method.name}, profile {policy.profile.name}, project {policy.project}")
-    debug(f"variables removed: {', '.join(policy.removed) or 'none'}")
-    hard_links = HardLinks(policy, tell)
-    storage = InUse(tell)
-    policy = policy.replace(session=journal.session, role=AGENT if siblings else "")
+    session = Session(planning, listener)
     try:
-        _make_own_folders(policy)
-        if policy.home_index:
-            index.save(policy.folders, policy.home_index)
-        for note in grants.make_folders(policy):
-            tell(note)
-        policy = programs.accommodate(policy)
-        if not own_work:
-            policy = policy.with_rules(hard_links.separate(mounts=method.mounts))
-        if not (link or own_work):
-            hearing.start_checkpoints(policy, command)
-        passed = siblings.start(journal.session) if siblings else []
-        hearing.broker = broker() if broker else None
-        policy = hearing.prepare(policy)
-        if siblings:
-            siblings.wait_for_shell(journal.record)
-        if hearing.checkpoints:
-            hearing.checkpoints.wait_for_first()
-        control = JobControl()
-        door = hearing.gateway.door if hearing.gateway else None
-        command = hearing.gateway.for_command(command) if hearing.gateway else command
-        owners = link.owners if link else [owner] if owner else []
-        policy = storage.open(policy)
-        pen = hearing.start(method, Start(policy, command, control.job, door, owners, passed))
+        if owner:
+            from goosepen.base.portable import watch_end
+
+            session.loop.readers[watch_end(owner)] = lambda: os._exit(1)
+        session.loop.run(session.run(last_act))
+    finally:
+        session.close()
+    if session.outcome is None:
+        raise NoSession
+    return session.outcome
+
+
+class Session:
+    def __init__(self, planning: Planning, listener: Listener | None) -> None:
+        ignored = (n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN)
+        self.ignored_signals = [n for n in ignored if n not in _IGNORED_BY_PYTHON]
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self.id, self.loop, self._listener = os.urandom(6).hex(), Loop(), listener
+        self.watchdog = Watchdog(self.loop)
+        self._planner = Planner(self.loop, self.watchdog, planning, self.id)
+        # These load their code while the planner works.
+        names = ("guard", "pen", "journal", "checkpoints")
+        self._early = {name: self.watchdog.start(name, {}) for name in names}
+        self.journal = self.started("journal", _FROM_JOURNAL)
+        self.pens: dict[int, Pen] = {}
+        self.terminal: Terminal | None = None
+        self.outcome: Outcome | None = None
+        self._plan: SessionPlan | None = None
+        self._checkpoints: Peer | None = None
+        self._steps: list[int] = []
+        self._warnings: list[str] = []
+        self._count = 0
+
+    async def run(self, last_act: bool) -> None:
+        refusal = None
+        try:
+            await self._run(last_act)
+        except Refused as error:
+            refusal = error
+        for helper in self._planner.helpers:
+            helper.send("finish")
+        await until(lambda: all(helper.closed for helper in self._planner.helpers))
+        if refusal:
+            raise refusal
+
+    async def _run(self, last_act: bool) -> None:
+        from goosepen.base.files import to_null
+        from goosepen.monitor.jobs import JobControl
+        from goosepen.monitor.pens import Pen
+
+        if (plan := await self._planner.plan()) is None:
+            return
+        self._plan = plan
+        self._start_journal(plan)
+        fds = self._streams() | {str(fd): fd for fd in plan.main.inherited}
         if last_act:
             to_null(0, 1)
-        if not own_work:
-            hard_links.watch()
-        hearing.follow(pen, control)
-        control.take_back_terminal()
-        hearing.end_the_rest()
-        return hearing.outcome()
-    except (Refused, OSError) as error:
-        hearing.end_the_rest()
-        journal.record("failure", {"reason": reason(error)})
-        raise
-    finally:
-        hard_links.stop()
-        storage.close()
-        for lines in hearing.messages():
-            tell(*lines)
-        if hearing.checkpoints:
-            hearing.checkpoints.say()
+        main, agent = Pen(self, plan.main, fds), None
+        if plan.shell:
+            from goosepen.monitor.requests import Agent
+
+            fds[str(plan.descriptors[0])], requests = self.message_pair()
+            if plan.checkpoints:
+                fds[str(plan.descriptors[1])], *self._steps = self.message_pair()
+            agent = Agent(self, plan, requests, main)
+        starting = [main.start(), *([agent.start()] if agent else [])]
+        await self.loop.all_of(starting)
+        await self._hear_checkpoints("ready")
+        for helper in self._planner.helpers:
+            helper.send("agent", main.first.heard.get("held", [0])[0] if main.first else 0)
+
+        self._planner.end()
+        jobs = JobControl(self, main)
+        main.go(in_front=jobs.begin())
+        await main.follow()
+        outcome = await main.end()
+        outcome = outcome.replace(interrupted=jobs.end(outcome))
+        if agent:
+            await agent.end()
+        if self._checkpoints:
+            self._checkpoints.send("end")
+            await self._hear_checkpoints("done")
+        self.outcome = await main.report(outcome)
+        self.journal.send("close")
+        await until(lambda: self.journal.closed or "done" in self.journal.heard)
+        self._say_warnings()
+
+    def close(self) -> None:
+        if self.terminal:
+            self.terminal.close()
+        self.watchdog.close_all()
+        self._planner.end()
+        if self._plan is None:  # this process may go on to become another program
+            os.waitpid(self.watchdog.pid, 0 if "plan" in self._planner.heard else os.WNOHANG)
+
+    def enrol(self, pen: Pen) -> int:
+        self._count += 1
+        self.pens[self._count] = pen
+        return self._count
+
+    def started(self, name: str, table: Table) -> Peer:
+        peer = self._early.pop(name, None) or self.watchdog.start(name, table)
+        peer.table = table
+        return peer
+
+    def record(self, pen: Pen, kind: str, fields: Mapping[str, object]) -> None:
+        self.journal.send("record", pen.number, kind, fields)
+
+    def tracing(self, pen: Pen) -> Callable[[str], None]:
+        if listener := self._listener:
+            return lambda text: listener("traced", text)
+        return lambda text: self.journal.send("traced", pen.number, text)
+
+    def files_are_ready(self, pen: Pen) -> None:
+        """The first checkpoint is taken while the backend builds the main pen."""
+        if self._plan and self._plan.checkpoints and pen.number == 1:
+            peer = self._checkpoints = self.started("checkpoints", _FROM_CHECKPOINTS)
+            peer.on["call"] = lambda text: self.journal.send("call", 1, text)
+            peer.on["warning"] = lambda text: self._warn(text, pen)
+            peer.on["progress"] = self._show_progress
+            self.watchdog.give(peer, self._plan.checkpoints, fds=self._steps)
+
+    @staticmethod
+    def message_pair() -> tuple[int, int]:
+        from goosepen.base.portable import message_pair
+
+        first, second = message_pair()
+        return first.detach(), second.detach()
+
+    def _streams(self) -> dict[str, int]:
+        """No pen gets the user's terminal. In its place, it has one of its own."""
+        fds = {str(fd): os.dup(fd) for fd in (0, 1, 2)}
+        if (outer := _users_terminal()) is not None:
+            from goosepen.monitor.terminal import Terminal
+
+            self.terminal = Terminal(self.loop, self.watchdog, outer)
+            fds["terminal"] = os.dup(self.terminal.inner)
+            for fd in filter(self.terminal.is_outer, (0, 1, 2)):
+                os.dup2(self.terminal.inner, fds[str(fd)], inheritable=False)
+        return fds
+
+    def _start_journal(self, plan: SessionPlan) -> None:
+        journal = self.journal
+        journal.on |= {
+            "begun": lambda number: setattr(self.pens[number], "begun", True),
+            "refused": self._refuse,
+            "say to": self._say_to,
+            "event": lambda kind, fields: self._listener and self._listener(kind, fields),
+            "question": self._ask,
+            "alarm": self._freeze,
+            "reported": lambda number: setattr(self.pens.pop(number), "reported", True),
+        }
+        self.watchdog.give(journal, plan.journal, os.getpid(), self._listener is not None)
+
+    def _refuse(self, number: int, why: str) -> None:
+        self.pens[number].failure = self.pens[number].failure or why
+
+    def _say_to(self, number: int, lines: list[str]) -> None:
+        """On an extension's stderr, which its agent shows if it fails, and may not be reading."""
+        import select
+
+        from goosepen.base.messages import text_of
+
+        try:
+            if select.select([], [fd := self.pens[number].stderr], [], 0)[1]:
+                os.write(fd, text_of(*map(str, lines))[: select.PIPE_BUF])
+        except OSError:
+            pass  # the agent has closed it
+
+    def _ask(self) -> None:
+        from goosepen.policy.plans import Job
+
+        prompt = self.watchdog.start("prompt", {})
+        self.watchdog.give(prompt, Job("prompt"), fds=self.journal.take_fds()[:1])
+
+    def _freeze(self, what: str) -> None:
+        from goosepen.monitor.alarms import freeze
+
+        self.journal.send("record", 0, "note", {"text": freeze(self.id, what)})
+
+    def _show_progress(self, count: str) -> None:
+        if self.terminal:
+            self.terminal.show_progress(f"taking a checkpoint, {int(count):,} files so far")
+
+    def _warn(self, text: str, pen: Pen) -> None:
+        self.record(pen, "note", {"text": text})
+        self._warnings.append(text)
+
+    async def _hear_checkpoints(self, kind: str) -> None:
+        """No failure of theirs stops the command, but the user hears of it before that starts."""
+        if peer := self._checkpoints:
+            await until(lambda: kind in peer.heard or peer.closed)
+            if self.terminal:
+                self.terminal.show_progress("")
+            if kind == "ready":
+                self._say_warnings()
+            elif kind not in peer.heard:
+                self._warnings.append("the last checkpoint was not taken; `goosepen diff` takes it")
+            elif os.isatty(2):
+                self._warnings += filter(None, peer.heard.get("summary", ()))
+
+    def _say_warnings(self) -> None:
+        from goosepen.base.messages import say
+
+        for text in self._warnings[:_MOST_WARNINGS]:
+            say(text)
+        self._warnings = []
 
 
-def _journal(policy: Policy, command: Sequence[str], name: str | None, own_work: bool) -> Journal:
-    if not policy.freeze_on_alarm:
-        return Journal(policy, command, name, __version__, own_work=own_work)
-    from goosepen.host.alarms import FreezingJournal
-
-    return FreezingJournal(policy, command, name, __version__)
-
-
-def _make_own_folders(policy: Policy) -> None:
-    """Only what exists can be covered, and a pen that could make these would own the next run."""
-    for rule in policy.of_kind(HIDE):
-        if rule.origin == OWN_FOLDERS and is_writable(parent(rule.path), policy.rules):
-            if not os.path.lexists(rule.path):
-                os.makedirs(rule.path, mode=0o700, exist_ok=True)
-
-
-def _why_not_started(policy: Policy, name: str, number: int) -> str:
-    if number != errno.ENOENT:
-        return f"{name}: cannot run it: {os.strerror(number)}"
-    if policy.method in CONTAINERS:
-        return f"{name}: command not found in the image {policy.image}, or its interpreter is not"
-    outside = find_program(name, policy.environment, policy.folder)
-    if outside is None:
-        return f"{name}: command not found"
-    from goosepen.policy import verdict
-
-    found = verdict.on(outside, policy)
-    if found.read:
-        return f"{name}: its interpreter is missing, or out of the pen's sight (see --allow-read)"
-    fix = f"; pass {found.allow[0]} {quoted(found.path)}" if found.allow else ""
-    return f"{name}: {found.path} is out of the pen's sight ({found.origin}){fix}"
+def _users_terminal() -> int | None:
+    """The controlling one, or else one that a standard stream leads to."""
+    flags = os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY
+    try:
+        return os.open("/dev/tty", flags)
+    except OSError:
+        pass
+    for fd in filter(os.isatty, (0, 1, 2)):
+        try:
+            if not (name := os.ttyname(fd)).endswith("/ptmx"):
+                return os.open(name, flags)
+        except OSError:  # another user's, as after `su`
+            return os.dup(fd)
+    return None

@@ -1,6 +1,14 @@
-"""A terminal of the pen's own, joined to the user's. This runs in the host.
+"""The pen's own terminal, and the relay between it and the user's.
 
-A container is in another session, so the user's terminal cannot be its controlling one.
+Output is simply copied. Input needs care, because what the user types may be meant for the shell
+afterwards, or for another program in the pipeline. The relay is in one of two states:
+
+- Shared. The user's terminal stays as it is: it echoes, edits lines and sends signals. A finished
+  line is taken from it only when something in the pen is waiting to read.
+- Taken. The pen has changed its terminal's modes, as an editor or a password prompt does, or it
+  runs jobs of its own. The user's terminal is then raw, and every key is passed on.
+
+In either state the monitor reads nothing, and changes no mode, unless its job is in the foreground.
 """
 
 from __future__ import annotations
@@ -8,113 +16,328 @@ from __future__ import annotations
 import fcntl
 import os
 import select
+import sys
 import termios
 
+from goosepen.base import messages
+from goosepen.base.loop import until
+from goosepen.base.signals import signal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from goosepen.base.loop import Loop
+    from goosepen.monitor.peers import Peer, Watchdog
+
+_INPUT, _OUTPUT, _LOCAL, _KEYS = 0, 1, 3, 6  # in a list of modes
+_COOKED_INPUT = termios.BRKINT | termios.PARMRK | termios.ISTRIP | termios.IXON
+_COOKED_INPUT |= termios.INLCR | termios.IGNCR | termios.ICRNL
+_COOKED_LOCAL = termios.ECHO | termios.ECHONL | termios.ICANON | termios.ISIG | termios.IEXTEN
+_NEW_LINES = termios.OPOST | termios.ONLCR
+_SIGNAL_KEYS = {termios.VINTR: signal.SIGINT, termios.VSUSP: signal.SIGTSTP}
 _CHUNK = 1 << 16
-_INPUT_MODES = ("BRKINT", "PARMRK", "ISTRIP", "INLCR", "IGNCR", "ICRNL", "IXON")
+_LOOK_SECONDS = 0.05  # nothing tells the monitor of a change of modes, or of `fg`
+_SOONEST_SECONDS = 0.001
+# What a full-screen program switches on, and leaves on if it is killed: the other screen, reports
+# of the mouse and of focus, and marks round pasted text.
+_SCREEN_MODES = (b"1049", b"1047", b"47", b"1000", b"1002", b"1003", b"1006", b"1004", b"2004")
+_SWITCHES = {b"\x1b[?%sh" % mode: b"\x1b[?%sl" % mode for mode in _SCREEN_MODES}
+_SWITCHES[b"\x1b[?25l"] = b"\x1b[?25h"  # the cursor
 
 
-class Relay:
-    """`outer` does not block. Without `typing`, the user's terminal is only written to."""
-
-    def __init__(self, outer: int, events: select.epoll, *, typing: bool) -> None:
-        self._outer, self._events, self._typing = outer, events, typing
+class Terminal:
+    def __init__(self, loop: Loop, watchdog: Watchdog, outer: int) -> None:
+        self._loop, self._watchdog, self._outer = loop, watchdog, outer
         self._master, self.inner = os.openpty()
-        self.path = os.ttyname(self.inner)
-        self._saved: list[int | list[bytes | int]] | None = None
-        self._typed = b""
         os.set_blocking(self._master, False)
-        termios.tcsetattr(self.inner, termios.TCSANOW, termios.tcgetattr(outer))
-        self.resize()
-        events.register(self._master, select.EPOLLIN)
-        if typing:  # by edge, since what is typed at a job in the background stays unread
-            events.register(outer, select.EPOLLIN | select.EPOLLET)
+        self.is_controlling = _front_group(outer) is not None
+        self.keys: set[int] = set()  # the signals whose keys were passed on
+        self._first: Peer | None = None
+        self._front = self.in_front()
+        self._saved: list[Any] | None = None  # the user's modes, while the terminal is taken
+        self._raw: list[Any] | None = None
+        self._typed = self._echo = self._unshown = b""
+        self._left_on: dict[bytes, None] = {}
+        self._waiting = 0  # bytes of finished lines that nothing in the pen wants yet
+        self._pause = _LOOK_SECONDS
+        self._closed = self._drawn = self._draining = False
+        self._copy_modes()
+        loop.readers[self._master] = self._show
+        if self.is_outer(2):
+            messages.sink = self._say
 
-    def resize(self) -> None:
-        try:
-            size = fcntl.ioctl(self._outer, termios.TIOCGWINSZ, bytes(8))
-            fcntl.ioctl(self._master, termios.TIOCSWINSZ, size)
-        except OSError:
-            pass  # hung up
-
-    def move(self, ready: dict[int, int]) -> None:
-        """Copy what is there, both ways."""
-        self._show()
-        if not (self._typing and (self._outer in ready or self._typed) and self.take()):
-            return
-        try:
-            while self._typed or self._read_keys():
-                self._typed = self._typed[os.write(self._master, self._typed) :]
-        except OSError:
-            pass  # no more for now, no room for now, or hung up
-        self._events.modify(self._master, select.EPOLLIN | select.EPOLLOUT * bool(self._typed))
-
-    def take(self) -> bool:
-        """If this job is in front, have every key come as it is. Returns whether it is."""
-        try:
-            if not self._typing or os.tcgetpgrp(self._outer) != os.getpgrp():
-                self._typed = b""
-                self._events.modify(self._master, select.EPOLLIN)
-                return False
-            if self._saved is None:
-                self._saved, modes = termios.tcgetattr(self._outer), termios.tcgetattr(self._outer)
-                self._typed += self._lines_typed_ahead() if modes[3] & termios.ICANON else b""
-                modes[0] &= ~sum(getattr(termios, name) for name in _INPUT_MODES)
-                modes[1] &= ~termios.OPOST
-                modes[3] &= ~(termios.ECHO | termios.ICANON | termios.ISIG | termios.IEXTEN)
-                modes[6][termios.VMIN], modes[6][termios.VTIME] = 1, 0
-                termios.tcsetattr(self._outer, termios.TCSANOW, modes)
-                self._events.modify(self._master, select.EPOLLIN | select.EPOLLOUT)
-                self._events.modify(self._outer, select.EPOLLIN | select.EPOLLET)
-                self.resize()
-        except (OSError, termios.error):
+    def is_outer(self, fd: int) -> bool:
+        if not os.isatty(fd) or os.fstat(fd).st_rdev == os.makedev(5, 2):  # not a master
             return False
-        return True
+        if self.is_controlling:
+            return _front_group(fd) is not None
+        return os.path.sameopenfile(fd, self._outer)
+
+    def in_front(self) -> bool:
+        return not self.is_controlling or _front_group(self._outer) == os.getpgrp()
+
+    def attach(self, first: Peer) -> bool:
+        """Once the pen is ready. Returns whether this job is in the foreground."""
+        self._first, self._front = first, self.in_front()
+        # The command's, the first process's, and none once that has ended.
+        own = (first.heard["entered"][0], *first.heard["held"], 0, None)
+        self._own_groups = (_front_group(self._master), *own)
+        first.on["reading"] = self._hear_reading
+        self._loop.start(self._keep_looking())
+        return self._front
+
+    def look(self) -> bool:
+        """Follow the job and the pen's modes. Returns whether the job is in the foreground."""
+        if self._closed or self._first is None:
+            return False
+        try:
+            modes, front = termios.tcgetattr(self.inner), self.in_front()
+            if front != self._front:
+                self._front = front
+                self._first.send("front", front)
+                if front and modes == self._plain:  # the shell's own were in force until now
+                    modes = self._copy_modes()
+                self.resize()
+            if not front:
+                self._forget_modes()
+            elif modes != self._plain or _front_group(self._master) not in self._own_groups:
+                self._take(modes)
+            else:
+                self._restore_modes()
+        except (OSError, termios.error):
+            front = False  # hung up, which the command hears as a signal
+        self._listen(front and not self._waiting and not self._typed)
+        return front
+
+    def resize(self) -> bool:
+        """Returns whether the size has changed."""
+        try:
+            new, old = (
+                fcntl.ioctl(fd, termios.TIOCGWINSZ, bytes(8)) for fd in (self._outer, self.inner)
+            )
+            fcntl.ioctl(self._master, termios.TIOCSWINSZ, new)
+        except OSError:
+            return False
+        return new != old
+
+    def show_progress(self, text: str) -> None:
+        if (text or self._drawn) and self.is_outer(2) and os.environ.get("TERM") != "dumb":
+            self._drawn = bool(text)
+            self._write(b"\r\x1b[K" + (messages.text_of(text).rstrip() if text else b""))
 
     def give_back(self) -> None:
-        """Show the last output, and leave the user's terminal as it was."""
-        for _ in range(64):  # far more than a terminal holds
-            if not self._show():
-                break
-        saved, self._saved = self._saved, None
+        """Show the last output, and leave the user's terminal with its own modes."""
+        self._drain()
+        self._listen(False)
         try:
-            if saved is not None and os.tcgetpgrp(self._outer) == os.getpgrp():
-                termios.tcsetattr(self._outer, termios.TCSANOW, saved)
+            self._restore_modes()
         except (OSError, termios.error):
-            pass
+            pass  # hung up
 
     def close(self) -> None:
+        if self._closed:
+            return
+        self._first = None
+        self._drain()
+        if self._left_on and self.in_front():
+            self._write(b"".join(self._left_on))
         self.give_back()
-        os.close(self._master)
-        os.close(self.inner)
+        self._closed, messages.sink = True, None
+        for fd in (self._master, self.inner, self._outer):
+            self._loop.readers.pop(fd, None)
+            self._loop.writers.pop(fd, None)
+            os.close(fd)
 
-    def _read_keys(self) -> bytes:
-        self._typed = os.read(self._outer, _CHUNK)
-        return self._typed
+    async def _keep_looking(self) -> None:
+        while not self._closed:
+            if self.look() and self._waiting and self._first:
+                self._first.send("reading")
+            pause, self._pause = self._pause, min(2 * self._pause, _LOOK_SECONDS)
+            await until(lambda: self._closed or self._pause < pause, pause)  # noqa: B023
 
-    def _lines_typed_ahead(self) -> bytes:
-        """A Ctrl-D among them would turn into a zero byte with the change of mode."""
-        typed, end = b"", termios.tcgetattr(self._outer)[6][termios.VEOF]
+    # Modes
+
+    def _copy_modes(self) -> list[Any]:
+        termios.tcsetattr(self.inner, termios.TCSANOW, termios.tcgetattr(self._outer))
+        self._plain = termios.tcgetattr(self.inner)
+        self.resize()
+        return self._plain
+
+    def _take(self, inner: list[Any]) -> None:
+        if self._saved is None:
+            while self._plain[_LOCAL] & termios.ICANON and self._pass_line():
+                pass  # a Ctrl-D among these would turn into a zero byte with the change of mode
+            self._saved, self._raw, self._waiting = termios.tcgetattr(self._outer), None, 0
+            self._watchdog.send("terminal", self._saved, fds=[os.dup(self._outer)])
+        raw: list[Any] = [*self._saved[:_KEYS], list(self._saved[_KEYS])]
+        raw[_INPUT] &= ~_COOKED_INPUT
+        raw[_OUTPUT] = inner[_OUTPUT]  # other programs in a pipeline write here too
+        raw[_LOCAL] &= ~_COOKED_LOCAL
+        raw[_KEYS][termios.VMIN], raw[_KEYS][termios.VTIME] = 1, 0
+        if raw != self._raw:
+            termios.tcsetattr(self._outer, termios.TCSANOW, raw)
+            self._raw = raw
+
+    def _restore_modes(self) -> None:
+        if self._saved is not None and self.in_front():
+            termios.tcsetattr(self._outer, termios.TCSANOW, self._saved)
+        self._forget_modes()
+
+    def _forget_modes(self) -> None:
+        if self._saved is not None:
+            self._saved = None
+            self._watchdog.send("terminal", None)
+
+    # Input
+
+    def _listen(self, wanted: bool) -> None:
+        if wanted:
+            self._loop.readers[self._outer] = self._hear_keys
+        else:
+            self._loop.readers.pop(self._outer, None)
+
+    def _hear_keys(self) -> None:
+        if not self.look():
+            return
+        if self._saved is None:
+            self._waiting, self._pause = max(1, self._pending()), _SOONEST_SECONDS
+            self._listen(False)
+        elif data := self._read():
+            modes = termios.tcgetattr(self.inner)
+            for key, number in _SIGNAL_KEYS.items():
+                if modes[_KEYS][key] in data:
+                    self.keys.add(number)
+            self._type(data)
+
+    def _hear_reading(self, reading: bool) -> None:
+        """A program that only glances at its terminal is never seen waiting. So an empty line is
+        passed on in any case, with all that came before it."""
+        if not (self._waiting and self.look() and self._saved is None):
+            return
+        before, pending = self._waiting, self._pending()
+        self._waiting = max(1, pending)
+        if pending == 1 or pending == before + 1:
+            while self._pass_line():
+                pass
+        elif reading:
+            self._pass_line()
+        elif _is_ready(self._outer):
+            return
+        self._waiting = 0
+        self.look()
+
+    def _pending(self) -> int:
+        return int.from_bytes(fcntl.ioctl(self._outer, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+    def _pass_line(self) -> bool:
+        """One that the user's terminal has edited and echoed already."""
+        if self._typed or not _is_ready(self._outer) or (line := self._read()) is None:
+            return False
+        self._drain()
+        modes = termios.tcgetattr(self.inner)
+        if modes[_LOCAL] & termios.ECHO:
+            self._echo += line
+        if self._plain[_LOCAL] & termios.ICANON and not line.endswith(b"\n"):
+            line += self._plain[_KEYS][termios.VEOF]
+        self._type(line)
+        return True
+
+    def _read(self) -> bytes | None:
         try:
-            for _ in range(4096):
-                line = os.read(self._outer, _CHUNK)
-                typed += line if line.endswith(b"\n") else line + end
+            data = os.read(self._outer, _CHUNK)
+            termios.tcgetattr(self._outer)  # tells a Ctrl-D from a hang-up
+        except BlockingIOError:
+            return None
+        except (OSError, termios.error):
+            self.close()  # the pen's terminal hangs up too
+            return None
+        return data
+
+    def _type(self, data: bytes = b"") -> None:
+        self._typed += data
+        try:
+            self._typed = self._typed[os.write(self._master, self._typed) :]
         except BlockingIOError:
             pass
-        return typed
+        if self._typed:
+            self._loop.writers[self._master] = self._type
+        else:
+            self._loop.writers.pop(self._master, None)
+        self._listen(not self._typed and not self._waiting)
+
+    # Output
 
     def _show(self) -> bool:
+        """The pen is not read while the user's terminal is full, as after Ctrl-S."""
+        if not self._unshown:
+            self._unshown = self._output()
+            if not self._draining:
+                self.look()  # a prompt for a password must not show while the terminal echoes
+        shown = bool(self._unshown)
+        if self._closed:
+            return False
+        try:
+            self._unshown = self._unshown[os.write(self._outer, self._unshown) :] if shown else b""
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unshown = b""  # hung up
+        self._loop.readers.pop(self._master, None)
+        self._loop.writers.pop(self._outer, None)
+        if self._unshown:
+            self._loop.writers[self._outer] = self._show
+        else:
+            self._loop.readers[self._master] = self._show
+        return shown
+
+    def _output(self) -> bytes:
         try:
             data = os.read(self._master, _CHUNK)
-        except OSError:
-            return False
-        room = select.poll()
-        room.register(self._outer, select.POLLOUT)
-        while data:
-            try:
-                data = data[os.write(self._outer, data) :]
-            except BlockingIOError:
-                room.poll()
-            except OSError:
-                break  # hung up, which the command hears as a signal
+            both = termios.tcgetattr(self.inner)[_OUTPUT] & termios.tcgetattr(self._outer)[_OUTPUT]
+        except (OSError, termios.error):
+            return b""
+        if echo := self._echo.replace(b"\n", b"\r\n"):
+            matches = data.startswith(echo) or echo.startswith(data)
+            self._echo = echo[len(data) :].replace(b"\r\n", b"\n") if matches else b""
+            data = data[len(echo) :] if matches else data
+        if b"\x1b[?" in data:
+            for on, off in _SWITCHES.items():
+                if data.rfind(on) > data.rfind(off):
+                    self._left_on[off] = None
+                elif off in data:
+                    self._left_on.pop(off, None)
+        # The user's terminal is about to do this again.
+        return data.replace(b"\r\n", b"\n") if both & _NEW_LINES == _NEW_LINES else data
+
+    def _drain(self) -> None:
+        self._draining = True
+        for _ in range(256):  # far more than a terminal holds
+            if self._unshown:
+                select.select([], [self._outer], [])
+            if not self._show():
+                break
+        self._draining = False
+
+    def _say(self, lines: Sequence[str]) -> bool:
+        self._drain()
+        self.show_progress("")
+        text = messages.text_of(*lines)
+        self._write(text.replace(b"\n", b"\r\n") if self._saved else text)
         return True
+
+    def _write(self, data: bytes) -> None:
+        self._unshown += data
+        self._drain()
+
+
+def _front_group(fd: int) -> int | None:
+    try:
+        return os.tcgetpgrp(fd)
+    except OSError:
+        return None
+
+
+def _is_ready(fd: int) -> bool:
+    return bool(select.select([fd], [], [], 0)[0])

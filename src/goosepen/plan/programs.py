@@ -11,6 +11,7 @@ import os
 from goosepen.backends import temporary
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import entries, follow, parent
+from goosepen.policy.folders import account
 from goosepen.policy.model import COPY, READ, Rule, kind_at
 
 TYPE_CHECKING = False
@@ -74,11 +75,7 @@ def _account(policy: Policy) -> list[Rule]:
     known = read_if_possible(_ACCOUNTS, _MAX_BYTES)
     if known is None or any(line.split(b":")[2:3] == [b"%d" % uid] for line in known.split(b"\n")):
         return []
-    import pwd
-
-    try:
-        user = pwd.getpwuid(uid)
-    except KeyError:
+    if (user := account()) is None:
         return []
     fields = (user.pw_name, "x", uid, user.pw_gid, user.pw_gecos, user.pw_dir, user.pw_shell)
     content = os.fsencode(":".join(map(str, fields))) + b"\n" + known

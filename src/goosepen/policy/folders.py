@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow
@@ -42,20 +43,21 @@ XDG = {
     "XDG_STATE_HOME": ".local/state",
     "XDG_CACHE_HOME": ".cache",
 }
+_account: list[pwd.struct_passwd | None] = []
 
 
 def find(environment: Mapping[str, str]) -> Folders:
-    account = _account_home()
-    home = absolute(environment, "HOME") or account
+    own = _account_home()
+    home = absolute(environment, "HOME") or own
     if home is None:
         raise Refused("cannot tell where your home folder is; set HOME to its absolute path")
     config, data, state, cache = (
         absolute(environment, variable) or os.path.join(home, default)
         for variable, default in XDG.items()
     )
-    if account is None or follow(account)[0] == follow(home)[0]:
+    if own is None or follow(own)[0] == follow(home)[0]:
         return Folders(home, config, data, state, cache, (home,))
-    return Folders(home, config, data, state, cache, (home, account))
+    return Folders(home, config, data, state, cache, (home, own))
 
 
 def absolute(environment: Mapping[str, str], variable: str) -> str | None:
@@ -64,11 +66,16 @@ def absolute(environment: Mapping[str, str], variable: str) -> str | None:
     return (value.rstrip("/") or "/") if value.startswith("/") else None
 
 
-def _account_home() -> str | None:
-    import pwd
+def account() -> pwd.struct_passwd | None:
+    """Asked once, since the planner cannot reach a name service."""
+    if not _account:
+        try:
+            _account.append(pwd.getpwuid(os.geteuid()))
+        except KeyError:
+            _account.append(None)
+    return _account[0]
 
-    try:
-        home = pwd.getpwuid(os.geteuid()).pw_dir
-    except KeyError:
-        return None
+
+def _account_home() -> str | None:
+    home = user.pw_dir if (user := account()) else ""
     return home if home.startswith("/") and os.path.isdir(home) else None

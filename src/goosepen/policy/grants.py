@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import stat
 
-from goosepen.base import beneath
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, within
 from goosepen.policy import watched
@@ -15,7 +14,6 @@ from goosepen.policy.sources import FLAGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
     from goosepen.policy.sources import Sources
 
 _FIELDS = (
@@ -74,22 +72,6 @@ def checked(rule: Rule, text: str) -> Rule:
             "to have a folder made"
         )
     return rule.replace(to_make=True)
-
-
-def make_folders(policy: Policy) -> list[str]:
-    """Make those that are granted and missing, through no link. Returns what to say."""
-    notes = []
-    for rule in policy.of_kind(WRITE):
-        if rule.to_make and not os.path.isdir(rule.path):
-            top = os.open("/", beneath.FOLDER)
-            try:
-                os.close(beneath.make_folder(top, rule.path, clear=False))
-            except OSError as error:
-                raise Refused(f"{rule.origin}: cannot make {rule.path}: {error.strerror}") from None
-            finally:
-                os.close(top)
-            notes.append(f"made the folder {rule.path} ({rule.origin})")
-    return notes
 
 
 def _check_exists(rule: Rule, text: str) -> None:

@@ -31,6 +31,8 @@ STORE = "store"  # a known place for credentials
 UNLISTED = "unlisted"  # a dot-file or application data that is not known to be harmless
 FOUND = "found"  # a secret by its kind, or a folder that could not be searched for any
 
+OWN_FOLDER = "own folder"  # goosepen's settings, data or state
+
 # The stores in a project's folder. An agent's own pen shares no cache with its shell.
 CACHES, AGENT_CACHES = "caches", "agent-caches"
 
@@ -61,7 +63,7 @@ class Rule(Record):
     layer: Layer | None = None
     asked: bool = False  # a flag, settings or a manifest named this very path
     to_make: bool = False  # WRITE only: a folder that is made as the pen starts
-    cause: str | None = None  # STORE, UNLISTED or FOUND
+    cause: str | None = None  # STORE, UNLISTED, FOUND or OWN_FOLDER
     examined: str | None = None  # a COPY that is FOUND: how, in the terms of `policy.home.index`
 
 
@@ -137,6 +139,7 @@ class Policy(Record):
     secrets: tuple[SecretRule, ...] = ()
     published: tuple[Published, ...] = ()
     spawn: bool = True  # whether it may make processes
+    default_limits: tuple[str, ...] = ()  # the names of those that apply only where they can
     trace: str | None = None  # "denials" or "everything"
     system_trust: bool = False  # its program has the system check certificates, where that can
     freeze_on_alarm: bool = False

@@ -8,7 +8,8 @@ from __future__ import annotations
 import os
 import sys
 
-from goosepen.base.paths import ancestors, child, follow, parent, within
+from goosepen.base.paths import child, follow, parent, within
+from goosepen.base.python import IMPORT_ROOT, PACKAGE
 from goosepen.policy import gitconfig
 from goosepen.policy.model import PROTECT, Rule, Survey
 from goosepen.policy.repositories import checkout_at, git_folder_of, pointer
@@ -131,8 +132,7 @@ def _of_git(
 
 def _own_install() -> list[str]:
     """What the next goosepen will run with all of the user's rights."""
-    import_root = ancestors(os.path.abspath(__file__))[2]
     main = os.path.abspath(sys.argv[0])
     script = [main, main.removesuffix("-main")] if main.endswith("/goosepen-main") else []
-    places = [sys.prefix, sys.base_prefix, sys.executable, f"{import_root}/goosepen", import_root]
+    places = [sys.prefix, sys.base_prefix, sys.executable, PACKAGE, IMPORT_ROOT]
     return [path for path in (*places, *script) if path.startswith("/") and os.path.exists(path)]

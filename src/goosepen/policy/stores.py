@@ -10,7 +10,7 @@ import os
 
 from goosepen.base.paths import entries, follow
 from goosepen.policy.folders import XDG, Folders, absolute
-from goosepen.policy.model import HIDE, STORE, UNLISTED, Rule
+from goosepen.policy.model import HIDE, OWN_FOLDER, STORE, UNLISTED, Rule
 from goosepen.policy.rules import Namer, named
 
 TYPE_CHECKING = False
@@ -158,7 +158,9 @@ def own_folders(folders: Folders) -> list[Rule]:
         for home in folders.homes
         for variable in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
     ]
-    return [named(HIDE, path, OWN_FOLDERS) for path in dict.fromkeys(paths)]
+    return [
+        named(HIDE, path, OWN_FOLDERS).replace(cause=OWN_FOLDER) for path in dict.fromkeys(paths)
+    ]
 
 
 def credential_stores(

@@ -3,16 +3,15 @@
 The engine makes the namespaces, mounts and limits. The container's first process is goosepen's
 own: it checks the engine's work, adds Landlock and seccomp, and starts the command.
 
-method     what the host sees
+method     what the planner sees
 engine     finding the engine, and what it is told
 view       the policy, with the image's folders in place of this machine's
 layout     the mounts for that policy, and the scratch files behind them
 runtime    this Python, made to run in any image
-keeper     outside: starts the container, guards protected files, removes it
-handover   what the keeper gives the first process
+pen        outside: the launcher, which starts the container and removes it
+handover   what the launcher gives the first process
 inside     the first process
 checks     whether the engine did as it was told
-terminal   a terminal of the pen's own, joined to the user's
 """
 
 OWN = "/.goosepen"  # in the pen: what the first process needs

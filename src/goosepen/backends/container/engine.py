@@ -9,6 +9,7 @@ from goosepen.backends.container import FOR_ENGINE, engines_own
 from goosepen.backends.linux import landlock
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, parent
+from goosepen.base.record import Record
 from goosepen.policy.model import is_writable
 from goosepen.policy.toolchains import find_program, search_path
 from goosepen.policy.values import default_pids
@@ -49,39 +50,50 @@ def require(name: str) -> None:
         )
 
 
-class Engine:
-    def __init__(self, name: str, policy: Policy) -> None:
-        self.name, self._policy = name, policy
-        if not policy.image:
-            raise Refused(
-                f"the {name} method needs an image that {name} already has. Name it with "
-                "--sandbox-image, GOOSE_SANDBOX_IMAGE, or `image` in your config.toml. "
-                f"{instead_of(name)}. {OFF}"
-            )
-        if name == "podman" and policy.image.startswith(_ELSEWHERE):
-            raise Refused(
-                f"podman would load {policy.image} from a file or another engine. Load it "
-                "yourself, and give goosepen its name"
-            )
-        self._image = policy.image
-        # The engine has all of the user's rights, so it runs nothing that a pen could have left.
-        path = [folder for folder in search_path(os.environ) if not self._exposed(folder)]
-        program = _find(name, path)
-        if not program or self._exposed(program):
-            raise Refused(f"the {name} on PATH is in a folder that the pen can write; use another")
-        self._program = program
-        own = {k[len(FOR_ENGINE) :]: v for k, v in os.environ.items() if k.startswith(FOR_ENGINE)}
-        self.environment = engines_own({**os.environ, **own}) | {"PATH": ":".join(path)}
+def find(name: str, policy: Policy) -> Engine:
+    if not policy.image:
+        raise Refused(
+            f"the {name} method needs an image that {name} already has. Name it with "
+            "--sandbox-image, GOOSE_SANDBOX_IMAGE, or `image` in your config.toml. "
+            f"{instead_of(name)}. {OFF}"
+        )
+    if name == "podman" and policy.image.startswith(_ELSEWHERE):
+        raise Refused(
+            f"podman would load {policy.image} from a file or another engine. Load it "
+            "yourself, and give goosepen its name"
+        )
+
+    def exposed(path: str) -> bool:
+        real, links = follow(path)
+        return any(is_writable(p, policy.rules) for p in (real, *map(parent, links)))
+
+    # The engine has all of the user's rights, so it runs nothing that a pen could have left.
+    path = [folder for folder in search_path(os.environ) if not exposed(folder)]
+    program = _find(name, path)
+    if not program or exposed(program):
+        raise Refused(f"the {name} on PATH is in a folder that the pen can write; use another")
+    own = {k[len(FOR_ENGINE) :]: v for k, v in os.environ.items() if k.startswith(FOR_ENGINE)}
+    environment = engines_own({**os.environ, **own}) | {"PATH": ":".join(path)}
+    return Engine(name, program, environment, policy.image, policy.shares_network, instead_of(name))
+
+
+class Engine(Record):
+    name: str
+    program: str
+    environment: dict[str, str]
+    image: str
+    shares_network: bool
+    instead: str  # the other methods, in words
 
     def run(
         self, container: str, mounts: Sequence[Mount], limits: Limits, first: Sequence[str]
     ) -> Iterator[list[str]]:
         """The command, and then another for a rootless engine in which the user is only root."""
-        network = "host" if self._policy.shares_network else "none"
-        words = [self._program, "run", f"--name={container}", *_ALWAYS, *_FOR[self.name]]
+        network = "host" if self.shares_network else "none"
+        words = [self.program, "run", f"--name={container}", *_ALWAYS, *_FOR[self.name]]
         words += [f"--network={network}", f"--hostname={os.uname().nodename}", *_limits(limits)]
         words += map(_mount, mounts)
-        last = [f"--entrypoint={first[0]}", self._image, *first[1:]]
+        last = [f"--entrypoint={first[0]}", self.image, *first[1:]]
         keep_id = ["--userns=keep-id"] if self.name == "podman" and os.geteuid() else []
         yield [*words, *keep_id, f"--user={os.geteuid()}:{os.getegid()}", *last]
         if os.geteuid():
@@ -89,13 +101,13 @@ class Engine:
 
     def remove(self, container: str) -> list[str]:
         at_once = ["--time=0", "--ignore"] if self.name == "podman" else []
-        return [self._program, "rm", "--force", "--volumes", *at_once, container]
+        return [self.program, "rm", "--force", "--volumes", *at_once, container]
 
     def failure(self, said: str) -> Refused:
         if any(words in said for words in _NO_IMAGE):
             why = (
-                f"{self.name} has no image {self._image}, and goosepen never pulls one. "
-                f"Get it with `{self.name} pull {self._image}`"
+                f"{self.name} has no image {self.image}, and goosepen never pulls one. "
+                f"Get it with `{self.name} pull {self.image}`"
             )
         else:
             lines = [line for line in said.splitlines() if line.strip() and "--help" not in line]
@@ -104,11 +116,7 @@ class Engine:
                 f"{self.name} could not start the pen: {' '.join(lines[-3:]) or 'it said nothing'}"
                 f". The {self.name} method is for Linux, with the engine running on this machine"
             )
-        return Refused(f"{why}. {instead_of(self.name)}. {OFF}")
-
-    def _exposed(self, path: str) -> bool:
-        real, links = follow(path)
-        return any(is_writable(p, self._policy.rules) for p in (real, *map(parent, links)))
+        return Refused(f"{why}. {self.instead}. {OFF}")
 
 
 def _find(name: str, path: Sequence[str]) -> str | None:
@@ -116,13 +124,15 @@ def _find(name: str, path: Sequence[str]) -> str | None:
 
 
 def _limits(limits: Limits) -> list[str]:
-    unnamed = default_pids() if os.geteuid() == 0 else -1  # see pen/linux/forks.py
+    unnamed = default_pids() if os.geteuid() == 0 else -1  # see `linux.forks`
     words = [f"--pids-limit={limits.pids or unnamed}"]
     if limits.memory:
         words += [f"--memory={limits.memory}", f"--memory-swap={limits.memory}"]
     if limits.cpus:
         words += [f"--cpus={limits.cpus:.5f}"]
-    return words + ["--cgroupns=private"] * bool(limits.memory or limits.cpus or limits.pids)
+    if limits.memory or limits.cpus or limits.pids:
+        words.append("--cgroupns=private")
+    return words
 
 
 def _mount(mount: Mount) -> str:

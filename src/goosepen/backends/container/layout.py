@@ -35,7 +35,6 @@ class Layout:
 
     def __init__(self, policy: Policy, more: list[Step]) -> None:
         planned = plan.make(policy)
-        self.links: list[str] = []  # symbolic links that must stay, which no engine mounts on
         self._steps = {OWN: Step(plan.EMPTY, OWN)}
         for step in planned.steps:
             if step.path not in (*_OF_THE_ENGINE, plan.DRAFTS):
@@ -74,8 +73,8 @@ class Layout:
             raise Refused(f"a container pen cannot be given {path}; use --sandbox=linux")
         outer = self._outer(path)
         if outer and outer.kind == plan.WRITE and os.path.islink(_behind(path, outer)):
-            self.links.append(path)
-        elif _can_be_named(path) and _can_be_named(step.source):
+            return  # no engine mounts on a link, so the guard puts it back
+        if _can_be_named(path) and _can_be_named(step.source):
             self._steps[path] = step
         elif not step.optional:
             raise Refused(f"a container engine cannot mount a path with the name {path!r}")
@@ -119,9 +118,7 @@ class Layout:
         self._steps[place] = Step(plan.READ, place, mount.source)
         for path in paths:
             source, pin = _behind(path, mount), place + path[len(mount.path) :]
-            if os.path.islink(source):
-                self.links.append(path)
-            else:
+            if not os.path.islink(source):
                 self._steps[pin] = Step(plan.READ, pin, source)
 
     def _build(self, step: Step, root: str) -> list[Mount]:

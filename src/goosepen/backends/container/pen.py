@@ -1,204 +1,181 @@
-"""The process between the host and the container. It outlasts a killed host, to remove that."""
+"""The launcher, which has the engine start a container and outlasts it, to see it removed.
+
+It keeps the user's rights, as the engine's own command does. It passes its line to the monitor on
+to the container's first process, which is then the pen's.
+"""
 
 from __future__ import annotations
 
-import _socket
 import os
 import select
+import socket
+import stat
 import struct
-import time
+import sys
 
-from goosepen.backends import scratch as scratches
-from goosepen.backends.container import handover
-from goosepen.backends.interface import ENDED, FAILED, NOTE, OUT_OF_TIME
-from goosepen.backends.linux import covering, kernel, watch
-from goosepen.backends.linux.setup import Setup
-from goosepen.base.errors import Refused
-from goosepen.base.files import close_all_but
+from goosepen.backends import family, interface
+from goosepen.backends.container import OWN, handover, runtime, view
+from goosepen.backends.container.engine import Engine
+from goosepen.backends.container.handover import Handover
+from goosepen.backends.container.layout import Layout
+from goosepen.backends.linux import kernel, landlock, plan
+from goosepen.backends.linux.plan import Step
+from goosepen.backends.linux.streams import Streams
+from goosepen.base import wire
+from goosepen.base.errors import Refused, reason
+from goosepen.base.files import to_null
 from goosepen.base.signals import signal
+from goosepen.policy.model import SOCKET, Survey
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from goosepen.backends.container.engine import Engine
-    from goosepen.backends.container.handover import Handover
-    from goosepen.helpers.guard.interface import Cover
-
+_INPUT = f"{OWN}/input"
 _START_SECONDS = 600  # rootless Podman may first copy a whole image, to give it to the user
 _END_SECONDS, _GIVE_UP_SECONDS = 30, 2
-_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _MOST_SAID = 2000
 
 
-class Keeper:
-    def __init__(self, setup: Setup, engine: Engine, scratch: str, links: Sequence[str]) -> None:
-        self._setup, self._engine, self._scratch, self._links = setup, engine, scratch, links
-        self._client = 0  # the engine's command
-        self._killed = False  # that, perhaps between making the container and starting it
-        self._channel: _socket.socket | None = None
-        self._ways_in: list[int] = []  # the pen's user and mount namespaces, and its root
-
-    def run(
-        self,
-        listener: _socket.socket,
-        given: Handover,
-        streams: Mapping[int, int],
-        first: Sequence[str],
-    ) -> None:
-        kernel.set_name(b"pen-keeper")
-        os.setsid()
-        setup = self._setup
-        name = f"goosepen-{os.path.basename(self._scratch).removeprefix('goosepen-')}"
+class Pen(interface.Pen):
+    def enter(self) -> list[int]:
+        """It never returns here."""
+        launch, self._streams = self.launch, Streams()
+        assert isinstance(launch.setup.engine, Engine)
+        self._engine = launch.setup.engine
+        self._client, self._killed = 0, False  # that, perhaps between making and starting it
+        self._inside: wire.Channel | None = None
+        family.set_name("goosepen-launch")
+        name = f"goosepen-{os.path.basename(launch.scratch).removeprefix('goosepen-')}"
+        listener, given = self._prepare()
         try:
-            for words in self._engine.run(name, given.mounts, given.policy.limits, first):
+            first = [*given.python, *runtime.ARGUMENTS]
+            for words in self._engine.run(name, given.mounts, given.limits, first):
                 if self._start(words, listener):
                     break
             else:
                 raise self._engine.failure(self._said())
             listener.close()
-            if self._channel:
-                self._follow(self._channel, given, streams)
-        except Refused as error:
-            setup.report(FAILED, error)
+            if self._inside:
+                self._follow(self._inside, given)
         finally:
             listener.close()
-            self._end(name)
-            for note in scratches.remove(self._scratch):
-                setup.report(NOTE, note)
-            watch.clean_up(setup)
+            self._remove(name)
+        os._exit(0)
 
-    def _start(self, words: list[str], listener: _socket.socket) -> bool:
-        """Returns False if the user has another id in this engine's containers."""
-        setup = self._setup
-        self._client = self._spawn(words)
-        client, events = kernel.pidfd_open(self._client), select.poll()
-        for fd in (client, listener.fileno(), setup.orders[0], *setup.owners):
-            events.register(fd, select.POLLIN)
-        limit = min(setup.policy.limits.timeout or _START_SECONDS, _START_SECONDS)
-        deadline = time.monotonic() + limit
-        while ready := dict(events.poll(max(0, deadline - time.monotonic()) * 1000)):
-            if any(fd in ready for fd in setup.owners):
-                return True
-            if setup.orders[0] in ready:
-                if ending := [n for n in os.read(setup.orders[0], 4096) if n in _ENDING]:
-                    setup.report(ENDED, -ending[0])
-                    return True
-            elif listener.fileno() in ready:
-                self._accept(listener)
-                return True
+    def _prepare(self) -> tuple[socket.socket, Handover]:
+        launch = self.launch
+        policy = view.adapted(launch.policy)
+        steps, python = runtime.prepare(policy)
+        try:
+            listener = _listen(f"{launch.scratch}/launcher")
+        except OSError as error:
+            raise Refused(f"cannot make the pen's socket: {reason(error)}") from None
+        reopened, shown = self._sort_streams()
+        steps += [Step(plan.READ, path, source) for source, path in shown.items()]
+        steps += [Step(plan.READ, handover.SOCKET, f"{launch.scratch}/launcher")]
+        steps += plan.own_copies(launch.sources).values()
+        mounts = Layout(policy, steps).build(f"{launch.scratch}/root")
+        limits = policy.limits
+        if os.geteuid():  # a rootless engine may set none
+            limits = limits.replace(**dict.fromkeys(policy.default_limits))
+        # For the first process, and its thread.
+        spare = 1 if launch.setup.landlock_abi >= landlock.UNIX_SOCKETS_ABI else 2
+        limits = limits.replace(pids=limits.pids and limits.pids + spare)
+        own = (sys.executable, os.path.realpath(sys.executable))
+        return listener, Handover(
+            tuple(mounts), limits, spare, reopened, tuple(python), own, sys.getfilesystemencoding()
+        )
+
+    def _sort_streams(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Where the first process opens each stream again, and what must be mounted for that."""
+        reopened: dict[str, str] = {}
+        shown: dict[str, str] = {}
+        for fd, path in self._streams.reopened.items():
+            if os.isatty(fd):
+                reopened[str(fd)] = shown.setdefault(path, handover.CONSOLE + "2" * len(shown))
+            elif stat.S_ISREG(os.fstat(fd).st_mode):
+                reopened[str(fd)] = shown[path] = _INPUT
             else:
-                status, self._client = _wait(self._client, 0), 0
-                self._killed = status < 0
-                if status == handover.SHUT_OUT or "/etc/subuid" in self._said():
-                    return False
-                raise self._engine.failure(self._said())
+                reopened[str(fd)] = f"/dev/{os.path.basename(path)}"
+        return reopened, shown
+
+    def _start(self, words: list[str], listener: socket.socket) -> bool:
+        """Returns False if the user has another id in this engine's containers."""
+        monitor, self._client = self.launch.monitor, self._spawn(words)
+        limit = min(self.launch.policy.limits.timeout or _START_SECONDS, _START_SECONDS)
+        heard = [kernel.pidfd_open(self._client), listener.fileno(), monitor.fileno()]
+        ready = select.select(heard, [], [], 0 if monitor.waiting else limit)[0]
+        if monitor.waiting or monitor.fileno() in ready:
+            return True  # the run was given up
+        if listener.fileno() in ready:
+            self._inside = wire.Channel(listener.accept()[0].detach())
+            return True
+        if ready:
+            status, self._client = _wait(self._client, 0), 0
+            self._killed = status < 0
+            if status == handover.SHUT_OUT or "/etc/subuid" in self._said():
+                return False
+            raise self._engine.failure(self._said())
         if limit == _START_SECONDS:
             raise self._engine.failure(f"it gave no answer in {_START_SECONDS} s")
-        setup.report(OUT_OF_TIME)
+        monitor.send("out of time")
         return True
 
-    def _accept(self, listener: _socket.socket) -> None:
-        self._channel = channel = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
-        peer = channel.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    def _follow(self, inside: wire.Channel, given: Handover) -> None:
+        launch, streams = self.launch, self._streams
+        peer = inside.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid, uid, _ = struct.unpack("iII", peer)
-        self._setup.guard.started(pid)
         if uid != os.geteuid():
             raise Refused(f"{self._engine.name} would run the pen as user {uid}, and not as you")
+        fds = {str(fd): streams.piped.get(fd, fd) for fd in (0, 1, 2)} | launch.fds
+        sockets = {rule.path: rule for rule in launch.policy.of_kind(SOCKET)}
+        policy = launch.policy.replace(rules=sockets, survey=Survey())
+        setup = launch.setup.replace(policy=None, engine=None)
+        sent = launch.replace(monitor=None, setup=setup, policy=policy, sources={}, fds=None)
+        passed = [launch.monitor.fileno(), *fds.values()]
+        inside.send("handover", given.encoding, wire.dumps([sent, given, pid, [*fds]]), fds=passed)
+        streams.start_copying()
+        to_null(0, 1, 2)
+        for fd in launch.fds.values():
+            os.close(fd)
+        if inside.receive()[0] != "taken":
+            raise self._engine.failure("its first process ended at once")
+        inside.receive()  # until it ends
+        for problem in streams.finish():
+            raise Refused(problem)
 
-    def _follow(self, channel: _socket.socket, given: Handover, streams: Mapping[int, int]) -> None:
-        setup = self._setup
-        same = [given.reports, given.orders, *given.inherited]
-        same += [given.door.channel] if given.door else []
-        same += [given.job.terminal] if given.job.terminal is not None else []
-        try:
-            self._ways_in = handover.receive(channel)[1]
-            handover.give(channel, given, {fd: fd for fd in same} | dict(streams))
-        except (OSError, EOFError):
-            raise self._engine.failure("its first process ended at once") from None
-        kept = (2, setup.reports, setup.orders[1], channel.fileno(), *setup.guard.descriptors)
-        close_all_but((*kept, *setup.owners, *self._ways_in), first=0)
-        for _ in (0, 1):  # so that nothing opened later is taken for a stream
-            os.open(os.devnull, os.O_RDWR)
-        ends = select.poll()
-        for fd in (channel.fileno(), *setup.owners):
-            ends.register(fd, select.POLLIN)
-        watch.until_the_end(setup, ends, self._cover)
-        try:
-            if channel.recv(1, _socket.MSG_DONTWAIT) == handover.EMPTY:
-                scratches.remove(f"{self._scratch}/root")
-        except OSError:
-            pass  # it is being ended
-
-    def _cover(self, wanted: Cover) -> bool:
-        if wanted.path in self._links:
-            return False  # the guard has put it back
-        (users, view, root), hide = self._ways_in, wanted.hide
-        try:
-            target = kernel.open_exactly(wanted.path, root)
-        except OSError:
-            return True  # it is gone again
-        read_only, found = os.fstatvfs(target).f_flag & os.ST_RDONLY, os.fstat(target).st_ino
-        os.close(target)
-        has_copy = wanted.source is not None and found != wanted.inode
-        if has_copy or (read_only and not (hide and found == wanted.inode)):
-            return False
-        if (pid := os.fork()) == 0:  # there is no way back from the pen's mounts
-            status = 1
-            try:
-                kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
-                if os.geteuid():
-                    kernel.setns(users, kernel.CLONE_NEWUSER)
-                covering.cover(view, wanted)
-                status = 0
-            except FileNotFoundError:
-                status = 0
-            finally:
-                os._exit(status)
-        if _wait(pid, _END_SECONDS) != 0:
-            raise Refused(
-                f"ended the pen: {wanted.path} was replaced from outside, and cannot "
-                f"be covered again in this {self._engine.name} container. Check it, and start again"
-            )
-        return True
-
-    def _end(self, name: str) -> None:
+    def _remove(self, name: str) -> None:
         """The engine removes a container that ends. If its command failed, make sure."""
-        if self._channel:
-            self._channel.close()
-        patience = _END_SECONDS if self._channel else _GIVE_UP_SECONDS
+        if self._inside:
+            self._inside.socket.close()
+        patience = _END_SECONDS if self._inside else _GIVE_UP_SECONDS
         if self._killed or (self._client and _wait(self._client, patience) != 0):
             status = _wait(self._spawn(self._engine.remove(name)), _END_SECONDS)
             if status != 0 and not any(s in self._said() for s in ("No such", "in progress")):
-                self._setup.report(NOTE, f"cannot remove the container {name}: {self._said()}")
+                self.launch.monitor.send(
+                    "note", f"cannot remove the container {name}: {self._said()}"
+                )
 
     def _spawn(self, words: list[str]) -> int:
-        def become_engine() -> None:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-            said = os.open(f"{self._scratch}/said", flags, 0o600)
-            null = os.open(os.devnull, os.O_RDWR)
-            for fd, to in ((null, 0), (null, 1), (said, 2)):
-                os.dup2(fd, to)
-            os.chdir("/")
-            close_all_but([self._setup.reports])
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            os.execve(words[0], words, self._engine.environment)
-
-        return self._setup.fork(become_engine)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        streams = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
+            (os.POSIX_SPAWN_DUP2, 0, 1),
+            (os.POSIX_SPAWN_OPEN, 2, f"{self.launch.scratch}/said", flags, 0o600),
+        ]
+        environment = self._engine.environment
+        return os.posix_spawn(words[0], words, environment, file_actions=streams, setsigmask=())
 
     def _said(self) -> str:
         try:
-            with open(f"{self._scratch}/said", "rb") as file:
+            with open(f"{self.launch.scratch}/said", "rb") as file:
                 file.seek(max(0, os.fstat(file.fileno()).st_size - _MOST_SAID))
-                return file.read().decode("utf-8", "replace").strip()
+                return file.read().decode(errors="replace").strip()
         except OSError:
             return ""
 
 
-def listen(path: str) -> _socket.socket:
+def _listen(path: str) -> socket.socket:
     """Through a descriptor, since an address is shorter than a path may be."""
     folder, _, name = path.rpartition("/")
-    listener, fd = _socket.socket(_socket.AF_UNIX), os.open(folder, os.O_PATH)
+    listener, fd = socket.socket(socket.AF_UNIX), os.open(folder, os.O_PATH)
     try:
         listener.bind(f"/proc/self/fd/{fd}/{name}")
         os.chmod(path, 0o600)
@@ -210,9 +187,8 @@ def listen(path: str) -> _socket.socket:
 
 def _wait(pid: int, seconds: float) -> int:
     """A child's status. It is killed if it takes longer."""
-    pidfd, ended = kernel.pidfd_open(pid), select.poll()
-    ended.register(pidfd, select.POLLIN)
-    if not ended.poll(seconds * 1000):
+    pidfd = kernel.pidfd_open(pid)
+    if not select.select([pidfd], [], [], seconds)[0]:
         os.kill(pid, signal.SIGKILL)
     os.close(pidfd)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -11,25 +11,22 @@ from goosepen.backends.linux import kernel, plan
 from goosepen.backends.linux.plan import Step
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, parent, within
+from goosepen.base.python import PACKAGE
 from goosepen.policy.model import COPY, HIDE, Policy
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
 _AT_BASE = 7  # where the kernel put the loader
 _BOOT = f"import sys; sys.path.append('{OWN}'); from {__package__}.inside import main; main()"
-_ARGUMENTS = ("-ISB", "-Xutf8", "-c", _BOOT)
+ARGUMENTS = ("-ISB", "-Xutf8", "-c", _BOOT)
 
 
 def prepare(policy: Policy) -> tuple[list[Step], list[str]]:
-    """What to mount, and the container's first command."""
+    """What to mount, and how Python is started there."""
     version = f"python{sys.version_info.major}.{sys.version_info.minor}"
     shown = {
         f"{OWN}/bin/python": sys.executable,
         f"{OWN}/{sys.platlibdir}/{version}": parent(follow(os.__file__)[0]),
-        f"{OWN}/goosepen": parent(parent(parent(__file__))),
+        f"{OWN}/goosepen": PACKAGE,
     }
     loader, folders = _loaded()
     python = _python(loader, folders)
@@ -43,15 +40,7 @@ def prepare(policy: Policy) -> tuple[list[Step], list[str]]:
                 )
     script = f'#!/bin/sh\nexec {" ".join(python)} "$@"\n'
     steps.append(Step(plan.FILE, PYTHON, content=script.encode(), mode=0o555))
-    return steps, [*python, *_ARGUMENTS]
-
-
-def for_command(command: Sequence[str], first: Sequence[str]) -> list[str]:
-    """This very Python, when it is asked for with only its standard library, is in every image."""
-    bare = list(command[1:3]) == ["-I", "-S"] or list(command[1:2]) == ["-IS"]
-    if bare and command[0] in (sys.executable, follow(sys.executable)[0]):
-        return [*first[: -len(_ARGUMENTS)], *command[1:]]
-    return list(command)
+    return steps, python
 
 
 def _python(loader: str | None, folders: list[str]) -> list[str]:

@@ -29,7 +29,7 @@ def of_the_image(path: str) -> bool:
 
 
 def adapted(policy: Policy) -> Policy:
-    policy = aliases.hidden_everywhere(_without_engines(policy))
+    policy = aliases.hidden_everywhere(policy)
     rules = {
         path: uncached(rule)
         for path, rule in policy.rules.items()
@@ -78,7 +78,7 @@ def uncached(rule: Rule) -> Rule:
     return rule.replace(kind=READ, source=None)
 
 
-def _without_engines(policy: Policy) -> Policy:
+def without_engines(policy: Policy) -> Policy:
     """Whoever writes these decides what the next container is, and they hold other containers."""
     folders, rules = policy.folders, policy.rules
     places = [f"{folders.config}/containers", f"{folders.home}/.docker"]

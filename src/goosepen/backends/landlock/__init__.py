@@ -5,10 +5,10 @@ supervisor in the pen's first process, which refuses them or makes them in the c
 
 method      what it lacks, and starting it
 access      from a policy to Landlock's rules
-processes   the keeper and the first process
-family      which processes are the pen's, with no pid namespace to say so
+pen         entering and ending it
+members     which processes are the pen's, with no pid namespace to say so
 calls       what is refused, and what the supervisor is handed
-deputy      the supervisor
+supervisor  answering those
 metadata    modes, owners, times and attributes
 devices     the pen's own terminals and shared memory
 ipc         the pen's own System V objects

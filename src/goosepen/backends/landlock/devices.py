@@ -9,7 +9,7 @@ from __future__ import annotations
 import errno
 import os
 
-from goosepen.backends.landlock import family
+from goosepen.backends.landlock import members
 from goosepen.backends.linux import kernel
 from goosepen.backends.linux.sockets import caller
 from goosepen.base.paths import entries, read_link
@@ -97,7 +97,7 @@ class Devices:
 
 def _has_master(thread: int, index: bytes) -> bool:
     return index.isdigit() and (
-        _holds(thread, index) or any(_holds(pid, index) for pid in family.members())
+        _holds(thread, index) or any(_holds(pid, index) for pid in members.groups())
     )
 
 

@@ -11,7 +11,7 @@ import errno
 import os
 import struct
 
-from goosepen.backends.landlock import family
+from goosepen.backends.landlock import members
 from goosepen.base.paths import entries, read_link
 
 TYPE_CHECKING = False
@@ -50,7 +50,7 @@ class Held:
 
     def sweep(self) -> None:
         """Close the copies of what the pen has closed, so that their ports are free again."""
-        listed = (entry for pid in family.members() for entry in entries(f"/proc/{pid}/fd"))
+        listed = (entry for pid in members.groups() for entry in entries(f"/proc/{pid}/fd"))
         for name in self._copies.keys() - {read_link(entry.path) for entry in listed}:
             self._copies.pop(name).close()
         self._sweep_at = _FEW + 2 * len(self._copies)

@@ -14,14 +14,13 @@ import errno
 import os
 import struct
 
-from goosepen.backends.linux import kernel
-from goosepen.backends.linux import listeners as doors
+from goosepen.backends.linux import kernel, listeners
 from goosepen.backends.linux.sockets import addresses
 from goosepen.base.errors import Refused, reason
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.interface import Door
+    from goosepen.backends.interface import GateLine
 
 _V4, _V6 = _socket.AF_INET, _socket.AF_INET6
 _MAPPED = bytes(10) + b"\xff\xff"  # how an IPv6 socket names an IPv4 address
@@ -38,24 +37,26 @@ class Loopback:
         self._first, self._second, self._vacant = (
             network[:3] + bytes([last + n]) for n in range(3)
         )
-        self._doors: dict[tuple[bytes, int], int] = {}  # the real port for each of the gate's
+        self._gate_ports: dict[tuple[bytes, int], int] = {}  # the real port for each of the gate's
         self._key = b""
         self._reserved: dict[int, _socket.socket] = {}
 
-    def open_door(self, door: Door) -> None:
+    def listen_for(self, gate: GateLine) -> None:
         own = b" ".join(_socket.inet_ntoa(each).encode() for each in (self._first, self._second))
         self._key = os.urandom(16) if can_seal() else b""
         try:
-            doors.hand_over(door, doors.LOOPBACK + own, _socket.socket())
-            for address, port in door.addresses:
+            listeners.hand_over(gate, listeners.LOOPBACK + own, _socket.socket())
+            for address, port in gate.addresses:
                 listener = _socket.socket()
                 _bind(listener, self._first, 0)
                 if self._key:
                     _seal(listener, self._key)
-                listener.listen(doors.BACKLOG)
+                listener.listen(listeners.BACKLOG)
                 packed = _socket.inet_pton(_V6 if ":" in address else _V4, address)
-                self._doors[packed, port] = listener.getsockname()[1]
-                doors.hand_over(door, doors.LISTENER + f"{address} {port}".encode(), listener)
+                self._gate_ports[packed, port] = listener.getsockname()[1]
+                listeners.hand_over(
+                    gate, listeners.LISTENER + f"{address} {port}".encode(), listener
+                )
         except OSError as error:
             raise Refused(f"cannot open the pen's ports to the gate: {reason(error)}") from None
 
@@ -84,8 +85,8 @@ class Loopback:
         if (own := self._own(host)) is None:
             return errno.ENETUNREACH
         meant = {_ANY: _LOCAL_V4, bytes(16): _LOCAL_V6}.get(host, host)
-        if (meant, port) in self._doors:
-            own, port = self._first, self._doors[meant, port]
+        if (meant, port) in self._gate_ports:
+            own, port = self._first, self._gate_ports[meant, port]
             if self._key:
                 _seal(client, self._key)
         if port in self._reserved:

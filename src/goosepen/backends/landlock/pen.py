@@ -1,127 +1,78 @@
-"""The two processes above a `landlock` pen's command.
-
-    keeper          time limit, the guard, cleaning up
-     └─ init        supervises the pen's calls; signals
-         └─ command
-
-Each adopts the orphans below it, and ends them all when the other dies.
-"""
+"""Entering a `landlock` pen. Its first process adopts every orphan, and supervises its calls."""
 
 from __future__ import annotations
 
 import os
-import select
 
-from goosepen.backends import command
-from goosepen.backends import scratch as scratches
-from goosepen.backends.init import Waiter
-from goosepen.backends.interface import FAILED, NOTE
-from goosepen.backends.landlock import access, calls, family
+from goosepen.backends import family
+from goosepen.backends.landlock import access, calls, members
 from goosepen.backends.landlock.devices import Memory
 from goosepen.backends.landlock.ipc import Objects
-from goosepen.backends.landlock.supervisor import Deputy
-from goosepen.backends.linux import kernel, landlock, seccomp, sockets, watch
-from goosepen.backends.linux.pen import drop_rights
-from goosepen.backends.linux.setup import Setup
+from goosepen.backends.landlock.supervisor import CallSupervisor
+from goosepen.backends.linux import common, kernel, seccomp, sockets
 from goosepen.backends.linux.sockets import caller
 from goosepen.backends.linux.sockets.servers import Servers
+from goosepen.backends.linux.streams import Streams
 from goosepen.base.errors import Refused
-from goosepen.base.files import close_all_but, to_null
 from goosepen.base.signals import signal
 from goosepen.policy.model import SOCKET
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from goosepen.backends.landlock.saving import Saving
 
 _YAMA, _YAMA_ADMINS_ONLY = "/proc/sys/kernel/yama/ptrace_scope", 2
 
 
-def keep(setup: Setup, grants: Mapping[str, int], scratch: str) -> None:
-    kernel.set_name(b"pen-keeper")
-    family.adopt_orphans()
-    myself = kernel.pidfd_open(os.getpid())
-    pid = setup.fork(lambda: _be_init(setup, grants, scratch, myself))
-    os.setsid()
-    setup.guard.started(pid)
-    cgroup = setup.cgroup.descriptors if setup.cgroup else ()
-    own = (2, setup.reports, setup.orders[1], *setup.owners, *setup.guard.descriptors)
-    close_all_but((*own, *cgroup), first=0)
-    ends = select.poll()
-    for fd in (init := kernel.pidfd_open(pid), *setup.owners):
-        ends.register(fd, select.POLLIN)
-    try:
-        watch.until_the_end(setup, ends, lambda wanted: True)
-    except Refused as error:
-        setup.report(FAILED, error)
-    finally:
-        family.ask_to_end(pid, init, setup.orders[1])
-        family.end_all()
-        for note in scratches.remove(scratch):
-            setup.report(NOTE, note)
-        watch.clean_up(setup)
+class Pen(common.LinuxPen):
+    _saving: Saving | None = None
 
+    def enter(self) -> list[int]:
+        policy, abi, gate = self.policy, self.abi, self.launch.gate
+        _check_yama()
+        kernel.prctl(kernel.PR_SET_DUMPABLE, 1)  # for the next line
+        self.be_first_to_go()
+        family.become_reaper()
+        access.allow(self.ruleset, access.grants(policy))
+        self.streams = Streams()
+        self.streams.install_in_place(self.ruleset)
+        loopback = None
+        if not policy.shares_network:
+            from goosepen.backends.landlock.loopback import Loopback
 
-def _be_init(setup: Setup, grants: Mapping[str, int], scratch: str, keeper: int) -> None:
-    policy, abi = setup.policy, setup.landlock_abi
-    kernel.set_name(b"pen-init")
-    kernel.set_arguments(b"pen-init")
-    _check_yama()
-    family.adopt_orphans()
-    ruleset = landlock.Ruleset(abi)
-    access.allow(ruleset, grants)
-    setup.streams.install_in_place(ruleset)
-    loopback = None
-    if not policy.shares_network:
-        from goosepen.backends.landlock.loopback import Loopback
+            loopback = Loopback()
+            if gate:
+                loopback.listen_for(gate)
+        self.give_up_rights(fully=kernel.may_drop_capabilities())
+        self._signal_all = members.signaller(abi)
+        can_take = caller.can_take_sockets()
 
-        loopback = Loopback()
-        if setup.door:
-            loopback.open_door(setup.door)
-    if setup.door:
-        from goosepen.backends.linux import listeners as door
-    own = [keeper, setup.reports, setup.orders[0], *setup.streams.kept_by_init]
-    own += [setup.job.terminal] if setup.job.terminal is not None else []
-    own += [setup.door.channel] if setup.door else []
-    cgroup = setup.cgroup.descriptors if setup.cgroup else ()
-    for_command = [ruleset.fd, *setup.streams.named, *cgroup]
-    close_all_but(own + for_command)
+        # These look up paths now, before the command can change where those lead.
+        granted = [rule.path for rule in policy.of_kind(SOCKET)]
+        servers = Servers(granted, False, lambda: list(members.groups()))
+        memory = Memory(f"{self.launch.scratch}/shm", policy)
+        self._objects = objects = Objects()
+        verdicts = calls.verdicts(abi, closed=loopback is not None, can_take=can_take)
+        if files := access.granted_files(policy):
+            from goosepen.backends.landlock.saving import Saving
 
-    drop_rights(keep=0, fully=kernel.may_drop_capabilities())
-    signal_all = family.signaller(abi)
-    can_take = caller.can_take_sockets()
-    # Both look up paths now, before the command can change where those lead.
-    granted = [rule.path for rule in policy.of_kind(SOCKET)]
-    servers = Servers(granted, False, lambda: list(family.members()))
-    memory = Memory(f"{scratch}/shm", policy)
-    objects = Objects()
-    verdicts, saving = calls.verdicts(abi, closed=loopback is not None, can_take=can_take), None
-    if files := access.granted_files(policy):
-        from goosepen.backends.landlock.saving import Saving
+            self._saving = Saving(files, f"{memory.path}/.drafts")
+            verdicts = self._saving.added_to(verdicts)
+        parts = (policy, servers, memory, loopback, can_take, objects, self._saving)
+        self.interceptor = sockets.Interceptor(verdicts, lambda it: CallSupervisor(it, *parts))
+        seccomp.install(seccomp.build(os.uname().machine, abi))
+        return []
 
-        saving = Saving(files, f"{memory.path}/.drafts")
-        verdicts = saving.added_to(verdicts)
-    guard = sockets.Guard(
-        verdicts,
-        lambda listener: Deputy(
-            listener, setup, servers, memory, loopback, can_take, objects, saving
-        ),
-    )
-    seccomp.install(seccomp.build(os.uname().machine, abi))
-    try:
-        pid = setup.fork(lambda: command.run(setup, ruleset, guard, None))
-        command.join_from_outside(setup.job, pid)
-        guard.serve()
-        to_null(0, 1, 2)
-        for fd in for_command:
-            os.close(fd)
-        Waiter(setup, pid, None, signal_all).wait(door.answer if setup.door else None, [keeper])
-        for note in saving.notes() if saving else ():
-            setup.report(NOTE, note)
-    finally:
-        signal_all(signal.SIGKILL)
-        family.end_all()
-        objects.remove_all()
+    def signal_all(self, number: int) -> None:
+        self._signal_all(number)
+
+    def empty(self) -> None:
+        self.signal_all(signal.SIGKILL)
+        members.end_all()
+        self._objects.remove_all()
+
+    def end(self) -> list[str]:
+        return super().end() + (self._saving.notes() if self._saving else [])
 
 
 def _check_yama() -> None:

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import _socket
 import errno
-import os
 
-from goosepen.backends.landlock import calls, family
+from goosepen.backends.landlock import calls, members
 from goosepen.backends.landlock.devices import Devices
 from goosepen.backends.landlock.metadata import Metadata
 from goosepen.backends.linux.sockets import caller
@@ -25,18 +24,18 @@ if TYPE_CHECKING:
     from goosepen.backends.landlock.ipc import Objects
     from goosepen.backends.landlock.loopback import Loopback
     from goosepen.backends.landlock.saving import Saving
-    from goosepen.backends.linux.setup import Setup
     from goosepen.backends.linux.sockets.listener import Call, Listener
     from goosepen.backends.linux.sockets.servers import Servers
+    from goosepen.policy.model import Policy
 
 _INTERNET = (_socket.AF_INET, _socket.AF_INET6)
 
 
-class Deputy(Supervisor):
+class CallSupervisor(Supervisor):
     def __init__(
         self,
         listener: Listener,
-        setup: Setup,
+        policy: Policy,
         servers: Servers,
         memory: Memory,
         loopback: Loopback | None,
@@ -46,14 +45,13 @@ class Deputy(Supervisor):
     ) -> None:
         super().__init__(listener, servers)
         self._saving = saving
-        self._first_group = None if setup.job.own_group else os.getpgrp()
         self._loopback, self._held = loopback, None
         if not can_take:
             from goosepen.backends.landlock.held import Held
 
             self._held = Held(listener)
         devices = Devices(listener, memory)
-        writable = [memory.path, *(rule.path for rule in setup.policy.of_kind(WRITE))]
+        writable = [memory.path, *(rule.path for rule in policy.of_kind(WRITE))]
         self._handlers: dict[str, Callable[[Call], None]] = {
             **dict.fromkeys((*calls.METADATA, "truncate"), Metadata(listener, writable).change),
             **dict.fromkeys(calls.TUNING, self._if_member),
@@ -79,7 +77,7 @@ class Deputy(Supervisor):
 
     def _if_member(self, call: Call) -> None:
         try:
-            is_member = family.is_member(call.integer(calls.TUNING.get(call.name, 0)))
+            is_member = members.is_member(call.integer(calls.TUNING.get(call.name, 0)))
         except OSError:
             raise OSError(errno.ESRCH, "no such process") from None
         if not is_member:
@@ -89,7 +87,7 @@ class Deputy(Supervisor):
     def _join_group(self, call: Call) -> None:
         """The terminal and this process both signal a whole group for one that is in it."""
         group = call.integer(1)
-        if group not in (self._first_group, call.integer(0)) and not family.has_group(group):
+        if group != call.integer(0) and not members.has_group(group):
             raise OSError(errno.EPERM, "an outside group")
         self._listener.let_through(call)
 
@@ -97,12 +95,12 @@ class Deputy(Supervisor):
         if call.name != "kill" or (target := call.integer(0)) > 0:
             self._if_member(call)
             return
-        members, sender = family.members(), int(caller.status(call.thread, b"Tgid"))
+        groups, sender = members.groups(), int(caller.status(call.thread, b"Tgid"))
         if target == -1:
-            pids = [pid for pid in members if pid != sender]
+            pids = [pid for pid in groups if pid != sender]
         else:
-            pids = [pid for pid, group in members.items() if group == -target]
-        family.signal_each(pids, call.integer(1))
+            pids = [pid for pid, group in groups.items() if group == -target]
+        members.signal_each(pids, call.integer(1))
         self._listener.answer(call, 0 if pids else errno.ESRCH)
 
     def _take(self, call: Call) -> _socket.socket:

@@ -1,92 +1,204 @@
-"""What the gate gives up on Linux.
-
-It keeps TCP and UDP, threads, and reading the few files that name lookup needs.
-"""
+"""What goosepen's own processes give up on Linux. Each gets a list of the calls that it needs."""
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import os
+import sys
 
+from goosepen.backends import family
 from goosepen.backends.linux import kernel, landlock, seccomp
 from goosepen.backends.linux.seccomp.bpf import ALLOW, Argument, Verdict, fail
 from goosepen.base.paths import parent, within
+from goosepen.base.python import PACKAGE
 from goosepen.base.signals import signal
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+# Its descriptors, memory, the time, and what Python and the C library do by themselves.
+_BASIC = """
+    read write readv writev close poll ppoll brk munmap mremap futex rt_sigprocmask rt_sigreturn
+    sigaltstack restart_syscall exit exit_group clock_gettime gettimeofday time getrandom"""
+_THREADS = """
+    set_robust_list rseq gettid getpid sched_yield sched_getaffinity rt_sigaction madvise
+    clock_nanosleep nanosleep uname lseek stat fstat newfstatat statx"""
+_NETWORK = """
+    splice accept accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt
+    sendto sendmsg sendmmsg recvfrom recvmsg memfd_create"""  # `ssl` loads a key only from a file
+# With no call that makes an unconnected socket, these reach only the lines that it was given.
+_READING = """
+    pread64 lstat statfs fstatfs access faccessat faccessat2 getdents64 readlink readlinkat getcwd
+    chdir fchdir getxattr lgetxattr fgetxattr listxattr flistxattr dup dup2 dup3 pipe pipe2 select
+    pselect6 close_range flock mmap mprotect getppid getuid geteuid getgid getegid getgroups
+    getrlimit sysinfo wait4 fork vfork recvfrom recvmsg getsockname getsockopt shutdown
+    landlock_create_ruleset"""
+# Landlock decides which files. It has no say in modes, owners, times and attributes.
+_WRITING = """
+    open openat openat2 pwrite64 mkdir mkdirat mknodat unlink unlinkat rmdir rename renameat
+    renameat2 symlink symlinkat link linkat ftruncate fallocate fsync fdatasync syncfs sync sendfile
+    copy_file_range umask chmod fchmod fchmodat fchown utimensat fsetxattr fremovexattr setxattr
+    removexattr inotify_init1 inotify_add_watch inotify_rm_watch pidfd_open sendto sendmsg
+    landlock_add_rule landlock_restrict_self"""
+
+_FORBIDDEN, _ABSENT = fail(errno.EPERM), fail(errno.ENOSYS)
+_CLONE_THREAD, _NAMESPACES = 0x10000, 0x7E020080
+_PROT_EXEC, _MAP_KIND, _PRIVATE_ANONYMOUS, _FAST_OPEN = 4, 0x2F, 0x22, 0x20000000
+_CHANGES_FILE = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
+_NO_CODE = Argument(2, (0,), _PROT_EXEC)
+_FIONREAD, _FIONBIO, _FIOCLEX, _SIOCOUTQ, _FICLONE = 0x541B, 0x5421, 0x5451, 0x5411, 0x40049409
+_IS_TERMINAL = (0x5401, 0x802C542A, 0x5413)  # its modes, in two forms, and its size
+_FLAGS_AND_COPIES = (0, 1, 2, 3, 4, 1030)  # of fcntl
+_LEASES = (10, 1024, 1025)  # of fcntl: these tell whether a file is open for writing
+_OVER_OTHERS_FILES = 0b1111  # root keeps CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH and FOWNER
+_CAP_LEASE = 1 << 28
+_SYSTEM = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache", "/nix/store")
+_TIME_ZONES = ("/etc/localtime", "/usr/share/zoneinfo")
 _LOOKUP_FILES = ("hosts", "resolv.conf", "nsswitch.conf", "host.conf", "gai.conf")  # in /etc
 _LOOKUP_LIBRARIES = ("libnss_files.so.2", "libnss_dns.so.2")  # separate before glibc 2.34
 _READ_FILE = 1 << 2  # Landlock's right to that alone
 
-_ALLOWED = (
-    # Descriptors that it has
-    "read write readv writev lseek close splice poll ppoll",
-    # Sockets. Without `listen`, `bind` opens no TCP port.
-    """accept accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt
-    sendto sendmsg sendmmsg recvfrom recvmsg""",
-    # The resolver checks its files for changes.
-    "stat fstat newfstatat statx",
-    # Memory, and the file that `ssl` loads a key from
-    "brk munmap mremap madvise memfd_create",
-    # Threads
-    """futex set_robust_list rseq gettid getpid sched_yield sched_getaffinity exit exit_group
-    rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall""",
-    # Time, randomness, and the machine's name for the resolver's search list
-    "clock_gettime gettimeofday time clock_nanosleep nanosleep getrandom uname",
-)
-_FORBIDDEN = fail(errno.EPERM)
-_CLONE_THREAD, _PROT_EXEC = 0x10000, 4
-_CHANGES_FILE = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
-_FIONREAD, _FIONBIO, _SIOCOUTQ = 0x541B, 0x5421, 0x5411
-_NOT_EXECUTABLE: Verdict = ((ALLOW, Argument(2, (0,), _PROT_EXEC)), (_FORBIDDEN,))
-_BY_ARGUMENT: dict[str, Verdict] = {
-    "clone": ((ALLOW, Argument(0, (_CLONE_THREAD,), _CLONE_THREAD)), (_FORBIDDEN,)),
-    "open": ((ALLOW, Argument(1, (0,), _CHANGES_FILE)), (_FORBIDDEN,)),
-    "openat": ((ALLOW, Argument(2, (0,), _CHANGES_FILE)), (_FORBIDDEN,)),
-    "mmap": _NOT_EXECUTABLE,
-    "mprotect": _NOT_EXECUTABLE,
-    "ioctl": ((ALLOW, Argument(1, (_FIONREAD, _FIONBIO, _SIOCOUTQ))), (fail(errno.ENOTTY),)),
-    "fcntl": ((ALLOW, Argument(1, (1, 2, 3, 4))), (_FORBIDDEN,)),  # F_GETFD to F_SETFL
-    # IPv4 and IPv6, streams and datagrams. A unix socket would reach D-Bus or Docker.
-    "socket": (
-        (ALLOW, Argument(0, (2, 10)), Argument(1, (1, 2), 0xF), Argument(2, (0, 6, 17))),
-        (fail(errno.EAFNOSUPPORT),),
-    ),
+_filtered = False
+
+
+def _only(*conditions: Argument, otherwise: int = _FORBIDDEN) -> Verdict:
+    return ((ALLOW, *conditions), (otherwise,))
+
+
+_READ_ONLY = {
+    "open": _only(Argument(1, (0,), _CHANGES_FILE), otherwise=fail(errno.EROFS)),
+    "openat": _only(Argument(2, (0,), _CHANGES_FILE), otherwise=fail(errno.EROFS)),
+}
+_ON_FILES = {
+    "kill": _only(Argument(1, (0,))),  # only to ask whether a process is there
+    "prlimit64": _only(Argument(0, (0,))),
+    "socketpair": _only(Argument(1, (1,), 0xF)),  # streams, which cannot be connected anew
 }
 
 
-def withdraw() -> None:
-    kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
+def withdraw(name: str, *, end_with_parent: bool) -> None:
+    if end_with_parent:
+        kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
     kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
-    kernel.set_name(b"goosepen-gate")
-    os.chdir("/")
+    family.set_name(name)
 
 
-def confine() -> None:
+def to_reading() -> None:
+    """It may try whether namespaces and signed connections work here, and can use neither."""
+    family.set_name("goosepen-plan")
+    sys.dont_write_bytecode = True
+    cases = {
+        **_READ_ONLY,
+        **_ON_FILES,
+        "socket": _only(Argument(0, (2,)), Argument(1, (1,), 0xF), Argument(2, (0,))),
+        "sendmsg": _only(Argument(2, (0,), _FAST_OPEN)),
+        "ioctl": _only(Argument(1, (_FIONBIO, _FIOCLEX)), otherwise=fail(errno.ENOTTY)),
+        "fcntl": _only(Argument(1, _FLAGS_AND_COPIES)),
+    }
+    _filter(f"{_BASIC} {_THREADS} {_READING} clone unshare setsockopt", cases, _ABSENT)
+
+
+def to_files(read: Iterable[str], write: Iterable[str]) -> None:
+    """It can still import, and use its descriptors. A later call can only narrow this."""
+    global _filtered
+    sys.dont_write_bytecode = True
+    python = [path for path in (*sys.path, f"{sys.base_prefix}/lib") if path.startswith("/")]
+    readable = [*read] if "/" in read else [*read, PACKAGE, *python, *_SYSTEM, *_TIME_ZONES]
+    ruleset = landlock.Ruleset(landlock.abi())
+    _allow(ruleset, readable, landlock.READ)
+    _allow(ruleset, write, landlock.WRITE)
+    if not _filtered:
+        _filtered = True
+        try:
+            kernel.capset(_OVER_OTHERS_FILES | _CAP_LEASE if os.geteuid() == 0 else 0)
+        except PermissionError:  # root in a container may not have them
+            kernel.capset(0)
+        cases = {
+            **_ON_FILES,
+            "clone": _only(Argument(0, (0,), _NAMESPACES)),
+            "ioctl": _only(
+                Argument(1, (_FICLONE, _FIONBIO, _FIOCLEX, *_IS_TERMINAL)),
+                otherwise=fail(errno.ENOTTY),
+            ),
+            "fcntl": _only(Argument(1, (*_FLAGS_AND_COPIES, *_LEASES))),
+        }
+        _filter(f"{_BASIC} {_THREADS} {_READING} {_WRITING}", cases, _ABSENT)
+    ruleset.restrict_self()
+    os.close(ruleset.fd)
+
+
+def to_network() -> None:
+    """Without `listen`, `bind` opens no TCP port. A unix socket would reach D-Bus or Docker."""
+    import ctypes
+
     for library in _LOOKUP_LIBRARIES:
         try:
             ctypes.CDLL(library)
         except OSError:
             pass  # this C library has no such part
+    files = [os.path.realpath(f"/etc/{name}") for name in _LOOKUP_FILES]
+    # A rule follows the file, not its name, and a network manager replaces its file at each change.
+    files = [parent(p) if within(p, "/run") and parent(p) != "/run" else p for p in files]
     ruleset = landlock.Ruleset(landlock.abi())
-    for name in _LOOKUP_FILES:
-        _allow_reading(ruleset, os.path.realpath(f"/etc/{name}"))
-    verdicts: dict[str, Verdict] = dict.fromkeys(" ".join(_ALLOWED).split(), ALLOW)
-    program = seccomp.translate(os.uname().machine, verdicts | _BY_ARGUMENT, fail(errno.ENOSYS))
+    _allow(ruleset, files, _READ_FILE)
     kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
     kernel.capset(0)
     ruleset.restrict_self()
     os.close(ruleset.fd)
-    seccomp.install(program)
+    internet = (Argument(0, (2, 10)), Argument(1, (1, 2), 0xF), Argument(2, (0, 6, 17)))
+    requests = Argument(1, (_FIONREAD, _FIONBIO, _SIOCOUTQ))
+    cases = {
+        **_READ_ONLY,
+        "clone": _only(Argument(0, (_CLONE_THREAD,), _CLONE_THREAD)),
+        "mmap": _only(_NO_CODE),
+        "mprotect": _only(_NO_CODE),
+        "ioctl": _only(requests, otherwise=fail(errno.ENOTTY)),
+        "fcntl": _only(Argument(1, (1, 2, 3, 4))),
+        "socket": _only(*internet, otherwise=fail(errno.EAFNOSUPPORT)),
+    }
+    _filter(f"{_BASIC} {_THREADS} {_NETWORK}", cases, _ABSENT)
 
 
-def _allow_reading(ruleset: landlock.Ruleset, path: str) -> None:
-    # A rule follows the file, not its name, and a network manager replaces its file at each change.
-    if within(path, "/run") and parent(path) != "/run":
-        path = parent(path)
-    try:
-        fd = os.open(path, os.O_PATH)
-    except OSError:
-        return
-    ruleset.allow(fd, _READ_FILE)
-    os.close(fd)
+def to_descriptors(memory: int | None = None) -> None:
+    """No call is left that takes a path, an address or another process. It binds only this thread.
+
+    The process can then map `memory` more bytes than it has now.
+    """
+    if memory:
+        import resource
+
+        with open("/proc/self/statm", "rb") as file:
+            memory += int(file.read().split()[0]) * resource.getpagesize()
+        if not 0 <= (given := resource.getrlimit(resource.RLIMIT_AS)[0]) <= memory:
+            given = memory
+        resource.setrlimit(resource.RLIMIT_AS, (given, given))
+    kernel.capset(0)
+    cases = {
+        "mmap": _only(_NO_CODE, Argument(3, (_PRIVATE_ANONYMOUS,), _MAP_KIND)),
+        "mprotect": _only(_NO_CODE),
+        "madvise": _only(Argument(2, (4, 8, 14))),  # DONTNEED, FREE and HUGEPAGE
+    }
+    _filter(_BASIC, cases, _FORBIDDEN)
+
+
+def give_back_memory() -> None:
+    """What large messages took, and the C library would keep for the next."""
+    if trim := getattr(kernel.libc, "malloc_trim", None):  # only glibc keeps any
+        trim(0)
+
+
+def _allow(ruleset: landlock.Ruleset, paths: Iterable[str], rights: int) -> None:
+    for path in paths:
+        try:
+            fd = os.open(path, os.O_PATH)
+        except OSError:
+            continue
+        ruleset.allow(fd, rights)
+        os.close(fd)
+
+
+def _filter(allowed: str, cases: dict[str, Verdict], otherwise: int) -> None:
+    verdicts: dict[str, Verdict] = dict.fromkeys(allowed.split(), ALLOW)
+    kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+    seccomp.install(seccomp.translate(os.uname().machine, verdicts | cases, otherwise))

@@ -13,19 +13,13 @@ import os
 import time
 
 from goosepen.backends.linux import kernel
-from goosepen.base.errors import Refused
 from goosepen.base.files import read_if_possible
-from goosepen.base.messages import debug
 from goosepen.policy.model import CONTAINERS, Limits
-from goosepen.policy.values import default_pids
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.linux.cgroups import Cgroup
-    from goosepen.backends.linux.setup import Setup
+    from goosepen.backends.interface import Launch
     from goosepen.policy.model import Policy
-
-LOOK_SECONDS = 0.5  # between looks at whether the limit has been reached
 
 _RLIMIT_NPROC = 6
 _OWN_COUNT_SINCE = (5, 14)
@@ -40,32 +34,31 @@ def default(method: str) -> int | None:
     return _default()
 
 
-def make_cgroup(policy: Policy) -> Cgroup | None:
-    """The one that this pen's limits need. To lift the default, none is needed."""
-    limits = policy.limits
+def cgroups(policy: Policy) -> tuple[Limits, ...]:
+    """The limits to try for its cgroup. Those that are only defaults may be left out."""
+    limits = policy.limits.replace(timeout=None)
+    needed = limits.replace(**dict.fromkeys(policy.default_limits))
     if limits.pids is None and os.getuid() == 0 and _root_can_have_cgroup():
-        choices = [limits.replace(pids=_default()), limits]
+        limits = limits.replace(pids=_default())
     elif limits.pids and limits.pids >= _default() and os.getuid() != 0:
-        choices = [limits, limits.replace(pids=None)]
-    else:
-        return _create(limits)
-    try:
-        return _create(choices[0])
-    except Refused as error:
-        debug(str(error))
-        return _create(choices[1])
+        needed = needed.replace(pids=None)  # to lift the default, no cgroup is needed
+    return () if limits == Limits() else tuple(dict.fromkeys((limits, needed)))
+
+
+def amount(policy: Policy) -> int:
+    """For RLIMIT_NPROC. An engine holds a limit that is named."""
+    if policy.method in CONTAINERS and policy.limits.pids:
+        return 0
+    return policy.limits.pids or _default()
 
 
 class Limit:
-    """The command's process applies one, and the pen's first process watches with another."""
+    """The command's process applies it, and the pen's first process watches it."""
 
-    def __init__(self, setup: Setup) -> None:
-        policy = setup.policy
-        in_cgroup = setup.cgroup is not None and "pids" in setup.cgroup.folders
-        if in_cgroup or (policy.method in CONTAINERS and policy.limits.pids):
-            self.amount = 0  # the cgroup holds it, and says when it was reached
-        else:
-            self.amount = policy.limits.pids or _default()
+    def __init__(self, launch: Launch) -> None:
+        policy = launch.policy
+        # A cgroup says by itself when it was reached.
+        self.amount = 0 if "pids" in launch.in_cgroup else launch.setup.process_limit
         self._own_count = policy.method == "linux" and _release() >= _OWN_COUNT_SINCE
         self._own_pids = policy.method != "landlock"
         self._others = _load()[0] if self.amount and not self._own_count else 0
@@ -98,6 +91,8 @@ class Limit:
 
 def _default() -> int:
     """Half of the user's own limit stays for what runs outside."""
+    from goosepen.policy.values import default_pids
+
     return max(1, min(default_pids(), _limit_now() // 2))
 
 
@@ -105,14 +100,6 @@ def _limit_now() -> int:
     both = (ctypes.c_ulong * 2)()
     kernel.check(kernel.libc.getrlimit(_RLIMIT_NPROC, both), "getrlimit")
     return int(both[0])
-
-
-def _create(limits: Limits) -> Cgroup | None:
-    if not (limits.memory or limits.pids or limits.cpus):
-        return None
-    from goosepen.backends.linux import cgroups
-
-    return cgroups.create(limits)
 
 
 def _root_can_have_cgroup() -> bool:

@@ -14,7 +14,7 @@ from goosepen.base.errors import Refused, reason
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.interface import Door
+    from goosepen.backends.interface import GateLine
 
 # What the gate is sent. A listener's label may go on with the address and port that it stands for.
 LISTENER, LOOPBACK, _FRESH = b"L", b"A", b"F"
@@ -22,18 +22,18 @@ BACKLOG = 4096
 _NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 
 
-def open_door(door: Door) -> None:
-    for address, port in door.addresses:
+def listen_for(gate: GateLine) -> None:
+    for address, port in gate.addresses:
         try:
-            _listen(door, address, port)
+            _listen(gate, address, port)
         except OSError as error:
             if ":" not in address or error.errno not in _NO_IPV6:
                 raise Refused(f"cannot open port {port} to the gate: {reason(error)}") from None
 
 
-def answer(door: Door) -> bool:
+def answer(gate: GateLine) -> bool:
     """The gate's request is one byte, an address family. Returns whether it is still there."""
-    channel = _socket.socket(fileno=door.channel)
+    channel = _socket.socket(fileno=gate.channel)
     try:
         request = channel.recv(1)
         if not request:
@@ -44,7 +44,7 @@ def answer(door: Door) -> bool:
         except OSError:
             channel.send(_FRESH, _socket.MSG_DONTWAIT)
         else:
-            hand_over(door, _FRESH, fresh, _socket.MSG_DONTWAIT)
+            hand_over(gate, _FRESH, fresh, _socket.MSG_DONTWAIT)
     except OSError:
         return False
     finally:
@@ -52,18 +52,18 @@ def answer(door: Door) -> bool:
     return True
 
 
-def _listen(door: Door, address: str, port: int) -> None:
+def _listen(gate: GateLine, address: str, port: int) -> None:
     listener = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
     try:
         listener.bind((address.encode(), port))  # as bytes, so that no codec is imported
         listener.listen(BACKLOG)
-        hand_over(door, LISTENER, listener)
+        hand_over(gate, LISTENER, listener)
     finally:
         listener.close()
 
 
-def hand_over(door: Door, label: bytes, made: _socket.socket, flags: int = 0) -> None:
-    channel = _socket.socket(fileno=door.channel)
+def hand_over(gate: GateLine, label: bytes, made: _socket.socket, flags: int = 0) -> None:
+    channel = _socket.socket(fileno=gate.channel)
     rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", made.fileno()))
     try:
         channel.sendmsg([label], [rights], flags)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from goosepen.backends import guarantees
-from goosepen.backends.linux import landlock, launch
+from goosepen.backends.interface import Means, Method, Setup
+from goosepen.backends.linux import aliases, forks, landlock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.interface import Method, Pen, Start
-    from goosepen.policy.model import Policy
+    from goosepen.policy.model import Limits, Policy
 
 
 def method(name: str) -> Method:
-    return _Linux()
+    return Linux()
 
 
 def of_old_landlock(abi: int) -> dict[str, str]:
@@ -21,8 +21,9 @@ def of_old_landlock(abi: int) -> dict[str, str]:
     return {}
 
 
-class _Linux:
-    name, mounts, traces = "linux", True, True
+class Linux(Method):
+    name, traces = "linux", True
+    means = Means(mounts_hooks=True, mounts_config=True)
 
     def lacks(self, policy: Policy | None) -> dict[str, str]:
         if (abi := landlock.abi()) == 0:
@@ -33,9 +34,14 @@ class _Linux:
         return of_old_landlock(abi)
 
     def plan(self, policy: Policy) -> tuple[Policy, list[str]]:
-        policy, plan = launch.prepare(policy)
-        steps = [step.describe() for step in plan.steps]
-        return policy, steps + [f"{'pinned':10} {p}" for paths in plan.pins.values() for p in paths]
+        from goosepen.backends.linux import plan
 
-    def start(self, start: Start) -> Pen:
-        return launch.LinuxPen(start)
+        made = plan.make(policy := aliases.hidden_everywhere(policy))
+        steps = [step.describe() for step in made.steps]
+        return policy, steps + [f"{'pinned':10} {p}" for paths in made.pins.values() for p in paths]
+
+    def setup(self, policy: Policy) -> Setup:
+        return Setup(aliases.hidden_everywhere(policy), landlock.abi(), forks.amount(policy))
+
+    def cgroups(self, policy: Policy) -> tuple[Limits, ...]:
+        return forks.cgroups(policy)

@@ -1,112 +1,125 @@
-"""The pen's pid 1. It builds the pen, gives up its rights, starts the command and waits.
+"""Entering a `linux` pen: new namespaces, a new root, and then no rights.
 
-When it ends, for whatever reason, the kernel kills everything else in the pen.
+Until `give_up_rights`, the process has every capability over the pen's namespaces, and still sees
+the user's files. When it ends, for whatever reason, the kernel kills everything else in the pen.
 """
 
 from __future__ import annotations
 
+import errno
 import os
-import select
 
-from goosepen.backends import command
-from goosepen.backends.init import Waiter
-from goosepen.backends.interface import NOTE
-from goosepen.backends.linux import kernel, landlock, seccomp
+from goosepen.backends import OFF, family
+from goosepen.backends.linux import common, kernel, landlock, plan, seccomp
 from goosepen.backends.linux.mounts import View
-from goosepen.backends.linux.setup import Setup
+from goosepen.backends.linux.streams import Streams
 from goosepen.base.errors import Refused, reason
-from goosepen.base.files import close_all_but, to_null
-from goosepen.base.signals import signal
+from goosepen.base.messages import debug, debugging
 from goosepen.policy.model import SOCKET
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.linux.sockets import Guard as SocketGuard
-
-# Root gains no capability by exec or setuid, none can be ambient, and all that is locked. Asking to
-# keep capabilities is not: there are none to keep, and ping gives up if it may not ask.
-_SECUREBITS = 0b11001111
+    from goosepen.backends.linux.saving import Saving
 
 
-def run(setup: Setup, keeper: int, building: int, seen: tuple[int, int]) -> None:
-    os.close(seen[1])
-    policy, abi = setup.policy, setup.landlock_abi
-    kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
-    gone = select.poll()
-    gone.register(keeper)
-    if gone.poll(0):
-        return  # it died before that was set
-    kernel.set_name(b"pen-init")
-    kernel.set_arguments(b"pen-init")  # goosepen's may hold what is meant for another pen
-    program = seccomp.build(os.uname().machine, abi, only_ids=(os.geteuid(), os.getegid()))
-    # Nothing can be imported once the root has changed.
-    if abi < landlock.UNIX_SOCKETS_ABI:
-        from goosepen.backends.linux import sockets
-    # A tracer would not see the calls that a listener has let through.
-    if files := () if policy.trace else setup.plan.granted_files:
-        from goosepen.backends.linux.saving import Saving
-    if setup.door:
-        from goosepen.backends.linux import listeners as door
-    if policy.trace:
-        from goosepen.backends.linux import trace
+class Pen(common.LinuxPen):
+    _saving: Saving | None = None
 
-    # Until `drop_rights`, this process has every capability over the pen's namespaces.
-    network = 0 if policy.shares_network else kernel.CLONE_NEWNET
-    try:
-        kernel.unshare(kernel.CLONE_NEWNS | kernel.CLONE_NEWIPC | kernel.CLONE_NEWUTS | network)
-        if network:
-            kernel.raise_loopback()
-            _allow_ping()
+    def enter(self) -> list[int]:
+        policy, abi, gate = self.policy, self.abi, self.launch.gate
+        self.be_first_to_go()
+        self.streams = Streams()
+        self._plan = self._planned()
+        program = seccomp.build(os.uname().machine, abi, only_ids=(os.geteuid(), os.getegid()))
+        with_sockets = abi < landlock.UNIX_SOCKETS_ABI
+        # A tracer would not see the calls that a listener has let through.
+        files = () if policy.trace else self._plan.granted_files
+        if with_sockets:
+            from goosepen.backends.linux import sockets
+        if files:
+            from goosepen.backends.linux.saving import Saving
+        if gate:
+            from goosepen.backends.linux import listeners
+        if policy.trace:
+            from goosepen.backends.linux import trace
+
+        _become_pid_1()
         umask = os.umask(0)
-        ruleset = landlock.Ruleset(abi)
-        view = View(ruleset)
-    except OSError as error:
-        raise Refused(
-            f"cannot set up the pen's namespaces ({reason(error)}); `goosepen doctor` says more"
-        ) from None
-    os.write(building, b".")
-    if setup.door:
-        door.open_door(setup.door)
-    view.build(setup.plan)
-    setup.streams.install(view, ruleset)
-    sealed = {folder: view.writable(folder) for folder in setup.plan.sealed}
-    view.enter()
-    os.umask(umask)
-    os.close(building)
-    os.read(seen[0], 1)
-    own = [setup.reports, setup.orders[0], *setup.streams.kept_by_init]
-    own += [setup.job.terminal] if setup.job.terminal is not None else []
-    own += [setup.door.channel] if setup.door else []
-    cgroup = setup.cgroup.descriptors if setup.cgroup else ()
-    for_command = [ruleset.fd, *setup.streams.named, *cgroup]
-    close_all_but([*own, *for_command, *sealed.values()])
+        view = self._new_view()
+        if gate:
+            listeners.listen_for(gate)
+        view.build(self._plan)
+        self.streams.install(view, self.ruleset)
+        sealed = {folder: view.writable(folder) for folder in self._plan.sealed}
+        view.enter()
+        os.umask(umask)
+        ways_in = common.namespaces()
 
-    guard: SocketGuard | None = None
-    granted = [rule.path for rule in policy.of_kind(SOCKET)]
-    with_sockets = abi < landlock.UNIX_SOCKETS_ABI
-    if saving := Saving(files, sealed) if files else None:
-        guard = saving.guard(granted, bool(network), with_sockets=with_sockets)
-    elif with_sockets:
-        guard = sockets.guard(granted, own_network=bool(network))
-    tracer = trace.Tracer(setup) if policy.trace else None
-    kernel.drop_bounding_set()
-    drop_rights(keep=(guard.capabilities if guard else 0) | (tracer.capabilities if tracer else 0))
-    seccomp.install(program)
-    pid = setup.fork(lambda: command.run(setup, ruleset, guard, tracer))
-    command.join_from_outside(setup.job, pid)
-    if tracer:
-        tracer.attach(pid)
-    if guard:
-        guard.serve()
-    # Holding the command's streams would keep their other ends from seeing them closed.
-    to_null(0, 1, 2)
-    for fd in for_command:
-        os.close(fd)
-    Waiter(setup, pid, tracer, lambda number: os.kill(-1, number)).wait(
-        door.answer if setup.door else None
-    )
-    for note in saving.notes() if saving else ():
-        setup.report(NOTE, note)
+        kernel.drop_bounding_set()
+        watched = with_sockets or bool(files) or bool(policy.trace)
+        needed = kernel.CAP_SYS_PTRACE if watched else 0  # for callers that are not dumpable
+        self.give_up_rights(*ways_in, *sealed.values(), capabilities=needed)
+        granted, own_network = [r.path for r in policy.of_kind(SOCKET)], not policy.shares_network
+        if files:
+            self._saving = saving = Saving(files, sealed)
+            self.interceptor = saving.interceptor(granted, own_network, with_sockets=with_sockets)
+        elif with_sockets:
+            self.interceptor = sockets.interceptor(granted, own_network)
+        self.tracer = trace.Tracer(self.launch) if policy.trace else None
+        seccomp.install(program)
+        return ways_in
+
+    def mounts(self) -> object:
+        return [self.policy, self._plan] if self._plan.followed or self._plan.open_folders else None
+
+    def end(self) -> list[str]:
+        return super().end() + (self._saving.notes() if self._saving else [])
+
+    def _planned(self) -> plan.Plan:
+        wanted, own = plan.make(self.policy), plan.own_copies(self.launch.sources)
+        wanted = wanted.replace(steps=tuple(own.get(step.path, step) for step in wanted.steps))
+        if debugging(os.environ.get("RUST_LOG", "")):
+            debug(f"Landlock ABI {self.abi}")
+            for step in wanted.steps:
+                debug(step.describe())
+        return wanted
+
+    def _new_view(self) -> View:
+        network = 0 if self.policy.shares_network else kernel.CLONE_NEWNET
+        try:
+            kernel.unshare(kernel.CLONE_NEWNS | kernel.CLONE_NEWIPC | kernel.CLONE_NEWUTS | network)
+            if network:
+                kernel.raise_loopback()
+                _allow_ping()
+            return View(self.ruleset)
+        except OSError as error:
+            raise Refused(
+                f"cannot set up the pen's namespaces ({reason(error)}); `goosepen doctor` says more"
+            ) from None
+
+
+def _become_pid_1() -> None:
+    """Of a new user namespace, in which only the user's own ids are mapped. Returns in a child."""
+    uid, gid = os.geteuid(), os.getegid()
+    kernel.prctl(kernel.PR_SET_DUMPABLE, 1)  # else the files below are root's
+    try:
+        kernel.unshare(kernel.CLONE_NEWUSER | kernel.CLONE_NEWPID)
+        for name, text in (
+            ("setgroups", "deny"),
+            ("uid_map", f"{uid} {uid} 1"),
+            ("gid_map", f"{gid} {gid} 1"),
+        ):
+            fd = os.open(f"/proc/self/{name}", os.O_WRONLY)
+            os.write(fd, text.encode())
+            os.close(fd)
+    except OSError as error:
+        cause = "none is left" if error.errno == errno.ENOSPC else error.strerror
+        raise Refused(
+            f"cannot make a user namespace ({cause}). They are blocked inside a pen, in most "
+            "containers and by some distributions. Use --sandbox=landlock, or see `goosepen "
+            f"doctor`. {OFF}"
+        ) from None
+    family.hand_over()
 
 
 def _allow_ping() -> None:
@@ -116,17 +129,3 @@ def _allow_ping() -> None:
             file.write(b"%d %d" % (os.getegid(), os.getegid()))
     except OSError:
         pass  # only ping misses it
-
-
-def drop_rights(keep: int, *, fully: bool = True) -> None:
-    """It takes a capability to do so `fully`. no_new_privs alone keeps any from coming back.
-
-    The bounding set is left: with it empty, a program that has file capabilities, as ping has,
-    starts only from a nosuid mount.
-    """
-    # Not dumpable: this process's memory holds the variables that the command does not get.
-    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
-    kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
-    if fully:
-        kernel.prctl(kernel.PR_SET_SECUREBITS, _SECUREBITS)
-    kernel.capset(keep)

@@ -74,6 +74,14 @@ def make(policy: Policy) -> Plan:
     return _Planner(policy).plan()
 
 
+def own_copies(sources: Mapping[str, str]) -> dict[str, Step]:
+    """The mounts of the pen's own copy of git's hooks, and of the link to its config."""
+    return {
+        path: Step(READ if os.path.islink(source) else WRITE, path, source)
+        for path, source in sources.items()
+    }
+
+
 class _Planner:
     def __init__(self, policy: Policy) -> None:
         self._rules = rules = policy.rules

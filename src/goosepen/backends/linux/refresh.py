@@ -1,9 +1,9 @@
-"""Keeps a running pen's view of the user's files up to date. It runs in the keeper.
+"""Keeps a running pen's view of the user's files up to date. It can only read.
 
 A mount holds one file, and not a name. So a file that is mounted by itself goes stale when an
 editor saves it by a rename, and a rebuilt folder never gets a new entry. Here each such folder is
-watched. When a name in it comes, goes or leads to another file, a child enters the pen's mounts and
-makes the same change there.
+watched. When a name in it comes, goes or leads to another file, it has the mounter make the same
+change in the pen.
 
 Nothing that was hidden may come to show. An entry is left out if it is a hidden one under another
 name, or if a pen that started now would not be shown it. A new one must also have stood for a
@@ -13,26 +13,29 @@ moment, which an editor's temporary copy of a hidden file does not, and must not
 from __future__ import annotations
 
 import os
+import select
 import stat
 import time
 
-from goosepen.backends.linux import aliases, kernel, plan
+from goosepen.backends.linux import aliases, plan
+from goosepen.backends.linux.inotify import Watcher
 from goosepen.backends.linux.plan import Step
-from goosepen.base import projects
+from goosepen.base import projects, wire
 from goosepen.base.paths import ancestors, entries, follow, parent, read_link, within
-from goosepen.base.signals import signal
 from goosepen.policy.model import COPY, HIDE, READ, Rule
+from goosepen.policy.plans import Entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
+    from typing import Any
 
     from goosepen.backends.linux.plan import Plan
     from goosepen.policy.model import Policy
 
     Version = tuple[int, int, int]  # device, inode, and for a copy the time of change
 
-_FIRST_LOOK_SECONDS = 0.05  # a command that is over by then pays nothing
+_PAUSE_SECONDS = 0.002  # lets the changes of a busy folder gather
 _SWEEP_SECONDS = 0.5  # between looks at every folder, since inotify can miss a change
 _SETTLE_SECONDS = 0.3
 _STARTING_NS = 5_000_000_000  # a change this recent may have come after the view was built
@@ -41,31 +44,33 @@ _UNKNOWN = (-1, -1, -1)
 _MOST_ENTRIES = 5000  # of one folder; each is a mount, and a change takes a descriptor
 
 
+def main(monitor: wire.Channel, job: list[Any], fds: list[int]) -> None:
+    """Until the monitor hangs up."""
+    watcher = Watcher()
+    view = Refresher(job[0], job[1], watcher.watch)
+    heard = [fd for fd in (monitor.fileno(), watcher.fd) if fd >= 0]
+    while (
+        monitor.fileno() not in select.select(heard, [], [], max(0, view.due - time.monotonic()))[0]
+    ):
+        if news := view.look(folder for folder, _ in watcher.changes()):
+            wire.ask_for_line(monitor, "show", news).receive()  # if it fails, the view is stale
+        time.sleep(_PAUSE_SECONDS)
+
+
 class Refresher:
-    """Call `look` when the clock reaches `due`, and whenever a folder given to `watch` changes.
+    """Call `look` when the clock reaches `due`, and whenever a folder given to `watch` changes."""
 
-    `namespace` is the pen's mount namespace. With none, there is never anything to do.
-    """
-
-    def __init__(
-        self, policy: Policy, wanted: Plan, namespace: int | None, watch: Callable[[str], object]
-    ) -> None:
-        self._policy, self._wanted, self._namespace, self._watch = policy, wanted, namespace, watch
-        self._steps: dict[str, dict[str, Step]] = {}  # what is followed in each folder, by path
-        self._started = time.time_ns() - _STARTING_NS
-        self.due = float("inf")
-        if namespace is not None and (wanted.followed or wanted.open_folders):
-            self.due = time.monotonic() + _FIRST_LOOK_SECONDS
-
-    def _begin(self) -> None:
-        wanted, started = self._wanted, self._started
+    def __init__(self, policy: Policy, wanted: Plan, watch: Callable[[str], object]) -> None:
+        self._policy, self.due = policy, 0.0
+        started = time.time_ns() - _STARTING_NS
         self._open = wanted.open_folders
         self._planned = {step.path for step in wanted.steps}
-        self._steps = {folder: {} for folder in self._open}
+        # What is followed in each folder, by path.
+        self._steps: dict[str, dict[str, Step]] = {folder: {} for folder in self._open}
         for step in wanted.followed:
             self._steps.setdefault(parent(step.path), {})[step.path] = step
         for folder in self._steps:
-            self._watch(folder)
+            watch(folder)
         self._looked = dict.fromkeys(self._steps, started)
         self._shown: dict[str, Version | None] = {}
         for step in wanted.followed:
@@ -79,20 +84,17 @@ class Refresher:
         self._hidden: set[str] = set()
         self._note_hidden()
 
-    def look(self, changed: Iterable[str]) -> None:
+    def look(self, changed: Iterable[str]) -> list[Entry]:
         folders = self._steps.keys() & set(changed)
         if (now := time.monotonic()) >= self.due:
-            if not self._steps:
-                self._begin()
             self.due = now + _SWEEP_SECONDS
             folders |= set(filter(self._may_have_changed, self._steps))
         changes = [change for folder in folders for change in self._changes_in(folder)]
-        if not changes or self._namespace is None:
-            return
+        if not changes:
+            return []
         self._note_hidden()
         judged = [(step.path, info and self._judged(step, info), info) for step, info in changes]
-        if news := [change for change in judged if self._is_news(change[0], change[1])]:
-            _apply(self._namespace, news)
+        return [_entry(*change) for change in judged if self._is_news(change[0], change[1])]
 
     def _is_news(self, path: str, step: Step | None) -> bool:
         """A copy is mounted again only if its content differs."""
@@ -170,22 +172,15 @@ class Refresher:
         return shown
 
 
-def _apply(namespace: int, changes: list[tuple[str, Step | None, os.stat_result | None]]) -> None:
-    """Only a child can visit the pen's mounts. If it fails, the view is merely stale."""
-    from goosepen.backends.linux import remounting
-
-    try:
-        if (pid := os.fork()) == 0:
-            try:
-                kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
-                remounting.replace(namespace, changes)
-            finally:
-                os._exit(0)
-        if os.WIFSTOPPED(os.waitpid(pid, os.WUNTRACED)[1]):
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
-    except OSError:
-        pass  # the pen has ended
+def _entry(path: str, step: Step | None, info: os.stat_result | None) -> Entry:
+    entry = Entry(path, info and (info.st_dev, info.st_ino, stat.S_IFMT(info.st_mode)))
+    if step is None:
+        return entry
+    if step.kind == plan.LINK:
+        return entry.replace(link=step.source)
+    if step.kind == plan.FILE:
+        return entry.replace(copy=step.content, mode=step.mode)
+    return entry.replace(shown=True, writable=step.kind == plan.WRITE)
 
 
 def _as_searched(path: str, policy: Policy) -> Step | None:

@@ -67,13 +67,13 @@ class Saving:
         self._drafts: dict[str, str] = {}  # the name in DRAFTS, by the path that the pen gave
         self._count = 0
 
-    def guard(
+    def interceptor(
         self, granted: Sequence[str], own_network: bool, *, with_sockets: bool
-    ) -> sockets.Guard:
-        """A pen can have only one listener, so this one also does the work of `sockets.guard`."""
+    ) -> sockets.Interceptor:
+        """A pen can have only one listener, so this one also looks after its sockets."""
         servers = sockets.servers_of(granted, own_network)
         verdicts = VERDICTS | sockets.VERDICTS if with_sockets else VERDICTS
-        return sockets.Guard(verdicts, lambda listener: _Supervisor(listener, servers, self))
+        return sockets.Interceptor(verdicts, lambda listener: _Supervisor(listener, servers, self))
 
     def notes(self) -> list[str]:
         """What to say at the end, of the drafts that were neither renamed nor removed."""

@@ -11,23 +11,21 @@ from goosepen.policy import hosts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from goosepen.backends.interface import Door
+    from goosepen.backends.interface import GateLine
     from goosepen.policy.model import Policy
 
 _LISTENER, _BACKLOG = b"L", 4096  # the label that the gate knows a listener by
 _NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 
 
-def open_door(door: Door) -> list[_socket.socket]:
+def listen_for(gate: GateLine) -> list[_socket.socket]:
     """To Seatbelt both addresses of the loopback are one, so the gate takes the port at both.
 
     Keep these open while the pen runs. Then no other program can come to have that port, and
     macOS does not shut them on their way to the gate.
     """
-    port, listeners = door.addresses[0][1], []
-    channel = _socket.socket(fileno=door.channel)
+    port, listeners = gate.addresses[0][1], []
+    channel = _socket.socket(fileno=gate.channel)
     try:
         for address in hosts.LOCALHOST_ADDRESSES:
             try:
@@ -40,7 +38,7 @@ def open_door(door: Door) -> list[_socket.socket]:
     return listeners
 
 
-def direct_ports(policy: Policy) -> list[int]:
+def direct_ports(policy: Policy) -> tuple[int, ...]:
     """Granted ports of the loopback. The gate cannot listen there, since their servers do.
 
     One that has a secret is left to the proxy, which alone can put that in.
@@ -48,12 +46,7 @@ def direct_ports(policy: Policy) -> list[int]:
     local = (hosts.LOCALHOST, *hosts.LOCALHOST_ADDRESSES)
     granted = {port for rule in policy.hosts or () if rule.host in local for port in rule.ports}
     proxied = {port for s in policy.secrets if s.host.host in local for port in s.host.ports}
-    return sorted(granted - proxied)
-
-
-def with_no_exemption(environment: Mapping[str, str]) -> dict[str, str]:
-    """So that HTTP clients ask the gate for the loopback too."""
-    return {name: text for name, text in environment.items() if name.lower() != "no_proxy"}
+    return tuple(sorted(granted - proxied))
 
 
 def _listen(channel: _socket.socket, address: str, port: int) -> _socket.socket:

@@ -28,8 +28,6 @@ _UNSEEN = {
     "/cores": "outside programs' memory",
 }
 _SHARED_LIBRARIES = "/System/Volumes/Preboot/Cryptexes"
-# sandbox-exec has these before it is confined, and obeys them if SIP is switched off.
-_FOR_THE_LOADER = ("DYLD_", "Malloc")
 # Their tools would write to ~/Library/Caches.
 _CACHES = ("GOCACHE", "PIP_CACHE_DIR", "YARN_CACHE_FOLDER", "CLANG_MODULE_CACHE_PATH")
 
@@ -57,8 +55,7 @@ def adapted(policy: Policy) -> Policy:
     return policy.replace(rules=rules)
 
 
-def environment(flat: Policy) -> dict[str, str]:
-    found = {n: text for n, text in flat.environment.items() if not n.startswith(_FOR_THE_LOADER)}
+def add_variables(found: dict[str, str], flat: Policy) -> None:
     if temporary := found.get("TMPDIR"):
         found["TMPPREFIX"] = f"{temporary}/zsh"  # for its here-documents
         # Apple's git, python3 and cc are stubs that look the real one up, and keep a cache of that.
@@ -66,7 +63,6 @@ def environment(flat: Policy) -> dict[str, str]:
     if (cache := found.get("XDG_CACHE_HOME")) and kind_at(cache, flat.rules) == WRITE:
         for name in _CACHES:
             found.setdefault(name, f"{cache}/{name.lower()}")
-    return found
 
 
 def _check_limits(policy: Policy) -> None:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import os
+import time
 
+from goosepen.backends import family
 from goosepen.base.errors import Refused
+from goosepen.base.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +19,7 @@ _LIBRARY = "/usr/lib/libSystem.B.dylib"
 _F_GETPATH, _LONGEST_PATH = 50, 1024
 _PT_DENY_ATTACH = 31
 _BY_GLOBAL_NAME, _NO_REPORT = 2, 0x40000000
+_MOST_SWEEPS = 200
 _MOST_PROCESSES = 100_000  # no id is higher
 
 
@@ -34,7 +38,10 @@ def enter(profile: Profile) -> None:
     parameters, error = (ctypes.c_char_p * (len(pairs) + 1))(*pairs, None), ctypes.c_char_p()
     call = ctypes.CDLL(_LIBRARY).sandbox_init_with_parameters
     if call(profile.text.encode(), ctypes.c_uint64(0), parameters, ctypes.pointer(error)) != 0:
-        raise Refused(f"Seatbelt refused a profile: {os.fsdecode(error.value or b'no reason')}")
+        why = " ".join(os.fsdecode(error.value or b"it gave no reason").split())
+        raise Refused(
+            f"Seatbelt did not take a profile ({why}). It cannot be used inside another sandbox"
+        )
 
 
 def deny_debuggers() -> None:
@@ -58,3 +65,12 @@ def marked(mark: str) -> list[int]:
         for pid in pids[:count]
         if pid > 1 and refusal(pid, mark) == 0 and refusal(pid, f"{mark}.not") == 1
     ]
+
+
+def end_marked(mark: str) -> bool:
+    """Returns whether that left none."""
+    for _ in range(_MOST_SWEEPS):
+        if not [pid for pid in marked(mark) if family.send(pid, signal.SIGKILL)]:
+            return True
+        time.sleep(0.005)
+    return False

@@ -2,8 +2,8 @@
 
 The session's own terminal will not do, since the agent's pen holds it.
 
-questions   in the host: the calls that wait, and their time limit
-courier     a process for one question, which finds the person
+questions   in the journal's process: the calls that wait, and their time limit
+prompt      a process for one question, which finds the person
 desk        `goosepen ask`, on a socket in goosepen's hidden folder
 dialogs     else a dialog on the desktop
 """

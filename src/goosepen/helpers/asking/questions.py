@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import _socket
-import os
-import time
+from collections.abc import Callable
 
-from goosepen.base.errors import reason
+from goosepen.base import wire
+from goosepen.base.loop import Loop, until
 from goosepen.base.messages import printable
-from goosepen.base.signals import signal
 from goosepen.helpers.broker import limits
-from goosepen.host.brokers import spawning
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from goosepen.policy.model import Policy
 
 SECONDS = 120
-# What a courier says.
+# What a prompt says.
 ALLOW, DENY, NOBODY = b"allow", b"deny", b"nobody"
 DESKTOP = (
     *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_CURRENT_DESKTOP"),
@@ -30,78 +21,56 @@ _REFUSALS = {ALLOW: "", DENY: "the user said no", NOBODY: f"nobody is there to a
 
 
 class Questions:
-    def __init__(self, extension: str, policy: Policy, seconds: float = SECONDS) -> None:
-        self._extension, self._policy, self._seconds = extension, policy, seconds
-        self._waiting: dict[str, tuple[str, str, float]] = {}  # tool, arguments and deadline
-        self._courier: tuple[int, _socket.socket] | None = None  # has the first of them
+    """`prompt` gives a line to a process that asks the person. It ends when that is closed.
 
-    @property
-    def deadline(self) -> float | None:
-        return next((deadline for _, _, deadline in self._waiting.values()), None)
+    `answer` gets each call's number, its tool, and why it is denied, which is empty for a yes.
+    """
 
-    def descriptors(self) -> list[int]:
-        return [self._courier[1].fileno()] if self._courier else []
+    def __init__(
+        self,
+        extension: str,
+        project: str,
+        loop: Loop,
+        prompt: Callable[[], wire.Channel],
+        answer: Callable[[str, str, str], None],
+    ) -> None:
+        self._about, self._loop, self._prompt, self._answer = (
+            (extension, project),
+            loop,
+            prompt,
+            answer,
+        )
+        self._waiting: dict[str, object] = {}
 
     def add(self, number: str, tool: str, arguments: str) -> None:
         if number in self._waiting or len(self._waiting) >= limits.ASKS:
             raise ValueError("one question too many")
-        self._waiting[number] = (tool, arguments, time.monotonic() + self._seconds)
+        self._waiting[number] = mark = object()
+        self._loop.start(self._ask(number, mark, tool, arguments))
 
     def withdraw(self, number: str) -> None:
-        if number == next(iter(self._waiting), None):
-            self._dismiss()
         self._waiting.pop(number, None)
 
-    def answers(self, readable: Collection[int]) -> list[tuple[str, str, str]]:
-        """Each with its number, its tool, and why it is denied; that is empty if it is allowed."""
-        found = []
-        for number, (tool, arguments, deadline) in list(self._waiting.items()):
-            if time.monotonic() >= deadline:
-                refusal = f"nobody answered in {self._seconds:g} s; {_HOW}"
-            elif self._courier is None:
-                try:
-                    self._send(tool, arguments)
-                    break
-                except OSError as error:
-                    refusal = f"cannot ask the user: {reason(error)}"
-            elif self._courier[1].fileno() in readable:
-                refusal = _REFUSALS.get(_word(self._courier[1]), f"asking the user failed; {_HOW}")
-            else:
-                break
-            self.withdraw(number)
-            found.append((number, tool, refusal))
-        return found
-
     def close(self) -> None:
-        self._dismiss()
         self._waiting.clear()
 
-    def _send(self, tool: str, arguments: str) -> None:
-        policy, (ours, theirs) = self._policy, _socket.socketpair()
-        environment = {name: os.environ[name] for name in DESKTOP if name in os.environ}
-        call, fd = f"main({policy.folders.own_state!a})", theirs.fileno()
-        try:
-            pid = spawning.python("asking.courier", call, environment, fd, fd)
-        finally:
-            theirs.close()
-        self._courier = (pid, ours)
-        fields = map(printable, (self._extension, policy.project, tool, arguments))
-        ours.sendall("\t".join(fields).encode() + b"\n")
+    async def _ask(self, number: str, mark: object, tool: str, arguments: str) -> None:
+        def withdrawn() -> bool:
+            return self._waiting.get(number) is not mark
 
-    def _dismiss(self) -> None:
-        """With any dialog that it has opened."""
-        if self._courier:
-            (pid, connection), self._courier = self._courier, None
-            try:
-                os.killpg(pid, signal.SIGKILL)
-            except PermissionError:
-                pass  # macOS, if it has already ended
-            spawning.end(pid)
-            connection.close()
-
-
-def _word(connection: _socket.socket) -> bytes:
-    try:
-        return connection.recv(16)
-    except OSError:
-        return b""
+        refusal, readers = f"nobody answered in {SECONDS:g} s; {_HOW}", self._loop.readers
+        turn = until(lambda: withdrawn() or next(iter(self._waiting)) == number, SECONDS)
+        if await turn and not withdrawn():
+            line = self._prompt()
+            line.send("ask", "\t".join(map(printable, (*self._about, tool, arguments))) + "\n")
+            readers[line.fileno()] = lambda: readers.pop(line.fileno())
+            turn.test = lambda: withdrawn() or line.fileno() not in readers
+            if await turn and not withdrawn():
+                refusal = _REFUSALS.get(
+                    line.receive()[0].encode(), f"asking the user failed; {_HOW}"
+                )
+            readers.pop(line.fileno(), None)
+            line.socket.close()
+        if not withdrawn():
+            self.withdraw(number)
+            self._answer(number, tool, refusal)

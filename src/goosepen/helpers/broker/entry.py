@@ -1,62 +1,46 @@
-"""The broker's process: load everything, give up every right, then serve.
-
-Its stdin and stdout are the client's. It is told its other descriptors, and the host's id.
-"""
+"""The broker's process: load everything, give up every right, then serve."""
 
 from __future__ import annotations
 
 import gc
 import os
+from typing import TYPE_CHECKING
 
-from goosepen.base.errors import reason
+from goosepen.backends import confinement
+from goosepen.base import wire as lines
 from goosepen.helpers.broker import limits, settings, wire
-from goosepen.host.brokers import confinement
+from goosepen.helpers.broker.shell import Shell
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from goosepen.helpers.broker.core import Core
-    from goosepen.helpers.broker.shell import Shell
 
 MEMORY = 16 * limits.MESSAGE_BYTES  # the largest message as bytes, as values and written anew
 
 
-def main(host: int, control: int, server_in: int, server_out: int) -> None:
-    gc.disable()  # starting makes many objects, and no garbage
-    try:
-        confinement.withdraw(b"goosepen-broker", host, [0, 1, 2, control, server_in, server_out])
-        shell = _prepare(control, server_in, server_out)
-        confinement.confine(MEMORY)
-    except Exception as error:
-        os.write(control, wire.encode("failed", reason=reason(error)))
-        os._exit(1)
-    gc.freeze()
-    gc.enable()
-    status = 1
-    try:
-        os.write(control, wire.encode("ready"))
-        shell.run()
-        status = 0
-    except Exception as error:  # its message may quote what it was reading
-        os.write(control, wire.encode("failed", reason=type(error).__name__))
-    finally:
-        os._exit(status)
-
-
-def _prepare(control: int, server_in: int, server_out: int) -> Shell:
-    # Imported here, so that the host hears of a missing library.
-    from goosepen.helpers.broker.shell import Shell
-
-    with open(control, "rb", closefd=False) as file:
-        given = settings.load(file.read(int.from_bytes(file.read(4))))
-    return Shell(
-        _core(given),
-        client_in=0,
-        client_out=1,
-        server_in=server_in,
-        server_out=server_out,
+def main(monitor: lines.Channel, job: None, fds: list[int]) -> None:
+    client_in, client_out, to_server, from_server, control = fds
+    journal = lines.Channel(os.dup(control))
+    kind, values, _ = journal.receive()
+    if not kind:
+        return  # its pins could not be read, which the journal has said
+    shell = Shell(
+        _core(values[0]),
+        client_in=client_in,
+        client_out=client_out,
+        server_in=from_server,
+        server_out=to_server,
         control=control,
         on_idle=confinement.give_back_memory,
     )
+    journal.socket.close()
+    confinement.to_descriptors(MEMORY)
+    monitor.socket.close()
+    gc.freeze()
+    try:
+        os.write(control, wire.encode("ready"))
+        shell.run()
+    except Exception as error:  # its message may quote what it was reading
+        os.write(control, wire.encode("failed", reason=type(error).__name__))
 
 
 def _core(given: settings.Settings) -> Core:

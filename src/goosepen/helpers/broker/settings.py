@@ -1,8 +1,7 @@
-"""All that the broker is told, once, by the host. None of it is secret."""
+"""All that the broker is told, once. None of it is secret."""
 
 from __future__ import annotations
 
-from goosepen.base.packing import pack, unpack
 from goosepen.base.record import Record
 from goosepen.policy.tool_rules import ArgumentRule, Tools
 
@@ -51,12 +50,3 @@ def of_manifest(name: str, manifest: Manifest, expand: Callable[[str, str], str]
         rules,
         manifest.client,
     )
-
-
-def dump(settings: Settings) -> bytes:
-    return pack(settings)
-
-
-def load(data: bytes) -> Settings:
-    settings: Settings = unpack(data, (ArgumentRule, Pin, Settings, Tools))
-    return settings

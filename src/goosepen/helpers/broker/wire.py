@@ -1,11 +1,11 @@
-"""What the broker and the host say to each other: lines of printable UTF-8.
+"""What the broker and the journal say to each other: a kind, then its fields as printable text.
 
-A line is its kind, then a tab before each of that kind's fields, in order. The broker parses what
-an extension sends, so the host takes nothing from it that is not in this table.
+The broker parses what an extension sends, so nothing is taken from it that is not in this table.
 """
 
 from __future__ import annotations
 
+from goosepen.base import wire
 from goosepen.base.messages import printable
 
 TYPE_CHECKING = False
@@ -17,7 +17,7 @@ Event = tuple[str, Fields]
 
 LONGEST_FIELD = 8192  # characters; `encode` cuts a longer one
 LONGEST_TEXT = 512 * 1024  # the same for `text`, the one field that may have several lines
-LONGEST_LINE = 4 * (LONGEST_TEXT + 8 * LONGEST_FIELD)  # bytes
+LONGEST_LINE = 12 * (LONGEST_TEXT + 8 * LONGEST_FIELD)  # bytes
 
 FROM_BROKER = {
     "ready": (),  # it is confined
@@ -38,7 +38,6 @@ FROM_HOST = {
 }
 
 _KINDS = FROM_BROKER | FROM_HOST
-_NEXT_LINE = "\x1f"  # within `text`
 _SHAPES: dict[str, Callable[[str], bool]] = {
     "number": lambda text: text.isascii() and text.isdigit() and len(text) < 20,
     "digest": lambda text: len(text) == 64 and not text.strip("0123456789abcdef"),
@@ -49,36 +48,30 @@ _SHAPES: dict[str, Callable[[str], bool]] = {
 
 
 def encode(kind: str, /, **fields: str | int) -> bytes:
-    parts = [kind]
+    parts = []
     for key in _KINDS[kind]:
         text = str(fields[key])
         if key == "text":
-            parts.append(_NEXT_LINE.join(map(printable, text.split("\n")))[:LONGEST_TEXT])
+            parts.append("\n".join(map(printable, text.split("\n")))[:LONGEST_TEXT])
         else:
             parts.append(printable(text[:LONGEST_FIELD])[:LONGEST_FIELD])
-    return "\t".join(parts).encode() + b"\n"
+    return wire.frame(kind, *parts)
 
 
 class Reader:
     def __init__(self, kinds: dict[str, tuple[str, ...]] = FROM_BROKER) -> None:
-        self._kinds, self._unread = kinds, b""
+        self._kinds, self._reader = kinds, wire.Reader(LONGEST_LINE)
 
     def feed(self, data: bytes) -> list[Event]:
         """Raises ValueError for anything that is not in the table."""
-        *lines, self._unread = (self._unread + data).split(b"\n")
-        if any(len(line) > LONGEST_LINE for line in (*lines, self._unread)):
-            raise ValueError("a line is too long")
-        return [self._decode(line.decode()) for line in lines]
+        return [self._checked(kind, parts) for kind, parts, _ in self._reader.feed(data)]
 
-    def _decode(self, line: str) -> Event:
-        kind, *parts = line.split("\t")
+    def _checked(self, kind: str, parts: list[str]) -> Event:
         if kind not in self._kinds or len(parts) != len(self._kinds[kind]):
             raise ValueError("unknown kind, or the wrong number of fields")
         fields = dict(zip(self._kinds[kind], parts, strict=True))
-        if "text" in fields:
-            fields["text"] = fields["text"].replace(_NEXT_LINE, "\n")
         for key, text in fields.items():
-            if not _SHAPES.get(key, _is_plain)(text):
+            if not isinstance(text, str) or not _SHAPES.get(key, _is_plain)(text):
                 raise ValueError(f"not a {key}")
         return kind, fields
 

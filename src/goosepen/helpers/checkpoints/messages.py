@@ -1,4 +1,4 @@
-"""What the host and the checkpoint helper share. The host loads no more of the helper than this."""
+"""What the checkpoint helper is told, and what it says."""
 
 from __future__ import annotations
 
@@ -10,15 +10,13 @@ from goosepen.base.record import Record
 PLACE = "checkpoints/v1"  # in a project's own folder
 PROJECT = "."  # its name among the covered paths
 
-# To the host, each with a text and a NUL byte.
+# To the monitor, each with a text.
 PROGRESS = "progress"  # how many files have been looked at
 WARNING = "warning"  # for the user, terminal or not
 SUMMARY = "summary"  # for the user, on a terminal
 CALL = "call"  # a tool's name, a space, and what it was called on
 READY = "ready"  # the pen may start
 DONE = "done"
-# From the host. If the socket ends before this has come, the host has been killed.
-END = b"e"
 
 
 class Cover(Record):
@@ -33,6 +31,17 @@ class Cover(Record):
         """Where the roots are. For a file that is its folder, since a save may replace it."""
         paths = [self.project if root == PROJECT else root for root in self.roots]
         return [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
+
+
+class Order(Record):
+    cover: Cover
+    session: str
+    own_state: str
+    command: tuple[str, ...]
+    variables: dict[str, str]  # the user's, to be masked in labels
+    secrets: tuple[str, ...]  # the names of those that are secret whatever they look like
+    wanted: bool  # else it is only noted that the session has none
+    other_hooks: bool  # some plugin's hook, such as a formatter, writes between the agent's calls
 
 
 def open_session(project_folder: str, name: str) -> tuple[str, int]:

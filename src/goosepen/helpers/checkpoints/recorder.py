@@ -4,7 +4,7 @@ It takes the first before the pen starts, one before and after each tool call of
 last when the pens have ended. In between it samples whether the pens are running. While they are
 idle it takes a checkpoint now and then, so that the user's own edits are held as the user's.
 
-It can read the covered folders and write the store, and nothing else. If its host is killed, it
+It can read the covered folders and write the store, and nothing else. If the monitor is killed, it
 waits for the pen to end and still takes the last checkpoint.
 """
 
@@ -23,7 +23,6 @@ from goosepen.helpers.checkpoints.authors import Idleness
 from goosepen.helpers.checkpoints.messages import (
     CALL,
     DONE,
-    END,
     PROGRESS,
     READY,
     SUMMARY,
@@ -32,12 +31,14 @@ from goosepen.helpers.checkpoints.messages import (
 )
 from goosepen.helpers.checkpoints.scanner import NO_ROOM, Scan
 from goosepen.helpers.checkpoints.sessions import Checkpoint
-from goosepen.helpers.checkpoints.store import Damaged, Store, write_all
+from goosepen.helpers.checkpoints.store import Damaged, Store
 from goosepen.helpers.checkpoints.taking import Taker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from goosepen.base.wire import Channel
 
 _SAMPLE_SECONDS = 0.2
 _SAMPLE_SHARE = _IDLE_SHARE = 0.01  # of the time, at most, for samples and for idle checkpoints
@@ -47,7 +48,7 @@ _IDLE_LARGEST, _IDLE_BYTES = 1 << 20, 256 << 20  # what idle checkpoints store: 
 _PROGRESS_AFTER, _PROGRESS_EVERY = 0.7, 0.1  # seconds
 _ORPHANED_SECONDS = 10  # for the pens to end after their host
 _PRUNE_EVERY, _PRUNE_AFTER_BYTES = 24 * 3600, 256 << 20
-_LONGEST_LABEL = 2000
+LONGEST_LABEL = 2000
 _MOST_NAMED = 5
 
 
@@ -58,8 +59,9 @@ class Job(Record):
     command: str
     own_state: str
     steps: int | None  # the socket of the agent's hooks
-    host: int  # a socket
+    monitor: Channel
     running: int  # the session's mark
+    other_hooks: bool
 
 
 def serve(job: Job, mask: Callable[[str, int], str], confine: Callable[[], None]) -> None:
@@ -83,11 +85,7 @@ def serve(job: Job, mask: Callable[[str, int], str], confine: Callable[[], None]
 
 
 def _send(job: Job, kind: str, text: str = "") -> None:
-    data = f"{kind} {text}".encode(errors="surrogateescape" if kind != CALL else "replace")
-    try:
-        write_all(job.host, data.replace(b"\0", b" ") + b"\0")
-    except OSError:
-        pass  # the host has been killed
+    job.monitor.send(kind, text)
 
 
 def _why(error: Exception) -> str:
@@ -106,7 +104,7 @@ class Recorder:
         self._changed = False
         self._calls: dict[str, str] = {}  # the labels of those under way, by their ids
         self._step = 0
-        self._hooked = self._works_unheard = False
+        self._hooked, self._works_unheard = False, job.other_hooks
         self._told: set[str] = set()
         self._next_progress = self._next_idle = self._fresh_until = 0.0
         self._idle_room = _IDLE_BYTES
@@ -131,12 +129,14 @@ class Recorder:
 
     def follow(self) -> None:
         """Until the session's pens have ended."""
-        events, host, hooks = select.poll(), self._job.host, self._job.steps
-        for fd in (host, *([hooks] if hooks else [])):
+        events, monitor, hooks = select.poll(), self._job.monitor, self._job.steps
+        for fd in (monitor.fileno(), *([hooks] if hooks else [])):
             events.register(fd, select.POLLIN)
         pause = _SAMPLE_SECONDS
         self._note_running(pause)
-        while host not in (ready := dict(events.poll(pause * 1000))):
+        while not monitor.waiting and monitor.fileno() not in (
+            ready := dict(events.poll(pause * 1000))
+        ):
             spent = time.process_time()
             self._sample()
             pause = min(5, max(_SAMPLE_SECONDS, (time.process_time() - spent) / _SAMPLE_SHARE))
@@ -147,11 +147,7 @@ class Recorder:
                 self._while_idle()
             if ready or not self._idleness.idle:
                 self._note_running(pause)
-        try:
-            orphaned = os.read(host, 1) != END
-        except ConnectionError:
-            orphaned = True
-        if orphaned:
+        if not monitor.receive()[0]:  # it has been killed
             self._wait_for_pens()
 
     def end(self) -> None:
@@ -190,7 +186,7 @@ class Recorder:
             self._step += 1
         self._works_unheard |= event.works_unheard
         if event.begins:
-            tool, subject = event.tool[:100], self._mask(event.subject, _LONGEST_LABEL)
+            tool, subject = event.tool[:100], self._mask(event.subject, LONGEST_LABEL)
             self._calls[event.call] = f"{tool}: {subject}".removesuffix(": ")
         sessions.note_call(self._job.running, *self._under_way())
         if event.begins:
@@ -201,7 +197,7 @@ class Recorder:
 
     def _under_way(self) -> tuple[int, str]:
         """The step, and its label. An agent may make several calls at once."""
-        label = "\n".join(self._calls.values())[: 4 * _LONGEST_LABEL]
+        label = "\n".join(self._calls.values())[: 4 * LONGEST_LABEL]
         return self._step, label
 
     def _while_idle(self) -> None:

@@ -19,12 +19,10 @@ from dataclasses import dataclass
 
 import jiter
 
-HIGHEST_DESCRIPTOR = 9  # that every shell can name
 _LONGEST = 1 << 16  # bytes of one hook's JSON
 _BEGINS, _ENDS = ("PreToolUse",), ("PostToolUse", "PostToolUseFailure")
 _TURNS = ("UserPromptSubmit", "Stop")  # no call is under way, though one may not have said so
 _PATIENCE_SECONDS = 3600
-_OTHER_HOOKS = "goosepen has seen other hooks"
 _LEAVE_NOTHING_RUNNING = ("shell", "write", "edit", "tree", "analyze", "read_image", "load_skill")
 _START_AGENTS = ("orchestrator__", "scheduler__", "code_execution__", "summon__")
 
@@ -50,11 +48,6 @@ def hooks(fd: int) -> bytes:
         for event, text in commands.items()
     }
     return json.dumps({"hooks": table}).encode()
-
-
-def tell_of_other_hooks(fd: int) -> None:
-    """`fd` is the agent's end."""
-    os.write(fd, json.dumps({"event": _OTHER_HOOKS}).encode())
 
 
 def receive(fd: int) -> Event | None:
@@ -85,7 +78,7 @@ def parse(data: bytes) -> Event:
     if not data.rstrip().endswith(b"}"):
         subject += "[the rest was too long to record]"
     begins, call = kind in _BEGINS, str(fields.get("tool_call_id"))
-    unheard = kind == _OTHER_HOOKS or (begins and _may_start_an_agent(tool))
+    unheard = begins and _may_start_an_agent(tool)
     return Event(begins, kind in _TURNS, call, tool, subject, unheard)
 
 

@@ -20,7 +20,7 @@ MAX_REFUSALS = 2000
 
 class Denials:
     def __init__(self, policy: Policy) -> None:
-        self._policy, self._judge = policy, Judge(policy)
+        self.policy, self._judge = policy, Judge(policy)
         self._refusals: dict[tuple[str, str], Refusal] = {}
         self.gaps: dict[str, None] = {}  # the reasons why there may have been more
 
@@ -34,7 +34,7 @@ class Denials:
             self.gaps[event.subject] = None
             return None
         if event.action in calls.ACTIONS:
-            return calls.explain(event, self._policy)
+            return calls.explain(event, self.policy)
         return self._judge.explain(event) if event.subject.startswith("/") else None
 
     def keep(self, refusal: Refusal) -> bool:
@@ -47,6 +47,10 @@ class Denials:
         self._refusals[key] = refusal
         return True
 
+    @property
+    def refusals(self) -> list[Refusal]:
+        return list(self._refusals.values())
+
     def listing(self) -> list[str]:
         return summary.lines(self._refusals.values(), self._judge.places)
 
@@ -54,7 +58,7 @@ class Denials:
         listing = self.listing()
         if listing:
             first = "the pen refused to:"
-        elif self._policy.hosts is None:
+        elif self.policy.hosts is None:
             first = "the trace saw nothing refused"
         else:  # the gate's refusals are out of its sight
             first = "the trace saw no file, system call or direct connection refused"

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 
-from goosepen.backends.linux.launch import prepare
+from goosepen.backends.linux import plan as plans
 from goosepen.backends.linux.trace import events
 from goosepen.backends.linux.trace.events import Event
 from goosepen.base.paths import ancestors, child, follow, parent, within
@@ -23,7 +23,7 @@ EXCEPTIONS = (model.HIDE, model.PROTECT, model.COPY)  # which a grant above does
 
 class Judge:
     def __init__(self, policy: Policy) -> None:
-        self._policy, plan = prepare(policy)
+        self._policy, plan = policy, plans.make(policy)
         self._fixed = {step.path for step in plan.steps}.union(*plan.pins.values())
         self.places = places.Places(policy)
 

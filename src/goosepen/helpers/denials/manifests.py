@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from goosepen.backends.linux.trace import events
 from goosepen.helpers.denials import Denials
 from goosepen.helpers.denials.refusal import Refusal
-from goosepen.policy.model import Policy
 
 _KEYS = {
     "--allow-read": "files.read",
@@ -16,34 +14,26 @@ _KEYS = {
 _MOST_SHOWN = 20
 
 
-class Trace:
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self._denials = policy, Denials(policy)
-        self._lines: dict[str, None] = {}
+def summary(denials: Denials) -> list[str]:
+    # What ended a program is usually the last thing that it was refused.
+    every = list(dict.fromkeys(map(_worded, denials.refusals)))
+    lines = every[-_MOST_SHOWN:]
+    if earlier := len(every) - len(lines):
+        lines.append(f"and {earlier} earlier refusals")
+    first = "its pen refused to:" if lines else "the trace saw nothing refused"
+    lines += [f"the trace is incomplete: {gap}" for gap in denials.gaps]
+    if not denials.policy.spawn:
+        lines.append("attempts to start other programs all fail, and are not traced")
+    return [first, *lines]
 
-    def add(self, text: str) -> None:
-        refusal = self._denials.explain(events.decode(text))
-        if refusal and self._denials.keep(refusal):
-            self._lines[self._worded(refusal)] = None
 
-    def summary(self) -> list[str]:
-        # What ended a program is usually the last thing that it was refused.
-        lines = list(self._lines)[-_MOST_SHOWN:]
-        if earlier := len(self._lines) - len(lines):
-            lines.append(f"and {earlier} earlier refusals")
-        first = "its pen refused to:" if lines else "the trace saw nothing refused"
-        lines += [f"the trace is incomplete: {gap}" for gap in self._denials.gaps]
-        if not self._policy.spawn:
-            lines.append("attempts to start other programs all fail, and are not traced")
-        return [first, *lines]
-
-    def _worded(self, refusal: Refusal) -> str:
-        grant, what = refusal.grant, f"{refusal.what} {refusal.subject}"
-        if grant and grant.flag in _KEYS:
-            first = f"run `{grant.preparation}`, and " if grant.new else ""
-            return f'{what}: {first}add "{grant.value}" to {_KEYS[grant.flag]}'
-        if grant and refusal.field == "address":
-            return f"{what}: it has no network; name each host in network.hosts"
-        if grant:
-            return f"{what}: add what it needs there to files.read"
-        return f"{what}: {refusal.reason}"
+def _worded(refusal: Refusal) -> str:
+    grant, what = refusal.grant, f"{refusal.what} {refusal.subject}"
+    if grant and grant.flag in _KEYS:
+        first = f"run `{grant.preparation}`, and " if grant.new else ""
+        return f'{what}: {first}add "{grant.value}" to {_KEYS[grant.flag]}'
+    if grant and refusal.field == "address":
+        return f"{what}: it has no network; name each host in network.hosts"
+    if grant:
+        return f"{what}: add what it needs there to files.read"
+    return f"{what}: {refusal.reason}"

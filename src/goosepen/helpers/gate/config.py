@@ -1,10 +1,9 @@
-"""All that the gate is told, once, by the host."""
+"""All that the gate is told, once."""
 
 from __future__ import annotations
 
-from goosepen.base.packing import pack, unpack
 from goosepen.base.record import Record
-from goosepen.helpers.gate.upstream import Proxy, Upstream
+from goosepen.helpers.gate.upstream import Upstream
 from goosepen.policy.hosts import HostRule, Target, granting
 
 
@@ -23,19 +22,12 @@ class Secret(Record):
 
 class Config(Record):
     rules: tuple[HostRule, ...]
-    proxy_port: int  # on the pen's 127.0.0.1
-    channel: int  # the descriptor that leads to the pen's first process
-    published: tuple[tuple[int, int], ...] = ()  # a listening descriptor, and the pen's port
+    proxy_port: int  # on the pen's 127.0.0.1; 0 for any that is free on the host's
+    channel: int = -1  # the descriptor that leads to the pen's first process
+    published: tuple[
+        tuple[int, int], ...
+    ] = ()  # the host's port, later its listener, and the pen's port
     secrets: tuple[Secret, ...] = ()
     upstream: Upstream = Upstream()
     trusted: tuple[str, ...] = ()  # the authorities that servers are verified against, as PEM
     any_host: bool = False  # the network is open, and the gate is there for the secrets alone
-
-
-def dump(config: Config) -> bytes:
-    return pack(config)
-
-
-def load(data: bytes) -> Config:
-    config: Config = unpack(data, (Config, HostRule, Proxy, Secret, Upstream))
-    return config

@@ -1,52 +1,73 @@
-"""The gate's process: load everything, give up every right, then serve. Its stdin is the host."""
+"""The gate's process: load everything, give up every right but the network, then serve."""
 
 from __future__ import annotations
 
 import binascii
-import marshal
 import os
+import resource
 import socket
+import sys
 from typing import TYPE_CHECKING
 
+from goosepen.backends import confinement
+from goosepen.base import wire as lines
 from goosepen.base.errors import Refused, reason
-from goosepen.base.files import close_all_but
-from goosepen.helpers.gate import config, cutoff, wire
-from goosepen.plan.gate import confinement
+from goosepen.helpers.gate import config, cutoff, limits
+from goosepen.helpers.gate.shell import control, flows, links, server
 
 if TYPE_CHECKING:
-    from goosepen.helpers.gate.shell.server import Server
     from goosepen.helpers.gate.shell.tls import Tls
 
+_LOOPBACK, _BACKLOG = "127.0.0.1", 1024
+_MOST_ON_MACOS = 10240  # descriptors, whatever the hard limit says
 
-def main() -> None:
-    host = socket.socket(fileno=0)
+
+def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> None:
+    """`fds` lead to the journal, and to the pen's first process."""
+    settings = settings.replace(
+        proxy_port=settings.proxy_port or _free_port(),
+        channel=fds[1],
+        published=tuple((_publish(outer, inner), inner) for outer, inner in settings.published),
+    )
     try:
-        server, certificate = _prepare(host)
-        confinement.confine()
+        tls, certificate = _tls(settings)
+        flows.make_pipes()
+        journal = control.Control(socket.socket(fileno=fds[0]))
+        cutoff.listen(descriptors := _most_descriptors())
+        gate = server.Server(links.Links(settings, journal, tls), descriptors)
+        confinement.to_network()
     except Exception as error:
-        host.sendall(wire.encode("failed", reason=reason(error)))
-        os._exit(1)
+        raise Refused(f"cannot start the gate: {reason(error)}") from None
+    journal.tell("ready")
+    monitor.send(
+        "ready", settings.proxy_port, binascii.b2a_base64(certificate, newline=False).decode()
+    )
+    monitor.socket.close()
+    gate.run()
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((_LOOPBACK, 0))
+        return int(probe.getsockname()[1])
+
+
+def _publish(outer: int, inner: int) -> int:
     try:
-        encoded = binascii.b2a_base64(certificate, newline=False).decode()
-        host.sendall(wire.encode("ready", certificate=encoded))
-        server.run()
-    finally:
-        os._exit(0)
+        return socket.create_server((_LOOPBACK, outer), backlog=_BACKLOG).detach()
+    except OSError as error:
+        raise Refused(
+            f"cannot publish on {_LOOPBACK}:{outer}: {os.strerror(error.errno or 0)}. "
+            f"Choose another port with --publish HOST_PORT:{inner}"
+        ) from None
 
 
-def _prepare(host: socket.socket) -> tuple[Server, bytes]:
-    confinement.withdraw()
-    # Imported here, so that the host hears of a missing library.
-    from goosepen.helpers.gate.shell import control, flows, links, server
-
-    with host.makefile("rb") as file:
-        settings = config.load(file.read(int.from_bytes(file.read(4))))
-    close_all_but([settings.channel, *(fd for fd, _ in settings.published)])
-    tls, certificate = _tls(settings)
-    flows.make_pipes()
-    shared = links.Links(settings, control.Control(host), tls)
-    cutoff.listen(descriptors := confinement.most_descriptors())
-    return server.Server(shared, descriptors), certificate
+def _most_descriptors() -> int:
+    """Raise the limit as far as is needed and allowed, and return it."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    most = min(hard, 4 * limits.CONNECTIONS, _MOST_ON_MACOS if sys.platform == "darwin" else hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return most
 
 
 def _tls(settings: config.Config) -> tuple[Tls | None, bytes]:
@@ -72,22 +93,19 @@ def _tls(settings: config.Config) -> tuple[Tls | None, bytes]:
 
 def _issue_ahead(granted: set[str]) -> tuple[bytes, dict[str, bytes]]:
     """Where every name is known, a child issues all. The authority's key ends with it."""
-    reader, writer = os.pipe()
+    ours, theirs = map(lines.Channel, lines.pair())
     if (pid := os.fork()) == 0:
         try:
             from goosepen.helpers.gate.authority import Authority, spellings
 
             authority = Authority(granted)
             issued = {name: authority.issue(name) for host in granted for name in spellings(host)}
-            with open(writer, "wb") as pipe:
-                marshal.dump((authority.certificate, issued), pipe)
+            theirs.send("issued", authority.certificate, issued)
         finally:
             os._exit(0)
-    os.close(writer)
-    with open(reader, "rb") as pipe:
-        data = pipe.read()
+    theirs.socket.close()
+    kind, values, _ = ours.receive()
     os.waitpid(pid, 0)
-    if not data:
+    if not kind:
         raise Refused("cannot make certificates; check that cryptography is installed")
-    answer: tuple[bytes, dict[str, bytes]] = marshal.loads(data)
-    return answer
+    return values[0], values[1]

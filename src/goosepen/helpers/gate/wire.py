@@ -1,20 +1,21 @@
-"""What the gate tells the host: lines of printable ASCII, with a tab before each `key=value`.
+"""What the gate tells the journal. Each message has a kind, and a table of printable ASCII.
 
-The gate parses what a pen sends, so the host takes nothing from it that is not in this table.
+The gate parses what a pen sends, so nothing is taken from it that is not in this table.
 """
 
 from __future__ import annotations
 
+from goosepen.base import wire
+
 Fields = dict[str, str | int]
 Event = tuple[str, Fields]
 
-DRAIN = b"D"  # all that the host says: the pen has ended. Hanging up ends the gate at once.
+DRAIN = b"D"  # all that it is told: the pen has ended. Hanging up ends the gate at once.
 LONGEST_LINE = 64 * 1024
-LONGEST_TEXT = 1024  # but for the certificate
+LONGEST_TEXT = 1024
 
 _KINDS = {
-    "ready": "certificate",  # of the session's authority, in base64
-    "failed": "reason",  # the gate could not start
+    "ready": "",  # it is confined
     "finished": "",  # its last word
     "connection": "host port address rule proxy",
     "published": "port",  # a connection from the host to the pen
@@ -30,40 +31,35 @@ _NUMBERS = ("port", "sent", "received", "lost")
 
 
 def encode(kind: str, **fields: str | int | None) -> bytes:
-    parts = [kind]
+    kept: Fields = {}
     for key, value in fields.items():
-        if value is not None and value != "":
-            text = str(value) if key == "certificate" else str(value)[:LONGEST_TEXT]
-            if not (text.isascii() and text.isprintable()):
-                text = "".join(c if " " <= c <= "~" else "?" for c in text)
-            parts.append(f"{key}={text}")
-    return "\t".join(parts).encode() + b"\n"
+        if isinstance(value, int) and key in _NUMBERS:
+            kept[key] = value
+        elif value is not None and value != "":
+            kept[key] = "".join(c if " " <= c <= "~" else "?" for c in str(value)[:LONGEST_TEXT])
+    return wire.frame(kind, kept)
 
 
 class Reader:
     def __init__(self) -> None:
-        self._unread = b""
+        self._reader = wire.Reader(LONGEST_LINE)
 
     def feed(self, data: bytes) -> list[Event]:
         """Raises ValueError for anything that `encode` would not have written."""
-        *lines, self._unread = (self._unread + data).split(b"\n")
-        if any(len(line) > LONGEST_LINE for line in (*lines, self._unread)):
-            raise ValueError("a line is too long")
-        return [_decode(line.decode("ascii")) for line in lines]
+        return [_checked(kind, values) for kind, values, _ in self._reader.feed(data)]
 
 
-def _decode(line: str) -> Event:
-    kind, *parts = line.split("\t")
-    if kind not in _KINDS:
+def _checked(kind: str, values: list[object]) -> Event:
+    if kind not in _KINDS or len(values) != 1 or not isinstance(fields := values[0], dict):
         raise ValueError("unknown kind")
-    fields: Fields = {}
-    for part in parts:
-        key, _, text = part.partition("=")
-        if key not in _KINDS[kind].split() or key in fields or not text.isprintable():
+    for key, value in fields.items():
+        if key not in _KINDS[kind].split():
             raise ValueError("unknown field")
-        if len(text) > LONGEST_TEXT and key != "certificate":
+        if key in _NUMBERS:
+            if type(value) is not int or not 0 <= value < 1 << 63:
+                raise ValueError("not a number")
+        elif not (isinstance(value, str) and value.isascii() and value.isprintable()):
+            raise ValueError("not a text")
+        elif len(value) > LONGEST_TEXT:
             raise ValueError("a text is too long")
-        if key in _NUMBERS and not (text.isdigit() and len(text) < 20):
-            raise ValueError("not a number")
-        fields[key] = int(text) if key in _NUMBERS else text
     return kind, fields

@@ -1,0 +1,9 @@
+"""The folders that a sandboxed Goose finds in place of its own.
+
+entry      the process that makes them, and clears them away
+config     the config folder, which lasts one session
+tokens     taking back the sign-ins that Goose renewed there
+history    the project's sessions and /tmp, which last
+hooks      the plugin by which Goose tells of each step
+document   reading Goose's YAML and JSON
+"""

@@ -79,9 +79,8 @@ class Guard:
             self._begin()
 
     @property
-    def descriptors(self) -> list[int]:
-        """To keep open for as long as the pen runs."""
-        return self._witness.descriptors
+    def has_killed_peers(self) -> bool:
+        return any(peer.pen.killed for peer in self._witness.peers)
 
     def started(self, pid: int) -> None:
         """`pid` is the process that all of the pen descends from."""
@@ -235,8 +234,7 @@ class Guard:
             self._note_tips(stamps, by_user=True)
             self._next_tips = time.monotonic() + _TIPS_SECONDS
         if self._changes.waiting and not at_work:
-            gits = (path for path in self._witness.programs() if os.path.basename(path) == "git")
-            at_work = any(not is_writable(path, self._rules) for path in gits)
+            at_work = "git" in self._witness.programs()
         if at_work:
             self._git_worked = time.monotonic()
 

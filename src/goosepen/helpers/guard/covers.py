@@ -12,8 +12,8 @@ import time
 from goosepen.base import projects
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, parent, within
-from goosepen.helpers.guard.interface import Cover
 from goosepen.policy.model import COPY, HIDE, PROTECT, WRITE, is_writable, rule_above
+from goosepen.policy.plans import Cover
 from goosepen.policy.protected import OTHER_WORK_TREE, OWN_INSTALL, UNSEARCHED
 from goosepen.policy.watched import FIXED, STORE, Watch
 

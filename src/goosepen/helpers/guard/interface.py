@@ -8,17 +8,26 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+    from goosepen.backends.interface import Means
     from goosepen.policy.folders import Folders
     from goosepen.policy.model import Policy, Rule, Survey
+    from goosepen.policy.plans import Cover
 
 
-class Means(Record):
-    """What the method can do by itself."""
+# What stands in a plan for the port of a pen's gate, and for its authority's certificate.
+PORT_MARK, CERTIFICATE_MARK = "@goosepen-port@", "@goosepen-certificate@"
 
-    protects: bool = True  # keep a pen from a protected or hidden path
-    pins_links: bool = True  # keep a pen from replacing a link
-    mounts_hooks: bool = False  # show the pen's own copy of git's hooks
-    mounts_config: bool = False  # and of git's config, through a link
+
+class Order(Record):
+    """The job of the guard's process."""
+
+    policy: Policy  # less its rules, and the user's own variables
+    command: tuple[str, ...]
+    means: Means
+    mounts: bool
+    scratch: str  # how the path of the pen's scratch folder begins, if it has one
+    separates_links: bool
+    kept_paths: tuple[str, ...]  # what it may still write once the pen runs
 
 
 class Brief(Record):
@@ -48,16 +57,6 @@ def adapted(policy: Policy, rules: Mapping[str, Rule], lent: str | None) -> Poli
             f"GIT_CONFIG_VALUE_{int(count)}": lent,
         }
     return policy.replace(rules=rules, environment=environment)
-
-
-class Cover(Record):
-    """A path in the running pen that may have lost its mount."""
-
-    path: str
-    inode: int
-    hide: bool = False  # else it is to be read-only, unless there is a source
-    source: str | None = None  # the pen's own copy, or the link to it, to be mounted there
-    note: str | None = None  # what to say if the mount was indeed gone
 
 
 class Outcome(Record):

@@ -60,10 +60,6 @@ class Witness:
         self._before = self._now = self._register.now()
 
     @property
-    def descriptors(self) -> list[int]:
-        return [self._own.fd] if self._own else []
-
-    @property
     def _name(self) -> str | None:
         return self._own.name if self._own else None
 

@@ -1,160 +1,92 @@
-"""Starts an extension's broker, hears its events, and ends it. The host trusts none of them."""
+"""Hearing an extension's broker: its calls, its pins and its questions. None of it is trusted."""
 
 from __future__ import annotations
 
-import _socket  # `socket` takes 4 ms to import
-import os
-import time
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from goosepen.base.errors import Refused, reason
-from goosepen.base.signals import signal
+from goosepen.base import wire as lines
+from goosepen.base.errors import Refused
+from goosepen.base.loop import until
+from goosepen.base.messages import quoted
+from goosepen.base.record import Record
 from goosepen.helpers.asking.questions import Questions
-from goosepen.helpers.broker import limits, settings, wire
-from goosepen.host.brokers import spawning
+from goosepen.helpers.broker import settings, wire
+from goosepen.helpers.journal import pins
+from goosepen.helpers.masker import masking, spellings
+from goosepen.policy.model import Policy
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable, Sequence
+    from goosepen.helpers.journal.entry import Pen
 
-    from goosepen.helpers.masker.entry import Masker
-    from goosepen.helpers.masker.masking import Text
-    from goosepen.policy.model import Policy
-
-    Entry = tuple[str, dict[str, str | int]]
-    # Takes the broker's events, and yields records for the journal. May raise Refused.
-    Listener = Callable[[Sequence[wire.Event]], Iterable[Entry]]
+Entry = tuple[str, Mapping[str, str | int]]
 
 _READ_BYTES = 256 * 1024
-_RETRY_SECONDS = 0.05
-_MASKER_MEMORY = 16 * limits.MESSAGE_BYTES
-# Fresh memory in small pages would take a third of the time of a large result.
-_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+_MOST_TOLD = {"alarm": 5, "flag": 5, "dropped": 1}  # the journal has the rest
+_MOST_FLAGS = 200
+_STORED = ("pin", "withheld", "listed", "flag")
+_LAST_EVENTS_SECONDS = 0.2
 
 
-class Broker:
-    """Takes this process's stdin and stdout as the client's. The process must have one thread.
+class Brokered(Record):
+    settings: settings.Settings  # with no pins yet
+    command: str  # that its pins are kept under
+    secrets: tuple[str, ...]  # values, to be masked
 
-    `secrets` are the values to mask. It starts up while the caller makes the pen.
-    """
 
-    def __init__(
-        self, given: settings.Settings, policy: Policy, secrets: Collection[str], listener: Listener
-    ) -> None:
-        self.failure: str | None = None  # why the extension must end
-        self._listener, self._reader, self._ready = listener, wire.Reader(), False
-        self._questions = Questions(given.name, policy)
-        self._masker: Masker | None = None
-        self._mask: Text | None = None
-        self._children: dict[int, tuple[str, int]] = {}  # by a descriptor that ends with it
-        self._unsent = b""
-        self._control, control = _socket.socketpair()
-        (stdin, to_server), (from_server, stdout) = os.pipe(), os.pipe()
-        self._streams, self._stderr = {0: stdin, 1: stdout}, os.dup(2)
+class BrokerEvents:
+    def __init__(self, pen: Pen, fd: int, brokered: Brokered, policy: Policy) -> None:
+        self._pen, self._loop, self._folders = pen, pen.session.loop, policy.folders
+        self._socket, self._reader = socket.socket(fileno=fd), wire.Reader()
+        self._name, self._ready, self._gone = brokered.settings.name, False, False
+        self._room = dict(_MOST_TOLD)
+        covers = spellings.in_text(brokered.secrets)
+        self._mask = masking.Text(covers | spellings.in_messages(covers)) if covers else None
+        self._questions = Questions(
+            self._name, policy.project, self._loop, self._prompt, self._answer
+        )
+        given, self._pins = brokered.settings, pins.Pins(self._name, brokered.command)
+        if given.protocol == "mcp":
+            self._pins = pins.load(self._name, brokered.command, self._folders)
+            given = given.replace(
+                pins=tuple(settings.Pin(*k, seen.digest) for k, seen in self._pins.pinned.items()),
+                listed=self._pins.listed,
+                others=tuple(pins.tools_of_others(self._name, self._folders)),
+            )
+        self._known = set(self._pins.pinned)
+        self._socket.setblocking(False)
+        self._unsent = lines.frame("settings", given)
+        self._loop.readers[fd] = self._hear
+        self._send()
+
+    async def close(self) -> None:
+        await until(lambda: self._gone, _LAST_EVENTS_SECONDS)
+        self._hang_up()
+
+    def _hear(self) -> None:
         try:
-            if secrets:
-                self._start_masker(secrets, framed=given.protocol != "mcp")
-            self._start(control.detach(), from_server, to_server)
-            data = settings.dump(given)
-            self._control.sendall(len(data).to_bytes(4) + data)
-        except (BrokenPipeError, ConnectionResetError):
-            pass  # it may have said why
-        except OSError as error:
-            self.close()
-            raise Refused(f"cannot start the broker: {reason(error)}") from None
-        self._control.setblocking(False)
-
-    @property
-    def passing(self) -> bool:
-        """Whether messages can still get through."""
-        return self._control.fileno() in self._children
-
-    @property
-    def gone(self) -> bool:
-        return not self._children
-
-    @property
-    def deadline(self) -> float | None:
-        """When to call `hear`, though nothing is readable."""
-        retry = self._unsent and self.passing
-        return time.monotonic() + _RETRY_SECONDS if retry else self._questions.deadline
-
-    def descriptors(self) -> list[int]:
-        return [*self._children, *self._questions.descriptors()]
-
-    def hear(self, readable: Collection[int]) -> list[Entry]:
-        events: list[wire.Event] = []
+            data = self._socket.recv(_READ_BYTES)
+        except ConnectionError:
+            data = b""
         try:
-            for fd in [fd for fd in self._children if fd in readable]:
-                if fd == self._control.fileno() and (data := self._receive()):
-                    events += self._reader.feed(data)
-                else:
-                    self._reap(fd)
-            events = [self._take(*event) for event in events]
+            events = [self._take(*event) for event in self._reader.feed(data)]
+            for kind, fields in self._entries(events):
+                self._pen.record(kind, fields)
         except ValueError as error:
-            events = []
             self._fail(f"the broker broke its protocol ({error})")
-        events += self._answer(readable)
-        entries = []
-        try:
-            for entry in self._listener(events):
-                entries.append(entry)
         except Refused as error:
             self._fail(str(error))
-        return entries
-
-    def lend_streams(self) -> None:
-        """Make the pen's streams this process's own, until `take_back_streams`."""
-        for number, fd in self._streams.items():
-            os.dup2(fd, number)
-            os.close(fd)
-
-    def take_back_streams(self) -> None:
-        null = os.open(os.devnull, os.O_RDWR)
-        for number in self._streams:
-            os.dup2(self._stderr if number == 2 else null, number)
-        os.close(null)
-        os.close(self._stderr)
-
-    def close(self) -> None:
-        self._questions.close()
-        for _, pid in self._children.values():
-            spawning.end(pid)
-        self._children.clear()
-
-    def _start_masker(self, secrets: Collection[str], *, framed: bool) -> None:
-        from goosepen.helpers.masker import entry as masker
-        from goosepen.helpers.masker import masking, spellings
-
-        covers = spellings.in_text(secrets)
-        self._masker = masker.Masker(covers, _MASKER_MEMORY, framed=framed)
-        self._mask = masking.Text(covers | spellings.in_messages(covers))
-        self._children[self._masker.ended] = ("masker", self._masker.pid)
-        self._streams[2] = self._masker.stderr
-
-    def _start(self, *passed: int) -> None:
-        """The client's descriptors are closed here too, once it has them."""
-        client = (spawning.private(0), self._masker.stdout if self._masker else spawning.private(1))
-        try:
-            call = f"main({', '.join(map(str, (os.getpid(), *passed)))})"
-            pid = spawning.python("entry", call, _ENVIRONMENT, *client, passed)
-            self._children[self._control.fileno()] = ("broker", pid)
-        finally:
-            for fd in (*client, *passed):
-                os.close(fd)
-
-    def _receive(self) -> bytes:
-        try:
-            return self._control.recv(_READ_BYTES)
-        except ConnectionResetError:
-            return b""
+        if not data:
+            self._hang_up()
 
     def _take(self, kind: str, fields: wire.Fields) -> wire.Event:
         if kind == "failed":
             how = "the broker failed" if self._ready else "cannot start the broker"
-            self._fail(f"{how}: {self._masked(fields['reason'])}")
-        elif self._ready == (kind == "ready"):
+            raise Refused(f"{how}: {self._masked(fields['reason'])}")
+        if self._ready == (kind == "ready"):
             raise ValueError(f"{kind} came out of turn")
-        elif kind == "ask":
+        if kind == "ask":
             self._questions.add(fields["number"], fields["tool"], fields["arguments"])
         elif kind == "withdrawn":
             self._questions.withdraw(fields["number"])
@@ -166,32 +98,99 @@ class Broker:
     def _masked(self, text: str) -> str:
         return self._mask.whole(text.encode()).decode(errors="replace") if self._mask else text
 
-    def _answer(self, readable: Collection[int]) -> list[wire.Event]:
-        """Never waits for the broker to read: the host has the pen to look after."""
-        if not self.passing:
-            self._questions.close()
-            return []
-        events: list[wire.Event] = []
-        for number, tool, refusal in self._questions.answers(readable):
-            self._unsent += wire.encode(
-                "deny" if refusal else "allow", number=number, reason=refusal
-            )
-            events.append(("answer", {"tool": self._masked(tool), "reason": refusal}))
-        try:
-            self._unsent = self._unsent and self._unsent[self._control.send(self._unsent) :]
-        except OSError:
-            if len(self._unsent) > _READ_BYTES:
-                self._fail("the broker broke its protocol (it reads no answers)")
-        return events
+    def _prompt(self) -> lines.Channel:
+        return lines.ask_for_line(self._pen.session.monitor, "question")
 
-    def _reap(self, fd: int) -> None:
-        name, pid = self._children.pop(fd)
-        code = spawning.end(pid, exiting=True)
-        if code or not (self._ready or name == "masker"):
-            how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"status {code}"
-            self._fail(f"the {name} ended with {how}")
+    def _answer(self, number: str, tool: str, refusal: str) -> None:
+        self._pen.record("answer", {"tool": self._masked(tool), "reason": refusal})
+        self._unsent += wire.encode("deny" if refusal else "allow", number=number, reason=refusal)
+        self._send()
+        if self._ready and len(self._unsent) > _READ_BYTES:
+            self._fail("the broker broke its protocol (it reads no answers)")
+
+    def _send(self) -> None:
+        """Never waits for the broker to read."""
+        self._loop.writers.pop(self._socket.fileno(), None)
+        try:
+            self._unsent = self._unsent[self._socket.send(self._unsent) :]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent = b""  # it has gone, which is heard next
+        if self._unsent:
+            self._loop.writers[self._socket.fileno()] = self._send
 
     def _fail(self, why: str) -> None:
-        self.failure = self.failure or why
-        if self.passing:
-            spawning.end(self._children.pop(self._control.fileno())[1])
+        self._pen.session.monitor.send("refused", self._pen.number, why)
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        self._gone = True
+        self._questions.close()
+        for table in (self._loop.readers, self._loop.writers):
+            table.pop(self._socket.fileno(), None)
+        self._socket.close()
+
+    def _entries(self, events: Sequence[wire.Event]) -> Iterator[Entry]:
+        for kind, fields in events:
+            if kind in ("call", "refusal"):
+                yield kind, {**fields}
+            elif kind == "ask":
+                yield kind, {"tool": fields["tool"], "arguments": fields["arguments"]}
+            elif kind == "dropped":
+                yield "bad_message", {**fields}
+                self._say(kind, "dropped a message from the {sender}: {reason}".format(**fields))
+            elif kind == "flag":
+                yield kind, {"what": _subject(fields), "reason": fields["reason"]}
+            elif kind == "pin":
+                self._known.add((fields["kind"], fields["name"]))
+            elif kind == "withheld":
+                yield self._alarm(fields)
+        if stored := [event for event in events if event[0] in _STORED]:
+            yield from self._store(stored)
+
+    def _store(self, events: Sequence[wire.Event]) -> Iterator[Entry]:
+        disputed: list[wire.Fields] = []
+
+        def how(now: pins.Pins) -> pins.Pins:
+            pinned, withheld, flags = {**now.pinned}, {**now.withheld}, dict.fromkeys(now.flags)
+            for kind, fields in events:
+                if kind == "listed":
+                    now = now.replace(listed=True)
+                    continue
+                key = fields["kind"], fields["name"]
+                if kind == "flag":
+                    if (flag := (*key, fields["reason"])) not in flags and len(flags) < _MOST_FLAGS:
+                        flags[flag] = None
+                        self._say(kind, f"{_subject(fields)} {fields['reason']}")
+                    continue
+                seen = pins.Seen(fields["digest"], fields["text"])
+                if kind == "pin" and not (now.listed and key[0] == settings.TOOL):
+                    pinned.setdefault(key, seen)
+                if key not in pinned or pinned[key].digest != seen.digest:
+                    withheld[key] = seen
+                    disputed.extend([fields] if kind == "pin" else [])
+            return now.replace(pinned=pinned, withheld=withheld, flags=tuple(flags))
+
+        pins.change(self._pins, self._folders, how)
+        if count := sum(kind == "pin" for kind, _ in events) - len(disputed):
+            yield "pinned", {"count": count}
+        yield from map(self._alarm, disputed)
+        if disputed:  # this broker took it for first use, and has passed it on
+            raise Refused("another session has meanwhile pinned other tools; start it again")
+
+    def _alarm(self, fields: wire.Fields) -> Entry:
+        known = (fields["kind"], fields["name"]) in self._known
+        why = f"{_subject(fields)} {'has changed' if known else 'is new'} since first use"
+        how = f"`goosepen ext approve {quoted(self._name)}`"
+        self._say("alarm", f"{why}, and is withheld; see {how}")
+        return "alarm", {"what": "pin", "extension": self._name, "reason": why}
+
+    def _say(self, kind: str, text: str) -> None:
+        if self._room[kind]:
+            self._room[kind] -= 1
+            self._pen.tell(f"extension {self._name}: {text}")
+
+
+def _subject(fields: wire.Fields) -> str:
+    return pins.subject(fields["kind"], fields["name"])

@@ -1,14 +1,22 @@
-"""What the user is told about the network when the run ends."""
+"""Hearing a pen's gate, ending it, and what the user is told about the network at the end."""
 
 from __future__ import annotations
 
+import _socket
+
+from goosepen.base.loop import until
+from goosepen.helpers.gate import limits, wire
 from goosepen.policy import hosts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from goosepen.base.loop import Loop
     from goosepen.helpers.gate.wire import Fields
 
-DIED = "gate_died"  # the one kind of event that the host makes itself
+DIED = "gate_died"  # the one kind of event that is not the gate's own
+_END_SECONDS = 2
 _MOST_LINES = 10
 _WORDING = {
     "refusal": "refused {where}: {why}",
@@ -20,6 +28,59 @@ _WORDING = {
         "the real value goes only into headers, over HTTPS or the loopback"
     ),
 }
+
+
+class GateEvents:
+    """The gate ends when this line to it is closed."""
+
+    def __init__(self, loop: Loop, fd: int, record: Callable[[str, Fields], None]) -> None:
+        self._loop, self._socket, self._record = loop, _socket.socket(fileno=fd), record
+        self._reader, self._summary = wire.Reader(), Summary()
+        self._heard = self._gone = self._hurried = False
+        loop.readers[fd] = self._hear
+
+    async def close(self, *, drain: bool) -> list[str]:
+        """With `drain`, it first passes on what the pen sent last. Returns what to say."""
+        try:
+            if drain and not self._gone:
+                self._socket.send(wire.DRAIN)
+                await until(lambda: self._gone or self._hurried, limits.DRAIN_SECONDS)
+            if not self._gone:
+                self._socket.shutdown(_socket.SHUT_WR)
+        except OSError:
+            pass  # it is gone, as the next read will show
+        if not await until(lambda: self._gone, _END_SECONDS):
+            self._end("did not end when it was told to, and was killed")
+        return self._summary.lines()
+
+    def hurry(self) -> None:
+        self._hurried = True
+
+    def _hear(self) -> None:
+        try:
+            data = self._socket.recv(wire.LONGEST_LINE)
+            events = self._reader.feed(data)
+        except (OSError, ValueError):  # a gate that errs is not trusted further
+            data, events = b"", []
+        for kind, fields in events:
+            self._heard = True
+            if kind == "finished":
+                self._end("")
+            elif kind != "ready":
+                self._take(kind, fields)
+        if not data:  # if it never started, the monitor has said why
+            self._end("ended early, and the pen had no network from then on" if self._heard else "")
+
+    def _take(self, kind: str, fields: Fields) -> None:
+        self._summary.add(kind, fields)
+        self._record(kind, fields)
+
+    def _end(self, why: str) -> None:
+        if why and not self._gone:
+            self._take(DIED, {"reason": f"the gate {why}"})
+        self._gone = True
+        self._loop.readers.pop(self._socket.fileno(), None)
+        self._socket.close()
 
 
 class Summary:

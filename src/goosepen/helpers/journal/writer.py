@@ -1,18 +1,18 @@
-"""A session's journal, as its host writes it. No failure to write ever stops the command.
+"""Writes a session's journal. No failure to write ever stops the command.
 
-The host holds a lock on the file for as long as the session runs. The kernel releases it however
-the host ends, so nothing here depends on a pid.
+The writer holds a lock on the file for as long as the session runs. The kernel releases it however
+the writer ends, so nothing here depends on a pid.
 """
 
 from __future__ import annotations
 
-import _thread
 import errno
 import fcntl
 import os
 import time
 
 from goosepen.base.errors import reason
+from goosepen.base.files import make_private_folder
 from goosepen.helpers.journal import lines
 from goosepen.helpers.journal.masking import Mask
 from goosepen.policy.model import SOCKET, WRITE
@@ -60,15 +60,16 @@ class Journal:
         version: str = "unknown",
         *,
         own_work: bool = False,
+        pid: int | None = None,
     ) -> None:
         """`version` is goosepen's, and with `own_work` so is the command, as for an install.
 
-        Raises `Refused` for a bad name, or one that is in use.
+        `pid` is the session's monitor. Raises `Refused` for a bad name, or one that is in use.
         """
-        self.session = os.urandom(lines.ID_LENGTH // 2).hex()
+        self.session = policy.session or os.urandom(lines.ID_LENGTH // 2).hex()
         self._folder = lines.folder_of(policy.folders)
         self._mask = Mask(policy.given, {secret.name for secret in policy.secrets})
-        self._host, self._turn = os.getpid(), _thread.allocate_lock()
+        self._pid = pid or os.getpid()
         self._fd: int | None = None
         self._claim: Claim | None = None
         self._size, self._count, self._hash = 0, 0, b""
@@ -84,7 +85,7 @@ class Journal:
 
             names.check(name, self._mask)
         try:
-            _make_folder(self._folder)
+            make_private_folder(self._folder)
             self._prune_if_due()
             if name is not None:
                 self._claim = names.Claim(self._folder, name)
@@ -92,59 +93,47 @@ class Journal:
         except OSError as error:
             self._problem = f"this session has no journal: {reason(error)}"
 
-    @property
-    def descriptors(self) -> tuple[int, ...]:
-        """What a child of the host must close: while it has them, the session counts as running."""
-        held = (self._fd, self._claim.fd if self._claim else None)
-        return tuple(fd for fd in held if fd is not None)
-
     def record(self, kind: str, fields: Fields) -> None:
-        """Never raises. In a forked child it does nothing: a chain can have only one writer."""
-        if os.getpid() != self._host:
+        """Never raises."""
+        if self._fd is None:
             return
-        with self._turn:
-            if self._fd is None:
-                return
-            share = "other"
-            try:
-                share = kind if kind in SHARES else share
-                self._record(share, kind, fields)
-            except Exception as error:
-                if isinstance(error, OSError):
-                    self._problem = f"the journal is incomplete: {reason(error)}"
-                self._drop(share, reason(error) if isinstance(error, OSError) else "malformed")
+        share = "other"
+        try:
+            share = kind if kind in SHARES else share
+            self._record(share, kind, fields)
+        except Exception as error:
+            if isinstance(error, OSError):
+                self._problem = f"the journal is incomplete: {reason(error)}"
+            self._drop(share, reason(error) if isinstance(error, OSError) else "malformed")
 
     def close(self) -> list[str]:
         """Write the last record and let go of the name. Returns what the user should hear."""
-        if os.getpid() != self._host:
-            return []
-        with self._turn:
-            notes = []
-            if (fd := self._fd) is not None:
-                try:
-                    for kind, (when, members) in self._held_back.items():
-                        self._append(kind, members, when)
-                        self._dropped[kind] -= 1
-                    dropped = {share: count for share, count in self._dropped.items() if count}
-                    self._append(lines.END, lines.members({"dropped": dropped}, str))
-                    self._problem = self._problem if dropped else None
-                except OSError as error:
-                    self._problem = f"the journal is incomplete: {reason(error)}"
-                self._fd = None
-                _release(fd)
-                if counts := [f"{n} {share}" for share, n in self._dropped.items() if n]:
-                    notes.append(f"records left out of the journal: {', '.join(counts)}")
-            if self._claim:
-                self._claim.release()
-            problem, self._problem, self._claim = self._problem, None, None
-            return [problem, *notes] if problem else notes
+        notes = []
+        if (fd := self._fd) is not None:
+            try:
+                for kind, (when, members) in self._held_back.items():
+                    self._append(kind, members, when)
+                    self._dropped[kind] -= 1
+                dropped = {share: count for share, count in self._dropped.items() if count}
+                self._append(lines.END, lines.members({"dropped": dropped}, str))
+                self._problem = self._problem if dropped else None
+            except OSError as error:
+                self._problem = f"the journal is incomplete: {reason(error)}"
+            self._fd = None
+            os.close(fd)
+            if counts := [f"{n} {share}" for share, n in self._dropped.items() if n]:
+                notes.append(f"records left out of the journal: {', '.join(counts)}")
+        if self._claim:
+            self._claim.release()
+        problem, self._problem, self._claim = self._problem, None, None
+        return [problem, *notes] if problem else notes
 
     def _begin(
         self, policy: Policy, command: Sequence[str], name: str | None, version: str, own_work: bool
     ) -> None:
         started = lines.now()
         path = f"{self._folder}/{lines.file_name(started, self.session)}"
-        start = {"session": self.session, "name": name, "pid": self._host, "goosepen": version}
+        start = {"session": self.session, "name": name, "pid": self._pid, "goosepen": version}
         if own_work:
             start["own_work"] = True
         places = {"project": policy.project, "folder": policy.folder}
@@ -271,30 +260,6 @@ def _summary(policy: Policy) -> dict[str, object]:
         "variables_removed": list(policy.removed),
         "variables_allowed": list(policy.allowed),
     }
-
-
-def _make_folder(folder: str) -> None:
-    """Unlike `os.makedirs`, this makes the folders on the way private too."""
-    try:
-        owner = os.stat(folder).st_uid
-    except FileNotFoundError:
-        _make_folder(os.path.dirname(folder))
-        try:
-            os.mkdir(folder, 0o700)
-        except FileExistsError:
-            pass
-        return
-    # With HOME kept by sudo, root's files would lock the user out of their own journals.
-    if owner != 0 and os.geteuid() == 0:
-        raise OSError(errno.EPERM, "it is another user's; set XDG_STATE_HOME", folder)
-
-
-def _release(fd: int) -> None:
-    try:
-        fcntl.flock(fd, fcntl.LOCK_UN)  # a child may still have a copy of the descriptor
-        os.close(fd)
-    except OSError:
-        pass
 
 
 def _remove(path: str) -> None:

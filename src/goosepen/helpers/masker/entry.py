@@ -8,47 +8,28 @@ from __future__ import annotations
 
 import os
 import select
+from typing import Any
 
-from goosepen.base.signals import signal
+from goosepen.backends import confinement
+from goosepen.base import wire
 from goosepen.helpers.broker import limits
 from goosepen.helpers.masker import masking, spellings
-from goosepen.host.brokers import confinement
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.helpers.masker.spellings import Covers
-
-    Mask = masking.Text | masking.Messages | masking.Frames
-    Streams = dict[int, tuple[Mask, int]]  # by source; with the sink
+Mask = masking.Text | masking.Messages | masking.Frames
+Streams = dict[int, tuple[Mask, int]]  # by source; with the sink
 
 _CHUNK = 64 * 1024
+_MEMORY = 16 * limits.MESSAGE_BYTES
 
 
-class Masker:
-    """Takes what is written to `stdout` and `stderr` to this process's own. One thread only."""
-
-    def __init__(self, covers: Covers, memory: int, *, framed: bool) -> None:
-        """`framed` is native messaging on stdout, and not lines."""
-        (errors, self.stderr), (output, self.stdout) = os.pipe(), os.pipe()
-        messages = (masking.Frames if framed else masking.Messages)(spellings.in_messages(covers))
-        streams: Streams = {errors: (masking.Text(covers), 2), output: (messages, 1)}
-        self.ended, living = os.pipe()
-        host = os.getpid()
-        self.pid = os.fork()
-        if self.pid == 0:
-            status = 1
-            try:
-                os.setsid()
-                signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-                sinks = (sink for _, sink in streams.values())
-                confinement.withdraw(b"goosepen-masker", host, [living, *streams, *sinks])
-                confinement.confine(memory)
-                _copy(streams)
-                status = 0
-            finally:
-                os._exit(status)
-        for fd in (living, *streams):
-            os.close(fd)
+def main(monitor: wire.Channel, job: list[Any], fds: list[int]) -> None:
+    """The job has the secrets, and whether stdout carries native messaging and not lines."""
+    (secrets, framed), (stdout, stderr, output, errors) = job, fds
+    covers = spellings.in_text(secrets)
+    messages = (masking.Frames if framed else masking.Messages)(spellings.in_messages(covers))
+    confinement.to_descriptors(_MEMORY)
+    monitor.socket.close()
+    _copy({errors: (masking.Text(covers), stderr), output: (messages, stdout)})
 
 
 def _copy(streams: Streams) -> None:

@@ -12,13 +12,10 @@ variables     its environment and secrets
 confinement   all of that as a policy
 remote        the same for the relay of one that is at a URL
 native        which browser extension may start a native messaging host
-floods        limits for an extension that names none
-brokering     what its broker is told, and what becomes of the broker's events
-pins          what each first told the model, and what it has tried to tell it since
-pin_wording   the same in words
-running       from a name to an exit status
+brokering     what its broker and masker are told
+pin_wording   its pins, in words
+running       from a name to the plan of its pen
 advice        what it lacked, and the key that grants it
-tracing       the same, from what the tracer saw
 catalogue     the manifests that come with goosepen
 drafting      a new manifest, from a command or package and flags; remote_drafting, from a URL
 wording       a manifest in plain words

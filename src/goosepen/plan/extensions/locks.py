@@ -8,19 +8,16 @@ from __future__ import annotations
 
 import os
 
+from goosepen.base import errands
 from goosepen.base.errors import Refused
+from goosepen.base.messages import quoted
 from goosepen.base.paths import ancestors, child, parent
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from goosepen.host.siblings.link import Link
-    from goosepen.plan.extensions.launch import Launch
-    from goosepen.plan.extensions.places import Places
-    from goosepen.plan.supply.lockfile import Locked
-    from goosepen.policy.model import Policy
-    from goosepen.policy.sources import Sources
+from goosepen.helpers.journal.interface import Report
+from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.places import Places
+from goosepen.plan.pens import Recorded
+from goosepen.policy.model import Policy
+from goosepen.policy.sources import Sources
 
 FILE = "goosepen.lock"
 _MOST_TOLD = 3
@@ -37,44 +34,33 @@ def in_force(sources: Sources) -> list[str]:
     return list(dict.fromkeys(filter(_exists, paths)))
 
 
-def check_extension(launch: Launch, places: Places, policy: Policy, link: Link | None) -> None:
-    """Raises `Refused`, and records an alarm, unless every lock agrees."""
-    if paths := in_force(places.sources):
-        from goosepen.plan.extensions import measuring
-        from goosepen.plan.supply.lockfile import EXTENSIONS
-
-        def measure(known: list[Locked]) -> Locked:
-            return measuring.extension(launch, places, known)
-
-        if found := _mismatch(paths, EXTENSIONS, launch.name, measure, places.sources):
-            _alarm(launch.name, found[0], policy, launch.command, link)
-            raise Refused(". ".join(found))
+def check_extension(launch: Launch, places: Places, policy: Policy) -> None:
+    """Raises `Recorded`, with an alarm, unless every lock agrees."""
+    if in_force(places.sources):
+        if found := errands.run("lock", launch.name, launch, places.sources):
+            raise Recorded(". ".join(found), _alarm(launch.name, found[0], policy, launch.command))
 
 
 def check_agent(name: str, program: str, sources: Sources, policy: Policy) -> None:
-    if paths := in_force(sources):
-        from goosepen.plan.extensions import measuring
-        from goosepen.plan.extensions.places import Places
-        from goosepen.plan.supply.lockfile import AGENTS
-
-        def measure(_: list[Locked]) -> Locked:
-            return measuring.agent(name, program, Places(sources))
-
-        if found := _mismatch(paths, AGENTS, name, measure, sources):
-            _alarm(name, found[0], policy, [program], None)
-            raise Refused(f"{program} was not started: {'. '.join(found)}")
+    if in_force(sources) and (found := errands.run("lock", name, program, sources)):
+        why = f"{program} was not started: {'. '.join(found)}"
+        raise Recorded(why, _alarm(name, found[0], policy, (program,)))
 
 
-def _mismatch(
-    paths: list[str],
-    part: str,
-    name: str,
-    measure: Callable[[list[Locked]], Locked],
-    sources: Sources,
-) -> tuple[str, str] | None:
-    """The reason, and how to accept the change."""
-    from goosepen.base.messages import quoted
+def mismatch(name: str, subject: Launch | str, sources: Sources) -> tuple[str, str] | None:
+    """For an extension, or an agent's program: the reason, and how to accept the change."""
+    from goosepen.plan.extensions import measuring
     from goosepen.plan.supply import lockfile
+
+    paths, places = in_force(sources), Places(sources)
+    part = lockfile.AGENTS if isinstance(subject, str) else lockfile.EXTENSIONS
+
+    def measure(known: list[lockfile.Locked]) -> lockfile.Locked:
+        if isinstance(subject, str):
+            return measuring.agent(name, subject, places)
+        if subject.manifest:
+            places.add_writable(subject.manifest)
+        return measuring.extension(subject, places, known)
 
     entries = ((path, lockfile.read(path).parts[part].get(name)) for path in paths)
     known = {path: locked for path, locked in entries if locked}
@@ -98,18 +84,9 @@ def _mismatch(
     return None
 
 
-def _alarm(name: str, why: str, policy: Policy, command: Sequence[str], link: Link | None) -> None:
-    fields = {"what": "lock", "extension": name, "reason": why}
-    if link:
-        link.record("alarm", fields)
-        return
-    from goosepen.base.version import __version__
-    from goosepen.helpers.journal.writer import Journal
-
-    journal = Journal(policy, command, None, __version__)
-    journal.record("alarm", fields)
-    journal.record("failure", {"reason": why})
-    journal.close()
+def _alarm(name: str, why: str, policy: Policy, command: tuple[str, ...]) -> Report:
+    alarm = ("alarm", {"what": "lock", "extension": name, "reason": why})
+    return Report("", policy.replace(freeze_on_alarm=False), command, records=(alarm,))
 
 
 def _exists(path: str) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from goosepen.base.errors import Refused
-from goosepen.base.version import __version__
-from goosepen.helpers.journal.writer import Journal
+from goosepen.helpers.journal.interface import Report
+from goosepen.plan.pens import Recorded
 from goosepen.policy.manifest import NATIVE_MESSAGING
 
 TYPE_CHECKING = False
@@ -25,11 +25,8 @@ def called(launch: Launch, arguments: Sequence[str] | None, policy: Policy) -> L
         return launch.replace(command=(*launch.command, *arguments), caller=caller)
     why = f"{caller!r} is not among them" if caller else "only a browser may start it, for these"
     why = f"{manifest.origin('origins')}: {why}"
-    journal = Journal(policy, launch.command, None, __version__)
-    journal.record("refusal", {"what": "a call", "reason": why})
-    journal.record("failure", {"reason": why})
-    journal.close()
-    raise Refused(why)
+    refusal = ("refusal", {"what": "a call", "reason": why})
+    raise Recorded(why, Report("", policy, launch.command, records=(refusal,)))
 
 
 def _caller(arguments: Sequence[str]) -> str:

@@ -1,124 +1,99 @@
-"""From an extension's name to its exit status. This takes over the calling process."""
+"""From an extension's name to the plan of its pen."""
 
-from __future__ import annotations
+import sys
+from collections.abc import Sequence
 
-import os
-
-from goosepen.base.errors import REFUSED, Refused, reason
-from goosepen.base.messages import say
-from goosepen.helpers.journal import lines as journals
-from goosepen.helpers.journal import names
-from goosepen.monitor import session
-from goosepen.plan.extensions import commands, confinement, floods, launch, locks, shelf, wrapped
-from goosepen.plan.extensions.advice import Advice
-from goosepen.plan.extensions.brokering import Brokering
+from goosepen.base import errands, wire
+from goosepen.base.errors import Refused, reason
+from goosepen.helpers.journal.endings import Advice
+from goosepen.helpers.journal.interface import Report
+from goosepen.plan import pens
+from goosepen.plan.extensions import (
+    advice,
+    brokering,
+    commands,
+    confinement,
+    launch,
+    locks,
+    shelf,
+    wrapped,
+)
+from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.places import Places
-from goosepen.policy import hosts
+from goosepen.policy.model import WRITE, Limits, Policy
+from goosepen.policy.plans import Job, PenPlan, SessionPlan
+from goosepen.policy.sources import Sources
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from goosepen.host.hearing import Fields
-    from goosepen.host.siblings.link import Link
-    from goosepen.plan.extensions.configured import Configured
-    from goosepen.policy.model import Policy
-    from goosepen.policy.sources import Sources
-
-    Tell = Callable[..., None]
-
-_MOST_HOSTS_TOLD = 5
+# So that a flood ends only that extension. A limit that a manifest names is enforced or refused;
+# these apply where they can.
+USUAL_LIMITS = Limits(memory=2 << 30, pids=512)
+_ORIGIN = "the default for an extension"
 
 
-def run(
+def alone(
+    session: str,
     name: str,
     configured: Configured | None,
     sources: Sources,
     *,
-    link: Link | None = None,
     trace: bool = False,
     browser: Sequence[str] | None = None,
-) -> int:
-    """Run it in a pen on descriptors 0, 1 and 2. A refusal is told, and has its own status.
-
-    `browser` is the arguments of a browser that starts it as a native messaging host.
-    """
+) -> SessionPlan:
+    """`browser` is the arguments of a browser that starts it as a native messaging host."""
     name = (configured and configured.name) or name
-
-    def tell(*lines: str) -> None:
-        if lines:
-            say(*lines)
-            if link:
-                link.tell(*lines)
-
     try:
-        return _run(name, configured, sources, link, trace, tell, browser)
+        policy, report, filters = _prepared(name, configured, sources, trace, browser)
+        report = report.replace(name=name if shelf.is_name(name) else None, any_name=True)
+        return pens.alone(session, policy, report, *filters)
+    except pens.Recorded as error:
+        error.report = error.report.replace(advice=Advice(name))
+        return pens.refused(session, error)
     except (Refused, OSError) as error:
-        tell(f"extension {name}: not started: {reason(error)}")
-        return REFUSED
+        raise Refused(f"extension {name}: not started: {reason(error)}") from None
 
 
-def _run(
+def sibling(
+    session: str, key: str, configured: Configured, sources: Sources
+) -> tuple[PenPlan, list[str]]:
+    """With the paths that it can write. A refusal is told only if the agent asks for it."""
+    name, label = configured.name or key, f"extension {key}"
+    try:
+        policy, report, filters = _prepared(name, configured, sources, False, None)
+        plan = pens.pen(policy.replace(session=session), report.replace(label=label), *filters)
+        return plan, [rule.path for rule in policy.of_kind(WRITE) if rule.source is None]
+    except (Refused, OSError) as error:
+        records = error.report.records if isinstance(error, pens.Recorded) else ()
+        report = Report(label, records=records, advice=Advice(name))
+        return PenPlan(label, wire.dumps(report), reason(error)), []
+
+
+def _prepared(
     name: str,
     configured: Configured | None,
     sources: Sources,
-    link: Link | None,
     trace: bool,
-    tell: Tell,
     browser: Sequence[str] | None,
-) -> int:
+) -> tuple[Policy, Report, tuple[Job, ...]]:
     places = Places(sources := wrapped.sources_for(configured, sources))
     chosen = launch.choose(name, configured, places)
     if wanted := commands.package_of(asked := chosen.command):
         from goosepen.plan import supply
 
-        installed = supply.install(wanted, sources, say=tell)
+        installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)
         chosen = chosen.replace(package=f"{wanted.ecosystem}:{wanted.name}")
-    policy = floods.contain(_policy_for(chosen, places))
-    locks.check_extension(chosen, places, policy, link)
-    advice = Advice(chosen, policy)
+    policy = _with_usual_limits(_policy_for(chosen, places))
+    locks.check_extension(chosen, places, policy)
+    before, after = advice.before(chosen, policy), advice.after(chosen, policy, traced=trace)
     if browser is not None or (chosen.manifest and chosen.manifest.origins):
         from goosepen.plan.extensions import native
 
         chosen = native.called(chosen, browser, policy)
-    tell(*advice.before())
-    brokering = Brokering(chosen.replace(command=asked), places, policy, tell)
-    policy, tracing = policy.replace(notes=()), None
-    if trace:
-        from goosepen.helpers.denials.manifests import Trace
-
-        policy = policy.replace(trace="denials")
-        tracing = Trace(policy)
-    refused: set[str] = set()
-
-    def on_event(kind: str, fields: Fields) -> None:
-        if kind == "refusal" and "flag" in fields and len(refused) < _MOST_HOSTS_TOLD:
-            host = hosts.join(str(fields.get("host")), int(fields.get("port", 0)))
-            if host not in refused:
-                refused.add(host)
-                tell(*advice.refused_host(host))
-
-    try:
-        outcome = session.supervise(
-            policy,
-            chosen.command,
-            name=name if link else _session_name(name, sources),
-            link=link,
-            on_trace=tracing.add if tracing else None,
-            on_event=on_event,
-            broker=brokering.start,
-        )
-    except Refused as error:
-        if not (brokering.broker and brokering.broker.failure == str(error)):
-            raise
-        tell(f"extension {name}: ended: {error}")
-        return REFUSED
-    tell(*advice.after(outcome, traced=trace))
-    if tracing:
-        first, *more = tracing.summary()
-        tell(f"extension {name}: {first}", *more)
-    return outcome.status
+    brokered, notes = brokering.brokered(chosen.replace(command=asked), places, policy)
+    messages = (before, *((note,) for note in notes))
+    report = Report("", command=chosen.command, messages=messages, advice=after, brokered=brokered)
+    policy = policy.replace(notes=(), trace="denials" if trace else None)
+    return policy, report, brokering.filters(brokered)
 
 
 def _policy_for(chosen: launch.Launch, places: Places) -> Policy:
@@ -129,14 +104,13 @@ def _policy_for(chosen: launch.Launch, places: Places) -> Policy:
     return confinement.policy_for(chosen, places)
 
 
-def _session_name(name: str, sources: Sources) -> str | None:
-    """Several clients may run one extension, and only one session can have a name."""
-    if not shelf.is_name(name):
-        return None
-    try:
-        names.Claim(journals.folder_of(sources.folders), name).release()
-    except Refused:
-        return f"{name}-{os.getpid()}"
-    except OSError:
-        pass  # no journal has been made yet
-    return name
+def _with_usual_limits(policy: Policy) -> Policy:
+    if sys.platform == "darwin":  # it has no cgroups, and its RLIMIT_DATA counts reserved space
+        return policy
+    usual = USUAL_LIMITS.to_fields().items()
+    missing = {name: value for name, value in usual if getattr(policy.limits, name) is None}
+    return policy.replace(
+        limits=policy.limits.replace(**missing),
+        default_limits=tuple(missing),
+        origins={**policy.origins, **dict.fromkeys(missing, _ORIGIN)},
+    )

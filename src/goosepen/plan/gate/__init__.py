@@ -1,5 +1,39 @@
-"""The host's side of the gate, and the gate's own start."""
+"""Planning a pen's gate: what the gate is told, and what leads the pen's programs to it."""
 
-from goosepen.plan.gate.gateway import Gateway
+from __future__ import annotations
 
-__all__ = ["Gateway"]
+from goosepen.base import wire
+from goosepen.helpers.gate import config, upstream
+from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK
+from goosepen.plan.gate import authorities, clients, ports, standins
+from goosepen.policy.plans import Job
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from goosepen.policy.model import Policy
+
+
+def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]]:
+    """The gate's job, and the policy and the command with stand-ins in place of the secrets."""
+    secrets = standins.make(policy)
+    proxies = upstream.from_environment(policy.given)
+    verifies = secrets or any(p and p.scheme == "https" for p in (proxies.plain, proxies.tunnels))
+    trusted = authorities.trusted(policy) if verifies else ()
+    settings = config.Config(
+        rules=policy.hosts or (),
+        proxy_port=ports.of_proxy(policy),
+        published=tuple(dict.fromkeys((p.host_port, p.port) for p in policy.published)),
+        secrets=secrets,
+        upstream=proxies,
+        trusted=trusted,
+        any_host=policy.any_host,
+    )
+    bundle = authorities.bundle(CERTIFICATE_MARK, trusted) if secrets else None
+    words = [standins.replaced(word, secrets) for word in command]  # the user's shell expands them
+    return (
+        Job("gate", wire.dumps(settings)),
+        clients.prepared(policy, PORT_MARK, secrets, bundle),
+        words,
+    )

@@ -31,7 +31,7 @@ _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"  # the pen's own servers
 _MAX_SCRIPT = 64 * 1024
 
 
-def prepared(policy: Policy, port: int, secrets: Sequence[Secret], bundle: bytes | None) -> Policy:
+def prepared(policy: Policy, port: str, secrets: Sequence[Secret], bundle: bytes | None) -> Policy:
     ours = _proxy_variables(policy, f"http://{LOOPBACK}:{port}")
     files = {f"{FOLDER}/{name}": _script(name) for name in ("fetch.cjs", "connect.py")}
     options = policy.environment.get("NODE_OPTIONS", "")

@@ -35,7 +35,7 @@ Host *
 """
 
 
-def settings(policy: Policy, folder: str, port: int) -> tuple[dict[str, bytes], dict[str, str]]:
+def settings(policy: Policy, folder: str, port: str) -> tuple[dict[str, bytes], dict[str, str]]:
     """Files by path, and variables."""
     text = os.fsencode(_SETTINGS.format(python=_python(policy), folder=folder, port=port))
     readable = kind_at(follow(_SYSTEM_SETTINGS)[0], policy.rules) == READ

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from goosepen.base.paths import entries, follow, within
+from goosepen.helpers.goose.config import IN_CONFIG
 from goosepen.plan.goose.recipes import libraries
 from goosepen.plan.goose.settings import files
 from goosepen.plan.goose.trust import in_reach
@@ -21,19 +22,6 @@ if TYPE_CHECKING:
 
 ORIGIN = "Goose's own settings and instructions"
 
-# Secrets lie beside these, and the next Goose may add more, so what is not listed is not seen.
-IN_CONFIG = (
-    ".goosehints",
-    "AGENTS.md",
-    "adversary.md",
-    "agents",
-    "checks",
-    "memory",
-    "prompts",
-    "recipes",
-    "settings.json",
-    "skills",
-)
 _IN_AGENTS = ("AGENTS.md", "REVIEW.md", "agents", "checks", "plugins", "recipes", "skills")
 _OTHER_HOMES = (".claude", ".config/agents", ".goose")
 _IN_OTHER_HOMES = ("agents", "checks", "recipes", "skills")

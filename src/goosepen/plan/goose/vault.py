@@ -1,24 +1,13 @@
-"""Looking up a few of the secrets that Goose has stored.
-
-A short-lived child does it. The other secrets then never enter the host, of which the pen's
-first process is a fork, and neither do the keyring's libraries, which would double its size.
-"""
-
-from __future__ import annotations
+"""Looking up a few of the secrets that Goose has stored. No other value reaches the planner."""
 
 import json
-import os
 import signal
+from collections.abc import Collection
 
+from goosepen.base import errands
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
 from goosepen.helpers.goose import document
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from goosepen.helpers.goose.document import Table
 
 PATIENCE = 120  # seconds; the user may be typing the keyring's password
 
@@ -27,51 +16,39 @@ def look_up(names: Collection[str], config_folder: str, uses_keyring: bool) -> d
     """The values of those `names` that are in Goose's keyring item, else in secrets.yaml."""
     if not names:
         return {}
-    reader, writer = os.pipe()
-    pid = os.fork()
-    if pid == 0:
-        try:
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(PATIENCE)
-            with open(writer, "w") as pipe:
-                json.dump(_answer(names, config_folder, uses_keyring), pipe)
-        finally:
-            os._exit(0)
-    os.close(writer)
-    with open(reader) as pipe:
-        text = pipe.read()
-    try:
-        os.waitpid(pid, 0)
-    except ChildProcessError:
-        pass  # SIGCHLD was inherited ignored
-    if not text:
-        raise Refused(
-            "got no answer when asking for Goose's secrets; unlock the keyring, or set"
-            " GOOSE_DISABLE_KEYRING=1 and put the keys in the environment"
-        )
-    answer: dict[str, str] | str = json.loads(text)
-    if isinstance(answer, str):
-        raise Refused(answer)
-    return answer
+    found: dict[str, str] = errands.run("goose secrets", [*names], config_folder, uses_keyring)
+    return found
 
 
-def _answer(names: Collection[str], config_folder: str, uses_keyring: bool) -> dict[str, str] | str:
+def stored_values(names: list[str], config_folder: str, uses_keyring: bool) -> dict[str, str]:
+    before = signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(PATIENCE)
     try:
         stored = _keyring_item() if uses_keyring else None
-        if stored is None:
-            file = document.load(f"{config_folder}/secrets.yaml")
-            stored = file.table if file else {}
-    except Refused as error:
-        return str(error)
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
+    if stored is None:
+        file = document.load(f"{config_folder}/secrets.yaml")
+        stored = file.table if file else {}
     values = {name: stored[name] for name in names if stored.get(name) is not None}
     return {name: v if isinstance(v, str) else json.dumps(v) for name, v in values.items()}
 
 
-def _keyring_item() -> Table | None:
+def _give_up(number: int, frame: object) -> None:
+    raise Refused(
+        "got no answer when asking for Goose's secrets; unlock the keyring, or set"
+        " GOOSE_DISABLE_KEYRING=1 and put the keys in the environment"
+    )
+
+
+def _keyring_item() -> dict[str, object] | None:
     import keyring
 
     try:
         item = keyring.get_password("goose", "secrets")
+    except Refused:
+        raise
     except Exception as error:  # each backend has errors of its own
         debug(f"no keyring ({type(error).__name__}); trying secrets.yaml")
         return None

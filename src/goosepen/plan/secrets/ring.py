@@ -1,22 +1,19 @@
 """The OS keyring, asked through a short-lived child.
 
-A child can be ended when the keyring hangs, and it keeps the keyring's libraries and connection
-out of the host, of which a pen's first process is a fork. Values travel over pipes.
+A child can be ended when the keyring hangs. Values travel over pipes.
 """
 
 from __future__ import annotations
 
 import json
-import os
 import sys
 
+from goosepen.base import python
 from goosepen.base.errors import Refused, reason
-from goosepen.base.paths import ancestors
 
 SERVICE = "goosepen"
 PATIENCE = 60.0  # seconds; the user may be typing the keyring's password
 
-_BOOT = "import sys; sys.path.append(sys.argv[1]); from goosepen.plan.secrets.ring import serve; serve()"
 _DONE, _ABSENT, _LOCKED, _FAILED = "done", "absent", "locked", "failed"
 
 
@@ -42,7 +39,7 @@ def _ask(action: str, name: str, value: str = "") -> str | None:
     text: str | None
     try:
         child = subprocess.run(
-            [sys.executable, "-I", "-c", _BOOT, ancestors(os.path.abspath(__file__))[2]],
+            python.command(f"{__name__}:serve"),
             input=json.dumps([action, name, value, PATIENCE]).encode(),
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -12,6 +12,7 @@ import json
 import os
 from collections.abc import Iterator
 
+from goosepen.base import errands
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
 from goosepen.base.paths import entries
@@ -36,6 +37,11 @@ def get(name: str, folders: Folders) -> str | None:
     stored = _read(folders)
     if name not in stored or stored[name] is not None:
         return stored.get(name)
+    value: str | None = errands.run("secret", name)
+    return value
+
+
+def from_keyring(name: str) -> str | None:
     try:
         return ring.get(name)
     except ring.Absent:

@@ -1,4 +1,4 @@
-"""The caller's side of an install. A new Python does the work, since a host takes over the
+"""The caller's side of an install. A new Python does the work, since a monitor takes over the
 signals of its process; it shares no stream and no terminal with the caller."""
 
 from __future__ import annotations
@@ -8,23 +8,18 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Callable
 
+from goosepen.base import messages, python
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import printable
-from goosepen.base.paths import ancestors
 from goosepen.plan.supply import order, store
 from goosepen.plan.supply.wanted import Wanted
 from goosepen.policy.sources import Sources
 
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); from goosepen.plan.supply.worker import main; main()"
-)
-
 
 def install_in_child(
-    wanted: Wanted, sources: Sources, say: Callable[[str], None]
+    wanted: Wanted, sources: Sources, say: Callable[[str], None] = messages.say
 ) -> store.Installed:
     old = store.find(wanted, sources.folders) if wanted.locked is not None else None
     try:
@@ -38,7 +33,7 @@ def install_in_child(
 
 def _follow(request: bytes, say: Callable[[str], None]) -> str:
     """Returns why the install failed, if it did."""
-    start = [sys.executable, "-I", "-c", _BOOT, ancestors(os.path.abspath(__file__))[2]]
+    start = python.command("goosepen.plan.supply.worker:main")
     pipe, refusal = subprocess.PIPE, ""
     with subprocess.Popen(
         start, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd="/", start_new_session=True

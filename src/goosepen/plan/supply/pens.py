@@ -7,15 +7,13 @@ import os
 import select
 import tempfile
 from collections.abc import Iterable, Mapping
-from typing import NoReturn
 
-from goosepen.base.errors import REFUSED, TIMED_OUT, Refused, reason
+from goosepen.base.errors import TIMED_OUT, Refused
 from goosepen.base.files import read_bounded
-from goosepen.base.messages import say
 from goosepen.base.paths import follow, parent, within
 from goosepen.base.record import Record
-from goosepen.monitor import session
 from goosepen.plan.gate import authorities
+from goosepen.plan.supply import reading
 from goosepen.plan.supply.order import Order
 from goosepen.policy import mirrors, toolchains, values
 from goosepen.policy.hosts import HostRule
@@ -76,30 +74,17 @@ def run(order: Order, job: Job) -> Result:
     policy = _policy(order, job)
     command = [job.python, "-I", f"{_INSIDE}/{job.script}", job.step, str(order.wanted)]
     output, errors = os.pipe(), os.pipe()
-    if (host := os.fork()) == 0:
-        _be_host(policy, command, order.caller, output[1], errors[1])
+    if (monitor := os.fork()) == 0:
+        reading.be_monitor(policy, command, order.caller, output[1], errors[1])
     os.close(output[1])
     os.close(errors[1])
     said, complained = _drain(output[0], errors[0])
-    status = os.waitstatus_to_exitcode(os.waitpid(host, 0)[1])
+    status = os.waitstatus_to_exitcode(os.waitpid(monitor, 0)[1])
     last = [line.strip()[:_LONGEST_LINE] for line in complained if line.strip()][-_LAST_LINES:]
     if status == TIMED_OUT:
         last = [f"it had not finished after {job.seconds} s"]
     failure = " | ".join(last) or f"it ended with status {status}"
     return Result([line[: 4 * _LONGEST_LINE] for line in said if line], failure if status else "")
-
-
-def _be_host(policy: Policy, command: list[str], owner: int, output: int, errors: int) -> NoReturn:
-    status = REFUSED
-    try:
-        for target, fd in enumerate((os.open(os.devnull, os.O_RDONLY), output, errors)):
-            os.dup2(fd, target)
-            os.close(fd)
-        status = session.supervise(policy, command, owner=owner, own_work=True).status
-    except Exception as error:
-        say(reason(error))
-    finally:
-        os._exit(status)
 
 
 def _drain(output: int, errors: int) -> tuple[list[str], list[str]]:

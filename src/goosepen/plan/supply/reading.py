@@ -13,10 +13,13 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NoReturn
 
+from goosepen.base import messages
 from goosepen.base.errors import REFUSED, TIMED_OUT, Refused, reason
 from goosepen.base.messages import say
 from goosepen.base.paths import follow, parent, within
+from goosepen.helpers.journal.interface import Report
 from goosepen.monitor import session
+from goosepen.plan import pens
 from goosepen.policy import resolve, stores, values
 from goosepen.policy.baseline import Baseline
 from goosepen.policy.model import COPY, HIDE, OFF, READ, Limits, Policy, Rule, Survey, kind_at
@@ -90,8 +93,8 @@ def lines(policy: Policy, command: Sequence[str], most: int) -> Iterator[bytes]:
     """What the command prints, as it comes. Raises `Refused` if it fails or prints over `most`."""
     output, errors, caller = os.pipe(), os.pipe(), os.getpid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if (host := os.fork()) == 0:
-        _be_host(policy, command, caller, output[1], errors[1])
+    if (monitor := os.fork()) == 0:
+        be_monitor(policy, command, caller, output[1], errors[1])
     os.close(output[1])
     os.close(errors[1])
     unfinished, rest, complaint = [output[0], errors[0]], b"", b""
@@ -109,10 +112,10 @@ def lines(policy: Policy, command: Sequence[str], most: int) -> Iterator[bytes]:
                     yield from whole
     finally:
         if unfinished:
-            os.kill(host, signal.SIGKILL)  # its keeper then ends the pen
+            os.kill(monitor, signal.SIGKILL)  # its watchdog then ends the pen
         os.close(output[0])
         os.close(errors[0])
-        status = os.waitstatus_to_exitcode(os.waitpid(host, 0)[1])
+        status = os.waitstatus_to_exitcode(os.waitpid(monitor, 0)[1])
     if status == TIMED_OUT:
         raise Refused(f"its pen had not finished after {policy.limits.timeout:g} s")
     if status:
@@ -120,16 +123,21 @@ def lines(policy: Policy, command: Sequence[str], most: int) -> Iterator[bytes]:
         raise Refused(last.removeprefix("goosepen: ") or f"its pen ended with status {status}")
 
 
-def _be_host(
+def be_monitor(
     policy: Policy, command: Sequence[str], owner: int, output: int, errors: int
 ) -> NoReturn:
     status = REFUSED
     try:
         os.setsid()  # the pen gets no terminal
+        messages.sink = None
         for target, fd in enumerate((os.open(os.devnull, os.O_RDONLY), output, errors)):
             os.dup2(fd, target)
             os.close(fd)
-        status = session.supervise(policy, command, owner=owner, own_work=True).status
+        report = Report("", command=tuple(command), own_work=True)
+        outcome = session.run(lambda new: pens.alone(new, policy, report), owner=owner)
+        if outcome.failure:
+            say(outcome.failure)
+        status = outcome.status
     except Exception as error:
         say(reason(error))
     finally:

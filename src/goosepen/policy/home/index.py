@@ -155,7 +155,7 @@ def save(folders: Folders, data: bytes) -> None:
 
 
 def _file(folders: Folders) -> str:
-    return f"{folders.own_state}/home-index"
+    return f"{folders.own_state}/home/index"
 
 
 def _stamp_at(path: str) -> int | None:

@@ -1,0 +1,1 @@
+"""`goosepen.run`: `client` is in the caller's process, and `server` in a new one."""

@@ -1,4 +1,4 @@
-"""`goosepen.run`. Each call starts a new Python as its host, and so is safe in any thread."""
+"""`goosepen.run`. Each call starts a new Python as its monitor, and so is safe in any thread."""
 
 from __future__ import annotations
 
@@ -6,20 +6,16 @@ import json
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
+from goosepen.base import python
 from goosepen.base.errors import Refused
-from goosepen.base.paths import ancestors
 from goosepen.policy import values
 
 Path: TypeAlias = str | os.PathLike[str]
 Stream: TypeAlias = int | IO[Any] | None
 
-_HOST = (
-    "import sys; sys.path.append(sys.argv[1]); from goosepen.tools.api.server import serve; serve()"
-)
 _LISTS = (
     *("allow_read", "allow_write", "hide", "allow_socket", "allow_env"),
     *("allow_host", "secret", "publish"),
@@ -81,7 +77,7 @@ def run(args: Sequence[Path], **keywords: Any) -> subprocess.CompletedProcess[An
     if unknown := keywords.keys() - {*Keywords.__annotations__, *_FOR_POPEN, "input"}:
         raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
     request = json.dumps(_request(args, keywords)).encode()
-    answer, stdout, stderr = _ask_a_host(request, _streams(keywords), keywords.get("input"))
+    answer, stdout, stderr = _ask_a_monitor(request, _streams(keywords), keywords.get("input"))
     if "refused" in answer:
         raise Refused(answer["refused"])
     if number := answer["not_started"]:
@@ -135,24 +131,27 @@ def _streams(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return popen
 
 
-def _ask_a_host(request: bytes, popen: dict[str, Any], data: Any) -> tuple[Any, Any, Any]:
+def _ask_a_monitor(request: bytes, popen: dict[str, Any], data: Any) -> tuple[Any, Any, Any]:
     """The request goes over a socket: the environment in it may hold secrets."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         ours.settimeout(None)
         theirs.settimeout(None)
-        where = [ancestors(os.path.abspath(__file__))[2], str(theirs.fileno()), str(os.getpid())]
-        start = [sys.executable, "-I", "-c", _HOST, *where]
-        with subprocess.Popen(start, pass_fds=[theirs.fileno()], **popen) as host:
+        start = python.command(
+            "goosepen.tools.api.server:serve", str(theirs.fileno()), str(os.getpid())
+        )
+        with subprocess.Popen(start, pass_fds=[theirs.fileno()], **popen) as monitor:
             theirs.close()
             try:
                 ours.sendall(request + b"\n")
-                stdout, stderr = host.communicate(data)
+                stdout, stderr = monitor.communicate(data)
             except BaseException:
-                host.kill()
+                monitor.kill()
                 raise
         ours.setblocking(False)  # another thread's fork may still hold the other end
         try:
             return json.loads(ours.recv(1 << 20)), stdout, stderr
         except (OSError, ValueError):
-            raise Refused(f"the pen's host ended early, with status {host.returncode}") from None
+            raise Refused(
+                f"the pen's monitor ended early, with status {monitor.returncode}"
+            ) from None

@@ -1,25 +1,27 @@
-"""The host that `goosepen.run` starts: one request in, one answer out."""
+"""The monitor that `goosepen.run` starts: one request in, one answer out."""
 
 from __future__ import annotations
 
 import json
 import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from goosepen.base import inheritance
 from goosepen.base.errors import Refused, reason
+from goosepen.helpers.journal.interface import Report
 from goosepen.monitor import session
+from goosepen.plan import pens
 from goosepen.policy import values
 from goosepen.policy.folders import absolute
 from goosepen.policy.model import OFF, Limits, Options
+from goosepen.policy.plans import SessionPlan
 from goosepen.policy.resolve import resolve
-from goosepen.policy.sources import FLAGS, gather
+from goosepen.policy.sources import FLAGS, Sources, gather, limits_of
 
 
-def serve() -> None:
-    channel, caller = int(sys.argv[2]), int(sys.argv[3])
+def serve(*numbers: str) -> None:
+    channel, caller = map(int, numbers)
     try:
         inheritance.restore()
         os.set_inheritable(channel, False)
@@ -34,9 +36,21 @@ def serve() -> None:
 
 
 def _answer(request: dict[str, Any], caller: int) -> dict[str, object]:
+    outcome = session.run(lambda new: _plan(new, request), last_act=True, owner=caller)
+    if outcome.failure:
+        raise Refused(outcome.failure)
+    timeout = _sources(request).options if outcome.out_of_time else ()
+    return {**vars(outcome), "timeout": limits_of(timeout)[0].timeout}
+
+
+def _sources(request: dict[str, Any]) -> Sources:
+    return gather(_options(request), os.environ, inheritance.current_folder())
+
+
+def _plan(new: str, request: dict[str, Any]) -> SessionPlan:
     given = request["env"]
     # `env` is the command's. It can add to what is hidden, but does not choose the settings.
-    sources = gather(_options(request), os.environ, inheritance.current_folder())
+    sources = _sources(request)
     if given is not None:
         homes = (*sources.folders.homes, *filter(None, [absolute(given, "HOME")]))
         folders = sources.folders.replace(homes=tuple(dict.fromkeys(homes)))
@@ -45,10 +59,8 @@ def _answer(request: dict[str, Any], caller: int) -> dict[str, object]:
     if given is not None:
         kept = {name: value for name, value in policy.environment.items() if name in given}
         policy = policy.replace(environment=kept)
-    outcome = session.supervise(
-        policy, request["command"], name=request.get("name"), last_act=True, owner=caller
-    )
-    return {**vars(outcome), "timeout": policy.limits.timeout}
+    report = Report("", command=tuple(request["command"]), name=request.get("name"))
+    return pens.alone(new, policy, report)
 
 
 def _options(request: dict[str, Any]) -> Options:

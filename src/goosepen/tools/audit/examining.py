@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from goosepen.base.errors import Refused
-from goosepen.base.paths import ancestors, follow, within
+from goosepen.base.paths import follow, within
+from goosepen.base.python import IMPORT_ROOT
 from goosepen.base.record import Record
 from goosepen.plan.supply import reading
 from goosepen.policy.model import HIDE, Policy
@@ -21,7 +22,10 @@ from goosepen.tools.audit.targets import Target
 
 MAX_BYTES = 128 << 20  # of all that a pen sends
 _SPARE = 10  # seconds, after which a pen that has not kept to its own limit is ended
-_BOOT = "import sys; sys.path += sys.argv[2:]; from goosepen.tools.audit.inside import worker; worker.main()"
+_BOOT = (
+    "import sys; sys.path += sys.argv[2:]; "
+    "from goosepen.tools.audit.inside import worker; worker.main()"
+)
 
 
 class Settings(Record):
@@ -92,7 +96,6 @@ def _compile_own_code() -> None:
 def _import_paths(sources: Sources) -> list[str]:
     """Where goosepen and its libraries are. Python may also have put the current folder first."""
     paths = sys.path[:] if sys.flags.safe_path else sys.path[1:]
-    ours = ancestors(os.path.abspath(__file__))[2]
-    real = dict.fromkeys(follow(path)[0] for path in (ours, *paths) if path.startswith("/"))
+    real = dict.fromkeys(follow(path)[0] for path in (IMPORT_ROOT, *paths) if path.startswith("/"))
     homes = [follow(home)[0] for home in sources.folders.homes]
     return [p for p in real if os.path.exists(p) and not any(within(home, p) for home in homes)]

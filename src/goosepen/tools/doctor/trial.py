@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from goosepen.backends import container
+from goosepen.base import python
 from goosepen.base.errors import Refused
 from goosepen.tools.doctor import probe
 from goosepen.tools.doctor.scene import Scene
@@ -17,8 +18,7 @@ from goosepen.tools.doctor.scene import Scene
 _SECONDS = 300
 # Limits are had through the user's systemd, if at all.
 _KEPT = ("PATH", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
-_START = "import sys; sys.path.append(sys.argv.pop(1)); from goosepen.cli import main; main()"
-GOOSEPEN = (sys.executable, "-I", "-c", _START, str(Path(__file__).absolute().parents[2]))
+GOOSEPEN = tuple(python.command("goosepen.cli:main"))
 
 
 def succeeded(names: Sequence[str], policy: Sequence[str] | None) -> dict[str, bool]:

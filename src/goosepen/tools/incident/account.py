@@ -19,7 +19,7 @@ class Account:
         self.started: float | None = None
         self.reads_anywhere = False
         self.project: str | None = None
-        self.pens: dict[int, str] = {}  # by the keeper's pid
+        self.pens: dict[int, str] = {}  # by the pid of its first process
         self.readable: list[str] = []
         self.asked: dict[str, str] = {}  # the paths among those that the user named, and for whom
         self.named: set[str] = set()  # the words of the commands that goosepen started

@@ -47,7 +47,7 @@ class Process:
     name: str
     role: str
     held: str
-    keeper: int
+    first: int
     command: list[str] = field(default_factory=list)
     folder: str | None = None
     started: float | None = None
@@ -62,7 +62,7 @@ class Scene:
         self.uid = os.geteuid()  # the suspect's user, whose `folders` those are
         self.groups: set[int] = set()  # that user's
         self.account, self.ledger = Account(), Ledger()
-        names = ("pid", "parent", "name", "role", "held", "keeper")
+        names = ("pid", "parent", "name", "role", "held", "first")
         self.processes = [Process(*(each[n] for n in names)) for each in hold.state["members"]]
         self.suspects = [each for each in self.processes if each.role == SUSPECT]
         self.environment: Mapping[str, str] = os.environ  # the host's, where that can be had
@@ -105,7 +105,7 @@ class Scene:
         return f"over the cap of {show_size(self.cap)}"
 
     def pen_of(self, process: Process) -> str:
-        return self.account.pens.get(process.keeper, "")
+        return self.account.pens.get(process.first, "")
 
     def label(self, process: Process) -> str:
         pen = self.pen_of(process)

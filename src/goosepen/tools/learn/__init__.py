@@ -15,12 +15,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from goosepen.base.errors import Refused
 from goosepen.base.signals import signal
 from goosepen.helpers.denials.calls import HOST
 from goosepen.helpers.denials.refusal import Grant
+from goosepen.helpers.journal.interface import Report
 from goosepen.monitor import session
+from goosepen.plan import pens
+from goosepen.policy.model import Policy
+from goosepen.policy.plans import Outcome
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import Sources
 from goosepen.tools.learn import rehearsal
@@ -30,7 +35,7 @@ from goosepen.tools.learn.notebook import Notebook
 MAX_RUNS = 10
 
 
-def watch(sources: Sources, command: Sequence[str]) -> tuple[Notebook, session.Outcome]:
+def watch(sources: Sources, command: Sequence[str]) -> tuple[Notebook, Outcome]:
     """Run it, and again each time that the user allows it more and wants it run again."""
     if sys.platform == "darwin":
         raise Refused("`goosepen learn` needs the linux method, which macOS does not have")
@@ -40,9 +45,7 @@ def watch(sources: Sources, command: Sequence[str]) -> tuple[Notebook, session.O
         pen = rehearsal.policy_for(policy)
         notebook.begin(policy, pen)
         with _signals_put_back():
-            outcome = session.supervise(
-                pen, command, on_trace=notebook.traced, on_event=notebook.at_gate
-            )
+            outcome = _run(pen, command, notebook)
         if terminal is None or not (allowed := terminal.choose(notebook.undecided())):
             break
         notebook.allow(allowed)
@@ -50,6 +53,20 @@ def watch(sources: Sources, command: Sequence[str]) -> tuple[Notebook, session.O
             break
         sources = _with(sources, allowed)
     return notebook, outcome
+
+
+def _run(policy: Policy, command: Sequence[str], notebook: Notebook) -> Outcome:
+    def hear(kind: str, value: Any) -> None:
+        if kind == "traced":
+            notebook.traced(value)
+        else:
+            notebook.at_gate(kind, value)
+
+    report = Report("", command=tuple(command))
+    outcome = session.run(lambda new: pens.alone(new, policy, report), listener=hear)
+    if outcome.failure:
+        raise Refused(outcome.failure)
+    return outcome
 
 
 def _with(sources: Sources, grants: Sequence[Grant]) -> Sources:

@@ -10,6 +10,6 @@ hierarchy    where this process is in each tree
 files        reading and writing the kernel's control files
 """
 
-from goosepen.backends.linux.cgroups.group import Cgroup, create, describe
+from goosepen.backends.linux.cgroups.group import Cgroup, create, describe, first_of
 
-__all__ = ["Cgroup", "create", "describe"]
+__all__ = ["Cgroup", "create", "describe", "first_of"]

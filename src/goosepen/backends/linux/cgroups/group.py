@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import _thread
 import os
-import resource
 import time
 
 from goosepen.backends.linux.cgroups import controllers, folders, placement, systemd, unified
@@ -15,41 +13,30 @@ from goosepen.base.messages import debug
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from goosepen.policy.model import Limits
 
 _REMOVAL_PAUSES = (0.001, 0.01, 0.1, 1)  # seconds; the last processes may still be exiting
 
-# A move takes every thread of this process along, so only one at a time may plan on where it is.
-_moving = _thread.allocate_lock()
-
 
 class Cgroup:
-    """Made by `create`. Only what calls `join`, and its descendants, are ever in it."""
+    """Made by `create`. A process joins it by writing 0 to each of its descriptors.
+
+    The kernel judges that move by who opened them, so it needs no rights.
+    """
 
     def __init__(self) -> None:
-        self.descriptors: tuple[int, ...] = ()  # to be kept open until `join`
+        self.descriptors: tuple[int, ...] = ()
         self.folders: dict[str, str] = {}  # where the processes are, by the name of the limit
         self._limits: list[tuple[str, float, str, int]] = []
         self._made: list[str] = []
         self._locks: list[int] = []
         self._stepped_down: str | None = None
-        self._host = os.getpid()
         self._reached: list[str] = []
 
-    def join(self) -> None:
-        """Enter the cgroup, from a process with one thread.
-
-        The kernel judges the move by who opened the descriptors, so this needs no rights.
-        """
-        for fd in self.descriptors:
-            os.write(fd, b"0")
-        if "cpus" in self.folders:  # a quota does not bind a real-time process
-            resource.setrlimit(resource.RLIMIT_RTPRIO, (0, 0))
-            if os.sched_getparam(0).sched_priority:
-                os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
-
     def reached(self) -> list[str]:
-        """What the limits did to the pen. After `remove`, only the remover still knows."""
+        """What the limits did to the pen."""
         try:
             self._reached = [
                 sentence for limit in self._limits if (sentence := controllers.reached(*limit))
@@ -59,26 +46,19 @@ class Cgroup:
         return self._reached
 
     def remove(self) -> None:
-        """Leave things as they were. The host may call this, and any fork of it, in any order."""
+        """Leave things as they were."""
         self.reached()
         for folder in self._made:
             for pause in _REMOVAL_PAUSES:
                 if folders.remove(folder):
                     break
                 time.sleep(pause)
-        if os.getpid() == self._host:  # a fork may have closed these and reused their numbers
-            for fd in (*self.descriptors, *self._locks):
-                os.close(fd)
-            self.descriptors, self._locks = (), []
-            with _moving:
-                self._step_back()
-        elif os.getppid() != self._host:  # a living host may be making another pen
-            self._step_back()
-
-    def _step_back(self) -> None:
+        for fd in (*self.descriptors, *self._locks):
+            os.close(fd)
+        self.descriptors, self._locks = (), []
         if self._stepped_down and not systemd.is_our_scope(self._stepped_down):
             try:
-                unified.step_back(self._stepped_down, self._host)
+                unified.step_back(self._stepped_down)
             except OSError as error:
                 debug(f"staying in a leaf of {self._stepped_down}: {reason(error)}")
 
@@ -111,26 +91,36 @@ class Cgroup:
         return folder
 
 
+def first_of(choices: Sequence[Limits], monitor: int) -> Cgroup:
+    """For the first limits that can be enforced. All that descends from `monitor` may be moved."""
+    unified.leader = monitor
+    for limits in choices[:-1]:
+        try:
+            return create(limits)
+        except Refused as error:
+            debug(str(error))
+    return create(choices[-1])
+
+
 def create(limits: Limits) -> Cgroup:
     """A cgroup that enforces `limits`. This may move the caller; see `unified` and `systemd`."""
     cgroup = Cgroup()
     amounts = {name: value for name in CONTROLLERS if (value := getattr(limits, name)) is not None}
     at_hand = amounts  # what a failure would be about
     try:
-        with _moving:
-            places = {}
-            for limit, amount in amounts.items():
-                at_hand = {limit: amount}
-                places[CONTROLLERS[limit]] = placement.choose(CONTROLLERS[limit])
-            at_hand = amounts
-            places = placement.settle(places)
-            for place in dict.fromkeys(places.values()):
-                at_hand = {
-                    limit: amount
-                    for limit, amount in amounts.items()
-                    if places[CONTROLLERS[limit]] == place
-                }
-                cgroup._add(place, at_hand)
+        places = {}
+        for limit, amount in amounts.items():
+            at_hand = {limit: amount}
+            places[CONTROLLERS[limit]] = placement.choose(CONTROLLERS[limit])
+        at_hand = amounts
+        places = placement.settle(places)
+        for place in dict.fromkeys(places.values()):
+            at_hand = {
+                limit: amount
+                for limit, amount in amounts.items()
+                if places[CONTROLLERS[limit]] == place
+            }
+            cgroup._add(place, at_hand)
     except BaseException as error:
         cgroup.remove()
         if isinstance(error, OSError | Unavailable):

@@ -51,11 +51,11 @@ def manager(mount: str, controller: str) -> Manager | None:
 
 
 def enter_scope(manager: Manager, controllers: list[str]) -> None:
-    """Move this process to a new scope, which systemd removes once it is empty."""
-    scope = f"{folders.new_name()}.scope"
+    """Move the session's processes to a new scope, which systemd removes once it is empty."""
+    scope, pids = f"{folders.new_name()}.scope", unified.own_processes()
     properties = [
         ("Description", "s", "goosepen"),
-        ("PIDs", "au", "1", str(os.getpid())),
+        ("PIDs", "au", str(len(pids)), *pids),
         ("Delegate", "b", "true"),
         ("CollectMode", "s", "inactive-or-failed"),
     ]

@@ -18,11 +18,26 @@ import os
 from goosepen.backends.linux.cgroups.files import read, write
 from goosepen.base.paths import parent
 
+leader = 0  # the session's monitor, if this process is not that
+
+
+def own_processes() -> list[str]:
+    """The session's, in this process's cgroup. They are moved together."""
+    own, found, waiting = read("/proc/self/cgroup"), [], [str(leader or os.getpid())]
+    while waiting:
+        pid = waiting.pop()
+        try:
+            waiting += read(f"/proc/{pid}/task/{pid}/children").split()
+            found += [pid] if read(f"/proc/{pid}/cgroup") == own else []
+        except OSError:
+            continue  # it has just ended
+    return found or [str(os.getpid())]
+
 
 def home(folder: str) -> str:
     """The cgroup that this process was given, when it is now in `folder`."""
     above = parent(folder)
-    return above if folder == _leaf(above, os.getpid()) else folder
+    return above if folder == _leaf(above) else folder
 
 
 def offered(folder: str) -> list[str]:
@@ -31,30 +46,25 @@ def offered(folder: str) -> list[str]:
 
 def is_shared(folder: str) -> bool:
     """Whether other processes keep `folder` from having limited children."""
-    others = set(read(f"{folder}/cgroup.procs").split()) - {str(os.getpid())}
+    others = set(read(f"{folder}/cgroup.procs").split()) - {*own_processes()}
     return bool(others) and not is_root(folder)
 
 
 def step_down(folder: str) -> None:
     if not is_root(folder) and read(f"{folder}/cgroup.procs"):
-        leaf = _leaf(folder, os.getpid())
-        os.makedirs(leaf, 0o755, exist_ok=True)
-        write(f"{leaf}/cgroup.procs", 0)
+        os.makedirs(leaf := _leaf(folder), 0o755, exist_ok=True)
+        _move(own_processes(), leaf)
 
 
-def step_back(folder: str, host: int) -> None:
+def step_back(folder: str) -> None:
     """Undo `step_down`, since no process could enter `folder` again until that is done.
 
     The kernel refuses the first step while another pen is in `folder`.
     """
-    leaf = _leaf(folder, host)
+    leaf = _leaf(folder)
     if os.path.isdir(leaf):
         _switch(folder, "-", read(f"{folder}/cgroup.subtree_control").split())
-        for pid in read(f"{leaf}/cgroup.procs").split():
-            try:
-                write(f"{folder}/cgroup.procs", pid)
-            except ProcessLookupError:
-                pass
+        _move(read(f"{leaf}/cgroup.procs").split(), folder)
         os.rmdir(leaf)
 
 
@@ -69,8 +79,16 @@ def _switch(folder: str, sign: str, controllers: list[str]) -> None:
         write(f"{folder}/cgroup.subtree_control", " ".join(sign + name for name in controllers))
 
 
-def _leaf(folder: str, host: int) -> str:
-    return f"{folder}/goosepen-host-{host}"
+def _move(pids: list[str], folder: str) -> None:
+    for pid in pids:
+        try:
+            write(f"{folder}/cgroup.procs", pid)
+        except ProcessLookupError:
+            pass
+
+
+def _leaf(folder: str) -> str:
+    return f"{folder}/goosepen-host-{leader or os.getpid()}"
 
 
 def is_root(folder: str) -> bool:

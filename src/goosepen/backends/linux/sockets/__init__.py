@@ -31,7 +31,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-_CAP_SYS_PTRACE = 19
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
 _UNIX = Argument(0, (_socket.AF_UNIX,))
@@ -50,11 +49,8 @@ VERDICTS: dict[str, Verdict] = {
 }
 
 
-class Guard:
+class Interceptor:
     """Made in the pen's pid 1 before it forks the command; each side then makes one call."""
-
-    # What pid 1 must keep, in the pen's user namespace, to serve callers that are not dumpable.
-    capabilities = 1 << _CAP_SYS_PTRACE
 
     def __init__(
         self, verdicts: dict[str, Verdict], supervisor: Callable[[Listener], Supervisor]
@@ -99,12 +95,12 @@ class Guard:
             os.close(listener)  # the kernel now fails these calls with ENOSYS
 
 
-def guard(granted: Sequence[str], own_network: bool) -> Guard:
+def interceptor(granted: Sequence[str], own_network: bool) -> Interceptor:
     """Every ABI gets the same one. Landlock's scope for abstract names (ABI 6) holds the command,
     but not the supervisor that connects for it.
     """
     servers = servers_of(granted, own_network)
-    return Guard(VERDICTS, lambda listener: Supervisor(listener, servers))
+    return Interceptor(VERDICTS, lambda listener: Supervisor(listener, servers))
 
 
 def servers_of(granted: Sequence[str], own_network: bool) -> Servers:

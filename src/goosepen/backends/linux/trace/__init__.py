@@ -23,20 +23,16 @@ from goosepen.base.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.linux.setup import Setup
+    from goosepen.backends.interface import Launch
 
-_CAP_SYS_PTRACE = 19
 _STOPPED = 0x7F  # the low byte of a stopped process's status
 
 
 class Tracer:
     """Made in the pen's pid 1 before it forks the command."""
 
-    # For processes that are not dumpable, and for Yama's scope 2.
-    capabilities = 1 << _CAP_SYS_PTRACE
-
-    def __init__(self, setup: Setup) -> None:
-        self._observer = Observer(setup)
+    def __init__(self, launch: Launch) -> None:
+        self._observer = Observer(launch)
         self._ready, self._attached = os.pipe(), os.pipe()
         self._started = False  # until the first exec, the calls are goosepen's own
 
@@ -44,7 +40,6 @@ class Tracer:
         """In the command's process, just before exec: wait to be traced."""
         os.close(self._attached[1])
         # This memory still belongs to the user namespace outside, where pid 1 has no capability.
-        # It holds the variables that the command does not get, but the pen runs nothing else yet.
         kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
         os.write(self._ready[1], b".")
         if not os.read(self._attached[0], 1):

@@ -8,7 +8,6 @@ from __future__ import annotations
 import errno
 import os
 
-from goosepen.backends.interface import TRACED
 from goosepen.backends.linux.seccomp import numbers
 from goosepen.backends.linux.trace import events, files, filtered, network, ptrace
 from goosepen.backends.linux.trace.events import Event
@@ -20,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from goosepen.backends.linux.setup import Setup
+    from goosepen.backends.interface import Launch
 
 MAX_EVENTS = 200_000
 _MAX_REMEMBERED = 500_000  # forgetting costs only a second look
@@ -36,14 +35,14 @@ _LARGEST_ERRNO = 4095
 
 
 class Observer:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, launch: Launch) -> None:
         machine = os.uname().machine
-        self._setup, self._rules = setup, setup.policy.rules
-        self._everything = setup.policy.trace == "everything"
-        self._own_network = not setup.policy.shares_network
+        self._launch, self._rules = launch, launch.policy.rules
+        self._everything = launch.policy.trace == "everything"
+        self._own_network = not launch.policy.shares_network
         self._architecture = numbers.ARCHITECTURES[machine]
         self._names = {number: name for name, number in numbers.CALLS[machine].items()}
-        self._filters = filtered.Filters(setup.landlock_abi)
+        self._filters = filtered.Filters(launch.setup.landlock_abi)
         # By thread: the call that it is in, the files of that call, and its refused probes.
         self._calls: dict[int, tuple[int, ...]] = {}
         self._uses: dict[int, list[files.Use]] = {}
@@ -188,7 +187,7 @@ class Observer:
             self.lost("a path was too long to report")
         else:
             self._sent.add(hash(text))
-            self._setup.report(TRACED, text)
+            self._launch.monitor.send("traced", text)
 
 
 def _is_out_of_reach(target: Target, error: int) -> bool:

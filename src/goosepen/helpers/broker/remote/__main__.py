@@ -42,5 +42,5 @@ def main() -> None:
 if __name__ == "__main__":
     # Not through sys.path: its pen need not let it list the folder that goosepen is in.
     sys.modules["goosepen"] = package = type(sys)("goosepen")
-    package.__path__ = [os.path.abspath(__file__).rsplit("/", 3)[0]]
+    package.__path__ = [os.path.abspath(__file__).rsplit("/", 4)[0]]
     main()

@@ -15,7 +15,7 @@ import time
 from goosepen.base.errors import Refused, reason
 from goosepen.base.signals import signal
 from goosepen.helpers.journal.lines import now
-from goosepen.tools.incident.freezing.members import HOST, KEEPER, SUSPECT
+from goosepen.tools.incident.freezing.members import FINISHER, HOST, SUSPECT, WATCHDOG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -140,10 +140,10 @@ class Holder:
             freezer.freeze()
             freezer.cut()
         # A process is let go when its tracer dies, and continued when its parent does. A gate or a
-        # dispatcher would go on to serve what the suspect had asked for. Keepers clean up.
+        # broker would go on to serve what the suspect had asked for.
         latest_first = reversed(freezer.members.values())
         for member in sorted(latest_first, key=lambda m: (m.role != SUSPECT, not m.signalled)):
-            if member.role not in (HOST, KEEPER):
+            if member.role not in (HOST, WATCHDOG, FINISHER):
                 freezer.send(member, signal.SIGKILL)
         return self._wait(_DYING_SECONDS)
 

@@ -6,9 +6,11 @@ in a pen can pass for goosepen's own, whose memory holds the real secrets and is
 
 from __future__ import annotations
 
-HOST = "host"  # the session's. It is left running, so the user's shell sees no stopped job
-HELPER = "helper"  # a dispatcher, a sibling's host, a broker
-GATE, KEEPER, INIT = "gate", "keeper", "init"
+HOST = "host"  # the monitor. It is left running, so the user's shell sees no stopped job
+WATCHDOG = "watchdog"  # the parent of every helper and pen. It goes on too, as the journal does
+FINISHER = "finisher"  # a helper that is stopped, but is left to finish its work after a kill
+HELPER = "helper"  # a broker, and the like
+GATE, INIT = "gate", "init"
 SUSPECT = "suspect"
 
 # How a process is held, firmest first.
@@ -17,26 +19,26 @@ PTRACE = "ptrace"
 TRACER = "its own tracer"  # it waits for a tracer, which is held too
 SIGNAL = "SIGSTOP"  # which a timer of its own, or any outside process, can undo
 
-_NAMED = {"pen-keeper": KEEPER, "goosepen-gate": GATE}
-_BELOW_KEEPER = ("pen-init", "pen-keeper")  # before it has named itself
+# By their names, as the kernel cuts them.
+_NAMED = {"goosepen-gate": GATE, "pen-init": INIT}
+_NAMED |= dict.fromkeys(("goosepen-watch", "goosepen-journa"), WATCHDOG)
+_NAMED |= dict.fromkeys(("goosepen-guard", "goosepen-checkp", "goosepen-goose"), FINISHER)
 
 
 class Member:
     def __init__(self, pid: int, parent: int, started: int, name: str, role: str) -> None:
         self.pid, self.parent, self.started, self.name, self.role = pid, parent, started, name, role
-        self.keeper = 0  # of the pen that it is in
+        self.first = 0  # the first process of the pen that it is in
         self.held = ""
         self.was_stopped = False  # before the freeze, and so it stays afterwards
         self.signalled = False  # it needs SIGCONT
         self.threads: list[int] = []
 
     def join(self, parent: Member | None) -> Member:
-        self.keeper = self.pid if self.role == KEEPER else parent.keeper if parent else 0
+        self.first = self.pid if self.role == INIT else parent.first if parent else 0
         return self
 
 
 def role_below(parent: Member, name: str) -> str:
-    """A keeper has a child of the pen's own only once init has died, and then kills it."""
-    if parent.role in (HOST, HELPER, GATE):
-        return _NAMED.get(name, HELPER)
-    return INIT if parent.role == KEEPER and name in _BELOW_KEEPER else SUSPECT
+    """The watchdog has a child of a pen's own only once init has died, and then kills it."""
+    return SUSPECT if parent.role in (INIT, SUSPECT) else _NAMED.get(name, HELPER)

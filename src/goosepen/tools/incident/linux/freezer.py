@@ -21,6 +21,7 @@ from goosepen.tools.incident.freezing.members import (
     SIGNAL,
     SUSPECT,
     TRACER,
+    WATCHDOG,
 )
 from goosepen.tools.incident.linux import calls, gates, procfs, sockets
 from goosepen.tools.incident.linux.census import Census
@@ -150,7 +151,7 @@ class Freezer:
     def _grip(self, member: Member) -> None:
         if member.role == SUSPECT:
             self._seize(member, member.pid)
-        elif member.role not in (HOST, GATE):  # a gate has its connections to cut first
+        elif member.role not in (HOST, WATCHDOG, GATE):  # a gate has its connections to cut first
             self.send(member, signal.SIGSTOP)
 
     def _seize(self, member: Member, thread: int) -> bool:
@@ -177,7 +178,7 @@ class Freezer:
         if not stat or stat.started != member.started or stat.is_dead:
             return True
         if member.role != SUSPECT:
-            if member.role in (HOST, GATE) or stat.state in "TtD":
+            if member.role in (HOST, WATCHDOG, GATE) or stat.state in "TtD":
                 return True
             self._grip(member)
             return False

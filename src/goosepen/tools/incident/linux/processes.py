@@ -68,7 +68,7 @@ def _look_at(scene: Scene, process: Process, thread: int) -> None:
     with contextlib.suppress(OSError):
         process.folder = os.readlink(f"/proc/{thread}/cwd")
     for path in {*_PRIVATE, *(own := _in_memory(thread))}:
-        name = layout.name_for("tmp", f"{process.keeper or process.pid}{path.replace('/', '-')}")
+        name = layout.name_for("tmp", f"{process.first or process.pid}{path.replace('/', '-')}")
         try:
             theirs = os.lstat(inside := f"/proc/{thread}/root{path}")
         except OSError as error:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import select
 
-from goosepen.backends.linux import kernel, landlock
-from goosepen.backends.linux.setup import END
+from goosepen.backends.linux import landlock
 from goosepen.base.paths import entries
 from goosepen.base.signals import signal
 
@@ -14,13 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_PR_SET_CHILD_SUBREAPER = 36
 _ANY_CHILD = 0x40000000  # __WALL
-_PATIENCE_SECONDS = 2
-
-
-def adopt_orphans() -> None:
-    kernel.prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def _place(pid: int) -> tuple[int, int]:
@@ -51,11 +44,11 @@ def has_group(group: int) -> bool:
     try:
         return is_member(group)
     except OSError:  # its leader has ended
-        return group in members().values()
+        return group in groups().values()
 
 
-def members() -> dict[int, int]:
-    """Each one's process group."""
+def groups(spared: Callable[[], list[int]] = list) -> dict[int, int]:
+    """Each one's process group. Those that are `spared` are left out, with all below them."""
     children: dict[int, list[tuple[int, int]]] = {}
     for pid in (int(entry.name) for entry in entries("/proc") if entry.name.isdigit()):
         try:
@@ -63,11 +56,12 @@ def members() -> dict[int, int]:
         except OSError:
             continue
         children.setdefault(above, []).append((pid, group))
-    found, waiting = {}, [os.getpid()]
+    found, waiting, left_out = {}, [os.getpid()], spared()
     while waiting:
         for pid, group in children.pop(waiting.pop(), ()):
-            found[pid] = group
-            waiting.append(pid)
+            if pid not in left_out:
+                found[pid] = group
+                waiting.append(pid)
     return found
 
 
@@ -91,27 +85,21 @@ def signaller(abi: int) -> Callable[[int], None]:
             os.kill(os.getppid(), 0)
         except PermissionError:
             return lambda number: signal_each([-1], number)
-    return lambda number: signal_each(list(members()) if _has_children() else [], number)
+    return lambda number: signal_each(list(groups()) if _has_children() else [], number)
 
 
-def ask_to_end(init: int, ended: int, orders: int) -> None:
-    """In the keeper. The pen's first process has the better means, so it gets a moment."""
-    try:
-        os.write(orders, bytes([END]))
-    except OSError:
-        pass
-    os.kill(init, signal.SIGCONT)
-    select.select([ended], [], [], _PATIENCE_SECONDS)
-
-
-def end_all() -> None:
-    """Kill every descendant, and wait until none is left."""
-    while _has_children():
-        found = members()
+def end_all(spared: Callable[[], list[int]] | None = None) -> None:
+    """Kill every descendant but those `spared`, and wait until none is left."""
+    while found := groups(spared or list) if spared or _has_children() else {}:
         for group in {*found.values()} & found.keys():  # at one stroke, however fast it forks
             signal_each([-group], signal.SIGKILL)
         signal_each(list(found), signal.SIGKILL)
         select.select([], [], [], 0.001)
+        for pid in found:
+            try:
+                os.waitpid(pid, os.WNOHANG | _ANY_CHILD)
+            except ChildProcessError:
+                pass  # it is a grandchild still
 
 
 def _has_children() -> bool:

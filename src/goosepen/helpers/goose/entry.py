@@ -1,0 +1,74 @@
+"""The process that keeps Goose's folders for one session. At the end, it reads what Goose wrote."""
+
+import os
+import select
+from collections.abc import Mapping
+
+from goosepen.backends import confinement
+from goosepen.base import wire
+from goosepen.base.errors import reason
+from goosepen.base.portable import watch_end
+from goosepen.base.record import Record
+from goosepen.helpers.goose import hooks
+from goosepen.helpers.goose.config import ConfigCopy
+from goosepen.helpers.goose.history import History
+from goosepen.policy.folders import Folders
+
+_ORPHANED_SECONDS = 90
+
+
+class Order(Record):
+    folders: Folders
+    project: str
+    config: str  # the user's own folders for Goose
+    agents: str
+    files: Mapping[str, bytes]  # for the config folder, by their paths in it
+    tokens: Mapping[str, bytes]  # the same, for those that may be renewed
+    mounts: bool
+    steps: int | None  # the descriptor on which Goose is to tell of them
+    writable: tuple[str, ...]
+
+
+class Made(Record):
+    config: str
+    root: str  # what Goose is told is its root, or else where the plugin is
+    plugin: str  # its name
+    history: str
+    tmp: str
+    last_path: str | None  # of the project, as the saved sessions have it
+
+
+def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
+    planner = wire.Channel(fds[0])
+    os.dup2(fds[1], 2)
+    history, config = History(order.folders, order.project), ConfigCopy(order.folders, order.config)
+    try:
+        try:
+            planner.receive()
+            planner.send("done", _make(order, history, config))
+        except OSError as error:
+            error.filename = error.filename or order.folders.own_state
+            planner.send("refused", f"cannot set up Goose's folders: {reason(error)}")
+        confinement.to_files([f"{order.config}/{name}" for name in order.tokens], order.writable)
+        kind, values, _ = monitor.receive()
+        if kind == "agent" and values[0]:
+            ended = watch_end(values[0])
+            if not monitor.receive()[0]:  # it has been killed
+                select.select([ended], [], [], _ORPHANED_SECONDS)
+    finally:
+        config.close(on_terminal=os.isatty(2))
+        history.close()
+
+
+def _make(order: Order, history: History, config: ConfigCopy) -> Made:
+    last_path = history.open()
+    config.fill(order.files, order.tokens, mounts=order.mounts)
+    plugin = ""
+    if not order.mounts:
+        config.make_root(history.folder, None if order.steps else order.agents)
+    if order.steps and order.mounts:
+        plugin = hooks.write(config.root, order.steps)
+    elif order.steps:
+        plugin = hooks.write(f"{config.root}/.agents/plugins", order.steps)
+        hooks.link_the_rest(order.agents, f"{config.root}/.agents")
+    return Made(config.folder, config.root, plugin, history.folder, history.tmp, last_path)

@@ -1,0 +1,200 @@
+"""The guard's process: all the work on the user's files that one pen needs.
+
+Before the pen starts, it separates hard links, opens the pen's stores, copies git's config and
+fills the scratch folder. It then gives up all but the pen's writable folders, and runs the guard
+until the pen has ended. If the monitor is killed, it still waits for that, and finishes.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+import time
+
+from goosepen.backends import confinement
+from goosepen.base import wire
+from goosepen.base.errors import Refused
+from goosepen.base.messages import say
+from goosepen.base.paths import follow, parent
+from goosepen.helpers.guard import Guard
+from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK, Order, adapted, brief
+from goosepen.helpers.hardlinks.watch import HardLinks
+from goosepen.helpers.storage import InUse
+from goosepen.policy import protected
+from goosepen.policy.model import COPY
+from goosepen.policy.plans import Changes
+
+if sys.platform == "linux":
+    from goosepen.backends.linux.inotify import Watcher
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.policy.model import Policy
+    from goosepen.policy.plans import Cover
+
+_FIRST_CHECK_SECONDS = 0.02  # a command that is over by then needs only the last one
+_PAUSE_SECONDS = 0.002  # lets the changes of a busy build gather
+_MOUNT_SECONDS, _ORPHANED_SECONDS = 30, 90
+
+
+def main(
+    monitor: wire.Channel, order: Order, fds: list[int], rules: str, port: int, certificate: str
+) -> None:
+    os.dup2(fds[0], 2)
+    policy = order.policy.replace(rules=wire.loads(rules, trusted=True))
+    Work(monitor, order, policy).serve(port, certificate)
+    monitor.send("done")
+
+
+class Work:
+    def __init__(self, monitor: wire.Channel, order: Order, policy: Policy) -> None:
+        self._monitor, self._order, self._planned = monitor, order, policy
+        self._links, self._storage = HardLinks(policy, self._tell), InUse(self._tell)
+        self._guard: Guard | None = None
+        self._scratch, self._pen = "", -1
+
+    def serve(self, port: int, certificate: str) -> None:
+        started = False
+        try:
+            self._prepare(port, certificate)
+            self._narrow()
+            kind, values, _ = self._monitor.receive()
+            if started := kind == "started":
+                self._follow(*values)
+        finally:
+            self._links.stop()
+            if self._guard and (started or self._guard.has_killed_peers):
+                for note in self._guard.finish():
+                    self._tell(note, "held")
+            elif self._guard:
+                self._guard.abandon()
+            if self._scratch:
+                from goosepen.backends import scratch
+
+                for note in scratch.remove(self._scratch):
+                    self._tell(note, "note")
+            self._storage.close()
+
+    def _prepare(self, port: int, certificate: str) -> None:
+        order, policy, command = self._order, self._planned, self._order.command
+        if policy.home_index:
+            from goosepen.policy.home import index
+
+            index.save(policy.folders, policy.home_index)
+        if port:
+            policy = _with_gate(policy, port, certificate)
+        if order.separates_links:
+            policy = policy.with_rules(self._links.separate(mounts=order.mounts))
+        policy = self._storage.open(policy)
+        self._guard = guard = Guard(brief(policy, order.means))
+        policy = adapted(policy, guard.rules, guard.lent)
+        if order.scratch:
+            from goosepen.backends import flat, scratch
+
+            place, files = scratch.name(order.scratch), flat.Flat(policy, command, (), {})
+            if not order.mounts:
+                files = flat.flatten(policy, command, place)
+            scratch.fill(place, files)
+            self._scratch, policy, command = place, files.policy, tuple(files.command)
+        before = self._planned.rules
+        changed = tuple(rule for path, rule in policy.rules.items() if before.get(path) is not rule)
+        removed = tuple(before.keys() - policy.rules.keys())
+        changes = Changes(changed, removed, guard.sources, policy.folder, self._scratch)
+        self._monitor.send("ready", changes, wire.dumps([command, policy.environment]))
+
+    def _narrow(self) -> None:
+        """Of the files outside, it still needs those that tell it what git would run."""
+        policy, order = self._planned, self._order
+        configs = [f"{folder}/config" for folder in policy.survey.git_folders]
+        configs += protected.user_git_files(policy.folders)
+        settings = protected.git_settings(configs, policy.folders.home)[0]
+        borrowed = [path for folder in policy.survey.git_folders for path in _alternates(folder)]
+        confinement.to_files(["/proc", "/etc", *settings, *borrowed], order.kept_paths)
+
+    def _follow(self, first: int, last: int) -> None:
+        """All of the pen descends from the process `first`, and it is gone once `last` is."""
+        from goosepen.base.portable import watch_end
+
+        assert self._guard
+        self._guard.started(first)
+        try:
+            ended = watch_end(last)
+        except OSError:
+            return
+        try:
+            self._watch(self._guard)
+        except Refused as error:
+            self._monitor.send("failed", str(error))
+        if self._monitor.receive()[0] != "finish":
+            select.select([ended], [], [], _ORPHANED_SECONDS)
+
+    def _watch(self, guard: Guard) -> None:
+        """Until the monitor says something, or has gone."""
+        monitor = self._monitor
+        if monitor.waiting or select.select([monitor.fileno()], [], [], _FIRST_CHECK_SECONDS)[0]:
+            return
+        if self._order.separates_links:
+            self._links.watch()
+        watcher = Watcher() if sys.platform == "linux" else None
+        heard = [monitor.fileno(), *([watcher.fd] if watcher and watcher.fd >= 0 else [])]
+        due = 0.0
+        while True:
+            ready = select.select(heard, [], [], max(0, due - time.monotonic()))[0]
+            if monitor.fileno() in ready:
+                return
+            changes = watcher.changes() if watcher else []
+            if any(guard.concerns(*change) for change in changes) or time.monotonic() >= due:
+                outcome = guard.check()
+                for note in outcome.notes:
+                    self._tell(note, "held")
+                if outcome.failure:
+                    raise Refused(outcome.failure)
+                for cover in outcome.covers:
+                    if self._cover(cover) and cover.note:
+                        self._tell(cover.note, "held")
+                # A folder may have changed between the guard's look and the start of its watch.
+                unwatched = [watcher.watch(folder) for folder in outcome.folders] if watcher else []
+                due = time.monotonic() + (0 if any(unwatched) else outcome.next_check)
+            if ready:
+                time.sleep(_PAUSE_SECONDS)
+
+    def _cover(self, cover: Cover) -> bool:
+        """Returns whether the pen had lost its protection there."""
+        if not self._order.mounts:
+            return not self._order.means.protects
+        mounter = wire.ask_for_line(self._monitor, "cover", cover)
+        answered = select.select([mounter.fileno()], [], [], _MOUNT_SECONDS)[0]
+        kind, values, _ = mounter.receive() if answered else ("", [], [])
+        if kind != "done":
+            raise Refused(
+                f"ended the pen: {cover.path} was replaced, and cannot be covered again. Check it, "
+                "and start again"
+            )
+        return bool(values[0])
+
+    def _tell(self, text: str, kind: str = "tell") -> None:
+        if not self._monitor.send(kind, text):
+            say(text)
+
+
+def _with_gate(policy: Policy, port: int, certificate: str) -> Policy:
+    """Each start of a pen has a gate of its own, whose port and authority the plan cannot know."""
+    lines = "\n".join(certificate[at : at + 64] for at in range(0, len(certificate), 64))
+
+    def filled(text: str) -> str:
+        return text.replace(PORT_MARK, str(port)).replace(CERTIFICATE_MARK, lines)
+
+    marked = (rule for rule in policy.of_kind(COPY) if b"@goosepen-" in rule.content)
+    copies = [r.replace(content=os.fsencode(filled(os.fsdecode(r.content)))) for r in marked]
+    environment = {name: filled(value) for name, value in policy.environment.items()}
+    return policy.with_rules(copies).replace(environment=environment)
+
+
+def _alternates(git_folder: str) -> list[str]:
+    """Only a folder that looks like git's, since an earlier pen may have written that list."""
+    from goosepen.base.files import read_if_possible
+
+    listed = os.fsdecode(read_if_possible(f"{git_folder}/objects/info/alternates", 4096) or b"")
+    places = (follow(line, f"{git_folder}/objects")[0] for line in listed.splitlines())
+    return [p for p in places if p.endswith("/objects") and os.path.exists(f"{parent(p)}/HEAD")]

@@ -1,0 +1,307 @@
+"""The life of one pen, which is the same under every method.
+
+    start   check the plan; start the gate and the filters; have the guard prepare the pen's files;
+            have the backend build the pen; then give the command to its process
+    follow  until the pen's first process says that the pen is empty
+    end     have the guard judge what is left; let the filters pass on the last messages
+    report  have the journal sum up
+
+The pen's first process never sees the command or its variables. They go over a socket of their
+own to the process that becomes the command.
+"""
+
+from __future__ import annotations
+
+import os
+
+from goosepen.base import wire
+from goosepen.base.errors import Refused, reason
+from goosepen.base.files import private_copy
+from goosepen.base.loop import until
+from goosepen.base.messages import debug
+from goosepen.base.signals import signal
+from goosepen.monitor.checks import Checks
+from goosepen.monitor.peers import Peer
+from goosepen.policy.plans import Changes, Cover, Job, Outcome
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    from goosepen.monitor.peers import Table
+    from goosepen.monitor.session import Session
+    from goosepen.policy.plans import Entry, PenPlan
+
+FROM_PEN: Table = {
+    "entered": (int,),  # with its namespaces; and its first process, if an engine started that
+    "ready": (),
+    "stopped": (int, int),  # by this signal, after so many orders to resume
+    "reading": (bool,),  # whether anything in it waits for the terminal
+    "mounts": (str,),  # sealed, for the helper that keeps its view up to date
+    "traced": (str,),
+    "note": (str,),
+    "not started": (int,),  # the errno from exec
+    "out of time": (),
+    "ended": (int,),  # the exit status, or minus a signal
+}
+FROM_GUARD: Table = {
+    "ready": (Changes, str),  # and the command, sealed
+    "tell": (str,),
+    "held": (str,),
+    "note": (str,),
+    "cover": (Cover,),
+    "done": (),
+}
+_FROM_GATE: Table = {"ready": (int, str)}  # its port in the pen, and its certificate
+_FROM_VIEW: Table = {"show": (list,)}
+_FILTERED = {"broker": (0, 1), "acp": (0, 1), "masker": (1, 2)}  # the streams that each takes
+_GATE_SECONDS, _GRACE_SECONDS = 30, 2
+_VIEW_AFTER_SECONDS = 0.05  # a command that is over by then pays nothing for it
+
+
+class Pen:
+    """It owns `fds`: what the command gets under each number, and a "terminal" if it has one."""
+
+    def __init__(self, session: Session, plan: PenPlan, fds: dict[str, int]) -> None:
+        self._session, self._plan, self._fds = session, plan, fds
+        self._watchdog = session.watchdog
+        self.number = session.enrol(self)
+        self.stderr = os.dup(fds["2"])  # for what goosepen says about it
+        self.first: Peer | None = None  # the pen's first process
+        self.failure = plan.refusal
+        self.begun = self.running = self.reported = False
+        self.hurried = False  # a signal has come since the pen ended
+        self._guard: Peer | None = None
+        self._helpers: list[Peer] = []
+        self._filters: list[Peer] = []
+        self._command: Peer | None = None
+        self._sealed_command = ""
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.failure) or self.first is None or self.first.closed
+
+    async def start(self) -> None:
+        """Up to the moment before the command runs. A failure is noted, and not raised."""
+        try:
+            await self._start()
+        except (Refused, OSError) as error:
+            if not (self.first and "out of time" in self.first.heard):  # an engine can be slow
+                self.failure = self.failure or reason(error)
+
+    def go(self, *, in_front: bool = False) -> None:
+        if self.first and self._command and not self.is_over:
+            self.running = True
+            self.first.send("go", in_front)
+            self._command.send("command", self._sealed_command)
+
+    async def follow(self) -> None:
+        if not (self.first and self._guard and self.running):
+            return
+        first, guard = self.first, self._guard
+
+        def over() -> bool:
+            return self.is_over or guard.closed or self._watchdog.closed or self._broken_filter()
+
+        if not await until(over, _VIEW_AFTER_SECONDS):
+            first.on["mounts"] = self._start_view
+            first.send("mounts")
+            await until(over)
+        self.failure = self.failure or guard.failure
+
+    def signal(self, number: int, *, to_group: bool = False) -> None:
+        if self.first:
+            self.first.send("signal", number, to_group)
+
+    async def stop(self) -> None:
+        """Ask the command to end, and a moment later end the pen."""
+        self.signal(signal.SIGTERM)
+        self.hurried = True
+        if self.first and not await until(lambda: self.is_over, _GRACE_SECONDS):
+            self.first.send("end")
+
+    async def end(self) -> Outcome:
+        for fd in self._fds.values():
+            os.close(fd)
+        heard = await self._end_processes()
+        await self._end_guard()
+        ended = heard.get("ended", [-signal.SIGKILL])[0]
+        if self.running and not (self.failure or heard.keys() & {"ended", "out of time"}):
+            self._pass("note")("the session ended early: a process that held its pen was killed")
+        by_itself = ended >= 0 and "out of time" not in heard
+
+        def passed_on() -> bool:
+            return all(each.code is not None for each in self._filters)
+
+        await until(lambda: passed_on() or self.hurried or self.failure or not by_itself)
+        await until(passed_on, _GRACE_SECONDS if self.running else 0)
+        self._broken_filter()
+        return Outcome(ended, heard.get("not started", [0])[0], "out of time" in heard)
+
+    async def report(self, outcome: Outcome) -> Outcome:
+        """The gate is left to pass on what the pen sent last, unless a signal comes."""
+        journal = self._session.journal
+        journal.send("end", self.number, outcome.replace(failure=self.failure), self.running)
+        self.hurried = False
+        if await until(lambda: self.reported or journal.closed or self.hurried) and self.hurried:
+            journal.send("hurry", self.number)
+            await until(lambda: self.reported or journal.closed)
+        for helper in (*self._helpers, *self._filters):
+            self._watchdog.kill(helper)
+        os.close(self.stderr)
+        return outcome.replace(failure=self.failure)
+
+    async def _start(self) -> None:
+        session, plan, watchdog = self._session, self._plan, self._watchdog
+        lines = {name: wire.pair() for name in self._reporting()}
+        theirs = [pair[0] for pair in lines.values()]
+        session.journal.send("begin", self.number, plan.report, plan.rules, [*lines], fds=theirs)
+        if plan.refusal:
+            return
+        self._fds |= {f"{name} events": pair[1] for name, pair in lines.items()}
+        self._make_folders()
+        first = self.first = session.started("pen", FROM_PEN)
+        watchdog.give(first, Job("pen", plan.setup), plan.rules)
+        mark = f"goosepen.pen.{os.urandom(12).hex()}"  # by which macOS knows its processes
+        watchdog.send("pen", first.number, plan.method, mark, plan.ending_seconds, not plan.label)
+        if plan.limits:
+            watchdog.send("limit", first.number, plan.limits)
+        first.on |= {"note": self._pass("note"), "traced": session.tracing(self)}
+        for job in plan.filters:
+            self._start_filter(job)
+        self._gate = await self._start_gate(plan.gate) if plan.gate else [0, ""]
+        guard = self._start_guard()
+        self._checks = Checks(wire.loads(plan.rules))
+        self._checks.plan(plan)
+        changes, self._sealed_command = await guard.expect("ready")
+        self._checks.changes(changes)
+        session.files_are_ready(self)
+
+        limited = (await first.expect("limited"))[0] if plan.limits else []
+        self._fds |= {f"cgroup {n}": fd for n, fd in enumerate(first.take_fds())}
+        ours, self._fds["command"] = wire.pair()
+        self._command = Peer(session.loop, ours, "command")
+        self._helpers.append(self._command)
+        self._command.code = 0
+        fds, self._fds = self._fds, {}
+        how = (changes, self._gate[0], mark, limited, session.ignored_signals, [*fds])
+        first.send("enter", *how, fds=[*fds.values()])
+        (inner,) = await first.expect("entered")
+        watchdog.send("hold", first.number, fds=first.take_fds())
+        (pid,) = await first.expect("held")
+        guard.send("started", inner or pid, pid)
+        session.record(self, "pen", {"pid": pid})
+        await first.expect("ready")
+        await until(lambda: self.begun or self.failure or session.journal.closed)
+        if not self.begun:
+            raise Refused(session.journal.failure or "the journal's process has ended")
+
+    def _reporting(self) -> list[str]:
+        """The helpers that tell the journal, each on a line of its own, what they see."""
+        jobs = (self._plan.gate, *self._plan.filters)
+        return [job.helper for job in jobs if job and job.helper in ("gate", "broker")]
+
+    def _make_folders(self) -> None:
+        for path in self._plan.to_make:
+            from goosepen.base import beneath
+
+            top = os.open("/", beneath.FOLDER)
+            try:
+                os.close(beneath.make_folder(top, path, clear=False))
+            except OSError as error:
+                raise Refused(f"cannot make {path}: {error.strerror}") from None
+            finally:
+                os.close(top)
+
+    def _start_filter(self, job: Job) -> None:
+        """It gets the outer end of each of its streams, and then its end of a pipe to the pen."""
+        outer, inner = [], []
+        for number in _FILTERED[job.helper]:
+            reader, writer = os.pipe()
+            stream, self._fds[str(number)] = self._fds[str(number)], writer if number else reader
+            if self._session.terminal and os.isatty(stream):  # the user's, and not the pen's
+                os.close(stream)
+                stream = private_copy(number)
+            outer.append(stream)
+            inner.append(reader if number else writer)
+        events = [self._fds.pop("broker events")] if job.helper == "broker" else []
+        helper = self._watchdog.start(job.helper, {})
+        self._filters.append(self._watchdog.give(helper, job, fds=outer + inner + events))
+
+    async def _start_gate(self, job: Job) -> list[int | str]:
+        self._fds["gate"], theirs = self._session.message_pair()
+        gate = self._watchdog.start("gate", _FROM_GATE)
+        self._helpers.append(gate)
+        self._watchdog.give(gate, job, fds=[self._fds.pop("gate events"), theirs])
+        return await gate.expect("ready", _GATE_SECONDS)
+
+    def _start_guard(self) -> Peer:
+        guard = self._guard = self._session.started("guard", FROM_GUARD)
+        guard.on |= {kind: self._pass(kind) for kind in ("tell", "held", "note")}
+        guard.on["cover"] = lambda cover: self._mount(guard, cover, self._checks.cover)
+        job = self._plan.guard.replace(helper="guard")
+        last_words = private_copy(2)  # for when this process has been killed
+        return self._watchdog.give(guard, job, self._plan.rules, *self._gate, fds=[last_words])
+
+    def _start_view(self, mounts: str) -> None:
+        assert self.first
+        del self.first.on["mounts"]
+        view = self._watchdog.start("view", _FROM_VIEW)
+        view.on["show"] = lambda entries: self._mount(view, entries, self._checks.entries)
+        self._helpers.append(self._watchdog.give(view, Job("view", mounts, read=("/",))))
+
+    def _mount(self, asker: Peer, wanted: Cover | list[Entry], check: Callable[..., None]) -> None:
+        """The mounter answers on the descriptor that came with the request."""
+        try:
+            check(wanted)
+        except Refused as error:
+            self.failure = self.failure or str(error)
+            self._watchdog.kill(asker)
+            return
+        mounter = self._watchdog.start("mounter", {}, beside=self.first)
+        self._watchdog.give(mounter, Job("mounter", wire.dumps(wanted)), fds=asker.take_fds()[:1])
+
+    def _pass(self, kind: str) -> Callable[[str], None]:
+        return lambda text: self._session.journal.send(kind, self.number, text)
+
+    def _broken_filter(self) -> bool:
+        for helper in self._filters:
+            if helper.failure:
+                self.failure = self.failure or f"the {helper.name} failed: {helper.failure}"
+            elif helper.code and helper.closed:
+                number = -helper.code
+                how = f"status {helper.code}"
+                how = f"signal {number} ({signal.strsignal(number)})" if number > 0 else how
+                self.failure = self.failure or f"the {helper.name} ended with {how}"
+        return bool(self.failure)
+
+    async def _end_processes(self) -> Mapping[str, list[int]]:
+        """Returns what the first process has said. Nothing in the pen runs after this."""
+        if (first := self.first) is None:
+            return {}
+        first.send("end")
+        if not await until(lambda: first.closed, self._plan.ending_seconds):
+            await until(lambda: first.closed or "ended" not in first.heard)  # it is still copying
+        if not (first.closed and "ended" in first.heard):
+            self._watchdog.kill(first)
+            await until(lambda: first.code is not None)
+        if self._plan.limits:
+            self._watchdog.send("release", first.number)
+            await until(lambda: "released" in first.heard or first.code is not None)
+        for note in first.heard.get("released", [[]])[0]:
+            self._pass("note")(note)
+        self.failure = self.failure or first.failure
+        debug(f"the pen reports: {', '.join(first.heard)}")
+        return first.heard
+
+    async def _end_guard(self) -> None:
+        """A guard that was killed leaves its notes behind, by which a new one finishes for it."""
+        for is_second in (False, True):
+            if (guard := self._guard) is None:
+                return
+            guard.send("finish")
+            await until(lambda: guard.closed or "done" in guard.heard)
+            guard.close()
+            if "done" in guard.heard or is_second or not self.running or self._watchdog.closed:
+                return
+            self._start_guard()

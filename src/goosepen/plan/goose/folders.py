@@ -1,0 +1,84 @@
+"""The rules and variables by which a sandboxed Goose finds its folders, which a helper makes."""
+
+import json
+import os
+from collections.abc import Mapping
+
+from goosepen.base import errands, wire
+from goosepen.base.paths import entries, follow, parent
+from goosepen.helpers.goose import tokens
+from goosepen.helpers.goose.entry import Made, Order
+from goosepen.plan.goose import places
+from goosepen.plan.goose.needs import Needs
+from goosepen.policy.model import READ, WRITE, Policy, Rule, is_writable
+from goosepen.policy.plans import Job
+from goosepen.policy.rules import named
+from goosepen.policy.sources import Sources
+
+_PLUGINS = "PLUGINS"  # takes the place of `plugins` in config.yaml
+_HISTORY = "Goose's history for this project"
+
+
+def make(
+    sources: Sources,
+    where: places.Places,
+    files: Mapping[str, bytes],
+    caches: frozenset[str],
+    steps: int | None,
+    *,
+    mounts: bool,
+) -> Made:
+    own = sources.folders
+    lent: dict[str, bytes] = {}
+    for cache in caches:
+        lent |= tokens.read_cache(where.config, cache)
+    writable = (
+        *(f"{own.own_state}/goose-config/", f"{own.own_state}/projects/", f"{own.own_data}/goose/"),
+        *(parent(follow(f"{where.config}/{name}")[0]) for name in lent),
+    )
+    order = Order(
+        own, sources.project, where.config, where.agents, files, lent, mounts, steps, writable
+    )
+    helper = errands.start("goose", Job("goose", wire.dumps(order), ("/",), writable))
+    made: Made = errands.ask(helper, "make")
+    if made.last_path not in (None, sources.project):
+        errands.run("history", sources, made.history, made.last_path)
+    return made
+
+
+def grants(made: Made, where: places.Places) -> list[Rule]:
+    config = named(WRITE, where.config, "Goose's config folder, for this session only")
+    return [
+        named(WRITE, where.data, _HISTORY).replace(source=f"{made.history}/data"),
+        named(WRITE, where.state, _HISTORY).replace(source=f"{made.history}/state"),
+        config.replace(source=made.config),
+    ]
+
+
+def additions(
+    made: Made, where: places.Places, needed: Needs, policy: Policy, *, mounts: bool
+) -> tuple[list[Rule], dict[str, str]]:
+    """For Goose's root where nothing can be mounted, and for the plugin that tells of steps."""
+    rules, variables, agents = [], {}, where.agents
+    if not mounts:
+        rules.append(named(READ, made.root, "Goose's folders, for this session only"))
+        variables[places.ROOT_SETTING], agents = rules[0].path, f"{rules[0].path}/.agents"
+    if made.plugin:
+        known = {  # Goose would otherwise save the new plugin in its settings
+            path: {"enabled": str(entry.get("enabled")).lower() != "false"}
+            for path, entry in needed.settings.get_table(_PLUGINS).items()
+            if isinstance(entry, dict)
+        }
+        ours = {f"{agents}/plugins/{made.plugin}": {"enabled": True}}
+        variables[_PLUGINS] = json.dumps(known | ours)
+        place = f"{follow(f'{agents}/plugins')[0]}/{made.plugin}"
+        # In a writable folder, a mount point would have to be made among the user's files.
+        if mounts and not is_writable(place, policy.rules):
+            source = f"{made.root}/{made.plugin}"
+            rules.append(Rule(READ, place, "tells goosepen of each step", source=source))
+    return rules, variables
+
+
+def has_other_hooks(*agents: str) -> bool:
+    plugins = (entry.path for folder in agents for entry in entries(f"{folder}/plugins"))
+    return any(os.path.exists(f"{plugin}/hooks") for plugin in plugins)
