@@ -9,6 +9,7 @@ therefore sent to that whole group, as a terminal does, and not to the monitor a
 
 from __future__ import annotations
 
+import gc
 import os
 import select
 import sys
@@ -189,6 +190,8 @@ class Watchdog:
 
 def main() -> None:
     """Its stdin is the monitor."""
+    gc.set_threshold(20_000)  # starting makes many objects, and no garbage
+    gc.freeze()  # a collection would make each child copy these pages
     monitor = wire.Channel(os.dup(0))
     os.dup2(1, 0)
     close_all_but([monitor.fileno()])

@@ -17,7 +17,7 @@ from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import say
 from goosepen.base.paths import follow, parent
-from goosepen.helpers.guard import Guard
+from goosepen.helpers.guard.checking import Guard
 from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK, Order, adapted, brief
 from goosepen.helpers.hardlinks.watch import HardLinks
 from goosepen.helpers.storage import InUse
