@@ -1,11 +1,8 @@
 import json
-import shutil
-import sys
-from pathlib import Path
 
 import pytest
 
-import goosepen
+from support.patched import patched
 from support.sandbox import GOOSEPEN
 
 
@@ -28,24 +25,16 @@ def test_every_guarantee_holds_and_nothing_is_left(user_box):
 
 
 @pytest.mark.parametrize(
-    ("file", "layer", "failures"),
+    ("module", "layer", "failures"),
     [
-        ("pen/linux/init.py", "seccomp.install(program)", {"use_keyring", "make_user_namespace"}),
-        ("pen/linux/command.py", "ruleset.restrict_self()", {"write_fifo"}),
+        ("backends.linux.pen", "seccomp.install(program)", {"use_keyring", "make_user_namespace"}),
+        ("backends.linux.common", "self.ruleset.restrict_self()", {"write_fifo"}),
     ],
 )
-def test_it_notices_a_missing_layer(user_box, file, layer, failures):
-    box = user_box
-    box.must([sys.executable, "-m", "venv", "--without-pip", box.outside / "env"])
-    copy = next(box.outside.glob("env/lib/*/site-packages")) / "goosepen"
-    shutil.copytree(Path(goosepen.__file__).parent, copy)
-    source = (copy / file).read_text()
-    assert layer in source
-    (copy / file).write_text(source.replace(layer, "pass"))
+def test_it_notices_a_missing_layer(user_box, module, layer, failures):
+    box, broken = user_box, patched({module: (layer, "pass")})
     temporary = {"TMPDIR": str(box.folder(box.outside / "tmp"))}
-    done = box.bare(
-        [box.outside / "env/bin/python", "-m", "goosepen", "doctor", "--json"], env=temporary
-    )
+    done = box.bare([broken.goosepen, "doctor", "--json"], env=temporary)
     assert done.returncode == 1
     assert failures <= {name for name, outcome in outcomes(done).items() if outcome == "FAILED"}
 

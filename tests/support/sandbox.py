@@ -1,5 +1,6 @@
 """A scratch home and project for one user, and the installed command run inside them."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -133,7 +134,24 @@ def python(source, *arguments):
     return [PYTHON, "-c", source, *arguments]
 
 
-def child_named(pid, name):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    [found] = (c for c in children if Path(f"/proc/{c}/comm").read_text() == f"{name}\n")
-    return int(found)
+def descendants(pid):
+    """The name of each process below this one, by id, with parents before their children."""
+    found = {}
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                found[int(child)] = Path(f"/proc/{child}/comm").read_text().rstrip("\n")
+            found |= descendants(child)
+    return found
+
+
+def process_named(pid, name):
+    """The first one below `pid`, such as "goosepen-guard". The kernel keeps 15 characters."""
+    return next(child for child, found in descendants(pid).items() if found == name[:15])
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False

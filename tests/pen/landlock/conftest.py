@@ -4,7 +4,7 @@ from support import kernels
 from support.sandbox import words
 
 # The newest kernel, one that scopes no signal or socket, and that one in a container.
-KERNELS = {"new": (99, ""), "old": (2, ""), "old-container": (4, kernels.CANNOT_TAKE)}
+KERNELS = {"new": (99,), "old": (2,), "old-container": (4, kernels.CANNOT_TAKE)}
 
 
 class Pens:
