@@ -9,16 +9,21 @@ import termios
 import time
 
 PROMPT = "ready> "
+# In a pid namespace of its own, no signal that goes astray can reach another test.
+OWN_PIDS = ("unshare", "--map-current-user", "--pid", "--fork", "--mount-proc", "--kill-child")
 
 
 class Terminal:
-    def __init__(self, box, command=("bash", "--norc", "--noediting", "-i")):
+    def __init__(self, box, command=("bash", "--norc", "--noediting", "-i"), own_pids=False):
         self.master, self.slave = os.openpty()
         box.own(os.ttyname(self.slave))
         self.unread = ""
         self.resize(24, 80)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
-        self.process = box.start(["setsid", "--ctty", *command], env={"PS1": PROMPT}, **streams)
+        start = ["setsid", "--ctty"]
+        if own_pids:
+            start = [*OWN_PIDS, *start, "--fork", "--wait"]
+        self.process = box.start([*start, *command], env={"PS1": PROMPT}, **streams)
 
     def __enter__(self):
         return self

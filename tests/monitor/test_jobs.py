@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.sandbox import GOOSEPEN, python, wait_for
-from support.terminal import PROMPT, Terminal
+from support.terminal import OWN_PIDS, PROMPT, Terminal
 
 LISTENER = """
 import os, signal, sys
@@ -23,6 +23,15 @@ with open("/dev/tty") as terminal:
     while (line := terminal.readline().strip()) != "end":
         print(f"read {line} at {os.get_terminal_size(terminal.fileno()).columns}.", flush=True)
 """
+SIGNALLER = """
+import os, signal, subprocess, sys
+name, whom, *command = sys.argv[1:]
+pen = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True)
+pen.stdout.readline()
+os.kill(-pen.pid if whom == "group" else pen.pid, getattr(signal, "SIG" + name))
+output = pen.stdout.read()
+print(pen.wait(20), output, sep="\\n", end="")
+"""
 SHAPES = {"alone": "{}", "pipeline": "{} | cat", "script": "bash -c '{}; exit $?'"}
 
 
@@ -34,7 +43,7 @@ def prefix(request):
 @pytest.fixture
 def shell(user_box):
     user_box.file("listen.py", LISTENER)
-    with Terminal(user_box) as terminal:
+    with Terminal(user_box, own_pids=True) as terminal:
         terminal.expect(PROMPT)
         yield terminal
 
@@ -130,23 +139,24 @@ def test_a_hangup_reaches_the_command(box):
     wait_for((box.project / "hung-up").exists)
 
 
+def signalled(box, command, name, to_group=False):
+    """Sends the signal once the command has printed a line. Returns its status and its output."""
+    words = [name, "group" if to_group else "process", GOOSEPEN, "run", "--", *command]
+    status, _, output = box.must([*OWN_PIDS, *python(SIGNALLER, *words)]).partition("\n")
+    return int(status), output
+
+
 @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM"])
 def test_a_signal_to_goosepen_reaches_the_command(user_box, name):
     wait = f"import signal, sys; signal.signal(signal.SIG{name}, lambda *_: sys.exit(42))\n"
-    pen = user_box.start_pen(python(wait + "print(flush=True); signal.pause()"))
-    pen.stdout.readline()
-    pen.send_signal(getattr(signal, f"SIG{name}"))
-    assert pen.wait(20) == 42
+    assert signalled(user_box, python(wait + "print(flush=True); signal.pause()"), name)[0] == 42
 
 
 @pytest.mark.parametrize(("to_group", "heard"), [(True, "child\nparent\n"), (False, "parent\n")])
 def test_children_get_only_what_is_sent_to_the_group(user_box, to_group, heard):
     child = "trap 'echo child; exit' TERM; echo; sleep 1 & wait"
     script = f'trap "wait; echo parent; exit" TERM; sh -c "{child}" & wait'
-    pen = user_box.start_pen(script, start_new_session=True)
-    pen.stdout.readline()
-    os.kill(-pen.pid if to_group else pen.pid, signal.SIGTERM)
-    assert pen.communicate()[0] == heard
+    assert signalled(user_box, ["sh", "-c", script], "TERM", to_group)[1] == heard
 
 
 @pytest.mark.parametrize(

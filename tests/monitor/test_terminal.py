@@ -1,0 +1,188 @@
+"""A pen has a terminal of its own, and it behaves as the user's does: most tests run both ways."""
+
+import hashlib
+import os
+import termios
+import time
+
+import pytest
+
+from support.sandbox import wait_for
+from support.terminal import PROMPT, Terminal
+
+THIEF = """
+import os, select, signal, time
+signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+time.sleep(0.3)
+terminal = os.open("/dev/tty", os.O_RDWR)
+os.tcsetpgrp(terminal, os.getpgrp())
+open("waiting", "w").close()
+heard = os.read(terminal, 99) if select.select([terminal], [], [], 1.5)[0] else b""
+open("heard", "wb").write(heard + b".")
+"""
+RAW = """
+import hashlib, os, sys, time, tty
+tty.setraw(0)
+os.write(1, b"\\x1b[?1049h\\x1b[?25lraw\\nnow")
+data = b""
+while len(data) < int(sys.argv[1]):
+    data += os.read(0, 65536)
+os.write(1, hashlib.sha256(data).hexdigest().encode() + b".")
+time.sleep(float(sys.argv[2]))
+"""
+WAYS_TO_WAIT = {
+    "read": "",
+    "select": "select.select([0], [], [])",
+    "poll": "p = select.poll(); p.register(0, select.POLLIN); p.poll()",
+    "epoll": "p = select.epoll(); p.register(0, select.EPOLLIN); p.poll()",
+}
+
+
+@pytest.fixture(params=["goosepen run -- ", ""], ids=["pen", "control"])
+def prefix(request):
+    return request.param
+
+
+@pytest.fixture
+def shell(user_box):
+    user_box.file("raw.py", RAW)
+    with Terminal(user_box, own_pids=True) as terminal:
+        terminal.expect(PROMPT)
+        yield terminal
+
+
+def test_a_pen_in_the_background_cannot_read_what_is_typed_next(user_box, shell, prefix):
+    user_box.file("thief.py", THIEF)
+    shell.type(f"{prefix}python thief.py & sleep 3\n")
+    wait_for((user_box.project / "waiting").exists)
+    shell.type("# canary\n")
+    heard = user_box.project / "heard"
+    wait_for(lambda: heard.exists() and heard.read_text().endswith("."))
+    assert ("canary" in heard.read_text()) == (not prefix)
+
+
+@pytest.mark.parametrize("method", ["linux", "landlock"])
+def test_no_descriptor_of_a_pen_leads_to_the_users_terminal(user_box, shell, method):
+    listing = "python -c 'import os; print([os.fstat(fd).st_rdev for fd in (0, 1, 2)], 1 + 1)'"
+    own = str(os.fstat(shell.slave).st_rdev)
+    for start, is_users in (("", True), (f"goosepen run --sandbox={method} -- ", False)):
+        shell.type(f"{start}{listing}\n")
+        assert (own in shell.expect(r"\[\d+, \d+, \d+\] 2")) == is_users
+
+
+def test_what_is_typed_while_a_command_works_is_left_for_the_shell(shell, prefix):
+    shell.type(f"{prefix}sh -c 'echo at-\"\"work; sleep 1'\n")
+    shell.expect("at-work")
+    shell.type("echo next-$((1 + 1))\n")
+    shell.expect("next-2")
+
+
+@pytest.mark.parametrize("way", WAYS_TO_WAIT)
+def test_a_command_takes_one_line_echoed_once_and_leaves_the_next(user_box, shell, prefix, way):
+    reader = f"import os, select\nprint('waits')\n{WAYS_TO_WAIT[way]}\nprint(len(os.read(0, 99)))"
+    user_box.file("reader.py", reader)
+    shell.type(f"{prefix}python reader.py\n")
+    shell.expect("waits\r\n")
+    shell.type("minx\x7fe\n")
+    shown = shell.expect("5\r\n")
+    assert shown.count("min") == 1
+    shell.type(f"{prefix}python reader.py\nmine\necho next-$((1 + 1))\n")
+    shell.expect("(?s)5\r\n.*next-2")
+
+
+def test_an_empty_line_reaches_a_command_that_only_glances(user_box, shell, prefix):
+    glances = "while not select.select([0], [], [], 0)[0]: time.sleep(0.05)"
+    user_box.file("glance.py", f"import select, time\nprint('waits')\n{glances}\nprint(input() * 2)")
+    shell.type(f"{prefix}python glance.py\n")
+    shell.expect("waits")
+    shell.type("ab\n")
+    time.sleep(0.2)
+    shell.type("\n")
+    shell.expect("abab")
+
+
+def test_ctrl_d_ends_the_input_and_a_long_paste_arrives_whole(user_box, shell, prefix):
+    shell.type(f"{prefix}sh -c 'echo wai\"\"ts; wc -l'\n")
+    shell.expect("waits")
+    for _ in range(10):
+        shell.type("line\n" * 30)
+        shell.expect("(line\r\n){30}")
+    shell.type("\x04")
+    shell.expect("300\r\n")
+
+
+def test_a_password_is_not_echoed(shell, prefix):
+    shell.type(f"{prefix}python -c 'import getpass; print(getpass.getpass()[::-1], input())'\n")
+    shell.expect("Password: ")
+    shell.type("secret\n")
+    shown = shell.expect("\r\n")
+    shell.type("after\n")
+    shown += shell.expect("terces after")
+    assert "secret" not in shown and shown.count("after") == 2
+
+
+def test_a_raw_program_gets_every_byte_and_its_output_is_untouched(shell, prefix):
+    data = bytes(range(128)) * 200
+    shell.type(f"{prefix}python raw.py {len(data)} 0\n")
+    shell.expect("raw\nnow")
+    for at in range(0, len(data), 1000):
+        shell.type(data[at : at + 1000].decode())
+    shell.expect(hashlib.sha256(data).hexdigest())
+
+
+def test_lines_end_as_they_do_with_no_pen(shell, prefix):
+    shell.type(f"{prefix}printf 'a\\nb\\r\\nc.'\n")
+    shell.expect("a\r\nb\r\r\nc\\.")
+
+
+@pytest.mark.parametrize("ending", ["exit", "--timeout 1", "kill"])
+def test_the_terminal_is_left_sane_after_any_ending(shell, ending):
+    before = termios.tcgetattr(shell.slave)
+    flag = ending if ending.startswith("--") else ""
+    start = f"goosepen run {flag} -- python raw.py 0 {0 if ending == 'exit' else 9}"
+    if ending == "kill":  # a shell that edits lines would restore the modes by itself
+        start = f"sh -c '{start} </dev/tty & sleep 2; kill -9 $!; sleep 1'"
+    shell.type(f"{start}\n")
+    shell.expect("now")
+    if ending != "exit":
+        assert termios.tcgetattr(shell.slave) != before
+    shown = shell.expect(PROMPT)
+    assert termios.tcgetattr(shell.slave) == before
+    assert ending == "kill" or ("\x1b[?1049l" in shown and "\x1b[?25h" in shown)
+
+
+def test_a_raw_program_is_stopped_with_the_terminal_given_back(user_box, shell, prefix):
+    user_box.need("less")
+    user_box.file("long", "".join(f"row {n}\n" for n in range(100)))
+    before = termios.tcgetattr(shell.slave)
+    shell.type(f"TERM=xterm {prefix}less long\n")
+    shell.expect("row 22")
+    shell.type("\x1a")
+    shell.expect(f"(?s)Stopped.*{PROMPT}")
+    assert termios.tcgetattr(shell.slave) == before
+    shell.type("fg\n")
+    shell.expect("row 22")
+    shell.type("G")
+    shell.expect("row 99")
+    shell.type("q")
+    shell.expect(PROMPT)
+
+
+@pytest.mark.parametrize("pipeline", ["{}sh -c 'seq 100; sleep 1' | less", "seq 100 | {}less"])
+def test_a_pager_on_either_side_of_a_pipe_gets_the_keys(user_box, shell, prefix, pipeline):
+    user_box.need("less")
+    shell.type(f"export TERM=xterm; {pipeline.format(prefix)}\n")
+    shell.expect("\n23\r")
+    shell.type(" ")
+    shell.expect("\n46\r")
+    shell.type("q")
+    shell.expect(PROMPT)
+    assert shell.status() == 0
+
+
+def test_ctrl_c_in_a_program_with_modes_of_its_own_ends_the_script_around_it(shell, prefix):
+    inner = "sh -c 'stty -echo; echo qui\"\"et; exec sleep 30'"
+    shell.type(f'bash -c "{prefix}{inner}; echo went-on"\n'.replace('qui""et', "qui''et"))
+    shell.expect("quiet")
+    shell.type("\x03")
+    assert "went-on" not in shell.expect(PROMPT)
