@@ -1,7 +1,6 @@
 """Signals and the terminal behave as with no sandbox: most tests here run both ways."""
 
 import os
-import signal
 import subprocess
 from pathlib import Path
 

@@ -3,7 +3,6 @@
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -124,14 +123,12 @@ def test_they_load_no_more_than_the_manual_says(box):
     with open(copy / "goosepen/__init__.py", "a") as file:
         file.write(RECORDING.format(log=str(log)))
     start = f"import sys; sys.path.insert(0, {str(copy)!r}); from goosepen.cli import main; main()"
-    terminal = ["script", "-qec", subprocess.list2cmdline([PYTHON, "-c", start, "$ARGUMENTS"])]
-    box.env["ARGUMENTS"] = "goose run --sandbox --memory 4G" if box.uid == 0 else "goose run --sandbox"
-    session = goose_session(box, ["sh", "-c", 'exec "$0" "$1" "$2" /dev/null', *terminal])
+    on_a_terminal = f"import pty, sys; pty.spawn([{PYTHON!r}, '-c', {start!r}, *sys.argv[1:]])"
+    session = goose_session(box, python(on_a_terminal), "--sandbox")
     session.communicate("\x04", timeout=30)
     modules = {"goosepen", *log.read_text().split()}
     assert {f"goosepen.monitor.{name}" for name in ("watchdog", "terminal", "requests")} <= modules
     lines = sum(map(lines_of, modules))
-    print(len(modules), lines, {m: lines_of(m) for m in sorted(modules)}, file=sys.stderr)
     stated = re.search(r"they load ([\d,]+) lines", DOCUMENT.read_text())[1]
     assert lines <= int(stated.replace(",", "")) <= MOST_LINES
 

@@ -92,7 +92,9 @@ def test_a_command_takes_one_line_echoed_once_and_leaves_the_next(user_box, shel
 
 def test_an_empty_line_reaches_a_command_that_only_glances(user_box, shell, prefix):
     glances = "while not select.select([0], [], [], 0)[0]: time.sleep(0.05)"
-    user_box.file("glance.py", f"import select, time\nprint('waits')\n{glances}\nprint(input() * 2)")
+    user_box.file(
+        "glance.py", f"import select, time\nprint('waits')\n{glances}\nprint(input() * 2)"
+    )
     shell.type(f"{prefix}python glance.py\n")
     shell.expect("waits")
     shell.type("ab\n")
@@ -156,7 +158,8 @@ def test_a_raw_program_is_stopped_with_the_terminal_given_back(user_box, shell, 
     user_box.file("long", "".join(f"row {n}\n" for n in range(100)))
     before = termios.tcgetattr(shell.slave)
     shell.type(f"TERM=xterm {prefix}less long\n")
-    shell.expect("row 22")
+    shell.expect("(?s)row 22.*long")
+    time.sleep(0.2)  # less has yet to wait for a key
     shell.type("\x1a")
     shell.expect(f"(?s)Stopped.*{PROMPT}")
     assert termios.tcgetattr(shell.slave) == before

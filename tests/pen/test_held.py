@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.sandbox import GOOSEPEN, process_named, wait_for, words
+from support.sandbox import GOOSEPEN, wait_for, words
 
 WATCHED = """
     .mcp.json .vscode/tasks.json .vscode/settings.json .cursor/mcp.json .claude/settings.json

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import goosepen
-from support.sandbox import CANARY, process_named
+from support.sandbox import CANARY
 
 COMMIT = "git commit -q --allow-empty -m x"
 

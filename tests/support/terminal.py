@@ -22,7 +22,7 @@ class Terminal:
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
         start = ["setsid", "--ctty"]
         if own_pids:
-            start = [*OWN_PIDS, *start, "--fork", "--wait"]
+            start = [*OWN_PIDS, "sh", "-c", '"$@"; exit', "sh", *start]
         self.process = box.start([*start, *command], env={"PS1": PROMPT}, **streams)
 
     def __enter__(self):

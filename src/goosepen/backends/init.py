@@ -156,7 +156,10 @@ class Waiter:
 
     def on_reading(self) -> None:
         assert self._terminal is not None
-        self._monitor.send("reading", self._pen.is_reading(self._terminal))
+        has_a_line = select.select([self._terminal], [], [], 0)[
+            0
+        ]  # its reader may not be awake yet
+        self._monitor.send("reading", not has_a_line and self._pen.is_reading(self._terminal))
 
     def on_mounts(self) -> None:
         if (job := self._pen.mounts()) is not None:

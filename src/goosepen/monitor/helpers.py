@@ -27,6 +27,7 @@ HELPERS = {
     "goose": ("helpers.goose.entry", FILES, True),
     "journal": ("helpers.journal.entry", FILES, True),
     "view": ("backends.linux.refresh", FILES, False),
+    "limits": ("backends.linux.cgroups.entry", ITSELF, True),
     "gate": ("helpers.gate.entry", ITSELF, False),
     "broker": ("helpers.broker.entry", ITSELF, False),
     "masker": ("helpers.masker.entry", ITSELF, False),

@@ -194,9 +194,7 @@ class Watchdog(Peer):
         number, *values = values
         peer = self._children.get(number, self)
         peer.fds += self.take_fds()
-        if kind == "say":
-            say(*values[0])
-        elif kind == "gone":
+        if kind == "gone":
             peer.code = values[0]
             if peer.closed:
                 del self._children[number]

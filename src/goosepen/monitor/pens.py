@@ -53,6 +53,7 @@ FROM_GUARD: Table = {
     "done": (),
 }
 _FROM_GATE: Table = {"ready": (int, str)}  # its port in the pen, and its certificate
+_FROM_LIMITS: Table = {"ready": (list,), "note": (str,)}  # with the limits that its cgroup holds
 _FROM_VIEW: Table = {"show": (list,)}
 _FILTERED = {"broker": (0, 1), "acp": (0, 1), "masker": (1, 2)}  # the streams that each takes
 _GATE_SECONDS, _GRACE_SECONDS = 30, 2
@@ -72,6 +73,7 @@ class Pen:
         self.begun = self.running = self.reported = False
         self.hurried = False  # a signal has come since the pen ended
         self._guard: Peer | None = None
+        self._limits: Peer | None = None
         self._helpers: list[Peer] = []
         self._filters: list[Peer] = []
         self._command: Peer | None = None
@@ -165,7 +167,9 @@ class Pen:
         mark = f"goosepen.pen.{os.urandom(12).hex()}"  # by which macOS knows its processes
         watchdog.send("pen", first.number, plan.method, mark, plan.ending_seconds, not plan.label)
         if plan.limits:
-            watchdog.send("limit", first.number, plan.limits)
+            self._limits = watchdog.start("limits", _FROM_LIMITS)
+            self._limits.on["note"] = self._pass("note")
+            watchdog.give(self._limits, Job("limits", wire.dumps(plan.limits)), os.getpid())
         first.on |= {"note": self._pass("note"), "traced": session.tracing(self)}
         for job in plan.filters:
             self._start_filter(job)
@@ -177,8 +181,10 @@ class Pen:
         self._checks.changes(changes)
         session.files_are_ready(self)
 
-        limited = (await first.expect("limited"))[0] if plan.limits else []
-        self._fds |= {f"cgroup {n}": fd for n, fd in enumerate(first.take_fds())}
+        limited = []
+        if self._limits:
+            (limited,) = await self._limits.expect("ready")
+            self._fds |= {f"cgroup {n}": fd for n, fd in enumerate(self._limits.take_fds())}
         ours, self._fds["command"] = wire.pair()
         self._command = Peer(session.loop, ours, "command")
         self._helpers.append(self._command)
@@ -190,6 +196,8 @@ class Pen:
         watchdog.send("hold", first.number, fds=first.take_fds())
         (pid,) = await first.expect("held")
         guard.send("started", inner or pid, pid)
+        if self._limits:
+            self._limits.send("started", pid)
         session.record(self, "pen", {"pid": pid})
         await first.expect("ready")
         await until(lambda: self.begun or self.failure or session.journal.closed)
@@ -285,11 +293,9 @@ class Pen:
         if not (first.closed and "ended" in first.heard):
             self._watchdog.kill(first)
             await until(lambda: first.code is not None)
-        if self._plan.limits:
-            self._watchdog.send("release", first.number)
-            await until(lambda: "released" in first.heard or first.code is not None)
-        for note in first.heard.get("released", [[]])[0]:
-            self._pass("note")(note)
+        if limits := self._limits:
+            limits.send("finish")
+            await until(lambda: limits.closed)
         self.failure = self.failure or first.failure
         debug(f"the pen reports: {', '.join(first.heard)}")
         return first.heard

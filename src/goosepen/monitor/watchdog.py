@@ -16,8 +16,7 @@ import sys
 import time
 
 from goosepen.backends import family
-from goosepen.base import messages, wire
-from goosepen.base.errors import Refused
+from goosepen.base import wire
 from goosepen.base.files import close_all_but
 from goosepen.base.python import PACKAGE
 from goosepen.base.signals import signal
@@ -27,9 +26,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from goosepen.backends.linux.cgroups import Cgroup
-    from goosepen.policy.model import Limits
-
 _CONFINED_IMPORTS = ("ruamel", "tomlkit", "dulwich")
 
 
@@ -37,7 +33,6 @@ class Child:
     def __init__(self, pid: int, name: str) -> None:
         self.pid, self.name = pid, name
         self.seconds = float("inf") if helpers.HELPERS[name][2] and name != "pen" else 0.5
-        self.cgroup: Cgroup | None = None
         self.namespaces: list[int] = []  # of a pen, for the mounter
         self.wakes_monitor = False
         self.method = self.mark = ""
@@ -113,19 +108,6 @@ class Watchdog:
             child.method, child.seconds, child.mark = method, seconds, mark
             child.wakes_monitor = is_main
 
-    def on_limit(self, fds: list[int], number: int, choices: list[Limits]) -> None:
-        if (child := self._children.get(number)) is None:
-            return
-        try:
-            from goosepen.backends.linux import cgroups
-
-            child.cgroup = cgroups.first_of(choices, self._monitor_pid)
-        except Refused as error:
-            self._monitor.send("refused", number, str(error))
-        else:
-            cgroup = child.cgroup
-            self._monitor.send("limited", number, [*cgroup.folders], fds=cgroup.descriptors)
-
     def on_hold(self, fds: list[int], number: int) -> None:
         """The last to let go of a mount namespace waits for the kernel to free it."""
         self._find_successors()
@@ -135,10 +117,6 @@ class Watchdog:
         else:
             for fd in fds:
                 os.close(fd)
-
-    def on_release(self, fds: list[int], number: int) -> None:
-        if number in self._children:
-            self._release(number)
 
     def on_pending(self, fds: list[int], signal_number: int) -> None:
         if pending := signal_number in signal.sigpending():
@@ -150,14 +128,6 @@ class Watchdog:
         if self._terminal:
             os.close(self._terminal[0])
         self._terminal = (fds[0], modes) if modes else None
-
-    def _release(self, number: int) -> None:
-        child, notes = self._children[number], []
-        if child.cgroup:
-            notes = child.cgroup.reached()
-            child.cgroup.remove()
-            child.cgroup = None
-        self._monitor.send("released", number, notes)
 
     def _find_successors(self) -> None:
         for old, new in family.successors(self._successors):
@@ -176,10 +146,8 @@ class Watchdog:
             if number is None:
                 continue
             child = self._children[number]
-            if child.name == "pen":
-                if code:  # it was killed before it could empty its pen
-                    family.end_pen(child.method, child.mark, self._own_pids)
-                self._release(number)
+            if child.name == "pen" and code:  # it was killed before it could empty its pen
+                family.end_pen(child.method, child.mark, self._own_pids)
             del self._children[number]
             self._monitor.send("gone", number, code)
             if child.wakes_monitor and os.getppid() == self._monitor_pid:
@@ -197,7 +165,6 @@ def main() -> None:
     close_all_but([monitor.fileno()])
     os.chdir("/")
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    messages.sink = lambda lines: monitor.send("say", 0, lines)
     family.set_name("goosepen-watch")
     watchdog = Watchdog(monitor)
     try:

@@ -1,5 +1,6 @@
 """Limits on memory, processes and CPU time, by cgroup v1, v2 or a mixture of the two.
 
+entry        the process that keeps one
 group        a pen's cgroup, from making it to removing it
 placement    where that cgroup may go
 controllers  the files that hold each limit

@@ -30,6 +30,7 @@ class Cgroup:
         self.descriptors: tuple[int, ...] = ()
         self.folders: dict[str, str] = {}  # where the processes are, by the name of the limit
         self._limits: list[tuple[str, float, str, int]] = []
+        self.trees: list[str] = []  # the caller's own cgroups, in which it was made
         self._made: list[str] = []
         self._locks: list[int] = []
         self._stepped_down: str | None = None
@@ -84,6 +85,7 @@ class Cgroup:
         debug(f"{_flags(amounts)}: cgroup v{place.version} {folder}")
 
     def _make(self, parent: str) -> str:
+        self.trees.append(parent)
         folders.sweep(parent)
         folder, lock = folders.make(parent)
         self._made.append(folder)

@@ -22,7 +22,9 @@ SIGNAL = "SIGSTOP"  # which a timer of its own, or any outside process, can undo
 # By their names, as the kernel cuts them.
 _NAMED = {"goosepen-gate": GATE, "pen-init": INIT}
 _NAMED |= dict.fromkeys(("goosepen-watch", "goosepen-journa"), WATCHDOG)
-_NAMED |= dict.fromkeys(("goosepen-guard", "goosepen-checkp", "goosepen-goose"), FINISHER)
+_NAMED |= dict.fromkeys(
+    ("goosepen-guard", "goosepen-checkp", "goosepen-goose", "goosepen-limits"), FINISHER
+)
 
 
 class Member:
