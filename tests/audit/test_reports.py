@@ -1,6 +1,7 @@
 """From what a pen sends to what is shown. The pen is played by the test."""
 
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def audit(monkeypatch, tmp_path):
         monkeypatch.setattr(examining, "_compile_own_code", int)
         if rights is not None:
             more["manifest"] = manifest.parse(f'version=1\ncommand=["x"]\n{rights}'.encode(), "m")
-        target = Target("server", "folder", {str(tmp_path): ""}).replace(**more)
+        target = replace(Target("server", "folder", {str(tmp_path): ""}), **more)
         section = Auditor(sources, examining.Settings(), len, accepted).audit(target)
         return Report((section,), fail_on)
 
@@ -50,7 +51,7 @@ def audit(monkeypatch, tmp_path):
 
 
 def test_statuses(audit):
-    low, missed = TLS.replace(severity="low"), NotExamined("a.go", "Go")
+    low, missed = replace(TLS, severity="low"), NotExamined("a.go", "Go")
     for results, fail_on, expected in [
         ([], "medium", (0, "clean")),
         ([low], "medium", (0, "findings")),
@@ -79,14 +80,14 @@ def test_what_may_go_unexamined_changes_the_status_alone(audit):
     report = audit(NotExamined("a/node_modules", folders.SKIPPED))
     assert "--dependencies" in report.advice and "-unexamined node_modules " in report.advice
     for pattern, status in {"node_modules": 0, "a/": 0, "a/node_*": 0, "node": 2}.items():
-        allowing = report.replace(allowed=(pattern,))
+        allowing = replace(report, allowed=(pattern,))
         assert (allowing.status, bool(allowing.advice)) == (status, bool(status))
         assert (allowing.result, allowing.complete) == ("incomplete", False)
-    assert audit(done=False, extension="own").replace(allowed=("*", ".", "own")).status == 2
+    assert replace(audit(done=False, extension="own"), allowed=("*", ".", "own")).status == 2
     remote = Target("far (Cursor)", "extension", extension="far")
-    far = audit(NotExamined(".", "it runs elsewhere")).sections[0].replace(target=remote)
+    far = replace(audit(NotExamined(".", "it runs elsewhere")).sections[0], target=remote)
     assert [Report((far,), allowed=(name,)).status for name in ("far", "near")] == [0, 2]
-    assert audit(SHELL).replace(allowed=("*",)).status == 1
+    assert replace(audit(SHELL), allowed=("*",)).status == 1
 
 
 def test_containment_claims_only_what_a_pen_enforces(audit):
@@ -97,16 +98,16 @@ def test_containment_claims_only_what_a_pen_enforces(audit):
     assert (verdict(SHELL, None), verdict(SHELL, "")) == (None, "yes")
     assert verdict(SHELL, "", outside=True) == verdict(TLS, "") == "no"
     assert verdict(SHELL, '[files]\nread=["~/a"]\n[process]\nspawn=true') == "partly"
-    assert verdict(SHELL.replace(place=SINK.replace(snippet="os.execvp(name)")), "") == "partly"
-    assert verdict(SHELL.replace(right="code"), "") == "partly"
+    assert verdict(replace(SHELL, place=replace(SINK, snippet="os.execvp(name)")), "") == "partly"
+    assert verdict(replace(SHELL, right="code"), "") == "partly"
 
 
 def test_a_baseline_holds_when_lines_move(audit, tmp_path):
     accepted = baseline.read(str(SAMPLES / "baseline.json"))
-    moved = SHELL.replace(place=SINK.replace(line=50, column=9, snippet="os.system( name )"))
+    moved = replace(SHELL, place=replace(SINK, line=50, column=9, snippet="os.system( name )"))
     assert audit(moved, TLS, accepted=accepted).summary == "clean: no findings; 2 accepted"
     assert audit(SHELL, moved, accepted=accepted).summary == "findings: 1 high; 1 accepted"
-    assert audit(TLS.replace(severity="high"), accepted=accepted).status == 1
+    assert audit(replace(TLS, severity="high"), accepted=accepted).status == 1
     assert audit(NotExamined("a", "b"), accepted=accepted).status == 2
 
     written = baseline.render(
@@ -136,7 +137,7 @@ def test_no_secret_is_in_any_format(audit):
     ]
     steps = tuple(Step(Place("s.py", n, 1, s), "note") for n, s in enumerate(snippets, 1))
     report = audit(
-        SHELL.replace(steps=steps, message=f"It sends {token}."),
+        replace(SHELL, steps=steps, message=f"It sends {token}."),
         Finding("hard-coded-secret", "high", 798, "A secret.", Place("s.py", 5, 3), "Revoke."),
         *(Fact("a", "b", token), NotExamined(token, token), Use("read", f"~/{token}", SOURCE)),
         command=("server", "--token", "hunter2"),
@@ -163,8 +164,8 @@ class Page(HTMLParser):
 
 def test_hostile_text_stays_text(audit):
     place = Place(f"a b:{HOSTILE}", 1, 1, HOSTILE)
-    finding = SHELL.replace(
-        message=HOSTILE, place=place, fix=HOSTILE, steps=(Step(place, HOSTILE),)
+    finding = replace(
+        SHELL, message=HOSTILE, place=place, fix=HOSTILE, steps=(Step(place, HOSTILE),)
     )
     others = (
         Fact(HOSTILE, HOSTILE, HOSTILE),
@@ -176,7 +177,7 @@ def test_hostile_text_stays_text(audit):
     assert "\x1b[1;31mhigh" in (coloured := text.render(report, colour=True))
     assert "\x1b[2J" not in coloured
 
-    html = Page(page.render(report.replace(sections=report.sections * 2)))
+    html = Page(page.render(replace(report, sections=report.sections * 2)))
     assert "<script>alert(1)</script>\\x1b[2J\\u202e" in html.text
     assert not [
         t for t, a in html.tags if t == "script" or "src" in a or a.get("href", "#")[0] != "#"

@@ -3,13 +3,14 @@
 import json
 import os
 import time
+from dataclasses import replace
 
 from goosepen.tools.audit.findings import Fact, File, Finding
 
 
 def file_at(path, name=None, **changes):
     status = os.stat(path)
-    return File(name or path.name, str(path), status.st_size, status.st_mode).replace(**changes)
+    return replace(File(name or path.name, str(path), status.st_size, status.st_mode), **changes)
 
 
 def results(check, files):

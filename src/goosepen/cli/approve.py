@@ -1,7 +1,5 @@
 """`goosepen approve`: apply the changes that are held, and let a project's settings widen."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import stat

@@ -1,7 +1,5 @@
 """`goosepen ask`: wait in this terminal for the calls that need the person's answer."""
 
-from __future__ import annotations
-
 import os
 import socket
 import sys

@@ -1,12 +1,11 @@
 """`goosepen audit`: examine an extension, a package, a program or a process."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
 
 from goosepen.base.errors import Refused
@@ -21,6 +20,8 @@ from goosepen.plan.extensions.places import Places
 from goosepen.policy import values
 from goosepen.tools.audit import baseline, formats, targets, wire
 from goosepen.tools.audit.examining import Settings
+from goosepen.tools.audit.formats.grouping import least_manifest
+from goosepen.tools.audit.machine import Machine
 from goosepen.tools.audit.report import THRESHOLDS, Report
 from goosepen.tools.audit.sections import Auditor, Section
 from goosepen.tools.audit.targets import Target
@@ -118,7 +119,7 @@ def _audit(line: flags.Line, places: Places) -> Iterable[Section]:
                 progress.text = f"{name}: {working.stage} {working.path}"
 
             auditor = Auditor(places.sources, settings, tell, accepted, finder.secrets)
-            chosen = target.replace(manifest=manifest, outside=False) if manifest else target
+            chosen = replace(target, manifest=manifest, outside=False) if manifest else target
             yield auditor.audit(chosen)
 
 
@@ -147,8 +148,6 @@ class _Finder:
         return [targets.of_path(word, self._places.sources)]
 
     def _on_machine(self, name: str | None) -> list[Target]:
-        from goosepen.tools.audit.machine import Machine
-
         machine = Machine(self._places, self._fetch)
         self.secrets = machine.secrets()
         return [*(() if name else machine.configs()), *machine.extensions(name)]
@@ -166,8 +165,6 @@ def _process(text: str) -> Target:
 
 
 def _least_manifest(report: Report) -> bytes:
-    from goosepen.tools.audit.formats.grouping import least_manifest
-
     if (text := least_manifest(report.sections[0])) is None:
         raise Refused("no manifest can be inferred, since none of its code was examined")
     return text.encode()

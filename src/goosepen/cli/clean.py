@@ -1,7 +1,5 @@
 """`goosepen clean`: show and free what goosepen keeps on disk."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """`goosepen completion`: what a shell may complete, read from each command's own help."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import io

@@ -1,7 +1,5 @@
 """`goosepen diff`: what a session, or one step of it, changed."""
 
-from __future__ import annotations
-
 import json
 import os
 

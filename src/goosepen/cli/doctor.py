@@ -1,7 +1,5 @@
 """`goosepen doctor`: what this machine supports, then a live test of each guarantee."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 

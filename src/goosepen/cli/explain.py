@@ -1,7 +1,5 @@
 """`goosepen explain`: the policy that `run` would apply, or its verdict on a path or host."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen import backends as pen

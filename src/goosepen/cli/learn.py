@@ -1,7 +1,5 @@
 """`goosepen learn`: the smallest policy for what a command does."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused

@@ -1,7 +1,5 @@
 """`goosepen lock`: record the hashes of Goose and of every extension."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 from collections.abc import Iterator

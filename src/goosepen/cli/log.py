@@ -1,7 +1,5 @@
 """`goosepen log`: what a session did, or whether its journal has been altered."""
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -1,7 +1,5 @@
 """Listings on stdout. Whatever they quote stays text."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -1,7 +1,5 @@
 """Long output, through the user's pager if it goes to a terminal."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

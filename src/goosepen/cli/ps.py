@@ -1,7 +1,5 @@
 """`goosepen ps`: the sessions that are running, or all that have a journal."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused

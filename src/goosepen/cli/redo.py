@@ -1,7 +1,5 @@
 """`goosepen redo`: reverse the latest undo."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused

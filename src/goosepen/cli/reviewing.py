@@ -1,7 +1,5 @@
 """What `diff`, `undo` and `redo` share: choosing a session, and showing and applying a plan."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 

@@ -1,8 +1,6 @@
 """`goosepen secret`: the secrets that manifests can name. No message quotes an argument that
 might be a value."""
 
-from __future__ import annotations
-
 import getpass
 import os
 import sys

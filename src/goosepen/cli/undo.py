@@ -1,7 +1,5 @@
 """`goosepen undo`: take back what a session did to the project."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused

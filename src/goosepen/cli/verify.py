@@ -1,7 +1,5 @@
 """`goosepen verify`: name what was added, removed or changed since the lock."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 

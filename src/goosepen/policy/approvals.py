@@ -1,7 +1,5 @@
 """The user's word that a project's settings, exactly as they are, may widen a policy."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

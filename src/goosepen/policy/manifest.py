@@ -1,6 +1,6 @@
 """An extension's manifest: what it runs, and the little that it may do. The rest is denied."""
 
-from __future__ import annotations
+from collections.abc import Mapping
 
 from goosepen.base.errors import Refused
 from goosepen.base.record import Record
@@ -8,10 +8,6 @@ from goosepen.policy import settings, tool_rules, values
 from goosepen.policy.model import Options
 from goosepen.policy.tool_rules import CLIENT_FEATURES, ArgumentRule, Tools
 from goosepen.policy.variables import looks_secret
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
 
 MAX_BYTES = 64 * 1024
 ANCHORS = ("~", "$HOME", "${HOME}", "$PROJECT", "${PROJECT}")

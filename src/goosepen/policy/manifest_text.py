@@ -1,7 +1,5 @@
 """A manifest as the TOML that a person would have written."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from goosepen.base.errors import Refused

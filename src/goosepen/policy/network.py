@@ -1,19 +1,12 @@
 """Which hosts a pen may reach, with which secrets, and which of its ports can be reached."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Sequence
 
 from goosepen.base.errors import Refused
-from goosepen.policy import hosts
-from goosepen.policy.model import WRITE
-from goosepen.policy.sources import FLAGS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-    from goosepen.policy.hosts import HostRule
-    from goosepen.policy.model import Policy
-    from goosepen.policy.sources import Layer, Sources
+from goosepen.policy import hosts, presets
+from goosepen.policy.hosts import HostRule
+from goosepen.policy.model import WRITE, Policy
+from goosepen.policy.sources import FLAGS, Layer, Sources
 
 
 def add_to(policy: Policy, sources: Sources) -> Policy:
@@ -58,8 +51,6 @@ def _rules_of(layer: Layer, sources: Sources, policy: Policy) -> Iterator[HostRu
     origin = "--allow-host" if layer.options.origin == FLAGS else layer.options.origin
     for text in layer.options.hosts or ():
         if text.startswith("@"):
-            from goosepen.policy import presets
-
             writable = [rule.path for rule in policy.of_kind(WRITE)]
             yield from presets.expand(text, origin, sources.folders, sources.environment, writable)
         else:

@@ -1,18 +1,13 @@
 """Reading a settings file: the user's config.toml, or a project's .goosepen.toml."""
 
-from __future__ import annotations
-
 import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from goosepen.base.errors import Refused
 from goosepen.base.files import decode
 from goosepen.policy import values
 from goosepen.policy.model import Limits, Options
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
-    from typing import Any
 
 VERSION = 1
 MAX_NESTING = 32  # the format needs 2; the parser recurses once for each level

@@ -1,7 +1,5 @@
 """What a manifest says about an extension's messages: its tools, and their arguments."""
 
-from __future__ import annotations
-
 from goosepen.base.errors import Refused
 from goosepen.base.record import Record
 from goosepen.policy import hosts

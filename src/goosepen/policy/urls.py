@@ -1,7 +1,5 @@
 """The host that a URL in the user's settings leads to."""
 
-from __future__ import annotations
-
 from goosepen.policy import hosts
 from goosepen.policy.hosts import BadHost, HostRule
 

@@ -1,7 +1,5 @@
 """What a policy says about one path or host, in words."""
 
-from __future__ import annotations
-
 import os
 import stat
 

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,7 @@ def home(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(home.project)
     for client, browser in browsers.BROWSERS.items():
         system = (str(home.path / "system" / client),)
-        monkeypatch.setitem(browsers.BROWSERS, client, browser.replace(system=system))
+        monkeypatch.setitem(browsers.BROWSERS, client, replace(browser, system=system))
     return home
 
 

@@ -1,12 +1,10 @@
 """`goosepen ext add`: write a manifest, once the user has seen what it grants."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
-from goosepen.cli.ext import shared
+from goosepen.cli.ext import auditing, shared
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
 from goosepen.plan.extensions import (
@@ -111,8 +109,6 @@ def main(arguments: list[str]) -> int:
         new = new.replace(command=tuple(installed.pinned))
     try:
         if _is_to_be_audited(new, old, line):
-            from goosepen.cli.ext import auditing
-
             new = auditing.reviewed(name, new, installed, line, places)
         content = render(new)
         new = manifests.parse(content, drafting.ORIGIN)

@@ -1,7 +1,5 @@
 """`goosepen ext approve`: accept changed tools, or a linked manifest, exactly as they are shown."""
 
-from __future__ import annotations
-
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared
 from goosepen.helpers.journal import pins

@@ -1,7 +1,5 @@
 """The audit in `ext add`: its summary, and the rights that it offers beyond those asked for."""
 
-from __future__ import annotations
-
 import os
 import sys
 
@@ -11,6 +9,7 @@ from goosepen.cli.progress import Progress
 from goosepen.plan.extensions import catalogue, commands, drafting, launch, wording
 from goosepen.plan.extensions.launch import Launch
 from goosepen.plan.extensions.places import PROJECT, Places
+from goosepen.plan.secrets import store
 from goosepen.plan.supply import Installed
 from goosepen.policy.manifest import Manifest
 from goosepen.tools.audit import machine, permissions, wire
@@ -114,8 +113,6 @@ def _unnamed(inferred: Manifest, new: Manifest) -> Manifest:
 
 
 def _has_value(name: str, places: Places) -> bool:
-    from goosepen.plan.secrets import store
-
     try:
         return bool(places.sources.environment.get(name) or store.get(name, places.sources.folders))
     except Refused:

@@ -1,7 +1,5 @@
 """`goosepen ext list`: every extension, from the files on disk. Nothing is started."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused

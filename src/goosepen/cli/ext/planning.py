@@ -5,7 +5,8 @@ import os
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
 from goosepen.cli import flags
-from goosepen.plan.extensions import running, shelf, wrapped
+from goosepen.cli.ext.shared import of_goose
+from goosepen.plan.extensions import env_files, running, shelf, wrapped
 from goosepen.plan.extensions.configured import CARRIER, Configured
 from goosepen.plan.extensions.places import Places
 from goosepen.policy import values
@@ -31,8 +32,6 @@ def plan(session: str, arguments: list[str]) -> SessionPlan | None:
     if command or variables:
         configured = Configured(tuple(command or ("goosepen", "ext", "run", name)), variables)
     elif not shelf.has(name, sources.folders):
-        from goosepen.cli.ext.shared import of_goose
-
         found = of_goose(sources).get(name)
         configured = found if isinstance(found, Configured) else None
     return running.alone(
@@ -43,8 +42,6 @@ def plan(session: str, arguments: list[str]) -> SessionPlan | None:
 def _variables(line: flags.Line, sources: Sources) -> dict[str, str]:
     found: dict[str, str] = {}
     for path in line.values.get("--env-file", ()):
-        from goosepen.plan.extensions import env_files
-
         found |= env_files.read(values.path(path, "--env-file"), Places(sources))
     given = sources.environment
     for name in (values.variable(text, "--env") for text in line.values.get("--env", ())):

@@ -1,7 +1,5 @@
 """`goosepen ext protect`: make other programs start their servers through `ext run`."""
 
-from __future__ import annotations
-
 from goosepen.cli import output
 from goosepen.cli.ext import rerouting
 from goosepen.tools.clients import browsers, ledger, naming, protecting

@@ -1,7 +1,5 @@
 """`goosepen ext remove`: forget a manifest, and delete an install that nothing else uses."""
 
-from __future__ import annotations
-
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.ext import shared

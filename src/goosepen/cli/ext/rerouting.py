@@ -1,7 +1,5 @@
 """What `ext protect` and `ext restore` have in common: flags, showing, asking and writing."""
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -1,7 +1,5 @@
 """`goosepen ext restore`: undo `ext protect`."""
 
-from __future__ import annotations
-
 from goosepen.cli import output
 from goosepen.cli.ext import rerouting
 from goosepen.tools.clients import restoring

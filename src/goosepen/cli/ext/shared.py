@@ -1,7 +1,5 @@
 """What the `ext` commands have in common: the session, Goose's config, and asking the user."""
 
-from __future__ import annotations
-
 import os
 import sys
 
@@ -11,6 +9,7 @@ from goosepen.base.messages import say
 from goosepen.cli import flags, output
 from goosepen.plan.extensions import Configured, wording
 from goosepen.plan.extensions.places import Places
+from goosepen.plan.goose.extensions import configured
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, Sources, gather
@@ -22,8 +21,6 @@ def here() -> Places:
 
 def of_goose(sources: Sources) -> dict[str, Configured | str]:
     """By name. A string is a remote one's URL."""
-    from goosepen.plan.goose.extensions import configured
-
     try:
         return configured(sources.environment)
     except Refused as error:

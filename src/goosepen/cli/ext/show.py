@@ -1,7 +1,5 @@
 """`goosepen ext show`: one extension's permissions in plain words."""
 
-from __future__ import annotations
-
 import os
 import shlex
 

@@ -4,19 +4,14 @@ There is one module for each registry. Its `registries` yields those that the us
 ask, after each tool's own precedence.
 """
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
 
 from goosepen.base.errors import Refused
+from goosepen.policy.folders import Folders
 from goosepen.policy.hosts import BadHost, HostRule
 from goosepen.policy.presets import cargo, go, maven, npm, public, pypi, rubygems
 from goosepen.policy.presets.user import User
 from goosepen.policy.urls import rule_for_url
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from goosepen.policy.folders import Folders
 
 PRESETS = {
     "pypi": pypi.registries,

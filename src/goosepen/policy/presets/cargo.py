@@ -1,16 +1,9 @@
 """Cargo's source replacements and further registries."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Iterator
 
-from goosepen.policy.presets.user import Registry, tables_in, texts_at
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from goosepen.policy.presets.user import User
+from goosepen.policy.presets.user import Registry, User, tables_in, texts_at
 
 _PUBLIC_SOURCE = "crates-io"
 

@@ -1,15 +1,9 @@
 """Go's module proxies and its checksum database. `direct` could be any host, so it grants none."""
 
-from __future__ import annotations
+from collections.abc import Iterator
 
 from goosepen.policy.presets import public
-from goosepen.policy.presets.user import Registry
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from goosepen.policy.presets.user import User
+from goosepen.policy.presets.user import Registry, User
 
 
 def registries(user: User) -> Iterator[Registry]:

@@ -1,15 +1,11 @@
 """Maven's mirrors, and the repositories of its active profiles."""
 
-from __future__ import annotations
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
-from goosepen.policy.presets.user import Registry
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from xml.etree.ElementTree import Element
-
-    from goosepen.policy.presets.user import User
+from goosepen.policy.presets.user import Registry, User
 
 _PUBLIC_ID = "central"
 
@@ -39,8 +35,6 @@ def registries(user: User) -> Iterator[Registry]:
 
 
 def _parse(text: str, path: str, user: User) -> Element:
-    from xml.etree import ElementTree
-
     try:
         return ElementTree.fromstring(text.strip())
     except ElementTree.ParseError:
@@ -52,6 +46,4 @@ def _text(element: Element, name: str) -> str:
 
 
 def _url(element: Element, user: User) -> str:
-    import re
-
     return re.sub(r"\$\{env\.(\w+)\}", lambda found: user.variable(found[1]), _text(element, "url"))

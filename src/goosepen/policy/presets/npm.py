@@ -1,16 +1,11 @@
 """The registries of npm, pnpm and Yarn, those for scopes included."""
 
-from __future__ import annotations
+import re
+from collections.abc import Iterator
 
-from goosepen.policy.presets.user import Registry, tables_in, texts_at
+from goosepen.policy.presets.user import Registry, User, tables_in, texts_at
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from goosepen.policy.presets.user import User
-
-    Settings = dict[str, tuple[str, str]]  # each key's value, and where it is set
+Settings = dict[str, tuple[str, str]]  # each key's value, and where it is set
 
 _PREFIX = "npm_config_"
 
@@ -89,7 +84,5 @@ def _expanded(text: str, user: User) -> str:
     """With `${NAME}`, `${NAME?}` and Yarn's `${NAME:-DEFAULT}` filled in."""
     if "${" not in text:
         return text
-    import re
-
     pattern = r"\$\{(\w+)\??(?::?-([^}]*))?\}"
     return re.sub(pattern, lambda found: user.variable(found[1]) or found[2] or "", text)

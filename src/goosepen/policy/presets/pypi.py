@@ -1,16 +1,10 @@
 """The indexes of pip and uv."""
 
-from __future__ import annotations
-
+import configparser
 import os
+from collections.abc import Iterator
 
-from goosepen.policy.presets.user import Registry, table_at, texts_at
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from goosepen.policy.presets.user import Table, User
+from goosepen.policy.presets.user import Registry, Table, User, table_at, texts_at
 
 _MAIN, _FURTHER = "index-url", ("extra-index-url", "find-links")
 _PIP_COMMANDS = ("install", "download", "wheel")
@@ -53,8 +47,6 @@ def _pip_files(user: User) -> list[str]:
 def _pip_settings(user: User, path: str) -> Iterator[tuple[tuple[str, str], str]]:
     if not (text := user.text(path)):
         return
-    import configparser
-
     parser = configparser.RawConfigParser()
     try:
         parser.read_string(text)

@@ -1,17 +1,10 @@
 """The sources of gem, and Bundler's mirrors."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Iterator
 
 from goosepen.policy.presets import public
-from goosepen.policy.presets.user import Registry, texts_at
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from goosepen.policy.presets.user import User
+from goosepen.policy.presets.user import Registry, User, texts_at
 
 _MIRROR = "BUNDLE_MIRROR__"
 

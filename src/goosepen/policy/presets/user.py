@@ -1,23 +1,19 @@
 """The user's own variables and settings files. No error quotes them: they hold logins."""
 
-from __future__ import annotations
-
 import os
+import tomllib
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
 from goosepen.base.paths import follow, parent, within
 from goosepen.base.record import Record
+from goosepen.policy.folders import Folders
 from goosepen.policy.toolchains import find_program
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-    from typing import Any, TypeAlias
-
-    from goosepen.policy.folders import Folders
-
-    Table: TypeAlias = dict[str, Any]
+Table: TypeAlias = dict[str, Any]
 
 MAX_BYTES = 256 * 1024
 
@@ -68,8 +64,6 @@ class User:
     def toml(self, path: str) -> Table:
         if not (text := self.text(path)):
             return {}
-        import tomllib
-
         try:
             return tomllib.loads(text)
         except (ValueError, RecursionError):
@@ -79,8 +73,6 @@ class User:
         """Every scalar is text."""
         if not (text := self.text(path)):
             return {}
-        import warnings
-
         from ruamel.yaml import YAML
         from ruamel.yaml.error import YAMLError
 

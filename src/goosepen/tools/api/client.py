@@ -1,7 +1,5 @@
 """`goosepen.run`. Each call starts a new Python as its monitor, and so is safe in any thread."""
 
-from __future__ import annotations
-
 import json
 import os
 import socket

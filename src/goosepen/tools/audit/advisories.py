@@ -1,7 +1,5 @@
 """What OSV knows about a target and its dependencies. It is told their names and versions."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 

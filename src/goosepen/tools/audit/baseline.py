@@ -1,7 +1,5 @@
 """Findings that the user has accepted, by fingerprints that hold when lines move."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

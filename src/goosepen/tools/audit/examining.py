@@ -1,18 +1,16 @@
 """Starting the audit's pen on a target, and hearing what it finds."""
 
-from __future__ import annotations
-
 import compileall
 import json
 import os
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, within
 from goosepen.base.python import IMPORT_ROOT
-from goosepen.base.record import Record
 from goosepen.plan.supply import reading
 from goosepen.policy.model import HIDE, Policy
 from goosepen.policy.sources import Sources
@@ -28,7 +26,8 @@ _BOOT = (
 )
 
 
-class Settings(Record):
+@dataclass(frozen=True)
+class Settings:
     seconds: float = 300  # for each target
     dependencies: bool = False  # examine their code too
     comments: bool = False  # let the code's comments silence findings

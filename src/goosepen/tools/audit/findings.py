@@ -6,13 +6,11 @@ is cut, and what looks like a secret is masked, on the way; but a check that kno
 a secret leaves it out itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from goosepen.base.files import read_bounded
-from goosepen.base.record import Record
 
 Severity = Literal["high", "medium", "low", "info"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low", "info")
@@ -28,19 +26,22 @@ Right = Literal[
 ]
 
 
-class Place(Record):
+@dataclass(frozen=True)
+class Place:
     path: str  # relative to the target, with "/"
     line: int = 0  # from 1; 0 for the whole file
     column: int = 0  # from 1, in characters; 0 for the whole line
     snippet: str = ""  # one short line of the text there
 
 
-class Step(Record):
+@dataclass(frozen=True)
+class Step:
     place: Place
     note: str  # what happens to the value here: "the tool argument `path`"
 
 
-class Finding(Record):
+@dataclass(frozen=True)
+class Finding:
     rule: str  # lower case and hyphens: "command-injection". Baselines store it
     severity: Severity
     cwe: int  # 0 if none fits
@@ -51,14 +52,16 @@ class Finding(Record):
     steps: tuple[Step, ...] = ()  # the source first, the sink last
 
 
-class NotExamined(Record):
+@dataclass(frozen=True)
+class NotExamined:
     """While there is one of these, the result is not clean."""
 
     path: str
     reason: str
 
 
-class Fact(Record):
+@dataclass(frozen=True)
+class Fact:
     """Something true of a file or a process that is no fault: ("PIE", "yes")."""
 
     path: str
@@ -66,7 +69,8 @@ class Fact(Record):
     value: str  # "unknown" where it cannot be told
 
 
-class Use(Record):
+@dataclass(frozen=True)
+class Use:
     """A right that the code seems to need."""
 
     kind: Literal["host", "read", "write", "variable", "secret", "program"]
@@ -74,7 +78,8 @@ class Use(Record):
     place: Place
 
 
-class Dependency(Record):
+@dataclass(frozen=True)
+class Dependency:
     ecosystem: str  # as OSV names it: "PyPI" or "npm"
     name: str
     version: str  # "" if no exact one is named
@@ -84,7 +89,8 @@ class Dependency(Record):
 Result = Finding | NotExamined | Fact | Use | Dependency
 
 
-class File(Record):
+@dataclass(frozen=True)
+class File:
     """A regular file of the target."""
 
     path: str  # relative to the target, with "/"

@@ -1,10 +1,9 @@
 """The extensions and the configs on this machine, as targets."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_bounded
@@ -102,16 +101,17 @@ class Machine:
         try:
             found = self._found("" if outside else name, entry)  # with no name, no manifest
         except Refused as error:
-            return blank.replace(left_out=(NotExamined(".", str(error)),))
+            return replace(blank, left_out=(NotExamined(".", str(error)),))
         manifest = None if outside else found.manifest
-        return found.replace(name=label, extension=name, manifest=manifest, outside=outside)
+        return replace(found, name=label, extension=name, manifest=manifest, outside=outside)
 
     def _found(self, name: str, entry: Configured | str | None) -> Target:
         try:
             return of_launch(census.launch_of(name, entry, self._places), self._places)
         except census.NotInstalled as missing:
             why = f"{missing.wanted} is not in goosepen's store, so its release is audited alone"
-            return self._fetch(missing.wanted).replace(
+            return replace(
+                self._fetch(missing.wanted),
                 kind="extension",
                 manifest=missing.manifest or NO_RIGHTS,
                 left_out=(NotExamined("its dependencies", why),),

@@ -1,10 +1,9 @@
 """Taking secrets out of results, before any of them is shown, stored or hashed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from goosepen.helpers.journal.masking import Mask
 from goosepen.policy.variables import looks_secret
@@ -38,7 +37,7 @@ class Redaction:
                 self._secrets.setdefault((place.path, place.line), []).append(place)
 
     def __call__(self, result: Masked) -> Masked:
-        fields: dict[str, object] = {}
+        fields: dict[str, Any] = {}
         for name, value in vars(result).items():
             if isinstance(value, Place):
                 fields[name] = self._place(value)
@@ -46,7 +45,7 @@ class Redaction:
                 fields[name] = tuple(Step(self._place(s.place), self.text(s.note)) for s in value)
             elif isinstance(value, str) and name not in ("rule", "severity", "right", "kind"):
                 fields[name] = self.text(value)
-        return result.replace(**fields)
+        return replace(result, **fields)
 
     def text(self, text: str) -> str:
         return self._mask.text(text, _LONGEST_TEXT)
@@ -59,7 +58,7 @@ class Redaction:
         if near and (place not in near or len(near) > 1):
             snippet = "[a line that holds a secret]" * bool(snippet)
         snippet = self._mask.text(_without_named(snippet), LONGEST_SNIPPET)
-        return place.replace(path=self.text(place.path), snippet=snippet)
+        return replace(place, path=self.text(place.path), snippet=snippet)
 
 
 def _without_named(code: str) -> str:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from goosepen.base.messages import quoted
-from goosepen.base.record import Record
 from goosepen.tools.audit.findings import SEVERITIES, NotExamined, Place
 from goosepen.tools.audit.inside.folders import SKIPPED
 from goosepen.tools.audit.sections import Section
@@ -15,7 +15,8 @@ NEVER = "never"
 THRESHOLDS = (*SEVERITIES, NEVER)
 
 
-class Report(Record):
+@dataclass(frozen=True)
+class Report:
     sections: tuple[Section, ...]
     fail_on: str = "medium"
     allowed: tuple[str, ...] = ()  # patterns for what may go unexamined, as far as the status goes
@@ -85,10 +86,10 @@ class Report(Record):
         """As it would be with a baseline of all its findings."""
 
         def accept(section: Section) -> Section:
-            found = (j.replace(accepted=j.accepted or "baseline") for j in section.findings)
-            return section.replace(findings=tuple(found))
+            found = (replace(j, accepted=j.accepted or "baseline") for j in section.findings)
+            return replace(section, findings=tuple(found))
 
-        return self.replace(sections=tuple(map(accept, self.sections)))
+        return replace(self, sections=tuple(map(accept, self.sections)))
 
 
 def where(place: Place) -> str:

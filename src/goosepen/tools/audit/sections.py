@@ -1,15 +1,14 @@
 """One target's audit, from start to end: its results, without secrets, beside its manifest."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from goosepen.base.record import Record
 from goosepen.plan.extensions import wording
 from goosepen.policy.sources import Sources
-from goosepen.tools.audit import baseline, examining, permissions, wire
+from goosepen.tools.audit import advisories, baseline, examining, permissions, wire
+from goosepen.tools.audit.checks import process
 from goosepen.tools.audit.examining import Settings
 from goosepen.tools.audit.findings import SEVERITIES, Dependency, Fact, Finding, NotExamined, Use
 from goosepen.tools.audit.inside.folders import SKIPPED
@@ -26,14 +25,16 @@ _UNKNOWN = ("/path/to/its/program",)
 _Kind = TypeVar("_Kind")
 
 
-class Judged(Record):
+@dataclass(frozen=True)
+class Judged:
     finding: Finding
     fingerprint: str
     containment: Containment | None  # None where there is no manifest to judge by
     accepted: str  # "baseline" or "comment", if it does not count
 
 
-class Section(Record):
+@dataclass(frozen=True)
+class Section:
     target: Target
     files: int
     findings: tuple[Judged, ...]  # the most severe first
@@ -47,12 +48,15 @@ class Section(Record):
         return [each for each in self.findings if not each.accepted]
 
 
-class Auditor(Record):
+@dataclass(frozen=True)
+class Auditor:
     sources: Sources
     settings: Settings
     tell: Callable[[wire.Working], None]
     accepted: Collection[str] = ()  # fingerprints
-    secrets: Mapping[str, str] = {}  # to mask, besides those in the environment
+    secrets: Mapping[str, str] = field(
+        default_factory=dict
+    )  # to mask, besides those in the environment
 
     def audit(self, target: Target) -> Section:
         heard = self._hear(target)
@@ -63,7 +67,7 @@ class Auditor(Record):
         if target.roots and target.kind != "configs" and _of(heard, wire.Done):
             # A right that masking has changed is not the one that the code names.
             uses = [
-                u if u.value == redact.text(u.value) else u.replace(value="")
+                u if u.value == redact.text(u.value) else replace(u, value="")
                 for u in _of(heard, Use)
             ]
             command = wording.command(target.command or _UNKNOWN, variables)
@@ -78,7 +82,7 @@ class Auditor(Record):
         declared = target.manifest
         compared = permissions.compare(inference, declared) if inference and declared else None
         return Section(
-            target.replace(name=redact.text(target.name)),
+            replace(target, name=redact.text(target.name)),
             sum(done.files for done in _of(heard, wire.Done)),
             self._judged(found, target),
             tuple(dict.fromkeys(missed)),
@@ -93,16 +97,12 @@ class Auditor(Record):
             each for each in target.left_out if not (examined and each.reason == SKIPPED)
         ]
         if target.pid:
-            from goosepen.tools.audit.checks import process
-
             heard += process.examine(target.pid)
         elif target.roots or (examined and target.installed):
             heard += examining.examine(target, self.sources, self.settings, self.tell)
         elif not heard:
             heard.append(NotExamined(".", "none of its own code was found"))
         if self.settings.osv:
-            from goosepen.tools.audit import advisories
-
             self.tell(wire.Working("asking OSV", ""))
             heard += advisories.known(_of(heard, Dependency, None), self.sources)
         return heard
@@ -126,7 +126,7 @@ def _containment(finding: Finding, target: Target) -> Containment | None:
     if target.manifest is None:
         return None
     if finding.right == "spawn" and _IN_PLACE.search(f"{finding.place.snippet} {finding.message}"):
-        finding = finding.replace(right="code")
+        finding = replace(finding, right="code")
     found = permissions.contains(target.manifest, finding)
     if finding.right == "code" and found.verdict == "yes":
         return Containment("partly", f"{found.why}, but such code can tell the model anything")

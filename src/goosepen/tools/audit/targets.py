@@ -1,15 +1,14 @@
 """What is audited: files, under the names that the report gives them."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, within
-from goosepen.base.record import Record
-from goosepen.plan.supply import Wanted
+from goosepen.plan.supply import Wanted, archive
+from goosepen.plan.supply.launchers import command_line
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.sources import Sources
 from goosepen.tools.audit.findings import NotExamined
@@ -18,12 +17,17 @@ PACKAGES = ("pypi:", "npm:")
 _NOT_FILES = ("/proc", "/sys", "/dev", "/run")
 
 
-class Target(Record):
+@dataclass(frozen=True)
+class Target:
     name: str
     kind: str  # folder, file, package, extension, configs or process
-    roots: Mapping[str, str] = {}  # the names of real files and folders
-    installed: Mapping[str, str] = {}  # the same for its dependencies, where they lie apart
-    configs: Mapping[str, tuple[str, str | None]] = {}  # by name: the client, and the project
+    roots: Mapping[str, str] = field(default_factory=dict)  # the names of real files and folders
+    installed: Mapping[str, str] = field(
+        default_factory=dict
+    )  # the same for its dependencies, where they lie apart
+    configs: Mapping[str, tuple[str, str | None]] = field(
+        default_factory=dict
+    )  # by name: the client, and the project
     is_packed: bool = False  # a root that is an archive stands for its members
     extension: str = ""  # its name, if it is one
     command: tuple[str, ...] = ()  # that starts it, if that is known
@@ -55,9 +59,6 @@ def of_path(text: str, sources: Sources) -> Target:
 
 def of_package(wanted: Wanted, sources: Sources, folder: str) -> Target:
     """Its archive is saved in `folder`, which must outlast the audit."""
-    from goosepen.plan.supply import archive
-    from goosepen.plan.supply.launchers import command_line
-
     version, path = archive.fetch(wanted, sources, folder)
     exact = wanted.replace(packages=(wanted.packages[0].replace(version=version, range=""),))
     roots = {path: os.path.basename(path)}

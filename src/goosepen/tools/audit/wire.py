@@ -1,13 +1,11 @@
 """Results as lines of JSON. What the pen sends is believed only as far as it has this shape."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from typing import Any, get_args
 
-from goosepen.base.record import Record
 from goosepen.tools.audit.findings import (
     SEVERITIES,
     Dependency,
@@ -25,20 +23,23 @@ LONGEST_TEXT = 2000
 MOST_STEPS = 40
 
 
-class Working(Record):
+@dataclass(frozen=True)
+class Working:
     """Progress."""
 
     stage: str
     path: str
 
 
-class Done(Record):
+@dataclass(frozen=True)
+class Done:
     """The last message. Without it, the audit is incomplete."""
 
     files: int
 
 
-class Silenced(Record):
+@dataclass(frozen=True)
+class Silenced:
     """By a comment, which the user has asked to count."""
 
     finding: Finding
@@ -53,7 +54,7 @@ def encode(message: Message) -> bytes:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Record):
+    if is_dataclass(value):
         return [_plain(field) for field in vars(value).values()]
     if isinstance(value, tuple | list):
         half = MOST_STEPS // 2  # the source and the sink matter most
@@ -81,7 +82,7 @@ def _where(test: Callable[[Any], object]) -> _Reader:
     return read
 
 
-def _record(kind: type[Record], *readers: _Reader) -> _Reader:
+def _record(kind: type, *readers: _Reader) -> _Reader:
     return lambda fields: kind(*(r(f) for r, f in zip(readers, _list(fields), strict=True)))
 
 

@@ -3,18 +3,16 @@
 A browser starts one executable and gives it no arguments of ours, so that is a small script.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow, parent
-from goosepen.base.record import Record
 from goosepen.helpers.goose.document import list_at, text_at
 from goosepen.plan.extensions.places import Places
 from goosepen.policy import manifest as manifests
@@ -38,7 +36,8 @@ from goosepen.tools.clients.places import MAC_SETTINGS, Config
 from goosepen.tools.clients.servers import OTHER, Server
 
 
-class Browser(Record):
+@dataclass(frozen=True)
+class Browser:
     title: str
     linux: tuple[str, ...]  # its folders below the XDG config folder
     mac: tuple[str, ...]

@@ -1,17 +1,15 @@
 """A change to one of a client's files: all that is shown, and then written."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import write_atomically
 from goosepen.base.paths import follow, parent, within
-from goosepen.base.record import Record
 from goosepen.plan.extensions import shelf
 from goosepen.policy.folders import Folders
 from goosepen.policy.manifest import Manifest
@@ -24,7 +22,8 @@ from goosepen.tools.clients.places import Config
 _ACL = "system.posix_acl_access"
 
 
-class Edit(Record):
+@dataclass(frozen=True)
+class Edit:
     label: str  # the client's name for it
     keys: Keys
     before: Table
@@ -38,13 +37,14 @@ class Edit(Record):
         return f"<Edit of {self.label}>"
 
 
-class Change(Record):
+@dataclass(frozen=True)
+class Change:
     config: Config
     old: bytes | None  # None: there is no such file
     new: bytes | None
     edits: tuple[Edit, ...]
     receipt: Receipt | None  # None: nothing of goosepen's is left in it
-    launchers: Mapping[str, bytes | None] = {}
+    launchers: Mapping[str, bytes | None] = field(default_factory=dict)
     undoes: bool = False
     set_aside: str | None = None  # where the backup goes, if it may be the only copy of something
 
@@ -52,7 +52,8 @@ class Change(Record):
         return f"<Change to {self.config.path}>"
 
 
-class Choice(Record):
+@dataclass(frozen=True)
+class Choice:
     """What the user has asked for. Empty is all."""
 
     names: tuple[str, ...] = ()

@@ -1,7 +1,5 @@
 """A config file's bytes as plain data, whichever syntax it has."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from typing import Any, TypeAlias

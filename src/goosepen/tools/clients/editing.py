@@ -1,7 +1,5 @@
 """A config file with some entries changed, and its comments, layout and encoding as they were."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """From a protected server's name to its command, so that `ext add NAME` can grant it rights."""
 
-from __future__ import annotations
-
 import os
 import re
 

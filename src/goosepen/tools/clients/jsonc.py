@@ -1,7 +1,5 @@
 """JSON with comments and trailing commas: reading it, and finding where its values are."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection

@@ -3,18 +3,16 @@
 The record of a project's file names that project's folder of goosepen's, and so follows a rename.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
+from dataclasses import dataclass
 from typing import Any
 
 from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
 from goosepen.base.paths import entries, within
-from goosepen.base.record import Record
 from goosepen.policy.folders import Folders
 from goosepen.tools.clients.documents import Keys, Table
 from goosepen.tools.clients.places import MAX_BYTES, Config
@@ -22,7 +20,8 @@ from goosepen.tools.clients.places import MAX_BYTES, Config
 VERSION = 1
 
 
-class Receipt(Record):
+@dataclass(frozen=True)
+class Receipt:
     config: Config
     original: bytes  # the file without goosepen's edits
     written: str  # the digest of the file with those edits, and no others

@@ -1,7 +1,5 @@
 """The name of the extension that a client's server becomes. Rights go by that name."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import os

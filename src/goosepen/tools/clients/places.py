@@ -1,14 +1,12 @@
 """Where each client keeps its list of servers, on Linux and on macOS."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow
-from goosepen.base.record import Record
 from goosepen.plan.goose import places as goose
 from goosepen.policy.folders import Folders, absolute
 
@@ -39,7 +37,8 @@ _IN_PROJECT = (
 _VSCODE_BUILDS = ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
 
 
-class Config(Record):
+@dataclass(frozen=True)
+class Config:
     client: str  # a key of CLIENTS
     path: str  # as the client names it, symbolic links and all
     project: str | None = None  # the project that it came with; such a file is untrusted

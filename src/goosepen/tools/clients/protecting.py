@@ -1,8 +1,7 @@
 """What `protect` would do to the clients' configs. Nothing here writes."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from goosepen.base.errors import Refused
@@ -89,7 +88,7 @@ class Protector:
                 self._plan.left.append(f"{where} in {self._here.short(config.path)}: {error}")
                 continue
             if edit and edit.after != server.entry:
-                edits.append(edit.replace(before=server.entry))
+                edits.append(replace(edit, before=server.entry))
             else:
                 self._plan.done.append(where)
         if edits:
@@ -109,10 +108,10 @@ class Protector:
         if not (own and server.config.client == "codex" and server.config.project):
             return server
         if server.command or server.url:
-            return server.replace(passed=())
+            return replace(server, passed=())
         command = routes.real_command(own) or ("goosepen", "ext", "run", server.name)
         entry = {"command": command[0], "args": list(command[1:])} | server.entry
-        return servers.of_entry(server.config, server.keys, entry).replace(passed=())
+        return replace(servers.of_entry(server.config, server.keys, entry), passed=())
 
     def _edit(self, server: Server) -> Edit:
         if server.problem or server.transport not in (STDIO, HTTP, SSE):

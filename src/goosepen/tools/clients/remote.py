@@ -4,8 +4,6 @@ A secret's value stays in the client's config, as a variable, so the client goes
 own references and prompts.
 """
 
-from __future__ import annotations
-
 import re
 
 from goosepen.base.errors import Refused

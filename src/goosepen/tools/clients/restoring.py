@@ -1,8 +1,7 @@
 """What `restore` would do. Nothing here writes."""
 
-from __future__ import annotations
-
 import os
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.plan.extensions import launch
@@ -21,7 +20,7 @@ def plan(choice: Choice, here: str, folders: Folders, *, only_here: bool) -> Pla
             config = receipt.config
             if choice.has_client(config.client) and (config.project == here or not only_here):
                 if change := _change(receipt, choice, found, folders):
-                    found.changes.append(change.replace(undoes=True))
+                    found.changes.append(replace(change, undoes=True))
         except Refused as error:
             found.left.append(str(error))
     return found

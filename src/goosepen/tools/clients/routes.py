@@ -4,17 +4,15 @@ A client sets a server's variables for whatever it starts, which is now goosepen
 So those that could steer it (all of them, if a project wrote them) travel under another name.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import sys
 import sysconfig
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, within
-from goosepen.base.record import Record
 from goosepen.plan.extensions import wrapped
 from goosepen.plan.extensions.configured import CARRIER
 from goosepen.policy.folders import XDG, Folders
@@ -28,7 +26,8 @@ _WORKSPACE = "${workspaceFolder}/"
 _CONTAINERS = ("docker", "podman", "nerdctl")
 
 
-class Starter(Record):
+@dataclass(frozen=True)
+class Starter:
     """How a program with no useful PATH, and few of the user's variables, starts this goosepen."""
 
     program: str

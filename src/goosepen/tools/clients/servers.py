@@ -1,14 +1,12 @@
 """The servers in a config file, in one form for all clients. Nothing here opens a file."""
 
-from __future__ import annotations
-
 import json
 import shlex
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.helpers.goose.document import list_at, table_at, text_at
 from goosepen.tools.clients import documents
 from goosepen.tools.clients.documents import Keys, Table
@@ -28,7 +26,8 @@ _LOOKED_UP = {"goose": "env_keys", "codex": "env_vars"}
 _INSIDE_GOOSE = ("builtin", "platform", "frontend")
 
 
-class Server(Record):
+@dataclass(frozen=True)
+class Server:
     """Every text is as the file has it: `${env:X}` and the like are not filled in."""
 
     config: Config
@@ -37,9 +36,11 @@ class Server(Record):
     transport: str
     command: tuple[str, ...] = ()
     url: str | None = None
-    variables: Mapping[str, str] = {}
+    variables: Mapping[str, str] = field(default_factory=dict)
     passed: tuple[str, ...] = ()  # variables that the client looks up for it
-    headers: Mapping[str, str] = {}  # Codex's references to variables are written as ${NAME}
+    headers: Mapping[str, str] = field(
+        default_factory=dict
+    )  # Codex's references to variables are written as ${NAME}
     folder: str | None = None
     env_file: str | None = None
     enabled: bool = True

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any
 
-from goosepen.base.record import Record
 from goosepen.tools.clients.steps import ADD, DROP, PREPEND, REMOVE, RENAME, SET, Step
 
 _GAP = r"(?:\s|(?://|#)[^\n]*+|/\*.*?\*/)*+"
@@ -17,7 +17,8 @@ _COMMA = re.compile(_GAP + ",", re.DOTALL)
 _REST_OF_LINE = re.compile(r"[ \t]*+(,?)[ \t]*+(?:(?://|#)[^\r\n]*+)?(?=\r?\n)")
 
 
-class Span(Record):
+@dataclass(frozen=True)
+class Span:
     """A member of a table, or an item of a list."""
 
     key: str | None

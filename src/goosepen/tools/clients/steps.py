@@ -1,16 +1,14 @@
 """The difference between two entries, as the smallest steps that lead from one to the other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
-
-from goosepen.base.record import Record
 
 ADD, REMOVE, RENAME, SET, PREPEND, DROP = "add", "remove", "rename", "set", "prepend", "drop"
 
 
-class Step(Record):
+@dataclass(frozen=True)
+class Step:
     action: str
     table: tuple[str, ...]  # the way from the entry to the table that it changes
     key: str

@@ -1,7 +1,5 @@
 """Taking steps in a TOML file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

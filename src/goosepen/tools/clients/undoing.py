@@ -1,7 +1,5 @@
 """Taking goosepen's edits out of a file, and keeping whatever else has changed in it since."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from typing import Any

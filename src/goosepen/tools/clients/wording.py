@@ -1,7 +1,5 @@
 """A change in plain words. No variable's value is among them, nor what looks like a key."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The steps that let goosepen, and no other program, make user namespaces on Ubuntu."""
 
-from __future__ import annotations
-
 import os
 import sys
 

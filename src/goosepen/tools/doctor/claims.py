@@ -1,12 +1,12 @@
 """What the self-test tries: for each policy, the attempts, and the guarantee that each bears on."""
 
-from __future__ import annotations
+from dataclasses import dataclass
 
 from goosepen.backends import guarantees as g
-from goosepen.base.record import Record
 
 
-class Claim(Record):
+@dataclass(frozen=True)
+class Claim:
     name: str  # of an attempt in `probe`, or of an effect that `scene` looks for afterwards
     guarantee: str
     words: str
@@ -15,7 +15,8 @@ class Claim(Record):
     linux: bool = False  # other systems have nothing to try it on
 
 
-class Round(Record):
+@dataclass(frozen=True)
+class Round:
     flags: tuple[str, ...]  # what is in braces is one of the scene's targets
     claims: tuple[Claim, ...]
     optional: bool = False  # a method may refuse this policy

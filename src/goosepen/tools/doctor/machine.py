@@ -1,13 +1,11 @@
 """The kernel features that pens need, and what to do about each one that is missing."""
 
-from __future__ import annotations
-
 import os
 import platform
 import sys
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.base.version import __version__
 from goosepen.policy.toolchains import find_program
 from goosepen.tools.doctor import apparmor
@@ -20,7 +18,8 @@ _SWITCHES = {
 _APPARMOR = "kernel/apparmor_restrict_unprivileged_userns"
 
 
-class Fact(Record):
+@dataclass(frozen=True)
+class Fact:
     name: str
     value: str
     advice: str = ""

@@ -1,7 +1,5 @@
 """A scratch home, with the files, process and sockets that the probe will aim at."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import fcntl

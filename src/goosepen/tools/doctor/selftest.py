@@ -1,20 +1,20 @@
 """Each guarantee, tried for real. A refusal counts only if the same attempt works unconfined."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from goosepen.backends.interface import Method
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.tools.doctor.claims import ROUNDS, Claim
+from goosepen.tools.doctor.trial import succeeded
 
 HELD, FAILED, UNTESTED, LACKED = "ok", "FAILED", "not tested", "not given"
 
 
-class Result(Record):
+@dataclass(frozen=True)
+class Result:
     name: str
     guarantee: str
     claim: str
@@ -24,8 +24,6 @@ class Result(Record):
 
 def run(method: Method, flags: list[str]) -> list[Result]:
     """`flags` go to every pen. Raises Refused if none can be made."""
-    from goosepen.tools.doctor.trial import succeeded
-
     lacks, results = method.lacks(None), []
     rounds = [(each, [c for c in each.claims if _can_be_tried(c)]) for each in ROUNDS]
     try:

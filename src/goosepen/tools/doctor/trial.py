@@ -1,7 +1,5 @@
 """One run of the probe in a new scene."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

@@ -10,15 +10,13 @@ destination where it is written
 advice      what to tell the user beside it
 """
 
-from __future__ import annotations
-
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from goosepen.base.errors import Refused
-from goosepen.base.signals import signal
 from goosepen.helpers.denials.calls import HOST
 from goosepen.helpers.denials.refusal import Grant
 from goosepen.helpers.journal.interface import Report

@@ -1,7 +1,5 @@
 """What the user should hear beside a learned policy: what it leaves out, and how sure it is."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from goosepen.tools.learn.notebook import Notebook

@@ -1,7 +1,5 @@
 """Where a learned policy goes. The command cannot add to it, or send it elsewhere."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused, reason

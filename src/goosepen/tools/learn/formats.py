@@ -1,7 +1,5 @@
 """A proposal as flags, as a settings file or as a manifest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 
 from goosepen.base.errors import Refused

@@ -1,7 +1,5 @@
 """What a watched command did, over all of its runs, and what its last run was refused."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shlex

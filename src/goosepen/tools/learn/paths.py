@@ -1,7 +1,5 @@
 """From the files that a command used to the few grants that it needs beyond a profile's."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 

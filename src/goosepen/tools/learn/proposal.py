@@ -1,11 +1,9 @@
 """The policy that a notebook calls for, and what the user should know before adopting it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from goosepen.base.record import Record
 from goosepen.helpers.denials import places
 from goosepen.helpers.denials.refusal import Grant
 from goosepen.policy import model
@@ -19,7 +17,8 @@ from goosepen.tools.learn.paths import Needs
 MAX_READS = 24  # a longer list would not be read, and would not hold for the next run
 
 
-class Proposal(Record):
+@dataclass(frozen=True)
+class Proposal:
     options: Options  # with absolute paths
     command: tuple[str, ...]
     spawn: bool

@@ -5,8 +5,6 @@ folder that has mounts below it, and it cannot change anything below a folder of
 So each goes on a topmost folder that the user can write and that holds no mount.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A report as JSON's plain values, for `diff --format json` and for an incident's bundle."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any, TypeVar
 

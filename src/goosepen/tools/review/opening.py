@@ -1,7 +1,5 @@
 """Finding a session's checkpoints, and confining this process before it reads any of them."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A report as one HTML page."""
 
-from __future__ import annotations
-
 from goosepen.base import pages
 from goosepen.helpers.journal.wording import local_time
 from goosepen.tools.review import text

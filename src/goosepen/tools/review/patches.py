@@ -1,7 +1,5 @@
 """The lines in which two versions of a file differ. No secret's value is among them."""
 
-from __future__ import annotations
-
 import difflib
 import fnmatch
 import re

@@ -1,7 +1,5 @@
 """What the user wants taken back, and what will be done about it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 

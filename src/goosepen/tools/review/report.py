@@ -1,7 +1,5 @@
 """A session's changes as data, in the order in which to read them."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 import re

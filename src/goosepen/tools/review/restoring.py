@@ -1,7 +1,5 @@
 """Carrying out a plan. Every name is reached from its folder's descriptor, through no link."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

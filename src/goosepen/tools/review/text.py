@@ -1,7 +1,5 @@
 """A report as lines for a terminal. Each has a style, and whatever it quotes stays text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from goosepen.base.messages import printable

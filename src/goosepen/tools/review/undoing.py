@@ -6,8 +6,6 @@ interrupted can simply be run again. Nothing that the store does not hold is eve
 can reverse all of it. A redo is planned in the same way, from the changes that the undo made.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Mapping
 

@@ -5,8 +5,6 @@ took away a moment later or never saw. Written back by an undo, it would count a
 such a version comes back only if the guard accepted it at the time, or finds it harmless now.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterable, Sequence

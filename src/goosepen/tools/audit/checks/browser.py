@@ -1,10 +1,9 @@
 """Manifests of browser extensions, and of the native programs that they may talk to."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from goosepen.tools.audit.checks import reading
@@ -75,7 +74,7 @@ def _extension(text: Text, table: dict[str, Any]) -> Iterator[Finding]:
             rule, severity, what, fix = risk
             if key.startswith("optional_"):  # the browser asks the user first
                 severity, what = SEVERITIES[SEVERITIES.index(severity) + 1], f"ask to {what}"
-            place = text.place_of(key, name).replace(snippet=name)
+            place = replace(text.place_of(key, name), snippet=name)
             message = f"With {name}, the extension can {what}."
             yield Finding(rule, severity, 250, message, place, fix)
     senders = table_at(table, "externally_connectable")
@@ -106,7 +105,7 @@ def _host(text: Text, table: dict[str, Any]) -> Iterator[Result]:
     callers = [*strings_at(table, "allowed_origins"), *strings_at(table, "allowed_extensions")]
     yield Fact(text.path, "native host", program)
     yield Fact(text.path, "may be started by", ", ".join(callers) or "none")
-    place = text.place_of("path").replace(snippet=program)
+    place = replace(text.place_of("path"), snippet=program)
     message = "A browser extension can start this program, with all of the user's rights."
     fix = "Audit the program too, and have it run in a pen."
     yield Finding("native-host", "low", 250, message, place, fix)

@@ -1,7 +1,5 @@
 """Linux capabilities by name, from a mask or from a file's `security.capability` attribute."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable
 

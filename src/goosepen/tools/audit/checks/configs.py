@@ -1,7 +1,5 @@
 """MCP clients' configs: unpinned versions, plain-text tokens and approval given in advance."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator, Sequence

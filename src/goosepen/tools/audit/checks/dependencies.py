@@ -3,8 +3,6 @@
 One that is named only by a range has "" for its version, unless the target also has an exact one.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 

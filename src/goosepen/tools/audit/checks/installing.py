@@ -1,9 +1,8 @@
 """Code that runs without being asked for: when a package is installed, or when Python starts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from goosepen.tools.audit.checks import reading
 from goosepen.tools.audit.checks.reading import Text, table_at
@@ -44,7 +43,7 @@ def _examine(text: Text) -> Iterator[Finding]:
         scripts = table_at(text.table(), "scripts")
         for hook in _HOOKS:
             if isinstance(command := scripts.get(hook), str) and command.strip():
-                place = text.place_of("scripts", hook).replace(snippet=command[:120])
+                place = replace(text.place_of("scripts", hook), snippet=command[:120])
                 yield _script(_severity(command), f"npm runs its {hook} script", place)
     elif text.name == "binding.gyp":
         yield _script("low", "npm builds this with node-gyp", Place(text.path))

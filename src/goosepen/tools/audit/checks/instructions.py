@@ -4,11 +4,10 @@ Honest descriptions are full of commands ("you MUST call this first"). So a find
 the things that no honest one asks for.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from goosepen.tools.audit.findings import Finding, Place, Severity
 
@@ -73,7 +72,7 @@ def examine(description: str, place: Callable[[], Place]) -> Iterator[Finding]:
     for severity, what, pattern in _PATTERNS:
         for match in pattern.finditer(plain):
             if not _QUOTED.search(plain[max(match.start() - 12, 0) : match.start()]):
-                where = place().replace(snippet=plain[match.start() : match.start() + 160])
+                where = replace(place(), snippet=plain[match.start() : match.start() + 160])
                 message = f"A description tells the model {what}."
                 yield Finding("hidden-instructions", severity, 1427, message, where, _FIX)
                 return

@@ -1,7 +1,5 @@
 """What the kernel says of a live process: its capabilities, its filters and its namespaces."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Going through a target's files as text, and naming places in them."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 import time

@@ -1,7 +1,5 @@
 """Which paths are credential stores, by their names alone."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from functools import cache

@@ -7,8 +7,6 @@ plain                                   the faults that need no taint
 rules, faults, weighing                 each kind of fault; the search for all; which count less
 """
 
-from __future__ import annotations
-
 import gc
 import sys
 import time
@@ -16,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from goosepen.tools.audit.code import faults
 from goosepen.tools.audit.code.form import Module
 from goosepen.tools.audit.code.lowering import GaveUp
 from goosepen.tools.audit.code.parsing import MAX_BYTES, grammar_of, parse
@@ -39,8 +38,6 @@ def analyse(
     files: Mapping[str, bytes], deadline: float, progress: Progress = lambda path: None
 ) -> Analysis:
     """Files that are not source code are passed over. The deadline is by `time.monotonic()`."""
-    from goosepen.tools.audit.code import faults
-
     modules, skipped = [], []
     with _room():
         for path, source in sorted(files.items()):

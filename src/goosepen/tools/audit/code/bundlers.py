@@ -1,7 +1,5 @@
 """Turns the idioms of compilers and bundlers back into what was written."""
 
-from __future__ import annotations
-
 from goosepen.tools.audit.code.form import (
     Call,
     Const,

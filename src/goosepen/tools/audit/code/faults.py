@@ -1,7 +1,5 @@
 """The search for every fault in a set of modules."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from goosepen.tools.audit.code import plain, weighing

@@ -1,7 +1,5 @@
 """Which of the audited files an import names."""
 
-from __future__ import annotations
-
 import posixpath
 import sys
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Lowers JavaScript, TypeScript and TSX. Types are dropped: nothing checks them at run time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 

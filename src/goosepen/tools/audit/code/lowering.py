@@ -1,7 +1,5 @@
 """What the two lowerings share."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Callable, Iterator

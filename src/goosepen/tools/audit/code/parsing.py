@@ -1,7 +1,5 @@
 """From the bytes of a file to a module."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import re

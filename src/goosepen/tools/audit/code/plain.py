@@ -1,8 +1,7 @@
 """The faults that need no tool's argument."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator
+from dataclasses import replace
 from functools import cache
 
 from goosepen.tools.audit.checks.reading import is_test
@@ -163,7 +162,7 @@ def urls(
         unused = found and scope.module.language == "python" and not machine.calls.callers(scope)
         exposed = (unused or not has_handlers) and len(scope.module.source) <= _BUNDLE
         for one in found:
-            yield one.replace(rule="unchecked-url", severity="medium" if exposed else "low")
+            yield replace(one, rule="unchecked-url", severity="medium" if exposed else "low")
 
 
 def _run_on_parameters(machine: Machine, scope: Scope) -> None:

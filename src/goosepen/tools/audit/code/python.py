@@ -1,7 +1,5 @@
 """Lowers Python."""
 
-from __future__ import annotations
-
 import unicodedata
 
 from tree_sitter import Node as Syntax

@@ -1,7 +1,5 @@
 """Each kind of fault in code: its CWE and its fix."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

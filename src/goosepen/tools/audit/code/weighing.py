@@ -1,10 +1,9 @@
 """Lowers the findings that would bury the others. Each stays in the report."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
 
 from goosepen.tools.audit.findings import Finding, Place
 
@@ -30,7 +29,7 @@ class Libraries:
     def weigh(self, finding: Finding) -> Finding:
         """For a finding that no argument reaches."""
         if finding.place.path in self and not finding.message.startswith(_WHOLE_PROCESS):
-            return finding.replace(severity="low")
+            return replace(finding, severity="low")
         return finding
 
 
@@ -46,9 +45,9 @@ def open_paths(findings: Sequence[Finding], places: Set[Place]) -> Iterator[Find
         if len(alike) < _BY_DESIGN or one not in alike:
             yield one
         elif not (count := counts.pop(alike[one], 0)):
-            yield one.replace(severity="low")
+            yield replace(one, severity="low")
         elif count > 1:
             more = f"{count} such calls are in this file, and the others are listed as low"
-            yield one.replace(message=f"{one.message.removesuffix('.')}; {more}.")
+            yield replace(one, message=f"{one.message.removesuffix('.')}; {more}.")
         else:
             yield one

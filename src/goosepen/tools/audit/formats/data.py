@@ -1,7 +1,5 @@
 """For programs. Keys may be added; `version` changes if one goes or means another thing."""
 
-from __future__ import annotations
-
 import json
 
 from goosepen.tools.audit.findings import Place

@@ -1,7 +1,5 @@
 """What the formats for people have in common."""
 
-from __future__ import annotations
-
 from goosepen.policy.manifest_text import render
 from goosepen.tools.audit.sections import Section
 

@@ -1,7 +1,5 @@
 """One HTML page that loads nothing and runs nothing."""
 
-from __future__ import annotations
-
 from goosepen.base import pages
 from goosepen.base.version import __version__
 from goosepen.tools.audit.formats import grouping

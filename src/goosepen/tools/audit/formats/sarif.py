@@ -1,7 +1,5 @@
 """SARIF 2.1.0, with a run for each target."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """For a terminal. Whatever comes from the target stays text."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from goosepen.base.messages import printable

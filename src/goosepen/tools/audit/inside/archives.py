@@ -4,19 +4,19 @@ Each is written under a number, and no link is made, so no name in an archive de
 anything goes.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import posixpath
 import stat
+import tarfile
+import zipfile
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import IO
 
 from goosepen.base.errors import reason
-from goosepen.base.record import Record
 from goosepen.tools.audit.findings import File, Finding, NotExamined, Place
 from goosepen.tools.audit.inside import folders
 
@@ -29,7 +29,8 @@ _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZ": "bz2", b"\xfd7": "lzma"}
 _EXPANDS = "it expands past the limit of {} MiB"
 
 
-class _Member(Record):
+@dataclass(frozen=True)
+class _Member:
     name: str
     mode: int  # with the kind of file
     size: int  # as the archive claims
@@ -110,8 +111,6 @@ def _written(member: _Member, path: str, location: str) -> File:
 
 
 def _of_zip(location: str) -> Iterator[_Member]:
-    import zipfile
-
     with zipfile.ZipFile(location) as archive:
         for info in archive.infolist():
             # Installers write a member that is marked as a link as a plain file.
@@ -121,8 +120,6 @@ def _of_zip(location: str) -> Iterator[_Member]:
 
 
 def _of_tar(location: str) -> Iterator[_Member]:
-    import tarfile
-
     # node-tar reads on past a single empty block, where tarfile would stop.
     with _Expanding(location) as raw, tarfile.open(None, "r|", raw, ignore_zeros=True) as archive:
         for info in archive:
@@ -154,7 +151,7 @@ def _without_top(files: list[File]) -> list[File]:
     tops = {file.path.partition("/")[:2] for file in files}
     if len(tops) != 1 or not tops.pop()[1]:
         return files
-    return [file.replace(path=file.path.partition("/")[2]) for file in files]
+    return [replace(file, path=file.path.partition("/")[2]) for file in files]
 
 
 def _without_dependencies(files: list[File]) -> Iterator[File | NotExamined]:

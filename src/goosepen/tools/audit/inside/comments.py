@@ -1,7 +1,5 @@
 """Comments that ask for a finding to be left out. They count only if the user says so."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The files of a folder. No link is followed out of it."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Running a check in a process of its own, so that a file which breaks it costs only that file."""
 
-from __future__ import annotations
-
 import os
 import resource
 import select
@@ -9,9 +7,9 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NoReturn
 
-from goosepen.base.record import Record
 from goosepen.tools.audit import wire
 from goosepen.tools.audit.findings import Check, File, NotExamined
 
@@ -24,12 +22,14 @@ _OUT_OF_MEMORY = 3
 _AT = b'["Working"'
 
 
-class Bounds(Record):
+@dataclass(frozen=True)
+class Bounds:
     deadline: float
     patience: float  # seconds without progress
 
 
-class _Attempt(Record):
+@dataclass(frozen=True)
+class _Attempt:
     lines: list[bytes]
     failure: str  # empty if it finished
     path: str  # that it was working on

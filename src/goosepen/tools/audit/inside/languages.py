@@ -1,15 +1,15 @@
 """Which files are code that the analysis reads, and which are code that it cannot."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from goosepen.base.errors import Refused
+from goosepen.plan.supply.inside.bytecode import is_faithful, source_of
 from goosepen.tools.audit.code import MAX_BYTES, grammar_of
 from goosepen.tools.audit.findings import File, NotExamined, Progress, Result
 from goosepen.tools.audit.inside import archives
+from goosepen.tools.clients import documents
 
 _UNREAD = {
     "shell": ".sh .bash .zsh .fish .ksh .command",
@@ -69,16 +69,12 @@ def _is_understood(file: File) -> bool:
     if is_read(file) or _head(file).startswith(_NATIVE):
         return True
     if syntax := _SYNTAXES.get(posixpath.splitext(file.path.lower())[1]):
-        from goosepen.tools.clients import documents
-
         with suppress(Refused, OSError):
             return bool(documents.load(file.read(MAX_BYTES), syntax, file.path))
     return file.path.lower().endswith((".pth", "requirements.txt"))
 
 
 def _is_only_a_cache(file: File, by_path: dict[str, File]) -> bool:
-    from goosepen.plan.supply.inside.bytecode import is_faithful, source_of
-
     source = by_path.get(source_of(file.path)) if "__pycache__/" in file.path else None
     if source is None or max(file.size, source.size) > MAX_BYTES:
         return False

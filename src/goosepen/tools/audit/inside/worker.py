@@ -1,7 +1,5 @@
 """The first process in the audit's pen: it lists the files and runs each check on them."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys
@@ -14,10 +12,12 @@ from typing import Any
 
 from goosepen.base.errors import Refused, reason
 from goosepen.tools.audit import code, wire
-from goosepen.tools.audit.checks import descriptions
+from goosepen.tools.audit.checks import configs, descriptions
 from goosepen.tools.audit.findings import Check, File, Finding, NotExamined, Progress, Result
-from goosepen.tools.audit.inside import archives, folders, isolation, languages
+from goosepen.tools.audit.inside import archives, comments, folders, isolation, languages
 from goosepen.tools.audit.permissions import uses
+from goosepen.tools.clients import Config
+from goosepen.tools.clients.places import MAX_BYTES
 
 _CHECKS = ("installing", "dependencies", "browser", "configs", "text", "native")
 _METADATA = re.compile(r"(?:node_modules/(?:@[^/]+/)?[^/]+/package\.json|\.dist-info/METADATA)$")
@@ -93,10 +93,6 @@ def _of_code(files: Sequence[File], deadline: float, progress: Progress) -> Iter
 def _of_configs(
     files: Sequence[File], clients: dict[str, list[str]], progress: Progress
 ) -> Iterator[Result]:
-    from goosepen.tools.audit.checks import configs
-    from goosepen.tools.clients import Config
-    from goosepen.tools.clients.places import MAX_BYTES
-
     for file in files:
         progress(file.path)
         client, project = clients[file.path]
@@ -108,8 +104,6 @@ def _of_configs(
 
 
 def _unless_silenced(line: bytes, files: list[File]) -> bytes:
-    from goosepen.tools.audit.inside import comments
-
     found = wire.decode(line)
     if isinstance(found, Finding) and comments.silence(found, files):
         return wire.encode(wire.Silenced(found))

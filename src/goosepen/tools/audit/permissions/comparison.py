@@ -1,11 +1,9 @@
 """The manifest that the code seems to need, beside the one that it has."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from goosepen.base.paths import within
-from goosepen.base.record import Record
 from goosepen.plan.extensions.drafting import DATA
 from goosepen.policy import hosts
 from goosepen.policy.manifest import Manifest
@@ -14,7 +12,8 @@ from goosepen.tools.audit.permissions.least import Inference
 from goosepen.tools.audit.permissions.limits import PROJECT
 
 
-class Comparison(Record):
+@dataclass(frozen=True)
+class Comparison:
     """Each entry is a key of the manifest and a value: `network.hosts: api.github.com`."""
 
     missing: tuple[str, ...]

@@ -1,11 +1,9 @@
 """Whether a manifest keeps a finding from doing harm."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from goosepen.base.record import Record
 from goosepen.policy.manifest import Manifest
 from goosepen.tools.audit.checks import stores
 from goosepen.tools.audit.findings import Finding
@@ -15,7 +13,8 @@ _SSRF = 918
 _SHOWN = 3
 
 
-class Containment(Record):
+@dataclass(frozen=True)
+class Containment:
     """With "partly", the harm stops at the manifest's rights, but some can be done in them."""
 
     verdict: Literal["yes", "partly", "no"]

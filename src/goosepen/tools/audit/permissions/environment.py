@@ -1,7 +1,5 @@
 """The variables and secrets that code reads, and where each secret goes if that is clear."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The paths that code reads and writes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import Literal

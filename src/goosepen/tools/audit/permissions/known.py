@@ -1,7 +1,5 @@
 """What well-known libraries and secrets imply, though the code that uses them does not say it."""
 
-from __future__ import annotations
-
 # If its library finds Node, that installs packages into itself. If not, it does without.
 READABILITY = "Readability.js"
 

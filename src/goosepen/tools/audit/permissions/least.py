@@ -3,15 +3,13 @@
 The uses come from untrusted code through a pen, so each is checked here as if a stranger wrote it.
 """
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from goosepen.base.paths import within
-from goosepen.base.record import Record
 from goosepen.plan.extensions.drafting import DATA
 from goosepen.plan.extensions.variables import loads_code
 from goosepen.policy import hosts
@@ -42,7 +40,8 @@ _UNKNOWN = {
 }
 
 
-class Inference(Record):
+@dataclass(frozen=True)
+class Inference:
     manifest: Manifest
     notes: tuple[str, ...]  # what cannot be known without running it, in sentences
     findings: tuple[Finding, ...]  # the rights that it uses and is not given

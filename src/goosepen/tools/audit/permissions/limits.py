@@ -1,7 +1,5 @@
 """What an inferred manifest never grants. The code is untrusted, and so is what it asks for."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 

@@ -1,7 +1,5 @@
 """A set of names that is given by a pattern."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

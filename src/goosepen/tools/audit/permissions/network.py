@@ -1,7 +1,5 @@
 """The hosts that code connects to: from its requests and its base URLs, not from any other URL."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

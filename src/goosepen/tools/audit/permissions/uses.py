@@ -7,8 +7,6 @@ The value of a use is "" if it is chosen at run time. Besides plain names and pa
     read/write  $PROJECT    paths that are tools' arguments; $PROJECT/... for a relative one
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Native programs and libraries: ELF, Mach-O and PE. lief is imported only if there is one."""
 
-from __future__ import annotations
-
 import time
 import warnings
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """What an image's imports let it do, and whether it shows any use of a sandbox."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from goosepen.tools.audit.checks.native.image import ELF, MACHO, UNKNOWN, Image

@@ -1,7 +1,5 @@
 """ELF: Linux's programs and libraries."""
 
-from __future__ import annotations
-
 from itertools import chain
 
 import lief

@@ -1,7 +1,5 @@
 """What is wrong with an image: missing defences, and libraries that others could supply."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 

@@ -1,10 +1,7 @@
 """What the three formats of native code have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-
-from goosepen.base.record import Record
+from dataclasses import dataclass
 
 ELF, MACHO, PE = "ELF", "Mach-O", "PE"
 UNKNOWN = "unknown"
@@ -15,7 +12,8 @@ W_XOR_X, FORTIFY = "no writable code", "fortified calls"
 SIGNATURE, FLOW_GUARD = "has a signature", "control flow guard"
 
 
-class Image(Record):
+@dataclass(frozen=True)
+class Image:
     """One architecture's code in a file."""
 
     format: str

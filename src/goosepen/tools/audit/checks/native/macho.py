@@ -1,7 +1,5 @@
 """Mach-O: macOS's programs and libraries, alone or several in a fat file."""
 
-from __future__ import annotations
-
 import struct
 
 import lief

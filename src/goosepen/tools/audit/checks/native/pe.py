@@ -1,7 +1,5 @@
 """PE: Windows's programs and libraries."""
 
-from __future__ import annotations
-
 import lief
 
 from goosepen.tools.audit.checks.native import image

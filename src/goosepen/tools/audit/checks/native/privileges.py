@@ -1,7 +1,5 @@
 """Files that give rights to whoever runs them: setuid, setgid and file capabilities."""
 
-from __future__ import annotations
-
 import stat
 from collections.abc import Iterator
 

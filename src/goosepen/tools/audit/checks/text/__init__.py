@@ -4,10 +4,9 @@ Every pattern begins with a literal or a small set and never backtracks without 
 time is linear, also in a line of many megabytes.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from goosepen.tools.audit.checks import descriptions, reading
 from goosepen.tools.audit.checks.reading import Text
@@ -36,7 +35,7 @@ def examine(text: Text) -> Iterator[Finding]:
         if (count := counts[finding.rule, finding.severity]) < MOST:
             yield finding
         elif count == MOST:
-            yield finding.replace(message=f"{finding.message} No more of these are listed here.")
+            yield replace(finding, message=f"{finding.message} No more of these are listed here.")
 
 
 def _is_wanted(file: File) -> bool:

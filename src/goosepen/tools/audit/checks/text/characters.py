@@ -1,7 +1,5 @@
 """Characters that a model or a compiler reads, and that a person does not see."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Paths into someone's home folder, and to credentials, that are written into code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Code that is kept from a reader's eyes: encoded, packed or obfuscated."""
 
-from __future__ import annotations
-
 import binascii
 import re
 import zlib

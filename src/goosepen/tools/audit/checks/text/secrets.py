@@ -1,7 +1,5 @@
 """Secrets written into files. No finding holds any part of the value."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import pairwise

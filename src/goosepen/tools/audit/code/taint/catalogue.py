@@ -4,8 +4,6 @@ A name is spelt as in `imports.dotted`, with "()" for the result of a call, and 
 "*.name" is a method of anything that the audited code does not define.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

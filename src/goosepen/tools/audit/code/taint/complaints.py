@@ -4,8 +4,6 @@ Beside such a list stands a variable that is true once it has been added to. The
 that like any other, and so keeps what held on the ways that left it false.
 """
 
-from __future__ import annotations
-
 from goosepen.tools.audit.code.form import Call, Const, Member, Name, Node, Op
 from goosepen.tools.audit.code.taint import values as v
 

@@ -1,7 +1,5 @@
 """Finds the handlers of tools, resources and prompts, and runs each on unknown arguments."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Runs statements and expressions on abstract values. Both sides of a test are run, a loop once."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

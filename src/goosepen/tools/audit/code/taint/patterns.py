@@ -1,7 +1,5 @@
 """What a regular expression lets through. None is ever run: one could take for ever."""
 
-from __future__ import annotations
-
 import re
 import string
 import warnings
