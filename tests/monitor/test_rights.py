@@ -1,4 +1,4 @@
-"""Which of a session's processes have the user's rights, how much they load, and who has secrets."""
+"""Which of a session's processes have the user's rights or secrets, and how much they load."""
 
 import re
 import shutil

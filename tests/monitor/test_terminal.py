@@ -137,6 +137,15 @@ def test_lines_end_as_they_do_with_no_pen(shell, prefix):
     shell.expect("a\r\nb\r\r\nc\\.")
 
 
+def test_a_flood_arrives_whole_and_leaves_the_modes_as_they_were(shell, prefix):
+    before = termios.tcgetattr(shell.slave)
+    shell.type(f"{prefix}seq 50000\n")
+    shown = shell.expect("\n50000\r\n")
+    assert shown.split("\r\n")[1:-1] == [str(n) for n in range(1, 50001)]
+    shell.expect(PROMPT)
+    assert termios.tcgetattr(shell.slave) == before
+
+
 @pytest.mark.parametrize("ending", ["exit", "--timeout 1", "kill"])
 def test_the_terminal_is_left_sane_after_any_ending(shell, ending):
     before = termios.tcgetattr(shell.slave)

@@ -37,7 +37,7 @@ _COOKED_INPUT |= termios.INLCR | termios.IGNCR | termios.ICRNL
 _COOKED_LOCAL = termios.ECHO | termios.ECHONL | termios.ICANON | termios.ISIG | termios.IEXTEN
 _NEW_LINES = termios.OPOST | termios.ONLCR
 _SIGNAL_KEYS = {termios.VINTR: signal.SIGINT, termios.VSUSP: signal.SIGTSTP}
-_CHUNK = 1 << 16
+_CHUNK, _MOST_PIECES, _FLOOD_BYTES = 1 << 16, 64, 1 << 13
 _LOOK_SECONDS = 0.05  # nothing tells the monitor of a change of modes, or of `fg`
 _SOONEST_SECONDS = 0.001
 # What a full-screen program switches on, and leaves on if it is killed: the other screen, reports
@@ -58,6 +58,8 @@ class Terminal:
         self._front = self.in_front()
         self._saved: list[Any] | None = None  # the user's modes, while the terminal is taken
         self._raw: list[Any] | None = None
+        self._streaming: list[Any] | None = None  # the same, while output floods in
+        self._alone = all(map(self.is_outer, (1, 2)))  # in no pipeline that writes here too
         self._typed = self._echo = self._unshown = b""
         self._left_on: dict[bytes, None] = {}
         self._waiting = 0  # bytes of finished lines that nothing in the pen wants yet
@@ -130,6 +132,7 @@ class Terminal:
     def give_back(self) -> None:
         """Show the last output, and leave the user's terminal with its own modes."""
         self._drain()
+        self._stream(False)
         self._listen(False)
         try:
             self._restore_modes()
@@ -152,6 +155,8 @@ class Terminal:
 
     async def _keep_looking(self) -> None:
         while not self._closed:
+            if not self._unshown:
+                self._stream(False)
             if self.look() and self._waiting and self._first:
                 self._first.send("reading")
             pause, self._pause = self._pause, min(2 * self._pause, _LOOK_SECONDS)
@@ -169,6 +174,7 @@ class Terminal:
         if self._saved is None:
             while self._plain[_LOCAL] & termios.ICANON and self._pass_line():
                 pass  # a Ctrl-D among these would turn into a zero byte with the change of mode
+            self._stream(False)
             self._saved, self._raw, self._waiting = termios.tcgetattr(self._outer), None, 0
             self._watchdog.send("terminal", self._saved, fds=[os.dup(self._outer)])
         raw: list[Any] = [*self._saved[:_KEYS], list(self._saved[_KEYS])]
@@ -179,6 +185,21 @@ class Terminal:
         if raw != self._raw:
             termios.tcsetattr(self._outer, termios.TCSANOW, raw)
             self._raw = raw
+
+    def _stream(self, flood: bool) -> None:
+        """A terminal that ends lines itself takes output a line at a time, which is slow."""
+        if flood and self._alone and not (self._streaming or self._saved) and self.in_front():
+            self._streaming = modes = termios.tcgetattr(self._outer)
+            self._watchdog.send("terminal", modes, fds=[os.dup(self._outer)])
+            termios.tcsetattr(self._outer, termios.TCSANOW, [modes[_INPUT], 0, *modes[2:]])
+        elif self._streaming and not flood:
+            modes, self._streaming = self._streaming, None
+            self._watchdog.send("terminal", None)
+            try:
+                if self.in_front():
+                    termios.tcsetattr(self._outer, termios.TCSANOW, modes)
+            except termios.error:
+                pass  # hung up
 
     def _restore_modes(self) -> None:
         if self._saved is not None and self.in_front():
@@ -293,8 +314,15 @@ class Terminal:
         return shown
 
     def _output(self) -> bytes:
+        pieces: list[bytes] = []
         try:
-            data = os.read(self._master, _CHUNK)
+            while len(pieces) < _MOST_PIECES and (piece := os.read(self._master, _CHUNK)):
+                pieces.append(piece)
+        except OSError:
+            pass  # no more for now
+        data = b"".join(pieces)
+        try:
+            self._stream(len(data) > _FLOOD_BYTES)
             both = termios.tcgetattr(self.inner)[_OUTPUT] & termios.tcgetattr(self._outer)[_OUTPUT]
         except (OSError, termios.error):
             return b""
@@ -324,7 +352,7 @@ class Terminal:
         self._drain()
         self.show_progress("")
         text = messages.text_of(*lines)
-        self._write(text.replace(b"\n", b"\r\n") if self._saved else text)
+        self._write(text.replace(b"\n", b"\r\n") if self._saved or self._streaming else text)
         return True
 
     def _write(self, data: bytes) -> None:
