@@ -5,10 +5,13 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+from support.namespaces import keep_to_loopback
 from support.sandbox import TOOLS, UNPRIVILEGED, Box
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+keep_to_loopback()  # the tests run other people's agents and servers
 
 # Under `nohup` or `&`, every program that a test starts would inherit these as ignored.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):

@@ -22,11 +22,10 @@ LISTINGS = ["explain", "doctor", "ext list", "ext show", "secret list", "audit",
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 
-def help_of(command, capsys):
+def help_of(command, box):
     if command == "goose":  # which follows Goose's own
         return goose.HELP.format(policy=flags.policy_help())
-    assert cli._dispatch(["help", *command.split()]) == 0
-    return capsys.readouterr().out
+    return box.must([GOOSEPEN, "help", *command.split()])
 
 
 def accepted(command):
@@ -34,8 +33,8 @@ def accepted(command):
 
 
 @pytest.mark.parametrize("command", sorted({*LEAVES, *VERBS}))
-def test_help_has_examples_that_are_accepted(command, capsys):
-    text = help_of(command, capsys)
+def test_help_has_examples_that_are_accepted(command, user_box):
+    text = help_of(command, user_box)
     examples = list(command_lines.found_in(text.partition("\nexamples:\n")[2]))
     assert any(words[: len(command.split())] == command.split() for words in examples)
     for words in examples:
@@ -44,9 +43,9 @@ def test_help_has_examples_that_are_accepted(command, capsys):
 
 
 @pytest.mark.parametrize("command", LEAVES)
-def test_help_names_every_flag(command, capsys):
+def test_help_names_every_flag(command, user_box):
     reader = accepted(command)
-    assert reader.valued | reader.switches <= {*FLAG.findall(help_of(command, capsys))}
+    assert reader.valued | reader.switches <= {*FLAG.findall(help_of(command, user_box))}
 
 
 def test_no_flag_takes_a_value_in_one_command_and_none_in_another():

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from conformance.client import GRANTS
 from conformance.front import LEGACY, MODERN, Front
+from support.namespaces import keep_to_loopback
 from support.sandbox import GOOSEPEN, PYTHON, TOOLS, Box
 
 HERE = Path(__file__).parent
@@ -163,6 +164,7 @@ def new_bench(script):
 
 
 def main(parts):
+    keep_to_loopback()
     verdicts = []
     for run in (run for run in RUNS if not parts or {*run} & {*parts}):
         with new_bench("extended.py" if EXTENSIONS in run else "server.py") as bench:

@@ -8,15 +8,18 @@ import pytest
 from support.cgroups import delegated
 from support.sandbox import CANARY, need, python, wait_for
 
-# The host's way in, which no command offers: a client's own command with its variables.
+# A client's own command with its variables.
 AS_CLIENT = """
 import json, os, sys
-from goosepen.plan.extensions import Configured, running
+from goosepen.monitor import session
+from goosepen.plan.extensions import running
+from goosepen.plan.extensions.configured import Configured
 from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, gather
 command, variables = json.loads(sys.argv[1])
 sources = gather(Options(FLAGS), os.environ, os.getcwd())
-sys.exit(running.run("nosy", Configured(tuple(command), variables), sources))
+configured = Configured(tuple(command), variables)
+sys.exit(session.run(lambda new: running.alone(new, "nosy", configured, sources)).status)
 """
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from support.hosts import Network
-from support.sandbox import python
+from support.sandbox import process_named, python
 
 
 @pytest.fixture
@@ -74,10 +74,7 @@ while name := test.recv(99):
     @property
     def gate(self):
         """Its folder in /proc."""
-        pid = self.process.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        folders = (Path("/proc", child) for child in children)
-        return next(f for f in folders if (f / "comm").read_text() == "goosepen-gate\n")
+        return Path("/proc", str(process_named(self.process.pid, "goosepen-gate")))
 
     def end(self):
         """Returns what goosepen tells the user."""

@@ -1,4 +1,4 @@
-"""The gate's own rights, and what happens when it or the host dies."""
+"""The gate's own rights, and what happens when it or the monitor dies."""
 
 import contextlib
 import os
@@ -8,11 +8,11 @@ import subprocess
 
 import pytest
 
-from support.sandbox import python, wait_for
+from support.sandbox import process_named, python, wait_for
 
 ATTEMPTS = """
 import ctypes, os, socket, sys
-from goosepen.plan.gate import confinement
+from goosepen.backends import confinement
 
 file, unix_socket, other, confined = sys.argv[1:]
 libc = ctypes.CDLL(None, use_errno=True)
@@ -34,7 +34,7 @@ ending, end = os.pipe()
 if not (child := os.fork()):
     os.close(end), os.read(ending, 1), os._exit(0)
 if confined:
-    confinement.confine()
+    confinement.to_network()
 for name, attempt in attempts.items():
     try:
         attempt()
@@ -57,9 +57,9 @@ def test_confined_as_the_gate_is_a_process_can_look_up_names_and_no_more(net):
 def test_the_running_gate_is_confined_small_and_apart(net):
     process = net.start_pen("echo; exec cat", "--allow-host=a.test", stdin=subprocess.PIPE)
     process.stdout.readline()
-    children = children_of(process.pid)
-    gate = next(pid for pid, status in children.items() if status["Name"] == "goosepen-gate")
-    status = children[gate]
+    gate = process_named(process.pid, "goosepen-gate")
+    with open(f"/proc/{gate}/status") as file:
+        status = {key: value.strip() for key, _, value in (s.partition(":") for s in file)}
     assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
     assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0
     assert os.getsid(gate) == gate
@@ -69,16 +69,7 @@ def test_the_running_gate_is_confined_small_and_apart(net):
         assert net.must(["cat", f"/proc/{process.pid}/cmdline"])
     if os.geteuid() == 0:
         with open(f"/proc/{gate}/environ") as environment:
-            assert environment.read() == ""
-
-
-def children_of(pid):
-    def status(child):
-        with open(f"/proc/{child}/status") as file:
-            return {key: value.strip() for key, _, value in (s.partition(":") for s in file)}
-
-    with open(f"/proc/{pid}/task/{pid}/children") as file:
-        return {int(child): status(child) for child in file.read().split()}
+            assert environment.read() == "LANG=C.UTF-8\0"
 
 
 def test_without_the_gate_the_pen_runs_on_with_no_network(user_net, pen):
@@ -90,9 +81,7 @@ def test_without_the_gate_the_pen_runs_on_with_no_network(user_net, pen):
         os.kill(int(gate.name), signal.SIGKILL)
         with pytest.raises(ConnectionResetError):
             connection.recv(1)
-    wait_for(
-        lambda: "Threads:\t1\n" in (status := (gate / "status").read_text()) and "Z (" in status
-    )
+    wait_for(lambda: not gate.exists())
     for port in (None, 8000):
         with pytest.raises(ConnectionRefusedError):
             inside.connect(port)
@@ -100,10 +89,10 @@ def test_without_the_gate_the_pen_runs_on_with_no_network(user_net, pen):
     assert "gate_died   the gate ended early" in user_net.goosepen("log").stdout
 
 
-def test_the_gate_ends_with_the_host(user_net, pen):
+def test_the_gate_ends_with_the_monitor(user_net, pen):
     inside = pen("--allow-host=a.test")
     gate = os.pidfd_open(int(inside.gate.name))
-    signal.pidfd_send_signal(gate, signal.SIGSTOP)  # so that it is the kernel that ends it
+    signal.pidfd_send_signal(gate, signal.SIGSTOP)  # so that it cannot end by itself
     inside.process.kill()
     try:
         assert select.select([gate], [], [], 30)[0]

@@ -200,8 +200,9 @@ def test_a_websocket_message_that_ends_like_the_value_does_not_wait(user_net, pe
 
 WITH_POLICY = """
 import os, sys
+from goosepen.helpers.journal.interface import Report
 from goosepen.monitor import session
-from goosepen.plan.gate import Gateway
+from goosepen.plan import gate, pens
 from goosepen.policy.model import Options
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import FLAGS, gather
@@ -212,9 +213,8 @@ policy = resolve(gather(Options(FLAGS, secrets=("KEY@api.test",)), os.environ, o
 
 def test_a_value_in_the_command_becomes_its_stand_in(user_box):
     program = """
-gateway = Gateway(policy)
-print(gateway.policy.environment["KEY"], *gateway.for_command(["-H", f"X:{os.environ['KEY']};"]))
-gateway.close()
+_, changed, words = gate.plan(policy, ["-H", f"X:{os.environ['KEY']};"])
+print(changed.environment["KEY"], *words)
 """
     stand_in, *command = user_box.must(python(WITH_POLICY + program), env=ENV).split()
     assert command == ["-H", f"X:{stand_in};"] and VALUE not in stand_in
@@ -227,7 +227,10 @@ def test_an_open_network_behind_the_gate_reaches_all_and_swaps_for_one(user_net,
     local = user_net.serve("127.0.0.1", 8000)
     urls = "https://api.test https://other.test private.test:8000 127.0.0.1:8000"
     script = f'echo $KEY; curl -s --noproxy "" -H "Authorization: $KEY" {urls}'
-    program = f"session.run(policy.replace(any_host={any_host}), ['sh', '-c', sys.argv[1]])"
+    program = f"""
+report = Report("", command=("sh", "-c", sys.argv[1]))
+session.run(lambda new: pens.alone(new, policy.replace(any_host={any_host}), report))
+"""
     shown = user_net.must(python(WITH_POLICY + program, script), env=ENV)
     assert sent_to(own) == [VALUE] and VALUE not in shown
     expected = [shown.split()[0]] if any_host else []

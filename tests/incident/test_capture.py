@@ -24,7 +24,7 @@ from support.incidents import (
     ready,
     sleeper,
 )
-from support.sandbox import CANARY, GOOSEPEN, PYTHON, python, wait_for
+from support.sandbox import CANARY, GOOSEPEN, PYTHON, process_named, python, wait_for
 
 LIBRARY = 'const char *words(void) { return "the library that was deleted"; }'
 PROGRAM = r"""
@@ -257,7 +257,7 @@ def test_without_proc_a_reduced_capture_works(user_box):
 os._exit = lambda status: (print("loaded", *sys.modules, file=sys.stderr), end(status))"""
     bundle, said = captured(box, "--then", "kill", first=f"{PORTABLE}\n{tell}")
     assert "goosepen.tools.incident.portable" in said
-    assert not [word for word in said.split() if word.startswith("goosepen.") and "linux" in word]
+    assert "goosepen.tools.incident.linux" not in said
     assert host.wait(30) == 137
     opened = Opened(box, bundle)
     assert (opened / "project/edited").read_text() == "NEW\n"
@@ -328,7 +328,10 @@ def test_a_traced_session_whose_host_has_died_is_captured_within_the_cap(user_bo
     ready(host := box.start_pen(python(script), *flags, env={"GATED": "behind-the-gate"}))
     incident(box, "freeze")
     assert Opened(box, captured(box, "--then", "hold")[0]).rotation() == [("GATED", ["disk"])]
+    watchdog = process_named(host.pid, "goosepen-watch")
     host.kill(), host.wait()
+    os.kill(watchdog, signal.SIGCONT)  # as the kernel does, if a shell had started it
+    assert is_frozen(watchdog)
     bundle, said = captured(box, "it", "--max-memory", "16M", status=125)
     assert "was frozen already" in said and "over the cap of 16M" in said and "NOT killed" in said
     opened = Opened(box, bundle)

@@ -154,15 +154,17 @@ def test_refusals_freeze_nothing(user_box):
 
 def test_a_session_in_a_container_is_refused(user_box):
     script = """
-import os, time
+import os
 from goosepen.helpers.journal.writer import Journal
 from goosepen.policy import model, resolve, sources
 policy = resolve.resolve(sources.gather(model.Options(""), os.environ, os.getcwd()), ["true"])
-journal = Journal(policy.replace(method="podman"), ["true"], "boxed")
-print("ready", flush=True)
-time.sleep(100)
+monitor = os.getpid()
+if os.fork() == 0 and os.fork() == 0:  # where a session has the journal's process
+    journal = Journal(policy.replace(method="podman"), ["true"], "boxed", pid=monitor)
+    print("ready", flush=True)
+os.read(0, 1)
 """
-    ready(host := user_box.start(python(script)))
+    ready(host := user_box.start(python(script), stdin=subprocess.PIPE))
     for words in (["boxed"], ["--pid", host.pid]):
         assert "uses the podman method" in incident(user_box, "capture", *words, status=125)
 

@@ -1,12 +1,12 @@
-import marshal
-import os
 import string
 
 import pytest
-from goosepen.host.siblings.link import Link
 from hypothesis import given
 from hypothesis import strategies as st
 
+from goosepen.base import wire
+from goosepen.helpers.journal import entry
+from goosepen.helpers.journal.interface import Report
 from goosepen.helpers.journal.masking import Mask
 
 X = "s3kr1t"  # in no variable: only its place gives it away
@@ -142,13 +142,11 @@ def test_marks_cannot_make_a_text_much_longer_than_its_limit():
 
 
 def test_goosepens_own_words_reach_the_user_from_a_sibling():
-    ours, theirs = os.pipe()
+    monitor, journal = map(wire.Channel, wire.pair())
     lines = ("extension auth: has no manifest", "  secrets: API_TOKEN ([secrets], process.env)")
-    Link(theirs, "extension auth", (), "").tell(
-        *lines, f"got {TOKEN} from https://me:{X}@host.test"
-    )
-    told = marshal.loads(os.read(ours, 4096))[1]
-    os.close(ours)
-    os.close(theirs)
-    assert told == (*lines, "got [secret] from https://[secret]@host.test")
+    pen = entry.Pen(entry.Session(journal, 1, False), 2, Report("extension auth"))
+    pen.tell(*lines, f"got {TOKEN} from https://me:{X}@host.test")
+    kind, (_, told), _ = monitor.receive()
+    monitor.socket.close(), journal.socket.close()
+    assert (kind, told) == ("say to", [*lines, "got [secret] from https://[secret]@host.test"])
     assert MASK.message("secrets: Known-Value-77", 99) == "secrets: [secret API_TOKEN]"

@@ -1,7 +1,6 @@
 import errno
 import os
 import subprocess
-import threading
 import time
 
 import pytest
@@ -71,7 +70,7 @@ def test_a_malformed_record_is_counted_and_raises_nothing(desk):
         journal.record(kind, fields)
     assert journal.close() == ["records left out of the journal: 4 other"]
     journal.record("note", {"text": "too late"})
-    assert journal.close() == [] and journal.descriptors == ()
+    assert journal.close() == []
     assert kinds(desk, journal) == ["start", "policy", "dropped", "end"]
 
 
@@ -148,27 +147,6 @@ def test_nothing_follows_a_torn_line(desk, monkeypatch):
     journal.record("note", {"text": "later"})
     assert "its last line is torn" in journal.close()[0]
     assert desk.path(journal).read_bytes() == torn and state(desk, journal) == "torn"
-
-
-def test_threads_share_the_chain_and_a_child_stays_out_of_it(desk):
-    journal = desk.open()
-    if (child := os.fork()) == 0:
-        journal.record("note", {"text": "from the child"})
-        journal.close()
-        os._exit(0)
-    os.waitpid(child, 0)
-
-    def write():
-        for n in range(200):
-            journal.record("odd", {"n": n})
-
-    threads = [threading.Thread(target=write) for _ in range(4)]
-    for step in (threading.Thread.start, threading.Thread.join):
-        for thread in threads:
-            step(thread)
-    assert state(desk, journal) == "running"
-    journal.close()
-    assert state(desk, journal) == "intact" and len(kinds(desk, journal)) == 803
 
 
 @pytest.mark.parametrize("name", ["", ".", "../up", "a/b", "-a", "a b", "é", "a\n", "a" * 65])

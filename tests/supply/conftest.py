@@ -34,7 +34,9 @@ print(json.dumps(answer | {"said": said, "stdin": sys.stdin.read()}))
 # Starts an install as an extension's pen does.
 HOST = """
 import json, os, sys
+from goosepen.helpers.journal.interface import Report
 from goosepen.monitor import session
+from goosepen.plan import pens
 from goosepen.policy.model import READ, Options, Rule
 from goosepen.policy.resolve import resolve
 from goosepen.policy.sources import FLAGS, gather
@@ -44,7 +46,9 @@ installed = json.loads(sys.argv[1])
 options = Options(FLAGS, profile=PROFILES["restrictive-closed"])
 policy = resolve(gather(options, os.environ, os.getcwd()), installed["command"])
 shown = [Rule(READ, path, "a test") for path in (installed["folder"], *installed["runtime"])]
-sys.exit(session.run(policy.with_rules(shown).replace(spawn=False), installed["command"]))
+policy = policy.with_rules(shown).replace(spawn=False)
+report = Report("", command=tuple(installed["command"]))
+sys.exit(session.run(lambda new: pens.alone(new, policy, report)).status)
 """
 
 

@@ -6,6 +6,7 @@ from unittest import mock
 
 from goosepen import cli
 from goosepen.cli import flags
+from goosepen.monitor import session
 
 _PLACEHOLDERS = {"METHOD": "auto", "IMAGE": "image", "PROFILE": "permissive-open"}
 _ENDS = {"|", "||", "&&", ";", "<", ">", ">>", ")"}
@@ -32,12 +33,18 @@ def read(words):
         flags.options(line.replace(values=values))
         raise Read(**accepted)
 
-    with mock.patch.object(flags, "read", reading):
+    with mock.patch.object(flags, "read", reading), mock.patch.object(session, "run", _plan_here):
         try:
             assert cli._dispatch(words) == 0, words
         except Read as stopped:
             return stopped
     return None
+
+
+def _plan_here(planning, **_):
+    """In place of a session, whose planner would read the flags in another process."""
+    planning("0" * 12)
+    raise session.NoSession
 
 
 def found_in(text):

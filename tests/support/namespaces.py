@@ -5,12 +5,27 @@ a cable and to nothing else. Each request on stdin is a command to run or a sock
 """
 
 import ctypes
+import fcntl
 import json
 import os
 import socket
+import struct
 import subprocess
+import sys
 
 CLONE_NEWNET = 0x40000000
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+
+
+def keep_to_loopback():
+    """Leave this thread, and all that it starts, no network but a loopback of their own.
+
+    That takes root. Another user would need a user namespace too, in which root's files have no
+    owner, and the tests would no longer see the machine as its users do.
+    """
+    if sys.platform == "linux" and ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0:
+        with socket.socket() as any_socket:
+            fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
 
 
 def main():

@@ -169,7 +169,8 @@ class Agent:
                 await pen.stop()
 
         await pen.start()
-        pen.go()
+        if not self._main.is_over:  # else it was asked for by an agent that has since been killed
+            pen.go()
         loop.start(stop_when_unwanted())
         await pen.follow()
         outcome = await pen.report(await pen.end())

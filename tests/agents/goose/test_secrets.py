@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from goosepen.helpers.goose.config import StandIn
+from goosepen.helpers.goose.config import ConfigCopy
 from goosepen.policy import folders
 from support.goose import stand_in
 
@@ -219,11 +219,9 @@ def test_the_session_s_config_folder_is_removed_whatever_the_pen_did_to_it(home)
 
 def test_the_folder_of_a_killed_session_is_swept_up_later(tmp_path, monkeypatch):
     def session():
-        stand_in = StandIn(
-            folders.find({"HOME": str(tmp_path)}), str(tmp_path / "goose"), mounts=True
-        )
-        stand_in.fill({}, [])
-        return stand_in.folder
+        copy = ConfigCopy(folders.find({"HOME": str(tmp_path)}), str(tmp_path / "goose"))
+        copy.fill({}, {}, mounts=True)
+        return copy.folder
 
     running = session()
     os.mkdir(killed := f"{os.path.dirname(running)}/{2**22 + 1}-fffff000000")  # from elsewhere

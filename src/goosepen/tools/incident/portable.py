@@ -15,7 +15,14 @@ from typing import TYPE_CHECKING
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.record import Record
-from goosepen.tools.incident.freezing.members import HOST, SIGNAL, SUSPECT, Member
+from goosepen.tools.incident.freezing.members import (
+    FINISHER,
+    HOST,
+    SIGNAL,
+    SUSPECT,
+    WATCHDOG,
+    Member,
+)
 from goosepen.tools.incident.freezing.target import Target
 
 if TYPE_CHECKING:
@@ -30,6 +37,7 @@ _PS = (
     *("-o", "lstart=", "-o", "ucomm="),
 )
 _SETTLE_SECONDS, _WATCH_SECONDS, _FRESH_SECONDS = 5, 0.5, 0.05
+_ROLE_BELOW = {HOST: WATCHDOG, WATCHDOG: FINISHER}
 _NEEDS_LINUX = "goosepen can take this only on Linux"
 _LACKING = {
     "memory": "memory and registers",
@@ -74,16 +82,16 @@ def parent_of(pid: int) -> int:
     return row.parent if (row := _table().get(pid)) else 0
 
 
-def has_open(pid: int, path: str) -> bool:
-    """That cannot be asked here. But a host is older than its journal; a later process is not."""
+def is_monitor(pid: int, journal: str) -> bool:
+    """That cannot be asked here. But a monitor is older than its journal, and no later process."""
     try:
-        return (moment := started(pid)) is not None and os.stat(path).st_mtime >= moment - 1
+        return (moment := started(pid)) is not None and os.stat(journal).st_mtime >= moment - 1
     except OSError:
         return False
 
 
 class Freezer:
-    """Nothing here tells goosepen's own processes from a pen's: all below the host are suspect."""
+    """Names say nothing here. A session's first three generations are goosepen's own."""
 
     def __init__(self, target: Target, spared: Collection[int]) -> None:
         self.members: dict[int, Member] = {}
@@ -121,16 +129,22 @@ class Freezer:
             seen.add(pid)
             row, member = rows[pid], self.members.get(pid)
             if member is None or member.started != row.started:
-                role = HOST if pid == target.pid and target.session else SUSPECT
+                role = self._role(pid, row)
                 self.members[pid] = member = Member(pid, row.parent, row.started, row.name, role)
                 member.was_stopped, busy = row.state == "T", True
-            if member.role == SUSPECT:
+            if member.role != HOST:
                 member.held = SIGNAL
                 if row.state != "T":
                     self._kill(pid, signal.SIGSTOP)
                     busy = True
             waiting += below.get(pid, ())
         return busy
+
+    def _role(self, pid: int, row: _Row) -> str:
+        if pid == self._target.pid:
+            return HOST if self._target.session else SUSPECT
+        parent = self.members.get(row.parent)
+        return _ROLE_BELOW.get(parent.role, SUSPECT) if parent else SUSPECT
 
     def cut(self) -> list[Socket]:
         return []

@@ -57,7 +57,8 @@ if TYPE_CHECKING:
 
         def parent_of(self, pid: int) -> int: ...
 
-        def has_open(self, pid: int, path: str) -> bool: ...
+        def is_monitor(self, pid: int, journal: str) -> bool:
+            """Whether the process that writes `journal` is a child of this one's watchdog."""
 
         def freezer(self, target: Target, spared: Collection[int]) -> Freezer: ...
 

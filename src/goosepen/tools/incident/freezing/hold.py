@@ -89,7 +89,7 @@ def take(
         if isinstance(wanted, int):
             target = targets.process(wanted, folders, system)
         else:
-            # By these names, a frozen session is found even if its host has died.
+            # By these names, a frozen session is found even if its monitor has died.
             matching = [name for name in names if _is_called(name, wanted)]
             held = [hold for name in matching if (hold := _find(folder, name))]
             if hold := _meant(held, wanted, () if only_frozen else targets.running(folders)):

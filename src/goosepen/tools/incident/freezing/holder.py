@@ -15,7 +15,7 @@ import time
 from goosepen.base.errors import Refused, reason
 from goosepen.base.signals import signal
 from goosepen.helpers.journal.lines import now
-from goosepen.tools.incident.freezing.members import FINISHER, HOST, SUSPECT, WATCHDOG
+from goosepen.tools.incident.freezing.members import FINISHER, HOST, JOURNAL, SUSPECT, WATCHDOG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ class Holder:
         # broker would go on to serve what the suspect had asked for.
         latest_first = reversed(freezer.members.values())
         for member in sorted(latest_first, key=lambda m: (m.role != SUSPECT, not m.signalled)):
-            if member.role not in (HOST, WATCHDOG, FINISHER):
+            if member.role not in (HOST, JOURNAL, WATCHDOG, FINISHER):
                 freezer.send(member, signal.SIGKILL)
         return self._wait(_DYING_SECONDS)
 

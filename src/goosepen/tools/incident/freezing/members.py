@@ -7,7 +7,10 @@ in a pen can pass for goosepen's own, whose memory holds the real secrets and is
 from __future__ import annotations
 
 HOST = "host"  # the monitor. It is left running, so the user's shell sees no stopped job
-WATCHDOG = "watchdog"  # the parent of every helper and pen. It goes on too, as the journal does
+JOURNAL = "journal"  # it goes on too, and records the freeze
+# The parent of every helper and pen. While it is held, the monitor can neither start nor end one,
+# and none is ended because the monitor has died.
+WATCHDOG = "watchdog"
 FINISHER = "finisher"  # a helper that is stopped, but is left to finish its work after a kill
 HELPER = "helper"  # a broker, and the like
 GATE, INIT = "gate", "init"
@@ -20,11 +23,16 @@ TRACER = "its own tracer"  # it waits for a tracer, which is held too
 SIGNAL = "SIGSTOP"  # which a timer of its own, or any outside process, can undo
 
 # By their names, as the kernel cuts them.
-_NAMED = {"goosepen-gate": GATE, "pen-init": INIT}
-_NAMED |= dict.fromkeys(("goosepen-watch", "goosepen-journa"), WATCHDOG)
-_NAMED |= dict.fromkeys(
-    ("goosepen-guard", "goosepen-checkp", "goosepen-goose", "goosepen-limits"), FINISHER
-)
+_NAMED = {
+    "goosepen-watch": WATCHDOG,
+    "goosepen-journa": JOURNAL,
+    "goosepen-guard": FINISHER,
+    "goosepen-checkp": FINISHER,
+    "goosepen-goose": FINISHER,
+    "goosepen-limits": FINISHER,
+    "goosepen-gate": GATE,
+    "pen-init": INIT,
+}
 
 
 class Member:
@@ -43,4 +51,7 @@ class Member:
 
 def role_below(parent: Member, name: str) -> str:
     """The watchdog has a child of a pen's own only once init has died, and then kills it."""
-    return SUSPECT if parent.role in (INIT, SUSPECT) else _NAMED.get(name, HELPER)
+    if parent.role in (INIT, SUSPECT):
+        return SUSPECT
+    role = _NAMED.get(name, HELPER)
+    return HELPER if role == parent.role else role  # a new child still has its parent's name

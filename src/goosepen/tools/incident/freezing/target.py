@@ -24,7 +24,7 @@ class Target(Record):
     session: str | None = None  # None: goosepen did not start it
     name: str | None = None
     journal: str | None = None
-    hosts: tuple[int, ...] = ()  # with --pid: the processes that have a journal
+    hosts: tuple[int, ...] = ()  # with --pid: the monitors of running sessions
 
     @property
     def key(self) -> str:
@@ -81,16 +81,16 @@ def process(pid: int, folders: Folders, system: System) -> Target:
         os.kill(pid, 0)
     except PermissionError:
         raise Refused(f"--pid {pid} is another user's; run this as that user, or as root") from None
-    hosts = [each for each in running(folders) if system.has_open(each.pid, each.journal or "")]
+    hosts = [each for each in running(folders) if system.is_monitor(each.pid, each.journal or "")]
     own = next((each for each in hosts if each.pid == pid), None)
     found = _in_reach(own) if own else Target(pid, started)
     return found.replace(started=started, hosts=tuple(each.pid for each in hosts))
 
 
 def _checked(found: Target, system: System) -> Target:
-    """The journal's pid counts only while that process has the journal."""
+    """The journal's pid counts only while that process is the session's monitor."""
     started = system.started(found.pid)
-    if started is None or not system.has_open(found.pid, found.journal or ""):
+    if started is None or not system.is_monitor(found.pid, found.journal or ""):
         raise Refused(
             f"{found.label} has just ended, or runs in another container or on another machine; "
             "run this command where it was started"

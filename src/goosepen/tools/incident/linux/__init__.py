@@ -27,23 +27,15 @@ def parent_of(pid: int) -> int:
     return stat.parent if (stat := procfs.stat(pid)) else 0
 
 
-def has_open(pid: int, path: str) -> bool:
+def is_monitor(pid: int, journal: str) -> bool:
+    """The journal's process is not dumpable, so only its lock shows which file it has."""
     try:
-        wanted = os.stat(path)
-        descriptors = os.listdir(f"/proc/{pid}/fd")
-    except PermissionError:  # it is not dumpable. This way takes the kernel some 10 ms
-        locks = (line.split() for line in procfs.read("/proc/locks").decode().splitlines())
-        inode = f":{os.stat(path).st_ino}"
-        return any(lock[4] == str(pid) and lock[5].endswith(inode) for lock in locks)
+        inode = f":{os.stat(journal).st_ino}"
+        locks = [line.split() for line in procfs.read("/proc/locks").decode().splitlines()]
     except OSError:
         return False
-    for fd in descriptors:
-        try:
-            if os.path.samestat(os.stat(f"/proc/{pid}/fd/{fd}"), wanted):
-                return True
-        except OSError:
-            pass
-    return False
+    writers = (int(lock[4]) for lock in locks if lock[3] == "WRITE" and lock[5].endswith(inode))
+    return any(parent_of(parent_of(writer)) == pid for writer in writers)
 
 
 def leave_no_core() -> None:

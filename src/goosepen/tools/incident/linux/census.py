@@ -103,7 +103,7 @@ class Census:
             self._grip(member)
 
     def _role(self, stat: procfs.Stat, parent: Member) -> str:
-        if parent.role == HELPER and (now := procfs.stat(parent.pid)):  # it may be named by now
-            parent.role = role_below(parent, now.name)
+        if parent.role == HELPER and (now := procfs.stat(parent.pid)) and now.name != parent.name:
+            parent.name, parent.role = now.name, role_below(parent, now.name)  # it was still new
             parent.join(None)
         return role_below(parent, stat.name)

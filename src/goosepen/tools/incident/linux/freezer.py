@@ -2,7 +2,8 @@
 
 ptrace comes first: it is quick, no signal undoes it, no parent hears of it, and it gives the
 registers. A cgroup, where one can be made, then holds even if this process is killed. goosepen's
-own processes only get SIGSTOP, so that no time limit and no dying host ends a frozen pen.
+own processes get SIGSTOP, so that no time limit and no dying monitor ends a frozen pen. The
+watchdog is traced as well, since `fg`, or the monitor's death, continues its whole process group.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from goosepen.tools.incident.freezing.members import (
     CGROUP,
     GATE,
     HOST,
+    JOURNAL,
     PTRACE,
     SIGNAL,
     SUSPECT,
@@ -76,6 +78,8 @@ class Freezer:
             gates.close(self._living(GATE), self.send, self._note)
 
     def secure(self) -> None:
+        for watchdog in self._living(WATCHDOG):
+            calls.outlive_tracer(watchdog.pid)
         for member in self._living(SUSPECT):
             if member.held == CGROUP or self._cgroup().add(member.pid):
                 member.held = CGROUP
@@ -151,7 +155,9 @@ class Freezer:
     def _grip(self, member: Member) -> None:
         if member.role == SUSPECT:
             self._seize(member, member.pid)
-        elif member.role not in (HOST, WATCHDOG, GATE):  # a gate has its connections to cut first
+        elif member.role not in (HOST, JOURNAL, GATE):  # a gate has its connections to cut first
+            if member.role == WATCHDOG:
+                self._seize(member, member.pid)
             self.send(member, signal.SIGSTOP)
 
     def _seize(self, member: Member, thread: int) -> bool:
@@ -178,7 +184,7 @@ class Freezer:
         if not stat or stat.started != member.started or stat.is_dead:
             return True
         if member.role != SUSPECT:
-            if member.role in (HOST, WATCHDOG, GATE) or stat.state in "TtD":
+            if member.role in (HOST, JOURNAL, GATE) or stat.state in "TtD":
                 return True
             self._grip(member)
             return False

@@ -1,4 +1,4 @@
-"""Closing a session's gates, so that they can open again. host/gateway/cutoff.py is their side."""
+"""Closing a session's gates, so that they can open again. helpers/gate/cutoff.py is their side."""
 
 from __future__ import annotations
 
