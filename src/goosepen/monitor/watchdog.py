@@ -15,6 +15,9 @@ import select
 import sys
 import time
 
+import goosepen.policy.folders
+import goosepen.policy.model
+import goosepen.policy.plans  # noqa: F401 - loaded once, for all of its children
 from goosepen.backends import family
 from goosepen.base import wire
 from goosepen.base.files import close_all_but

@@ -52,6 +52,9 @@ def _threads() -> Iterator[str]:
 
 def _awaited(thread: str) -> list[int]:
     """The descriptors that its call waits to read."""
+    name, _, rest = _read(f"{thread}/stat").partition("(")[2].rpartition(") ")
+    if not rest.startswith("S") or name == "pen-init":  # it is at work, or is yet to be the command
+        return []
     number, *words = _read(f"{thread}/syscall").split()
     name = _NAMES.get(int(number), "") if number.isdigit() else ""
     arguments = [int(word, 16) for word in words[:3]]
@@ -78,4 +81,4 @@ def _memory(thread: str, address: int, size: int) -> bytes:
 
 def _read(path: str) -> str:
     with open(path, "rb") as file:
-        return file.read().decode()
+        return file.read().decode(errors="replace")
