@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from support.goose import KEY, Goose
+from support.goose import KEY, Goose, stand_in
 from support.macos import _mac, mac  # noqa: F401
 from support.model import Model, call, shell
 from support.registry import Registry
-from support.sandbox import python
+from support.sandbox import GOOSEPEN, python
 
 # ruff: noqa: F811 - `mac` is a fixture
 
@@ -157,3 +157,21 @@ def test_a_shim_on_a_mac_ends_when_its_request_is_dropped(mac, user_box):
         process = user_box.start(command, pass_fds=[agent.fileno()])
         assert host.recv(99) == b"shell true"  # which closes the connection that came with it
         assert process.wait(60) == 125
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "is_real"),
+    [
+        ("github_copilot", "GITHUB_COPILOT_TOKEN", True),
+        ("aws_bedrock", "AWS_BEARER_TOKEN_BEDROCK", True),
+        ("anthropic", "ANTHROPIC_API_KEY", False),
+    ],
+)
+def test_a_client_that_trusts_only_the_keychain_has_its_key(mac, user_box, provider, name, is_real):
+    stand_in(user_box, f'echo "${name}"; "$GOOSE_SHELL" -c \'echo "[${name}]"\'')
+    env = {name: KEY, "GOOSE_PROVIDER": provider, "AWS_REGION": "r", "GOOSE_DISABLE_KEYRING": "1"}
+    for goosepen, expected in ((mac.goosepen, is_real), (GOOSEPEN, False)):
+        done = user_box.bare([goosepen, "goose", "run", "--sandbox"], env=env)
+        in_goose, in_shell = done.stdout.split()
+        assert (in_goose == KEY, in_shell) == (expected, "[]")
+        assert (f"so Goose holds the real {name}" in done.stderr) == expected

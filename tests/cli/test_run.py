@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from support.patched import patched
 from support.sandbox import CANARY
 
 CONFIG = ".config/goosepen/config.toml"
@@ -122,8 +123,12 @@ def test_help_and_usage(user_box):
 
 def test_a_run_imports_nothing_slow(user_box):
     """Each of these takes milliseconds, which the benchmark would show only by chance."""
-    script = "from goosepen.cli import main; main()"
-    done = user_box.bare(["python", "-X", "importtime", "-c", script, "run", "true"])
-    imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
-    assert "goosepen.backends.linux.launch" in imported
-    assert not imported & {"re", "typing", "enum", "collections", "json", "pathlib", "hashlib"}
+
+    def run_without(*names):
+        change = f"import sys; sys.modules.update(dict.fromkeys({names}))"
+        done = user_box.bare([patched({"base": change}).goosepen, "run", "true"])
+        return done.returncode, done.stderr
+
+    slow = ("re", "typing", "enum", "collections", "json", "pathlib", "hashlib")
+    assert run_without(*slow) == (0, "")
+    assert "not taken" in run_without("goosepen.helpers.checkpoints.entry")[1]  # helpers count too

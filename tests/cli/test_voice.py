@@ -10,6 +10,7 @@ from goosepen import cli
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, goose
 from support import command_lines
+from support.goose import stand_in
 from support.sandbox import GOOSEPEN, python, wait_for
 from support.terminal import Terminal
 
@@ -121,3 +122,21 @@ def test_ps_shows_a_frozen_session(user_box):
     finally:
         user_box.must([GOOSEPEN, "incident", "resume"])
     assert states() == ["running"]
+
+
+@pytest.mark.parametrize("closing", [">&-", "<&- >&- 2>&-"])
+def test_no_command_minds_a_closed_stream(user_box, closing):
+    box = user_box
+    stand_in(box, "echo out")
+    box.env["GOOSE_DISABLE_KEYRING"] = "1"
+    box.file(box.home / ".config/goosepen/extensions/it.toml", 'command = ["cat"]')
+    box.pen("echo > made")
+    working = [
+        *("--help", "--version", "run --help", "explain", "ps", "log --json", "diff"),
+        *("undo --yes", "redo --yes", "run -- echo out", "goose run --sandbox"),
+        *("ext run it", "ext show it", "completion bash"),
+    ]
+    script = "".join(f"goosepen {line} {closing}; echo {line} $?\n" for line in working + LEAVES)
+    done = box.bare(script)
+    assert "internal error" not in done.stderr and "Traceback" not in done.stderr, done.stderr
+    assert done.stdout.splitlines()[: len(working)] == [f"{line} 0" for line in working]

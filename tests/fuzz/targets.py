@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.helpers.broker import canonical
 from goosepen.helpers.broker import wire as broker_wire
@@ -28,6 +29,8 @@ from goosepen.monitor import requests
 from goosepen.plan.extensions import wording
 from goosepen.policy import manifest, manifest_text
 from goosepen.policy.hosts import Target
+from goosepen.policy.model import READ, Rule
+from goosepen.policy.plans import Changes, Entry
 from support.mcp_link import META, configured, line, notice, request, result, tool
 
 SAMPLES = Path(__file__).parents[1] / "samples/v1"
@@ -271,10 +274,11 @@ def gate_tunnels(data):
     *(b"shell echo \xc3\xa9", b"extension notes"),
     gate_wire.encode("closed", host="a.test", port=443, sent=1, reason="why"),
     broker_wire.encode("pin", kind="tool", name="a", digest="0" * 64, text="a\nb"),
-    broker_wire.encode("ask", number=1, tool="a", arguments="{}") + b"dropped\tserver\twhy\n",
+    broker_wire.encode("ask", number=1, tool="a", arguments="{}")
+    + wire.frame("dropped", "server", "why"),
 )
-def host(data):
-    """What the shim, the gate and the broker send to it."""
+def reports(data):
+    """What the shim sends to the monitor, and the gate and the broker to the journal."""
     with socket.socket(socket.AF_UNIX) as unconnected:
         for count in (1, 4):
             with suppress(requests.BadRequest):
@@ -288,6 +292,30 @@ def host(data):
         with suppress(ValueError):
             for _, fields in reader.feed(data):
                 assert all(str(each).replace("\n", "").isprintable() for each in fields.values())
+
+
+@target(
+    wire.frame("say", ["a\u00e9\udc80"], None, True, -1, 1.5, {"a": b"\xff"}, frozenset("a")),
+    wire.frame("ready", Changes((Rule(READ, "/a", "why"),), ("/b",), {"/c": "/d"}, "/", ""), "{}"),
+    wire.frame("show", [Entry("/a", (1, 2, 3), copy=b"x")], descriptors=2) + wire.frame("done"),
+)
+def messages(data):
+    """What any helper or pen sends to the monitor."""
+    imported = set(sys.modules)
+    try:
+        whole = wire.Reader().feed(data, range(3))
+    except ValueError:
+        return
+    finally:
+        assert set(sys.modules) == imported
+    cut = wire.Reader()
+    pieces = [
+        cut.feed(b"", range(3)),
+        *(cut.feed(data[at : at + 3]) for at in range(0, len(data), 3)),
+    ]
+    assert repr(whole) == repr([message for piece in pieces for message in piece])
+    taken = [fd for _, _, fds in whole for fd in fds]
+    assert taken == [*range(len(taken))] and all(type(kind) is str for kind, _, _ in whole)
 
 
 @target(

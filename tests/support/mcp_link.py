@@ -2,6 +2,7 @@
 
 import json
 
+from goosepen.base.wire import dumps, loads
 from goosepen.helpers.broker import settings, wire
 from goosepen.helpers.broker.mcp import Mcp
 from goosepen.policy import manifest
@@ -15,7 +16,7 @@ META = "io.modelcontextprotocol/"
 def configured(rules="", **more):
     parsed = manifest.parse(f'command = ["server"]\n{rules}'.encode(), "m.toml")
     made = settings.of_manifest("ext", parsed, lambda text, _: text).replace(**more)
-    return settings.load(settings.dump(made))
+    return loads(dumps(made))
 
 
 def request(id, method, **params):

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 from goosepen.base.errors import Refused
+from goosepen.base.paths import entries
 from goosepen.cli import flags, output
 from goosepen.helpers.asking import desk
 from goosepen.helpers.journal import lines, sessions
@@ -18,7 +19,8 @@ usage: goosepen ask
 Waits, and shows each call to a tool that its manifest lists under tools.ask. Type y and Enter to
 allow that one call; anything else denies it, as do two minutes of silence. Ctrl-C ends it.
 
-Run it in a terminal of its own: an agent can read and write the one that it runs in.
+Run it in a terminal of its own: a session passes its agent's output on to the one that it was
+started from, where the agent could imitate a question.
 
 To be asked, write in a manifest, such as ~/.config/goosepen/extensions/github.toml:
   [tools]
@@ -85,8 +87,8 @@ def _check_alone(here: folders.Folders) -> None:
 
 def _has_this_terminal(pid: int) -> bool:
     """As after `setsid`, which leaves the terminal's session and keeps its descriptors."""
-    for number in range(3):
-        with suppress(OSError):  # only Linux has /proc
-            if os.path.samestat(os.stat(f"/proc/{pid}/fd/{number}"), os.fstat(0)):
+    for descriptor in entries(f"/proc/{pid}/fd"):  # only Linux has /proc
+        with suppress(OSError):
+            if os.path.samestat(os.stat(descriptor.path), os.fstat(0)):
                 return True
     return False

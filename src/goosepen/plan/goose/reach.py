@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 
 from goosepen.helpers.goose.document import table_at, text_at
 from goosepen.plan.goose import endpoints, extensions, settings
 from goosepen.policy import hosts
 from goosepen.policy.hosts import BadHost, HostRule, Published, SecretRule
+from goosepen.policy.model import CONTAINERS
 from goosepen.policy.urls import rule_for_url
 
 TYPE_CHECKING = False
@@ -19,27 +21,34 @@ if TYPE_CHECKING:
     from goosepen.plan.goose.providers import Provider
     from goosepen.policy.model import Policy
 
-    Finder = Callable[[], tuple[list[HostRule], bool]]  # the hosts, and whether a stand-in works
+    # Gives the hosts, and why a stand-in would not work there, which is empty if it would.
+    Finder = Callable[[], tuple[list[HostRule], str]]
 
 # Goose signs with these, or takes them apart, so it must have the real ones.
 _NOT_SENT_AS_IS = (
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "CHATGPT_CODEX_TOKEN"),
     *("GEMINI_OAUTH_TOKEN", "KIMI_CODE_TOKEN", "XAI_OAUTH_TOKEN"),
 )
+# These, and remote extensions, have a client of their own that ignores GOOSE_CA_CERT_PATH. It asks
+# the system, which on Linux goes by SSL_CERT_FILE, and on macOS knows only the keychain.
+_ASK_THE_SYSTEM = ("aws_bedrock", "github_copilot")
+_NOT_PRIVATE = "is not reached by plain HTTPS"
+_KEYCHAIN_ONLY = "trusts only the certificates that macOS does"
 _SERVE_PORT = "3284"
 
 
 def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
     """Ports that the user published are the shell pen's, so they are left out here."""
     is_open, notes = policy.shares_network, []
+    keychain = sys.platform == "darwin" and policy.method not in CONTAINERS
     rules: list[HostRule] = []
     secrets: list[SecretRule] = []
-    for what, wanted, find in _servers(needs):
+    for what, wanted, find in _servers(needs, keychain):
         names = [name for name in wanted if needs.variables.get(name, "").strip()]
         try:
-            found, private = find()
+            found, obstacle = find()
         except BadHost as error:
-            found, private = [], False
+            found, obstacle = [], _NOT_PRIVATE
             if not is_open:
                 notes.append(
                     f"cannot tell where {what} is: {error};"
@@ -47,12 +56,10 @@ def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
                 )
         rules += found
         for name in names:
-            if private and needs.variables[name].strip().isprintable():
+            if not obstacle and needs.variables[name].strip().isprintable():
                 secrets += [SecretRule(name, rule, rule.origin) for rule in found]
             elif found:
-                notes.append(
-                    f"{what} is not reached by plain HTTPS, so Goose holds the real {name}"
-                )
+                notes.append(f"{what} {obstacle or _NOT_PRIVATE}, so Goose holds the real {name}")
     policy = policy.replace(notes=(*policy.notes, *notes), published=())
     if is_open and not secrets:
         return policy
@@ -65,33 +72,40 @@ def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
     )
 
 
-def _servers(needs: Needs) -> Iterator[tuple[str, list[str], Finder]]:
+def _servers(needs: Needs, keychain: bool) -> Iterator[tuple[str, list[str], Finder]]:
     """Each server, the secrets that go to it in a header, and how to find its hosts."""
     for provider in needs.providers:
         names = [name.upper() for name in provider.secrets if not name.endswith("_HEADERS")]
         names = [n for n in names if n not in _NOT_SENT_AS_IS and f"${{{n}}}" not in provider.url]
-        yield f"the provider {provider.name}", names, partial(_of_provider, provider, needs)
+        yield (
+            f"the provider {provider.name}",
+            names,
+            partial(_of_provider, provider, needs, keychain),
+        )
     for key, entry in needs.remote.items():
         uri, headers = text_at(entry, "uri"), str(table_at(entry, "headers"))
         names = [n.upper() for n in settings.secrets_of(entry) if n in headers and n not in uri]
         url = extensions.expanded(uri, {**needs.variables, **extensions.own_variables(entry)})
         if not text_at(entry, "socket"):
-            yield f"the extension {key}", names, partial(_of_extension, key, url)
+            yield f"the extension {key}", names, partial(_of_extension, key, url, keychain)
 
 
-def _of_provider(provider: Provider, needs: Needs) -> tuple[list[HostRule], bool]:
+def _of_provider(provider: Provider, needs: Needs, keychain: bool) -> tuple[list[HostRule], str]:
     rules = endpoints.hosts_of(provider, needs.settings)
     urls = endpoints.urls_of(provider, needs.settings)
     # The gate cannot show the user's certificate to a server that asks for one.
-    own_certificate = needs.settings.get("GOOSE_CLIENT_CERT_PATH")
-    return rules, all(map(_is_private, urls)) and not own_certificate
+    if needs.settings.get("GOOSE_CLIENT_CERT_PATH") or not all(map(_is_private, urls)):
+        return rules, _NOT_PRIVATE
+    return rules, _KEYCHAIN_ONLY if keychain and provider.name in _ASK_THE_SYSTEM else ""
 
 
-def _of_extension(key: str, url: str) -> tuple[list[HostRule], bool]:
+def _of_extension(key: str, url: str, keychain: bool) -> tuple[list[HostRule], str]:
     rule = rule_for_url(url, f"Goose's extension {key}")
     if rule is None:
         raise BadHost("its uri is not a URL")
-    return [rule], _is_private(url)
+    if not _is_private(url):
+        return [rule], _NOT_PRIVATE
+    return [rule], _KEYCHAIN_ONLY if keychain and url.lower().startswith("https:") else ""
 
 
 def _is_private(url: str) -> bool:

@@ -2,12 +2,11 @@
 
 import os
 import time
-from types import SimpleNamespace
 
 import pytest
 
-from goosepen import Refused
-from goosepen.helpers.asking import desk, dialogs, questions
+from goosepen.helpers.asking import desk, dialogs
+from support.patched import patched
 from support.sandbox import GOOSEPEN, python
 from support.terminal import Terminal
 
@@ -83,7 +82,7 @@ def test_no_pen_can_ask_answer_or_imitate(box, method):
         assert box.must(command).split() == ["ask", "listen", "write", "read", "replace"]
 
 
-@pytest.mark.parametrize("how", ["", "setsid"])
+@pytest.mark.parametrize("how", ["", "setsid", "2>/dev/null setsid"])
 def test_it_waits_only_at_a_terminal_of_its_own(user_box, how):
     assert "needs a terminal" in user_box.goosepen("ask").stderr
     session = f"{how} {GOOSEPEN} run -- sh -c 'echo >up; sleep 60'"
@@ -92,22 +91,20 @@ def test_it_waits_only_at_a_terminal_of_its_own(user_box, how):
         terminal.expect("has this terminal too")
 
 
-def test_silence_denies(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    waiting = desk.Desk(str(tmp_path)).questions()
-    policy = SimpleNamespace(project="/p", folders=SimpleNamespace(own_state=str(tmp_path)))
-    with pytest.raises(Refused, match="already waiting"):
-        desk.Desk(str(tmp_path))
-    asked = questions.Questions("own", policy)
-    asked.add("1", "wipe", "{}")
-    assert asked.answers(()) == []
-    question, connection = next(waiting)
-    assert question.tool == "wipe" and asked.answers(()) == []
-    assert asked.deadline <= time.monotonic() + questions.SECONDS
-    monkeypatch.setattr(questions, "time", SimpleNamespace(monotonic=lambda: asked.deadline))
-    ((number, _, refusal),) = asked.answers(())
-    assert number == "1" and "nobody answered in 120 s" in refusal
-    assert not desk.answer(connection, allow=True) and asked.descriptors() == []
+def test_silence_denies(own):
+    own.manifest(ASKS)
+    impatient = patched({"helpers.asking.questions": "SECONDS = 2"})
+    client = own.start([impatient.goosepen, "ext", "run", "own"])
+    with Terminal(own.box, [GOOSEPEN, "ask"]) as terminal:
+        terminal.expect("Waiting")
+        with Terminal(own.box, [GOOSEPEN, "ask"]) as second:
+            second.expect("already waiting")
+        client.begin("wipe")
+        terminal.expect(PROMPT)
+        assert "nobody answered in 2 s" in client.text()
+        terminal.expect("not made")
+    client.end()
+    assert own.journal("call") == []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The host's requests, the shim and the shell pen. A script stands in for the agent."""
+"""The monitor's requests, the shim and the shell pen. A script stands in for the agent."""
 
 import os
 import signal
@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from goosepen.monitor import requests
 from support.goose import stand_in
-from support.sandbox import CANARY, GOOSEPEN, PYTHON, wait_for
+from support.sandbox import CANARY, GOOSEPEN, PYTHON, descendants, is_running, wait_for
 
 SH = 'sh() { "$GOOSE_SHELL" -c "$1"; }\n'
 CHANNEL = """
@@ -30,18 +30,6 @@ def agent(box, script, *flags, **more):
     stand_in(box, SH + script)
     box.env["GOOSE_DISABLE_KEYRING"] = "1"
     return box.goosepen("goose", "run", "--sandbox", *flags, **more)
-
-
-def descendants(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [each for child in map(int, children) for each in (child, *descendants(child))]
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 @given(
@@ -103,7 +91,7 @@ def test_the_shell_pen_lasts_and_shares_only_the_project_and_tmp(box, profile):
     assert list((box.home / ".local/state/goosepen/goose-config").iterdir()) == []
 
 
-def test_the_shell_cannot_ask_the_host_or_see_the_agent(user_box):
+def test_the_shell_cannot_ask_the_monitor_or_see_the_agent(user_box):
     script = "sh 'ls /proc/self/fd /run/goosepen; cat /proc/[0-9]*/comm'"
     seen = set(agent(user_box, script).stdout.split())
     assert "pen-shell" in seen
@@ -145,9 +133,10 @@ def test_a_peer_that_keeps_erring_is_not_heard_again(user_box):
     assert "stopped listening" in done.stderr
 
 
-def test_commands_leak_nothing_and_all_ends_with_the_host(box):
+def test_commands_leak_nothing_and_all_ends_with_the_monitor(box):
     def state():
-        found = descendants(host.pid)
+        late = ("goosepen-view", "goosepen-watch", "goosepen-mounte")  # or yet to take its name
+        found = [pid for pid, name in descendants(host.pid).items() if name not in late]
         seen = [f"/proc/{pid}" for pid in found if os.access(f"/proc/{pid}/fdinfo", os.R_OK)]
         mounts = sum(Path(f"{path}/mounts").read_text().count("\n") for path in seen)
         return found, mounts, sum(len(os.listdir(f"{path}/fd")) for path in seen)
@@ -157,13 +146,18 @@ def test_commands_leak_nothing_and_all_ends_with_the_host(box):
     command = [GOOSEPEN, "goose", "run", "--sandbox"]
     host = box.start(command, stdin=subprocess.PIPE, env={"GOOSE_DISABLE_KEYRING": "1"})
     host.stdout.readline()
+    wait_for(
+        lambda: [*descendants(host.pid).values()].count("goosepen-view") == 2
+    )  # these are late
     before = state()
     print(file=host.stdin, flush=True)
     host.stdout.readline()
     assert state()[:2] == before[:2]
     wait_for(lambda: state()[2] <= before[2])  # the last answer may come before its close
+    everyone = descendants(host.pid)
+    assert len(everyone) <= len(before[0]) + 3  # the watchdog, and a view for each pen
     host.send_signal(signal.SIGKILL)
-    wait_for(lambda: not any(map(is_running, before[0])))
+    wait_for(lambda: not any(map(is_running, everyone)))
 
 
 def test_the_shell_reads_the_agents_temporary_files_and_cannot_plant_one(user_box):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.sandbox import GOOSEPEN, wait_for
+from support.sandbox import GOOSEPEN, process_named
 
 SERVER = (Path(__file__).parent / "server.py").read_text()
 
@@ -89,14 +89,8 @@ class Client:
         return said
 
     def child(self, name):
-        """The folder in /proc of the host's child of that name."""
-
-        def find():
-            pids = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()
-            folders = (Path("/proc", pid) for pid in pids.split())
-            return next((f for f in folders if (f / "comm").read_text().strip() == name), None)
-
-        return wait_for(find)
+        """The folder in /proc of the session's helper of that name."""
+        return Path("/proc", str(process_named(self.process.pid, name)))
 
 
 def _text(result):

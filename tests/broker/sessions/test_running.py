@@ -2,29 +2,22 @@
 
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from support.sandbox import CANARY, python, wait_for
+from support.patched import patched
+from support.sandbox import CANARY, wait_for
 
-# A host, whose broker says what is in the first argument.
-HOST = """
-import os, select, sys
-from goosepen.helpers.broker.settings import Settings
-from goosepen.helpers.journal import brokers as broker
-from goosepen.host.brokers import spawning
-
-def start(module, call, environment, stdin, stdout, passed):
-    os.write(passed[0], sys.argv[1].encode())
-    os.dup(passed[0])
-    return os.posix_spawn("/bin/sleep", ["sleep", "20"], {})
-
-spawning.python = start
-heard = broker.Broker(Settings("x"), None, (), lambda events: events)
-print(heard.hear(select.select(heard.descriptors(), [], [])[0]), heard.failure, heard.gone)
-heard.close()
+# A broker that says what its first rule spells in hex, and then waits.
+SAYS = """
+def main(monitor, job, fds):
+    given = lines.Channel(os.dup(fds[4])).receive()[1][0]
+    os.write(fds[4], bytes.fromhex(given.tools.deny[0]))
+    __import__("time").sleep(20)
 """
+READY, ASK = b'["ready"]\n', b'["ask","1","a","{}"]\n'
 
 
 def test_calls_and_refusals_are_journaled(own, method):
@@ -47,8 +40,8 @@ def test_the_last_answer_arrives_though_the_extension_has_ended(own):
     client = own.start()
     client.begin("large", size=900_000)
     client.process.stdin.close()
-    keeper = Path(f"/proc/{wait_for(lambda: own.journal('pen'))[0]['pid']}/cmdline")
-    wait_for(lambda: has_ended(keeper))
+    first = Path(f"/proc/{wait_for(lambda: own.journal('pen'))[0]['pid']}/cmdline")
+    wait_for(lambda: has_ended(first))
     assert len(client.text()) == 900_000
     assert client.process.wait() == 0
 
@@ -97,15 +90,17 @@ def test_a_signal_ends_it_though_the_client_reads_nothing(own):
 
 
 @pytest.mark.parametrize(
-    ("said", "outcome"),
+    ("said", "why"),
     [
-        ("ready\nlisted\n", "[('ready', {}), ('listed', {})] None False"),
-        ("listed\n", "(listed came out of turn) True"),
-        ("ready\nexit\t0\n", "(unknown kind, or the wrong number of fields) True"),
-        ("ready\ncall\ta\x1b\t{}\n", "(not a tool) True"),
-        ("ready\n" + "ask\t1\ta\t{}\n" * 2, "(one question too many) True"),
-        ("failed\twhy\n", "cannot start the broker: why True"),
+        (b'["listed"]\n', "(listed came out of turn)"),
+        (READY + b'["exit","0"]\n', "(unknown kind, or the wrong number of fields)"),
+        (READY + b'["call","a\\u001b","{}"]\n', "(not a tool)"),
+        (READY + ASK + ASK, "(one question too many)"),
+        (b'["failed","why"]\n', "cannot start the broker: why"),
     ],
 )
-def test_the_host_takes_from_a_broker_only_what_is_in_the_table(user_box, said, outcome):
-    assert user_box.must(python(HOST, said)).strip().endswith(outcome)
+def test_the_journal_takes_from_a_broker_only_what_is_in_the_table(own, said, why):
+    own.manifest(f'[tools]\ndeny = ["{said.hex()}"]')
+    command = [patched({"helpers.broker.entry": SAYS}).goosepen, "ext", "run", "own"]
+    done = own.box.bare(command, stdin=subprocess.PIPE)
+    assert done.returncode == 125 and why in done.stderr

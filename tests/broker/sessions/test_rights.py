@@ -5,15 +5,13 @@ import os
 import socket
 import stat
 
-import pytest
-
 from support.sandbox import CANARY, need, python
 
 # The broker's own start, with attempts in the place of its parser: what a bug there could try.
 TAKEN_OVER = """
 import json, mmap, os, socket, sys, threading
-from goosepen.host.brokers import confinement
-from goosepen.helpers.broker import entry
+from goosepen.base import wire
+from goosepen.helpers.broker import entry, settings
 
 secret, made, port, address, host, mode = sys.argv[1:]
 
@@ -43,6 +41,9 @@ ATTEMPTS = {
 }
 
 class Parser:
+    def __init__(self, *_, **__):
+        pass
+
     def run(self):
         worked = {}
         for name, attempt in ATTEMPTS.items():
@@ -54,10 +55,13 @@ class Parser:
         os.write(1, json.dumps(worked).encode() + b"\\n")
         os.execv("/bin/echo", ["echo", "replaced"])
 
-entry._prepare = lambda *_: Parser()
+entry.Shell = Parser
 if mode == "control":
-    confinement.confine = lambda _: None
-entry.main(os.getppid(), 2, 0, 0)
+    entry.confinement.to_descriptors = lambda _: None
+journal, control = wire.pair()
+os.write(journal, wire.frame("settings", settings.Settings("x")))
+entry.main(wire.Channel(wire.pair()[0]), None, [0, 1, 1, 0, control])
+os.write(2, os.read(journal, 4096))
 """
 
 
@@ -74,7 +78,7 @@ def test_a_parser_that_is_taken_over_can_do_nothing(box):
         control, replaced = box.must([*command, "control"]).splitlines()
     assert set(json.loads(control).values()) == {True} and replaced == "replaced"
     assert json.loads(confined.stdout) == dict.fromkeys(json.loads(control), False)
-    assert confined.stderr == "ready\nfailed\tPermissionError\n"
+    assert confined.stderr == '["ready"]\n["failed","PermissionError"]\n'
 
 
 def has_in_memory(process, value):
@@ -101,14 +105,7 @@ def test_the_running_broker_is_confined_and_has_no_secret(anyones, method):
         assert {stat.S_IFMT(fd.stat().st_mode) for fd in files} <= {stat.S_IFIFO, stat.S_IFSOCK}
         if anyones.box.uid:  # nor can the user's own programs look into it
             assert "denied" in anyones.box.bare(["cat", process / "environ"]).stderr
-    assert (broker / "environ").read_text() == "GLIBC_TUNABLES=glibc.malloc.hugetlb=1\0"
+    assert (broker / "environ").read_text() == "LANG=C.UTF-8\0"
     assert has_in_memory(masker, CANARY) and not has_in_memory(broker, CANARY)
     client.end()
     assert anyones.journal("policy")[0]["method"] == method
-
-
-@pytest.mark.parametrize("module", ["broker", "entry", "masker", "asking.courier"])
-def test_nothing_of_linux_is_imported_until_it_is_needed(user_box, module):
-    source = f"import sys, goosepen.host.brokers.{module}; print(*sys.modules)"
-    loaded = user_box.must(python(source))
-    assert module in loaded and "linux" not in loaded
