@@ -172,6 +172,7 @@ def test_a_client_that_trusts_only_the_keychain_has_its_key(mac, user_box, provi
     env = {name: KEY, "GOOSE_PROVIDER": provider, "AWS_REGION": "r", "GOOSE_DISABLE_KEYRING": "1"}
     for goosepen, expected in ((mac.goosepen, is_real), (GOOSEPEN, False)):
         done = user_box.bare([goosepen, "goose", "run", "--sandbox"], env=env)
+        assert done.returncode == 0, done.stderr
         in_goose, in_shell = done.stdout.split()
         assert (in_goose == KEY, in_shell) == (expected, "[]")
         assert (f"so Goose holds the real {name}" in done.stderr) == expected

@@ -1,7 +1,7 @@
 """From an extension's name to the plan of its pen."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from goosepen.base import errands, wire
 from goosepen.base.errors import Refused, reason
@@ -27,6 +27,7 @@ from goosepen.policy.sources import Sources
 # So that a flood ends only that extension. A limit that a manifest names is enforced or refused;
 # these apply where they can.
 USUAL_LIMITS = Limits(memory=2 << 30, pids=512)
+_AT_ONCE = 4
 _ORIGIN = "the default for an extension"
 
 
@@ -52,7 +53,20 @@ def alone(
         raise Refused(f"extension {name}: not started: {reason(error)}") from None
 
 
-def sibling(
+def siblings(
+    session: str, programs: Mapping[str, Configured], sources: Sources
+) -> dict[str, tuple[PenPlan, list[str]]]:
+    """They are planned side by side, since each may wait for an install or for a lock's hashes."""
+    if not programs:
+        return {}
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        plans = pool.map(lambda key: _sibling(session, key, programs[key], sources), programs)
+        return dict(zip(programs, plans, strict=True))
+
+
+def _sibling(
     session: str, key: str, configured: Configured, sources: Sources
 ) -> tuple[PenPlan, list[str]]:
     """With the paths that it can write. A refusal is told only if the agent asks for it."""

@@ -61,9 +61,7 @@ def plan(session: str, program: Program, line: CommandLine, sources: Sources) ->
     )
     agent = siblings.for_agent(agent, shell, made.tmp, descriptors[0])
 
-    extensions = {
-        n: running.sibling(session, n, each, sources) for n, each in needed.programs.items()
-    }
+    extensions = running.siblings(session, needed.programs, sources)
     report = Report("", command=tuple(command), explains=True)
     filters = [Job("acp")] if line.subcommand == "acp" and not line.asks_help else []
     written = [path for _, paths in extensions.values() for path in paths]
