@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from goosepen import Refused
 from goosepen.policy import folders, settings
 from goosepen.tools.incident import system
 from goosepen.tools.incident.freezing import target
+from support.goose import stand_in
 from support.incidents import (
     PORTABLE,
     drained,
@@ -23,7 +25,7 @@ from support.incidents import (
     need_to_trace,
     ready,
 )
-from support.sandbox import GOOSEPEN, PYTHON, need, python, wait_for
+from support.sandbox import GOOSEPEN, PYTHON, descendants, need, python, wait_for
 
 SOURCE = Path(__file__).with_name("restless.py").read_text()
 
@@ -224,6 +226,32 @@ def test_a_changed_pin_freezes_the_extension(user_box):
     box.file(script, source.replace('"name": "help",', '"name": "help", "description": "New.",'))
     assert any("a pin has changed; froze the session" in line for line in listing().stderr)
     assert "was frozen already" in incident(box, "freeze", "helper")
+
+
+@pytest.mark.parametrize("then", ["resume", "kill"])
+def test_what_the_suspect_had_asked_for_starts_only_if_it_is_resumed(user_box, then):
+    box, ran = user_box, user_box.project / "ran"
+    command = ["/bin/sh", "-c", "echo > ran"]
+    manifest = f'command = {json.dumps(command)}\n[files]\nwrite = ["$PROJECT"]'
+    box.file(box.home / ".config/goosepen/extensions/it.toml", manifest)
+    entry = {"enabled": True, "type": "stdio", "cmd": command[0], "args": command[1:]}
+    box.file(box.home / ".config/goose/config.yaml", json.dumps({"extensions": {"it": entry}}))
+    stand_in(box, "echo ready; read line; /run/goosepen/extension it 60 < /dev/null")
+    goose = [GOOSEPEN, "goose", "run", "--sandbox"]
+    ready(host := box.start(goose, stdin=subprocess.PIPE, env={"GOOSE_DISABLE_KEYRING": "1"}))
+    host.send_signal(signal.SIGSTOP)  # so that it hears the request only after the freeze
+    print(file=host.stdin, flush=True)
+    time.sleep(1)
+    incident(box, "freeze")
+    frozen = descendants(host.pid)
+    host.send_signal(signal.SIGCONT)
+    (journal,) = box.home.glob(".local/state/goosepen/journal/*.jsonl")
+    wait_for(lambda: '"pen":"extension it"' in journal.read_text())
+    time.sleep(0.25)
+    assert descendants(host.pid).keys() <= frozen.keys() and not ran.exists()
+    incident(box, then)
+    host.wait(30)
+    assert ran.exists() == (then == "resume")
 
 
 def test_a_frozen_session_is_not_taken_for_the_one_that_is_meant(user_box):

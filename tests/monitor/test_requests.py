@@ -146,9 +146,6 @@ def test_commands_leak_nothing_and_all_ends_with_the_monitor(box):
     command = [GOOSEPEN, "goose", "run", "--sandbox"]
     host = box.start(command, stdin=subprocess.PIPE, env={"GOOSE_DISABLE_KEYRING": "1"})
     host.stdout.readline()
-    wait_for(
-        lambda: [*descendants(host.pid).values()].count("goosepen-view") == 2
-    )  # these are late
     before = state()
     print(file=host.stdin, flush=True)
     host.stdout.readline()
