@@ -1,6 +1,6 @@
 """goosepen needs nothing of Linux's on a Mac, and says so at once on Windows.
 
-The Mac is imitated, and its sandbox-exec confines nothing: see support/macos.
+The Mac is imitated, and its Seatbelt confines nothing: see support/macos.
 """
 
 import json

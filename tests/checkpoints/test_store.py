@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from goosepen.helpers.checkpoints import pruning, sessions, trees
 from goosepen.helpers.checkpoints.store import Store
 from stress.disks import Disk, in_own_mounts
-from support.sandbox import CANARY, python
+from support.sandbox import CANARY, process_named, python
 
 SAMPLE = os.path.join(os.path.dirname(__file__), "../samples/v1/checkpoints")
 MARKERS = "touch pyvenv.cfg CACHEDIR.TAG CMakeCache.txt"
@@ -201,14 +201,15 @@ def test_whatever_reads_the_project_is_confined(box):
     secret, inside = box.file(box.outside / "secret"), box.file("inside")
     store = box.folder(box.home / "store")
     attempts = f"""if 1:
-        import os, socket, sys
+        import os, signal, socket, sys
         from goosepen.backends import confinement
         if sys.argv[1:]:
             confinement.to_files(["{box.project}"], ["{store}"])
         for attempt in (
             lambda: open("{inside}").read(), lambda: open("{store}/new", "w"),
             lambda: open("{secret}").read(), lambda: open("{inside}", "a"),
-            socket.socket, lambda: os.fork() or os._exit(0), lambda: os.kill(os.getpid(), 0),
+            socket.socket, lambda: os.kill(os.getpid(), signal.SIGCONT),
+            lambda: os.waitpid(os.posix_spawn("/bin/true", ["true"], {{}}), 0)[1] == 0,
         ):
             try: print(int(attempt() is not False), end="", flush=True)
             except OSError: print(0, end="", flush=True)"""
@@ -216,10 +217,8 @@ def test_whatever_reads_the_project_is_confined(box):
     assert box.must(python(attempts, "confined")) == "1100000"
     pen = box.start_pen("echo; read x", stdin=subprocess.PIPE)
     pen.stdout.readline()
-    with open(f"/proc/{pen.pid}/task/{pen.pid}/children") as file:
-        states = [open(f"/proc/{pid}/status").read() for pid in file.read().split()]  # noqa: SIM115
-    (helper,) = (state for state in states if "pen-checkpoints" in state)
-    assert "Seccomp:\t2" in helper
+    with open(f"/proc/{process_named(pen.pid, 'goosepen-checkpoints')}/status") as file:
+        assert "Seccomp:\t2" in file.read()
 
 
 def test_version_1_opens(project):

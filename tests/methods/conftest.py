@@ -15,12 +15,16 @@ class Method:
     def __init__(self, request, box):
         self.name, self.box, self.python = request.param.removesuffix("-root"), box, PYTHON
         self.flags = [f"--sandbox={self.name}"]
-        if self.name in ENGINES:
-            box.env |= request.getfixturevalue(self.name).env
+        self.engine = request.getfixturevalue(self.name) if self.name in ENGINES else None
+        if self.engine:
+            box.env |= self.engine.env
             self.python = "python3"
 
     def command(self, command, *flags):
         return [GOOSEPEN, "run", *self.flags, *flags, "--", *words(command)]
+
+    def containers(self):
+        return self.engine.containers(self.box) if self.engine else []
 
     def run(self, command, *flags, **more):
         return self.box.bare(self.command(command, *flags), **more)

@@ -11,23 +11,20 @@ from goosepen.helpers.hardlinks import copying, search, separation
 from goosepen.policy.model import PROTECT, WRITE, Rule
 from stress.disks import Disk, in_own_mounts
 from support.packages import wheel
-from support.sandbox import python, wait_for
+from support.patched import patched
+from support.sandbox import wait_for
 
 CHANGE = "echo changed >>{0}; chmod 600 {0}; touch -d 2001-01-01 {0}"
 KILLED_AT = """
-import os, sys
-from goosepen.helpers.hardlinks import copying
-real = getattr(copying, name := sys.argv.pop(1))
-def last(*arguments):
-    if name == "exchange":  # an editor saves at the worst moment
-        with open("draft", "w") as file:
+def _last(*arguments, real={0}):
+    if "{0}" == "exchange":  # an editor saves at the worst moment
+        with open(f"{{PROJECT}}/draft", "w") as file:
             file.write("saved")
-        os.rename("draft", "lib/mod.py")
+        os.rename(f"{{PROJECT}}/draft", f"{{PROJECT}}/lib/mod.py")
     real(*arguments)
-    os.kill(os.getpid(), 9)
-setattr(copying, name, last)
-from goosepen.cli import main
-main()"""
+    os._exit(137)
+{0}, PROJECT = _last, "{1}"
+"""
 
 
 @pytest.fixture(params=["linux", "landlock"])
@@ -172,7 +169,9 @@ def test_a_kill_at_any_step_loses_nothing(user_box, step):
     box = user_box
     box.must("git init -q")
     cached = linked(box, "lib/mod.py")
-    assert box.bare(python(KILLED_AT, step, "run", "true")).returncode == -9
+    dying = patched({"helpers.hardlinks.copying": KILLED_AT.format(step, box.project)})
+    killed = box.bare([dying.goosepen, "run", "true"])
+    assert killed.returncode == 125 and "guard process ended" in killed.stderr
     assert box.must("git status --porcelain") == "?? lib/\n"
     done = box.pen("echo changed >>lib/mod.py")
     assert cached.read_text() == "clean\n"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.sandbox import GOOSEPEN, wait_for, words
+from support.sandbox import GOOSEPEN, process_named, wait_for, words
 
 WATCHED = """
     .mcp.json .vscode/tasks.json .vscode/settings.json .cursor/mcp.json .claude/settings.json
@@ -375,12 +375,12 @@ def test_another_pens_change_is_not_the_users(project):
 
 def test_the_next_pen_finishes_for_one_that_was_killed(linux):
     pen = linux.start(then="echo x > .nvim.lua; git add .; git commit -qm x; echo; sleep 60")
-    keeper = child_named(pen.pid, "pen-keeper")
-    os.kill(keeper, signal.SIGSTOP)
+    guard = process_named(pen.pid, "goosepen-guard")
+    os.kill(guard, signal.SIGSTOP)
     print(file=pen.stdin, flush=True)
     pen.stdout.readline()
     os.kill(pen.pid, signal.SIGSTOP)
-    os.kill(keeper, signal.SIGKILL)
+    os.kill(guard, signal.SIGKILL)
     pen.kill(), pen.communicate()
     assert linux.text(".nvim.lua") == "x\n"
     assert len(linux.run("true")) == 1 and linux.text(".nvim.lua") is None

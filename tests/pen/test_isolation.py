@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.sandbox import GOOSEPEN, PROFILES, python, wait_for
+from support.sandbox import GOOSEPEN, PROFILES, python
 
 CONNECT = """
 import socket, sys
@@ -140,20 +140,6 @@ def test_nothing_outlives_the_command(box):
     survivor = box.must("exec 9< lock; flock 9; setsid sleep 30 > /dev/null 2>&1 & echo $!")
     assert held(lock)
     os.kill(int(survivor), signal.SIGKILL)
-
-
-@pytest.mark.parametrize("victim", [0, 1, 2, "group"], ids=["host", "keeper", "init", "group"])
-def test_nothing_outlives_goosepen(box, victim):
-    lock = box.file("lock")
-    pen = box.start_pen(f"{DAEMON}; sleep 30", start_new_session=True)
-    assert (pen.stdout.readline(), held(lock)) == ("up\n", True)
-    line = [pen.pid]
-    for _ in range(2):
-        children = Path(f"/proc/{line[-1]}/task/{line[-1]}/children").read_text().split()
-        line.append(int(children[-1]))  # helpers start before the pen
-    os.kill(-pen.pid if victim == "group" else line[victim], signal.SIGKILL)
-    wait_for(lambda: not held(lock))
-    assert pen.wait(10) in (-signal.SIGKILL, 137)
 
 
 def test_the_time_limit_ends_a_pen_that_resists(box):

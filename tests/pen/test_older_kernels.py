@@ -8,8 +8,8 @@ import uuid
 import pytest
 
 from goosepen.backends.linux.seccomp.numbers import CALLS
-from support.kernels import CAPPED
-from support.sandbox import PYTHON, python, wait_for
+from support import kernels
+from support.sandbox import python, wait_for
 
 PRELUDE = f"""
 import ctypes, errno, fcntl, os, signal, socket, struct, sys, threading, time
@@ -52,8 +52,8 @@ def script(source, *arguments):
     return python(PRELUDE + source, *arguments)
 
 
-def capped(abi, command, *flags):
-    return [PYTHON, "-c", CAPPED, abi, "run", *flags, "--", *command]
+def capped(abi, command, *flags, more=None):
+    return [*kernels.goosepen(abi, more), "run", *flags, "--", *command]
 
 
 def said(box, source, *arguments, abi=4, flags=()):
@@ -242,11 +242,8 @@ print(outcome(open, "/proc/1/mem", "rb"))"""
 
 def test_calls_fail_once_the_supervisor_has(user_box, listen):
     server = listen(user_box.project / "theirs")
-    broken = (
-        "from goosepen.backends.linux import sockets; sockets.Supervisor.run = lambda self: 1 / 0"
-    )
-    command = capped(4, script("print(reach('theirs'))"))
-    command[2] = broken + CAPPED
+    broken = {"backends.linux.sockets.supervisor": "Supervisor.run = lambda self: 1 / 0"}
+    command = capped(4, script("print(reach('theirs'))"), more=broken)
     assert user_box.must(command) == "ENOSYS\n"
     assert not was_reached(server)
 
@@ -378,9 +375,8 @@ def test_the_pens_own_sockets_behave_as_with_no_pen(user_box, name):
 
 @pytest.mark.parametrize("name", ["interrupted", "restarted while blocked, beside another thread"])
 def test_signals_on_a_kernel_that_cannot_hold_a_received_call(user_box, name):
-    command = capped(1, script(ORDINARY[name]))
-    unknown_flag = "from goosepen.backends.linux import sockets; sockets._WAIT_KILLABLE = 1 << 30"
-    command[2] = unknown_flag + CAPPED
+    unknown_flag = {"backends.linux.sockets": "assert _WAIT_KILLABLE; _WAIT_KILLABLE = 1 << 30"}
+    command = capped(1, script(ORDINARY[name]), more=unknown_flag)
     expected = user_box.must(script(ORDINARY[name]), cwd=user_box.folder("control"))
     assert user_box.must(command) == expected
 

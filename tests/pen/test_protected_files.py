@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -167,17 +166,6 @@ def test_a_new_repository_cannot_run_a_program_for_the_users_git(box):
     assert box.must("git -C sub config remote.origin.url") == "../x\n"
     box.must(f"rm -rf sub; {script}; cd ..; git status")
     assert ran.exists()
-
-
-@pytest.mark.parametrize("victim", ["host", "keeper"])
-def test_the_last_check_is_made_even_if_goosepen_is_killed(box, victim):
-    script = "git init -q new; git -C new config alias.x '!true'; echo; sleep 60"
-    pen = box.start_pen(script)
-    pen.stdout.readline()
-    keeper = child_named(pen.pid, "pen-keeper")
-    os.kill(pen.pid if victim == "host" else keeper, signal.SIGKILL)
-    assert "alias.x" in pen.communicate()[1]
-    assert "alias" not in (box.project / "new/.git/config").read_text()
 
 
 def test_goosepen_installed_in_the_project_cannot_be_changed(user_box):

@@ -153,7 +153,7 @@ def test_what_is_made_or_saved_during_a_run_stays_hidden(box, method):
 
 
 def test_no_change_since_the_last_search_is_missed(user_box):
-    box, index = user_box, user_box.home / ".local/state/goosepen/home-index"
+    box, index = user_box, user_box.home / ".local/state/goosepen/home/index"
     old = {f"code/{n}/src/a.py": "" for n in range(8)}
     old |= {".bashrc": "export A_TOKEN=" + " " * len(CANARY), "code/0/a.pem": "public"}
     plant(box, old | {"code/1/.git/config": "", ".zshrc": f"export B_TOKEN={CANARY}\n"})

@@ -5,11 +5,12 @@ import os
 import shlex
 import signal
 import socket
-import subprocess
 
 import pytest
 
 from goosepen.backends.linux.seccomp.numbers import CALLS
+from support import kernels
+from support.patched import patched
 from support.sandbox import CANARY, GOOSEPEN, PYTHON, python, wait_for, words
 from support.terminal import PROMPT, Terminal
 
@@ -33,10 +34,9 @@ def summary(done):
     return done.stderr.partition("goosepen: the pen refused to:\n")[2]
 
 
-def patched(patch, command):
+def changed(module, change, command):
     """goosepen, with a change to its own code."""
-    source = f"{patch}\nfrom goosepen.cli import main\nmain()"
-    return [PYTHON, "-c", source, "run", "--trace", "--", *words(command)]
+    return [patched({module: change}).goosepen, "run", "--trace", "--", *words(command)]
 
 
 def follow_advice(box, command, *flags):
@@ -282,15 +282,15 @@ def test_the_command_gains_nothing_from_its_tracer(box):
 
 
 def test_a_fault_in_the_tracer_is_reported_and_leaves_the_pen_whole(user_box):
-    fault = "from goosepen.backends.linux.trace import files; files.uses = None"
-    done = user_box.bare(patched(fault, "touch made ~/escaped"))
+    fault = ("backends.linux.trace.files", "uses = None")
+    done = user_box.bare(changed(*fault, "touch made ~/escaped"))
     assert done.returncode == 1 and "the trace is incomplete" in done.stderr
     assert (user_box.project / "made").exists() and not (user_box.home / "escaped").exists()
 
 
 def test_a_trace_that_is_cut_off_says_so(user_box):
-    limit = "from goosepen.backends.linux.trace import observer; observer.MAX_EVENTS = 20"
-    done = user_box.bare(patched(limit, "cd; touch $(seq 40)"))
+    limit = ("backends.linux.trace.observer", "MAX_EVENTS = 20")
+    done = user_box.bare(changed(*limit, "cd; touch $(seq 40)"))
     assert "incomplete: it was cut off after 20" in done.stderr
 
 
@@ -305,14 +305,13 @@ def test_the_command_does_not_run_if_it_cannot_be_traced(user_box):
 def test_tracing_works_beside_the_socket_guard_of_older_kernels(box, listen):
     listen(socket.AF_UNIX, str(path := box.outside / "s"))
     box.own(path)
-    older = (
-        "from goosepen.backends.linux import landlock as l; n = min(l.abi(), 4); l.abi = lambda: n"
-    )
-    assert f"--allow-socket {path}\n" in summary(box.bare(patched(older, python(CONNECT, path))))
+    older = [*kernels.goosepen(4), "run", "--trace", "--", *python(CONNECT, path)]
+    assert f"--allow-socket {path}\n" in summary(box.bare(older))
 
 
 def test_a_run_without_the_flag_imports_none_of_this(user_box):
-    command = [PYTHON, "-X", "importtime", "-m", "goosepen", "run", "true"]
-    imports = user_box.bare(command, stderr=subprocess.STDOUT).stdout
-    assert "goosepen.backends.linux.pen" in imports
-    assert not any(name in imports for name in ("linux.trace", "denials", "goosepen.tools.learn"))
+    modules = ("backends.linux.trace", "helpers.denials", "tools.learn")
+    without = patched(dict.fromkeys(modules, "raise ImportError('not wanted')")).goosepen
+    done = user_box.bare([without, "run", "true"])
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "not wanted" in user_box.bare([without, "run", "--trace", "true"]).stderr

@@ -65,8 +65,12 @@ class Engine:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def containers(self, uid=0):
-        return self.ask("ps", "--all", "--quiet", uid=uid).split()
+    def containers(self, box):
+        """Those of this box: another test may be using the engine."""
+        listed = self.ask(
+            "ps", "--all", "--no-trunc", "--format={{.Names}} {{.Mounts}}", uid=box.uid
+        )
+        return [line.split()[0] for line in listed.splitlines() if str(box.root) in line]
 
     def isolate(self, script, *namespaces):
         """Make the engine's namespaces, run `script` in them, and return the way in."""

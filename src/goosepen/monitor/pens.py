@@ -70,7 +70,7 @@ class Pen:
         self.stderr = os.dup(fds["2"])  # for what goosepen says about it
         self.first: Peer | None = None  # the pen's first process
         self.failure = plan.refusal
-        self.begun = self.running = self.reported = False
+        self.begun = self.running = self.reported = self._cut_short = False
         self.hurried = False  # a signal has come since the pen ended
         self._guard: Peer | None = None
         self._limits: Peer | None = None
@@ -103,13 +103,14 @@ class Pen:
         first, guard = self.first, self._guard
 
         def over() -> bool:
-            return self.is_over or guard.closed or self._watchdog.closed or self._broken_filter()
+            lost = guard.closed or guard.failure or first.code is not None  # as with the watchdog
+            return self.is_over or bool(lost) or self._broken_filter()
 
         if not await until(over, _VIEW_AFTER_SECONDS):
             first.on["mounts"] = self._start_view
             first.send("mounts")
             await until(over)
-        self.failure = self.failure or guard.failure
+        self.failure, self._cut_short = self.failure or guard.failure, not first.closed
 
     def signal(self, number: int, *, to_group: bool = False) -> None:
         if self.first:
@@ -128,7 +129,8 @@ class Pen:
         heard = await self._end_processes()
         await self._end_guard()
         ended = heard.get("ended", [-signal.SIGKILL])[0]
-        if self.running and not (self.failure or heard.keys() & {"ended", "out of time"}):
+        killed = (self._cut_short and ended < 0) or not heard.keys() & {"ended", "out of time"}
+        if self.running and killed and not self.failure:
             self._pass("note")("the session ended early: a process that held its pen was killed")
         by_itself = ended >= 0 and "out of time" not in heard
 

@@ -32,11 +32,7 @@ class Pens:
         return pen
 
     def containers(self):
-        """Those of this box: another test may be using the engine."""
-        listed = self.engine.ask(
-            "ps", "--all", "--no-trunc", "--format={{.Names}} {{.Mounts}}", uid=self.box.uid
-        )
-        return [line.split()[0] for line in listed.splitlines() if str(self.box.root) in line]
+        return self.engine.containers(self.box)
 
 
 @pytest.fixture

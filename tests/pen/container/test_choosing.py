@@ -60,8 +60,9 @@ def test_an_engine_that_hangs_is_given_up(user_box):
     pen = user_box.start_pen("true", "--sandbox=docker", "--sandbox-image=some:1")
     wait_for(asked.exists, 60)
     pen.terminate()
-    assert pen.wait(50) == 128 + signal.SIGTERM
-    assert asked.read_text().splitlines()[-1].startswith("rm --force")
+    assert pen.wait(50) in (-signal.SIGTERM, 128 + signal.SIGTERM)  # alike, to a shell
+    wait_for(lambda: asked.read_text().splitlines()[-1].startswith("rm --force"))
+    wait_for(lambda: not os.listdir(user_box.home / ".local/state/goosepen/pens"))
 
 
 def test_an_engine_in_the_project_is_never_run(user_box):

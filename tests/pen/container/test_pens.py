@@ -13,7 +13,7 @@ from support import engines, kernels, services
 from support.goose import KEY, Goose
 from support.hosts import Network
 from support.model import Model, shell
-from support.sandbox import CANARY, GOOSEPEN, PYTHON, wait_for
+from support.sandbox import CANARY, GOOSEPEN, PYTHON, process_named, wait_for
 from support.terminal import PROMPT, Terminal
 
 
@@ -101,33 +101,19 @@ def test_the_policy_holds(pens, abi):
     assert not pens.containers() and not os.listdir(box.home / ".local/state/goosepen/pens")
 
 
-def children(pid):
-    return [int(n) for n in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-@pytest.mark.parametrize(
-    ("pens", "killed"),
-    [("podman", "host"), ("docker", "host and keeper"), ("docker", "engine")],
-    indirect=["pens"],
-)
-def test_no_container_is_left_and_the_engine_knows_no_secret(pens, killed):
+@under("docker")
+def test_the_engine_knows_no_secret_and_may_lose_its_client(pens):
+    """tests/methods/test_kills.py kills each of goosepen's own processes."""
     pen = pens.start(f"read line # {CANARY}", "--allow-env=A_TOKEN", env={"A_TOKEN": CANARY})
     (name,) = pens.containers()
-    keeper = children(pen.pid)[-1]  # helpers start before the pen
-    (client,) = children(keeper)
-    if killed == "engine":
-        told = "".join(Path(f"/proc/{client}/{n}").read_text() for n in ("cmdline", "environ"))
-        told += pens.engine.ask("inspect", name, uid=pens.box.uid)
-        assert str(pens.box.project) in told and CANARY not in told
-        os.kill(client, signal.SIGKILL)
-        pen.communicate("\n", timeout=90)
-    else:
-        for pid in [keeper] * ("keeper" in killed) + [pen.pid]:
-            os.kill(pid, signal.SIGKILL)
-    assert pen.stdout.closed or pen.stdout.read() == ""
+    client = process_named(pen.pid, "docker")
+    told = "".join(Path(f"/proc/{client}/{n}").read_text() for n in ("cmdline", "environ"))
+    told += pens.engine.ask("inspect", name, uid=pens.box.uid)
+    assert str(pens.box.project) in told and CANARY not in told
+    os.kill(client, signal.SIGKILL)
+    pen.communicate("\n", timeout=90)
     wait_for(lambda: not pens.containers(), 60)
-    if "keeper" not in killed:
-        wait_for(lambda: not os.listdir(pens.box.home / ".local/state/goosepen/pens"), 60)
+    wait_for(lambda: not os.listdir(pens.box.home / ".local/state/goosepen/pens"), 60)
 
 
 @under("docker")

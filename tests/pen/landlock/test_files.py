@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import kernels
-from support.sandbox import CANARY, GOOSEPEN, PYTHON, UNPRIVILEGED, need, wait_for
+from support.sandbox import CANARY, GOOSEPEN, PYTHON, UNPRIVILEGED, need, process_named, wait_for
 from support.work import OFFLINE, Work
 
 
@@ -107,12 +107,12 @@ def test_a_later_pen_does_not_take_an_earlier_pens_changes_for_the_originals(use
     box = user_pens.box
     watched = box.file(".nvim.lua", "mine")
     box.file(".goosepen.toml", "process.timeout = 99")
-    steps = """echo $PPID; read go; echo theirs > .nvim.lua; rm .goosepen.toml
+    steps = """echo; read go; echo theirs > .nvim.lua; rm .goosepen.toml
         git init -q new; git -C new config core.fsmonitor theirs; echo; read go"""
     first = box.start(user_pens.command(steps), stdin=subprocess.PIPE)
-    init = first.stdout.readline().strip()
-    keeper = int(Path(f"/proc/{init}/stat").read_text().split()[3])
-    os.kill(keeper, signal.SIGSTOP)  # this draws out the moment before it acts
+    first.stdout.readline()
+    guard = process_named(first.pid, "goosepen-guard")
+    os.kill(guard, signal.SIGSTOP)  # this draws out the moment before it acts
     try:
         print(file=first.stdin, flush=True)
         first.stdout.readline()
@@ -121,7 +121,7 @@ def test_a_later_pen_does_not_take_an_earlier_pens_changes_for_the_originals(use
         second = box.start(user_pens.command("echo; read go"), stdin=subprocess.PIPE)
         second.stdout.readline()
     finally:
-        os.kill(keeper, signal.SIGCONT)
+        os.kill(guard, signal.SIGCONT)
     first.communicate("\n", 60), second.communicate("\n", 60)
     assert watched.read_text() == "mine"
     assert "theirs" not in (box.project / "new/.git/config").read_text()

@@ -234,7 +234,7 @@ def test_the_socket_guard_leaves_other_calls_in_the_kernels_cache(machine):
 
 def test_no_slow_module_is_imported():
     source = "import sys, goosepen.backends.linux.sockets; print(*sys.modules)"
-    where = {"PYTHONPATH": seccomp.__file__.rpartition("/goosepen/pen/")[0]}
+    where = {"PYTHONPATH": seccomp.__file__.rpartition("/goosepen/backends/")[0]}
     loaded = subprocess.check_output([sys.executable, "-BSc", source], env=where, text=True).split()
     slow = {"re", "typing", "enum", "dataclasses", "collections", "pathlib", "signal", "socket"}
     assert not slow & set(loaded)

@@ -1,4 +1,4 @@
-"""The profiles that sandbox-exec is really given, put to the model of Seatbelt."""
+"""The profiles that goosepen really hands over, put to the model of Seatbelt."""
 
 import json
 import os
@@ -242,10 +242,16 @@ def test_a_manifest_grants_what_it_names_and_the_gate_is_the_only_way_out(mac, u
     assert_nothing_acts_for_it(s)
 
     own = mac.sandboxes("own")
-    assert len(own) >= 3 and sum(e.connects(FAR) for e in own) == 1  # only the gate
+    # The gate, the broker, the masker and the pen's first process work on no files.
+    assert sum(not each.reads(mac.python) for each in own) >= 4
+    assert sum(each.connects(FAR) for each in own) == 1  # only the gate
+    assert sum(each.writes(out / "new") for each in own) == 1  # only the guard
     for each in own:
-        assert not any(map(each.reads, (read, "/etc/passwd"))) and not each.writes(out / "new")
-        assert not each.allows("process-fork") and not each.on_file("process-exec*", "/bin/sh")
+        if not each.reads(mac.python):
+            assert not any(map(each.reads, (read, "/etc/passwd"))) and not each.allows(
+                "process-fork"
+            )
+        assert not each.on_file("process-exec*", "/bin/sh") and not each.writes(read)
         assert not each.connects("/var/run/docker.sock")
         assert each.connects(RESOLVER) == each.connects(FAR)
         assert_nothing_acts_for_it(each)

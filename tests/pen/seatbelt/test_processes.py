@@ -1,4 +1,4 @@
-"""Starting, signalling and ending a pen. The stand-in for sandbox-exec confines nothing."""
+"""Starting, signalling and ending a pen. The stand-in for Seatbelt confines nothing."""
 
 import fcntl
 import http.server
@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -31,9 +32,8 @@ def scratches(box):
     return os.listdir(box.home / ".local/state/goosepen/pens")
 
 
-def child_of(pid):
-    with open(f"/proc/{pid}/task/{pid}/children") as file:
-        return int(file.read().split()[-1])  # helpers start before the pen
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def test_a_command_has_its_streams_and_status_and_leaves_nothing(mac, box):
@@ -41,7 +41,7 @@ def test_a_command_has_its_streams_and_status_and_leaves_nothing(mac, box):
         mkdir made; echo x > made/tasks.json; mv made .vscode; exit 65"""
     run = ["bash", "-c", '"$@" <(echo named) 7</dev/null', "-", *mac.command(script), "sh"]
     done = box.bare(run, input="fed\n", env={"DYLD_X": "x"})
-    # 65 is one of sandbox-exec's own, and 3 is the listing's.
+    # 3 is the listing's own.
     assert (done.returncode, done.stdout) == (65, "fed\nnamed\n 0 1 2 3 63\n"), done.stderr
     assert done.stderr.startswith("goosepen: in this seatbelt pen, ")
     assert ("root keeps" in done.stderr) == (box.uid == 0)
@@ -55,7 +55,6 @@ def test_what_cannot_be_started_gets_a_shells_status(mac, user_box):
     user_box.file("script", "#!/no/such/interpreter\n", 0o755)
     for name, status in (("no-such-program", 127), ("./plain", 126), ("./script", 127)):
         assert user_box.bare(mac.command([name])).returncode == status
-    assert mac.sandboxes() == []
 
 
 def test_nothing_runs_if_seatbelt_cannot_do_as_asked(mac, user_box):
@@ -64,9 +63,10 @@ def test_nothing_runs_if_seatbelt_cannot_do_as_asked(mac, user_box):
         free = probe.getsockname()[1]
     done = user_box.bare(mac.command("touch ran", closed, f"--publish={free}"))
     assert done.returncode == 125 and "may not listen" in done.stderr
-    (mac.root / "refuse").touch()
-    done = user_box.bare(mac.command("touch ran"))
-    assert done.returncode == 125 and "did not take the pen's profile (sandbox-exec:" in done.stderr
+    for whose in ("pen", "own"):
+        (mac.root / f"records/refuse-{whose}").touch()
+        done = user_box.bare(mac.command("touch ran"))
+        assert done.returncode == 125 and "not take a profile (Operation not" in done.stderr
     assert os.listdir(user_box.project) == [] == scratches(user_box)
 
 
@@ -76,20 +76,22 @@ def test_the_time_limit_asks_and_then_kills(mac, user_box):
     assert (done.returncode, done.stdout) == (124, "asked\n") and not is_alive(user_box)
 
 
-@pytest.mark.parametrize("killed", ["nothing", "host", "keeper", "waiter"])
+@pytest.mark.parametrize("killed", ["nothing", "monitor", "watchdog", "first"])
 def test_the_pen_ends_with_any_process_above_it(mac, user_box, killed):
     box = user_box
     bystander = box.start(["sleep", "100"], env={"PRETEND_MARK": "another pen"})
-    host = box.start(mac.command(f"trap 'exit 9' TERM; {STRAY} sleep 100 & wait"))
+    host = box.start(
+        mac.command(f"trap 'exit 9' TERM; echo $PPID > first; {STRAY} sleep 100 & wait")
+    )
     wait_for((box.project / "up").exists, 60)
     assert is_alive(box)
     if killed == "nothing":
         host.terminate()
     else:
-        keeper = child_of(host.pid)
-        pids = {"host": host.pid, "keeper": keeper, "waiter": child_of(keeper)}
-        os.kill(pids[killed], signal.SIGKILL)
-    assert host.wait(60) == {"nothing": 9, "host": -9}.get(killed, 137)
+        first = int((box.project / "first").read_text())
+        (watchdog,) = (pid for pid in children(host.pid) if first in children(pid))
+        os.kill({"monitor": host.pid, "watchdog": watchdog, "first": first}[killed], signal.SIGKILL)
+    assert host.wait(60) == {"nothing": 9, "monitor": -9}.get(killed, 137)
     wait_for(lambda: not is_alive(box) and not scratches(box), 60)
     assert bystander.poll() is None
 

@@ -1,4 +1,4 @@
-"""goosepen as a Mac would run it, with a stand-in for sandbox-exec that confines nothing."""
+"""goosepen as a Mac would run it, with a stand-in for Seatbelt that confines nothing."""
 
 import compileall
 import os
@@ -13,28 +13,6 @@ import pytest
 
 from support.macos.seatbelt import Sandbox
 from support.sandbox import BIN, TOOLS, words
-
-# Keeps the profile and its parameters, and marks the command as the kernel would.
-_SANDBOX_EXEC = r"""#!/bin/sh
-records=${0%/*}/../records
-[ -e "$records/../refuse" ] && echo "sandbox-exec: sandbox_apply: not permitted" >&2 && exit 71
-[ "$1" = -f ] || exit 64
-{
-    /bin/cat "$2" && printf '\0' && shift 2 || exit 66
-    while [ "$1" = -D ]; do
-        printf '%s\0' "$2"
-        case $2 in p*=goosepen.backends.*) export PRETEND_MARK="${2#*=}" ;; esac
-        shift 2
-    done
-} > "$records/pen-$$"
-[ "$1" = -- ] || exit 64
-shift
-case "$2 $3" in # -S would leave out the pretence
-"-IS "*) python=$1 && shift 2 && exec "$python" -I "$@" ;;
-"-I -S") python=$1 && shift 3 && exec "$python" -I "$@" ;;
-esac
-exec "$@"
-"""
 
 
 class Mac:
@@ -54,8 +32,6 @@ class Mac:
         shutil.copy(BIN / "goosepen", self.goosepen)
         main = (BIN / "goosepen-main").read_text().partition("\n")[2]
         (self.root / "bin/goosepen-main").write_text(f"#!{self.python}\n{main}")
-        (self.root / "bin/sandbox-exec").write_text(_SANDBOX_EXEC)
-        (self.root / "bin/sandbox-exec").chmod(0o755)
         shutil.copy(Path(__file__).with_name("pretend.py"), packages)
         ours = site.getsitepackages()[0]
         (packages / "mac.pth").write_text(f"import pretend, site; site.addsitedir({ours!r})\n")
@@ -69,7 +45,7 @@ class Mac:
         return [self.goosepen, "run", *flags, "--", *words(command)]
 
     def sandboxes(self, kind="pen"):
-        """Those that sandbox-exec was given since the last call; or, with "own", sandbox_init."""
+        """The profiles that pens took since the last call; or, with "own", goosepen's processes."""
         found = []
         for record in sorted(self.root.glob(f"records/{kind}-*"), key=os.path.getmtime):
             text, *pairs, _ = os.fsdecode(record.read_bytes()).split("\0")
@@ -89,6 +65,6 @@ def _mac():
 
 @pytest.fixture
 def mac(_mac):
-    for left in (*_mac.root.glob("records/*"), *_mac.root.glob("refuse")):
+    for left in _mac.root.glob("records/*"):
         left.unlink()
     return _mac

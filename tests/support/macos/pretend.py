@@ -15,8 +15,7 @@ import selectors  # noqa: F401 - so that it does not take the imitated kqueue
 import sys
 from functools import partial
 
-SANDBOX_EXEC, LIBRARY = "/usr/bin/sandbox-exec", "/usr/lib/libSystem.B.dylib"
-STAND_IN, RECORDS = f"{sys.prefix}/bin/sandbox-exec", f"{sys.prefix}/records"
+LIBRARY, RECORDS = "/usr/lib/libSystem.B.dylib", f"{sys.prefix}/records"
 OF_OS = """
     pidfd_open memfd_create eventfd splice pipe2 copy_file_range getrandom fdatasync waitid
     posix_fadvise posix_fallocate getresuid getresgid setresuid setresgid sched_getaffinity
@@ -36,7 +35,7 @@ LINUX_ONLY = [
     (_signal, "pidfd_send_signal sigtimedwait sigwaitinfo SIGPWR SIGRTMIN SIGRTMAX SIGSTKFLT"),
 ]
 NOT_IN_LIBC = ("prctl", "unshare", "setns", "capset", "signalfd", "inotify", "epoll", "process_vm")
-pidfd_open, looking = os.pidfd_open, []
+pidfd_open, looking, marks = os.pidfd_open, [], {}
 
 
 def no_proc(event, arguments):
@@ -80,8 +79,13 @@ class LibSystem:
     def sandbox_init_with_parameters(self, text, flags, parameters, error):
         words = list(parameters)
         assert words.pop() is None
+        marks.update((b"PRETEND_MARK", word) for word in words if word.startswith(b"goosepen.pen."))
+        kind = "pen" if marks else "own"
+        if os.path.exists(f"{RECORDS}/refuse-{kind}"):
+            error.contents.value = b"Operation not permitted"
+            return -1
         pairs = [b"%s=%s\0" % pair for pair in zip(words[::2], words[1::2], strict=True)]
-        with open(f"{RECORDS}/own-{os.getpid()}", "wb") as file:
+        with open(f"{RECORDS}/{kind}-{os.getpid()}", "wb") as file:
             file.write(b"".join([text, b"\0", *pairs]))
         return 0
 
@@ -93,17 +97,17 @@ class LibSystem:
         return len(found)
 
     def _check(self, pid, operation, kind, name):
-        """The stand-in leaves the name that a profile allows in the command's variables."""
+        """`execve` leaves the name that a profile allows in the command's variables."""
         assert (operation, kind & 0xFF) == (b"mach-lookup", 2)
         looking.append(True)
         try:
             with open(f"/proc/{pid}/environ", "rb") as file:
-                marks = [v for v in file.read().split(b"\0") if v.startswith(b"PRETEND_MARK=")]
+                found = [v for v in file.read().split(b"\0") if v.startswith(b"PRETEND_MARK=")]
         except OSError:
             return -1
         finally:
             looking.pop()
-        return int(bool(marks) and marks != [b"PRETEND_MARK=" + name])
+        return int(bool(found) and found != [b"PRETEND_MARK=" + name])
 
 
 def replace(module, name):
@@ -132,14 +136,20 @@ def _(real, path, words, *rest, **more):
     return real(path, ["-Ic" if word == "-ISc" else word for word in words], *rest, **more)
 
 
+@replace(os, "execve")
+def _(real, path, words, variables):
+    words = [{"-ISc": "-Ic", "-IS": "-I"}.get(word, word) for word in words]
+    if words[1:3] == ["-I", "-S"]:  # -S would leave out the pretence
+        del words[2]
+    real(path, words, {**variables, **marks})
+
+
 @replace(os, "closerange")
 def _(real, first, last):
     assert last - first < 1 << 20, "a Mac would try each of these"
     real(first, last)
 
 
-for call in ("access", "execve"):
-    replace(os, call)(lambda real, p, *a, **k: real(STAND_IN if p == SANDBOX_EXEC else p, *a, **k))
 for module, names in LINUX_ONLY:
     for name in names.split():
         vars(module).pop(name, None)

@@ -14,7 +14,7 @@ import time
 
 from goosepen.backends import confinement
 from goosepen.base import wire
-from goosepen.base.errors import Refused
+from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
 from goosepen.base.paths import follow, parent
 from goosepen.helpers.guard.checking import Guard
@@ -118,16 +118,16 @@ class Work:
 
         assert self._guard
         self._guard.started(first)
+        ended = []
         try:
-            ended = watch_end(last)
-        except OSError:
-            return
-        try:
+            ended.append(watch_end(last))
             self._watch(self._guard)
-        except Refused as error:
-            self._monitor.send("failed", str(error))
-        if self._monitor.receive()[0] != "finish":
-            select.select([ended], [], [], _ORPHANED_SECONDS)
+        except ProcessLookupError:
+            pass  # the monitor still says when the rest of the pen has ended
+        except Exception as error:  # the last check must wait for the pen's end all the same
+            self._monitor.send("failed", reason(error))
+        if self._monitor.receive()[0] != "finish" and ended:
+            select.select(ended, [], [], _ORPHANED_SECONDS)
 
     def _watch(self, guard: Guard) -> None:
         """Until the monitor says something, or has gone."""
