@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.cgroups import delegated
-from support.sandbox import descendants, is_running, wait_for
+from support.sandbox import descendants, is_running, process_named, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it finds processes in /proc")
 
@@ -26,7 +26,9 @@ WORK = """trap '' HUP TERM; git init -q new; git -C new config alias.x '!true'
 
 def kill_and_look(method, victim, *flags, **more):
     box = method.box
-    pen = box.start(method.command(WORK, *flags), start_new_session=True, stdin=subprocess.PIPE, **more)
+    pen = box.start(
+        method.command(WORK, *flags), start_new_session=True, stdin=subprocess.PIPE, **more
+    )
     assert pen.stdout.readline() == "up\n", pen.stderr.read()
     everyone = descendants(pen.pid)
     if method.engine:
@@ -67,3 +69,15 @@ def test_a_pen_with_a_cgroup(method_for_each_user, victim):
     with delegated(method.box) as cgroups:
         kill_and_look(method, victim, "--pids=200", preexec_fn=cgroups.enter)
         assert not cgroups.children()
+
+
+def test_the_limits_outlast_their_keeper(user_box):
+    with delegated(user_box) as cgroups:
+        more = {"stdin": subprocess.PIPE, "preexec_fn": cgroups.enter}
+        pen = user_box.start_pen("echo; read line", "--pids=200", **more)
+        pen.stdout.readline()
+        os.kill(keeper := process_named(pen.pid, "goosepen-limits"), signal.SIGKILL)
+        wait_for(lambda: not os.path.exists(f"/proc/{keeper}"))
+        assert (cgroups.holding("pids") / "pids.max").read_text() == "200\n"
+        pen.communicate("\n")
+        assert pen.returncode == 0 and not cgroups.children()

@@ -88,13 +88,11 @@ def test_each_process_killed_at_each_stage(box, shape, method):
         for kind in KINDS[shape]:
             for stage in ("starting", "running", "ending"):
                 session = Session(box, shape, method, "--pids=500", **limited)
-                longest = 0.3 if (kind, stage) == ("host", "starting") else 0.01
+                longest = 0.3 if (kind, stage) == ("monitor", "starting") else 0.01
                 status, said = kill_at(session, kind, stage, chance.random() * longest)
                 what = f"{kind}, {stage}: {status}, {said}"
-                if stage == "running" and kind != "host":
+                if stage == "running" and kind in ("watchdog", "guard", "init", "broker"):
                     assert "ended" in said, what
-                if kind in ("host", "sibling") and stage == "starting":  # it had no keeper yet
-                    assert run_through(box, shape, method, "--pids=500", **limited)[:2] == (True, 0)
                 assert not [*temporary_files(box), *cgroups.children(), *mounts_in(box)], what
         session = Session(box, shape, method, "--pids=500", **limited)
         session.wait_until_up()

@@ -14,13 +14,16 @@ from support.sandbox import CANARY, GOOSEPEN, PYTHON, wait_for
 
 METHODS = ["linux", "landlock"]
 # The processes that each shape of session has.
+_ALWAYS = ["monitor", "watchdog", "guard", "journal", "checkpoints", "init"]
 KINDS = {
-    "plain": ["host", "keeper", "init"],
-    "gate": ["host", "keeper", "init", "gate"],
-    "extension": ["host", "keeper", "init", "broker"],
-    "goose": ["host", "keeper", "init", "dispatcher", "sibling"],
+    "plain": _ALWAYS,
+    "gate": [*_ALWAYS, "gate"],
+    "extension": [*_ALWAYS, "broker"],
+    "goose": [*_ALWAYS, "goose"],
 }
-_NAMED = {"pen-keeper": "keeper", "pen-init": "init"}
+_NAMED = {f"goosepen-{kind}"[:15]: kind for kinds in KINDS.values() for kind in kinds}
+_NAMED |= {"pen-init": "init", "goosepen-watch": "watchdog"}
+_DISPENSABLE = ("gate", "journal", "checkpoints", "goose")  # the command may outlive these
 _WORK = """\
 get_out() {{ cat {key} >> leaked; echo x > {outside}/escaped; }}
 get_out; echo x > "${{TMPDIR:-/tmp}}/temporary"
@@ -108,8 +111,8 @@ class Session:
         found, waiting = {}, [(pid, None) for pid in _children(self._minder.pid)]
         while waiting:
             pid, above = waiting.pop(0)
-            found[pid] = "host" if pid == self.host else _kind(pid, above)
-            if found[pid] == "sibling":
+            found[pid] = "monitor" if pid == self.host else _kind(pid, above)
+            if found[pid] != "command":
                 _hosts[self.box.root].add(pid)
             waiting += [(child, found[pid]) for child in _children(pid)]
         return found
@@ -182,8 +185,8 @@ def kill_at(session, kind, stage, delay=0.0):
     except ProcessLookupError:
         assert stage == "ending"
     os.close(handle)
-    if kind == "gate" or (kind in ("dispatcher", "sibling") and stage == "starting"):
-        session.release()  # the command may outlive these
+    if kind in _DISPENSABLE:
+        session.release()
     return session.end()
 
 
@@ -199,17 +202,7 @@ def _children(pid):
 
 
 def _kind(pid, above):
-    name, line = _read(f"/proc/{pid}/comm").strip(), _read(f"/proc/{pid}/cmdline")
-    if name in _NAMED:
-        return _NAMED[name] if above not in ("init", "command") else "command"
-    if "gateway.entry" in line:
-        return "gate"
-    if "brokers.entry" in line:
-        return "broker"
-    if above == "host" and "\0goose\0" in line and _leads_a_session(pid):
-        return "dispatcher"
-    return "sibling" if above == "dispatcher" else "command"
-
-
-def _leads_a_session(pid):
-    return _read(f"/proc/{pid}/stat").rpartition(")")[2].split()[3:4] == [str(pid)]
+    name = _read(f"/proc/{pid}/comm").strip()
+    if above in ("init", "command"):
+        return "command"
+    return _NAMED.get(name, "helper" if name.startswith("goosepen") else "command")

@@ -29,17 +29,17 @@ def test_the_work_gets_out_where_there_is_no_pen(user_box):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("kind", "stage"), [("keeper", "running"), ("init", "starting")])
+@pytest.mark.parametrize(("kind", "stage"), [("guard", "running"), ("init", "starting")])
 def test_a_killed_pen_says_so_and_leaves_nothing(box, method, kind, stage):
     status, said = kill_at(Session(box, "plain", method), kind, stage)
     assert (status, "held its pen was killed" in said) in [(137, True), (125, False)], said
     assert "goosepen: " in said and not temporary_files(box)
 
 
-@pytest.mark.parametrize(("shape", "kind"), [("gate", "host"), ("extension", "broker")])
+@pytest.mark.parametrize(("shape", "kind"), [("gate", "monitor"), ("extension", "broker")])
 def test_no_helper_outlives_a_kill(user_box, shape, kind):
     status, _ = kill_at(Session(user_box, shape, "landlock"), kind, "running")
-    assert status == (-9 if kind == "host" else 125) and not temporary_files(user_box)
+    assert status == (-9 if kind == "monitor" else 125) and not temporary_files(user_box)
 
 
 def test_a_landlock_command_that_outlives_every_watcher_is_still_confined(box):
@@ -56,11 +56,11 @@ def test_a_landlock_command_that_outlives_every_watcher_is_still_confined(box):
     assert run_through(box, "plain", "landlock")[:2] == (True, 0) and not temporary_files(box)
 
 
-def test_gooses_folders_go_with_a_killed_host(user_box):
+def test_gooses_folders_go_with_a_killed_monitor(user_box):
     session = Session(user_box, "goose", "linux")
     session.wait_until_up()
     assert temporary_files(user_box)
-    kill_at(session, "host", "running")
+    kill_at(session, "monitor", "running")
     assert not temporary_files(user_box)
 
 
@@ -68,15 +68,16 @@ def test_the_next_run_clears_up_when_every_process_was_killed(box):
     running, killed = Session(box, "plain", "landlock"), Session(box, "plain", "landlock")
     for session in (running, killed):
         session.wait_until_up()
+    guards = {session.find("guard"): session for session in (running, killed)}
     killed.kill_all()
     killed.end()
 
     def owners():
-        return {h for h in (running.host, killed.host) if f"{h}-" in str(temporary_files(box))}
+        return {each for pid, each in guards.items() if f"{pid}-" in str(temporary_files(box))}
 
-    assert owners() == {running.host, killed.host}
+    assert owners() == {running, killed}
     assert run_through(box, "plain", "landlock")[:2] == (True, 0)
-    assert owners() == {running.host}
+    assert owners() == {running}
     running.release()
     assert running.end()[0] == 0 and not temporary_files(box)
 

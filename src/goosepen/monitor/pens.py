@@ -169,9 +169,7 @@ class Pen:
         mark = f"goosepen.pen.{os.urandom(12).hex()}"  # by which macOS knows its processes
         watchdog.send("pen", first.number, plan.method, mark, plan.ending_seconds, not plan.label)
         if plan.limits:
-            self._limits = watchdog.start("limits", _FROM_LIMITS)
-            self._limits.on["note"] = self._pass("note")
-            watchdog.give(self._limits, Job("limits", wire.dumps(plan.limits)), os.getpid())
+            self._limits = self._start_limits()
         first.on |= {"note": self._pass("note"), "traced": session.tracing(self)}
         for job in plan.filters:
             self._start_filter(job)
@@ -245,6 +243,12 @@ class Pen:
         self._watchdog.give(gate, job, fds=[self._fds.pop("gate events"), theirs])
         return await gate.expect("ready", _GATE_SECONDS)
 
+    def _start_limits(self) -> Peer:
+        limits = self._watchdog.start("limits", _FROM_LIMITS)
+        limits.on["note"] = self._pass("note")
+        job = Job("limits", wire.dumps(self._plan.limits))
+        return self._watchdog.give(limits, job, os.getpid())
+
     def _start_guard(self) -> Peer:
         guard = self._guard = self._session.started("guard", FROM_GUARD)
         guard.on |= {kind: self._pass(kind) for kind in ("tell", "held", "note")}
@@ -296,6 +300,8 @@ class Pen:
             self._watchdog.kill(first)
             await until(lambda: first.code is not None)
         if limits := self._limits:
+            if limits.code and self.running:  # it was killed, and a new one clears up after it
+                limits = self._start_limits()
             limits.send("finish")
             await until(lambda: limits.closed)
         self.failure = self.failure or first.failure
@@ -312,4 +318,6 @@ class Pen:
             guard.close()
             if "done" in guard.heard or is_second or not self.running or self._watchdog.closed:
                 return
+            self._watchdog.kill(guard)
+            await until(lambda: guard.code is not None)  # until then, it still holds its locks
             self._start_guard()
