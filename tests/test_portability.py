@@ -119,9 +119,9 @@ def test_a_package_is_installed_and_run_on_a_mac(mac, user_box):
 def test_the_filter_for_editors_confines_itself_on_a_mac(mac, user_box):
     source = """
 import os
-from goosepen.helpers.acp.entry import filtered
-with filtered():
-    os.write(1, os.read(0, 999))"""
+from goosepen.base import wire
+from goosepen.helpers.acp.entry import main
+main(wire.Channel(wire.pair()[0]), None, [0, 1, *reversed(os.pipe())])"""
     message = {"jsonrpc": "2.0", "id": 1, "result": {}}
     echoed = user_box.must([mac.python, "-c", source], input=json.dumps(message) + "\n")
     (own,) = mac.sandboxes("own")

@@ -174,20 +174,27 @@ def kill_at(session, kind, stage, delay=0.0):
     """Kill one process, and let the session end. Returns its status and what it said."""
     if stage != "starting":
         session.wait_until_up()
-    pid = session.find(kind)
-    assert pid, f"this session has no {kind}"
-    handle = os.pidfd_open(pid)
-    if stage == "ending":
-        session.release()
-    time.sleep(delay)
-    try:
-        signal.pidfd_send_signal(handle, signal.SIGKILL)
-    except ProcessLookupError:
-        assert stage == "ending"
-    os.close(handle)
-    if kind in _DISPENSABLE:
+    while True:
+        pid = session.find(kind)
+        assert pid, f"this session has no {kind}"
+        if _kill_after(session, pid, stage, delay) or stage == "ending":
+            break
+    if kind in _DISPENSABLE or stage == "starting":  # or it had just handed over
         session.release()
     return session.end()
+
+
+def _kill_after(session, pid, stage, delay):
+    """Returns False if it ended first, as a `linux` pen's first process does for its successor."""
+    if stage == "ending":
+        session.release()
+    try:
+        with open(os.pidfd_open(pid), "rb", buffering=0) as handle:
+            time.sleep(delay)
+            signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 def _read(path):

@@ -111,7 +111,7 @@ def checkpoints_of(
         cover, policy.session, state, *masked, policy.checkpoints, other_hooks
     )
     write = (f"{state}/projects/", f"{state}/running/")
-    return Job("checkpoints", wire.dumps(order), ("/",), write)
+    return Job("checkpoints", wire.dumps(order), (*cover.folders(), "/proc"), write)
 
 
 def pipes_named_in(command: Sequence[str]) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from goosepen.backends import guarantees
+from goosepen.base.python import PACKAGE
 from goosepen.tools.doctor import claims
 from goosepen.tools.doctor.scene import Scene
 from support.sandbox import CANARY, PROFILES
@@ -243,11 +244,11 @@ def test_a_manifest_grants_what_it_names_and_the_gate_is_the_only_way_out(mac, u
 
     own = mac.sandboxes("own")
     # The gate, the broker, the masker and the pen's first process work on no files.
-    assert sum(not each.reads(mac.python) for each in own) >= 4
+    assert sum(not each.reads(PACKAGE) for each in own) >= 4
     assert sum(each.connects(FAR) for each in own) == 1  # only the gate
     assert sum(each.writes(out / "new") for each in own) == 1  # only the guard
     for each in own:
-        if not each.reads(mac.python):
+        if not each.reads(PACKAGE):
             assert not any(map(each.reads, (read, "/etc/passwd"))) and not each.allows(
                 "process-fork"
             )

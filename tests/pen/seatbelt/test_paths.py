@@ -129,7 +129,7 @@ def test_only_a_loopback_port_with_no_secret_is_reached_past_the_gate():
     named = ("localhost:1", "127.0.0.1:2", "127.0.0.2:3", "example.test:4", "127.0.0.1:5")
     rules = [hosts.parse(text, "test") for text in named]
     secrets = [hosts.parse_secret("A@127.0.0.1:5", "test")]
-    assert door.direct_ports(SimpleNamespace(hosts=rules, secrets=secrets)) == [1, 2]
+    assert door.direct_ports(SimpleNamespace(hosts=rules, secrets=secrets)) == (1, 2)
 
 
 def test_a_failed_listing_of_processes_is_not_taken_for_an_empty_pen(monkeypatch):

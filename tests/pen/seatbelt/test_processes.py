@@ -42,7 +42,7 @@ def test_a_command_has_its_streams_and_status_and_leaves_nothing(mac, box):
     run = ["bash", "-c", '"$@" <(echo named) 7</dev/null', "-", *mac.command(script), "sh"]
     done = box.bare(run, input="fed\n", env={"DYLD_X": "x"})
     # 3 is the listing's own.
-    assert (done.returncode, done.stdout) == (65, "fed\nnamed\n 0 1 2 3 63\n"), done.stderr
+    assert (done.returncode, done.stdout) == (65, "fed\nnamed\nx 0 1 2 3 63\n"), done.stderr
     assert done.stderr.startswith("goosepen: in this seatbelt pen, ")
     assert ("root keeps" in done.stderr) == (box.uid == 0)
     assert "tasks.json (editor settings and tasks)" in done.stderr
@@ -97,7 +97,9 @@ def test_the_pen_ends_with_any_process_above_it(mac, user_box, killed):
 
 
 def test_a_shell_can_stop_continue_and_interrupt_it(mac, user_box):
-    user_box.file("echoing", 'echo up$((1+1)); while read line; do echo "heard $line"; done')
+    user_box.file(
+        "echoing", 'tty >> ttys; echo up$((1+1)); while read line; do echo "heard $line"; done'
+    )
     with Terminal(user_box) as terminal:
         for ending in ("", " | cat"):  # in a group of its own, and in the host's
             terminal.type(f"{mac.goosepen} run -- sh echoing{ending}\n")
@@ -111,8 +113,9 @@ def test_a_shell_can_stop_continue_and_interrupt_it(mac, user_box):
             terminal.type("\x03")
             terminal.expect(PROMPT)
             assert terminal.status() == 130
-        name = os.ttyname(terminal.slave)
-    sandbox = mac.sandboxes()[0]
+        users = os.ttyname(terminal.slave)
+    sandbox, name = mac.sandboxes()[0], (user_box.project / "ttys").read_text().split()[0]
+    assert name != users and not sandbox.allows("file-ioctl", users, ioctl_command=0x80487414)
     assert sandbox.allows("file-ioctl", name, ioctl_command=0x80487414)
     assert sandbox.allows("file-write-data", name) and not sandbox.allows("file-write-mode", name)
 

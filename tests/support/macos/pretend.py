@@ -124,6 +124,12 @@ def _(real, fd, request, *rest):
     return path.ljust(1024, b"\0")
 
 
+@replace(fcntl, "ioctl")
+def _(real, fd, request, *rest):
+    assert request != 0x540E, "that is Linux's TIOCSCTTY"
+    return real(fd, 0x540E if request == 0x20007461 else request, *rest)
+
+
 @replace(_socket, "socketpair")
 def _(real, *arguments):
     if arguments[1:2] == (_socket.SOCK_SEQPACKET,):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 _SYSTEM = ("/usr/lib", "/System/Library", "/private/var/db/timezone")
+_PLAIN_DEVICES = ("/dev/null", "/dev/random", "/dev/urandom")
 _LOOKUP_FILES = ("/private/etc/hosts", "/private/etc/services", "/private/etc/protocols")
 
 
@@ -44,6 +45,8 @@ def to_files(read: Iterable[str], write: Iterable[str], *, modes: bool = True) -
     profile.allow(
         "file-read* file-map-executable file-clone", profile.below(readable + writable + loaded)
     )
+    profile.deny("file-read-data", profile.below(["/dev"]))  # terminals and disks
+    profile.allow("file-read-data", [*profile.at(_PLAIN_DEVICES), *profile.below(["/dev/fd"])])
     if modes:  # that is how a folder which a pen has locked is opened
         profile.allow("file-write-mode", profile.below(readable))
     profile.allow("file-write* file-link", profile.below(writable))

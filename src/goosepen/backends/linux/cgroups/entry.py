@@ -9,6 +9,7 @@ import select
 
 from goosepen.backends import confinement
 from goosepen.backends.linux import cgroups, kernel
+from goosepen.backends.linux.cgroups import unified
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ _ORPHANED_SECONDS = 90
 
 
 def main(monitor: Channel, choices: list[Limits], fds: list[int], monitor_pid: int) -> None:
-    cgroup = cgroups.first_of(choices, monitor_pid)
+    with unified.Turn(monitor_pid) as turn:
+        cgroup = cgroups.first_of(choices, monitor_pid)
     try:
         if cgroup.folders:
             confinement.to_files(["/proc"], cgroup.trees)
@@ -33,4 +35,5 @@ def main(monitor: Channel, choices: list[Limits], fds: list[int], monitor_pid: i
     finally:
         for note in cgroup.reached():
             monitor.send("note", note)
-        cgroup.remove()
+        with turn:
+            cgroup.remove()

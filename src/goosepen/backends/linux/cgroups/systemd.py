@@ -16,6 +16,7 @@ from goosepen.base.record import Record
 
 _BUSCTL = ("/usr/bin/busctl", "/bin/busctl", "/run/current-system/sw/bin/busctl")
 _NAME, _OBJECT = "org.freedesktop.systemd1", "/org/freedesktop/systemd1"
+_ATTEMPTS = 5
 _PATIENCE = 20  # seconds, for the answer and again for the move
 
 
@@ -52,7 +53,32 @@ def manager(mount: str, controller: str) -> Manager | None:
 
 def enter_scope(manager: Manager, controllers: list[str]) -> None:
     """Move the session's processes to a new scope, which systemd removes once it is empty."""
-    scope, pids = f"{folders.new_name()}.scope", unified.own_processes()
+    earlier: set[str] = set()
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        earlier.add(position(controllers[0]).folder)
+        pids = _own_processes(earlier)
+        try:
+            _start_scope(manager, controllers, pids)
+        except Unavailable:  # systemd refuses them all if one has just ended
+            if not attempts_left or set(pids) <= set(_own_processes(earlier)):
+                raise
+        else:
+            if not _own_processes(earlier):  # one may have been forked meanwhile
+                return
+
+
+def _own_processes(cgroups: set[str]) -> list[str]:
+    found = []
+    for folder in cgroups:
+        try:
+            found += unified.own_processes(folder)
+        except OSError:
+            pass  # systemd has removed the empty scope
+    return found
+
+
+def _start_scope(manager: Manager, controllers: list[str], pids: list[str]) -> None:
+    scope = f"{folders.new_name()}.scope"
     properties = [
         ("Description", "s", "goosepen"),
         ("PIDs", "au", str(len(pids)), *pids),

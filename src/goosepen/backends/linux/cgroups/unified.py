@@ -13,25 +13,34 @@ The kernel lets nobody take a controller from a cgroup that passes it on. The le
 
 from __future__ import annotations
 
+import fcntl
 import os
+import time
 
 from goosepen.backends.linux.cgroups.files import read, write
 from goosepen.base.paths import parent
 
 leader = 0  # the session's monitor, if this process is not that
+_ATTEMPTS = 20  # at moving processes, any of which may fork meanwhile
 
 
-def own_processes() -> list[str]:
-    """The session's, in this process's cgroup. They are moved together."""
-    own, found, waiting = read("/proc/self/cgroup"), [], [str(leader or os.getpid())]
-    while waiting:
-        pid = waiting.pop()
-        try:
-            waiting += read(f"/proc/{pid}/task/{pid}/children").split()
-            found += [pid] if read(f"/proc/{pid}/cgroup") == own else []
-        except OSError:
-            continue  # it has just ended
-    return found or [str(os.getpid())]
+class Turn:
+    """Each pen's cgroup has its own keeper, and only one at a time may move the session."""
+
+    def __init__(self, monitor: int) -> None:
+        self._fd = os.open(f"/proc/{monitor}", os.O_RDONLY)  # what all of them have in common
+
+    def __enter__(self) -> Turn:
+        fcntl.flock(self._fd, fcntl.LOCK_EX)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        fcntl.flock(self._fd, fcntl.LOCK_UN)
+
+
+def own_processes(folder: str) -> list[str]:
+    """The session's, in that cgroup. They are moved together."""
+    return [pid for pid in _processes(folder) if _is_own(pid)]
 
 
 def home(folder: str) -> str:
@@ -46,14 +55,19 @@ def offered(folder: str) -> list[str]:
 
 def is_shared(folder: str) -> bool:
     """Whether other processes keep `folder` from having limited children."""
-    others = set(read(f"{folder}/cgroup.procs").split()) - {*own_processes()}
-    return bool(others) and not is_root(folder)
+    if is_root(folder):
+        return False
+    doubtful = {pid for pid in _processes(folder) if not _is_own(pid)}
+    # Those that were just ending, or changing their parent, are not counted.
+    return any(not _is_own(pid) for pid in doubtful.intersection(_processes(folder)))
 
 
 def step_down(folder: str) -> None:
-    if not is_root(folder) and read(f"{folder}/cgroup.procs"):
+    for _ in range(0 if is_root(folder) else _ATTEMPTS):
+        if not _processes(folder):
+            return
         os.makedirs(leaf := _leaf(folder), 0o755, exist_ok=True)
-        _move(own_processes(), leaf)
+        _move(own_processes(folder), leaf)
 
 
 def step_back(folder: str) -> None:
@@ -64,7 +78,10 @@ def step_back(folder: str) -> None:
     leaf = _leaf(folder)
     if os.path.isdir(leaf):
         _switch(folder, "-", read(f"{folder}/cgroup.subtree_control").split())
-        _move(read(f"{leaf}/cgroup.procs").split(), folder)
+        for _ in range(_ATTEMPTS):
+            if not (pids := _processes(leaf)):
+                break
+            _move(pids, folder)
         os.rmdir(leaf)
 
 
@@ -79,12 +96,27 @@ def _switch(folder: str, sign: str, controllers: list[str]) -> None:
         write(f"{folder}/cgroup.subtree_control", " ".join(sign + name for name in controllers))
 
 
+def _processes(folder: str) -> list[str]:
+    return read(f"{folder}/cgroup.procs").split()
+
+
+def _is_own(pid: str) -> bool:
+    top = str(leader or os.getpid())
+    try:
+        while pid not in (top, "0"):
+            pid = read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1]
+    except (OSError, IndexError):
+        return False
+    return pid == top
+
+
 def _move(pids: list[str], folder: str) -> None:
     for pid in pids:
         try:
             write(f"{folder}/cgroup.procs", pid)
         except ProcessLookupError:
             pass
+    time.sleep(0.001)  # one that is ending cannot be moved, and is still counted
 
 
 def _leaf(folder: str) -> str:
