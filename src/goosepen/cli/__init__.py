@@ -78,7 +78,10 @@ def _dispatch(arguments: list[str]) -> int:
     if name == "help" and rest:  # the word after `run` or `learn` would be a command to run
         name, rest = rest[0], [*(rest[1:2] if rest[0] in _GROUPS else ()), "--help"]
     if name in COMMANDS:
-        status: int = __import__(f"goosepen.cli.{name}", fromlist=["main"]).main(rest)
+        try:
+            status: int = __import__(f"goosepen.cli.{name}", fromlist=["main"]).main(rest)
+        except SystemExit:  # argparse has printed the help
+            return 0
         return status
     if name in ("--version", "-V"):
         from goosepen.base.version import __version__

@@ -3,13 +3,13 @@
 import difflib
 import os
 import stat
-import sys
 
 from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
 from goosepen.base.inheritance import current_folder
 from goosepen.base.paths import child, within
 from goosepen.cli import flags, output
+from goosepen.cli.parser import Parser
 from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.review import Proposal, Review
 from goosepen.policy import approvals
@@ -25,10 +25,7 @@ asks whether to apply it. With a PATH, it deals only with what is held there.
 A project's .goosepen.toml can take rights away by itself. It adds any only once you have approved
 it, and any change to the file ends the approval. This shows what it asks for, then asks you.
 
-  --yes       apply and approve without asking
-  --show      only show what is held
-  --discard   throw away what is held
-  --revoke    take back the approval of .goosepen.toml
+{flags}
 
 examples:
   goosepen approve
@@ -39,21 +36,24 @@ _MODES = ("--yes", "--show", "--discard", "--revoke")
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--project"], switches=list(_MODES), policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    mode = next((each for each in reversed(_MODES) if each in line.values), None)
-    if "--show" in line.values and mode != "--show":
+    parser = Parser(HELP)
+    parser.add_policy_flag("--project FOLDER", "the project (default: the one you are in)")
+    parser.add_switch("--yes", "apply and approve without asking")
+    parser.add_switch("--show", "only show what is held")
+    parser.add_switch("--discard", "throw away what is held")
+    parser.add_switch("--revoke", "take back the approval of .goosepen.toml")
+    args = parser.read(arguments)
+    mode = next((each for each in reversed(_MODES) if getattr(args, each[2:])), None)
+    if args.show and mode != "--show":
         raise Refused(f"--show changes nothing, so it does not go with {mode}")
     folder = current_folder()
-    sources = gather(flags.options(line), os.environ, folder)
+    sources = gather(flags.options(args.policy), os.environ, folder)
     path = child(sources.project, PROJECT_FILE)
     if mode == "--revoke":
         was = approvals.revoke(sources.folders, path)
         output.line(f"{path} is no longer approved" if was else f"{path} was not approved")
         return 0
-    wanted = [os.path.normpath(os.path.join(folder, operand)) for operand in line.operands]
+    wanted = [os.path.normpath(os.path.join(folder, operand)) for operand in args.operands]
     state = projects.find(sources.folders.own_state, sources.project)
     review = Review(state, sources.project) if state else None
     held = [
@@ -69,7 +69,7 @@ def main(arguments: list[str]) -> int:
             output.line("nothing is held")
         return 0 if all(settled) else 1
     if held:  # the settings may be among them
-        sources = gather(flags.options(line), os.environ, folder)
+        sources = gather(flags.options(args.policy), os.environ, folder)
     if sources.project_file is None and not held:
         raise Refused(f"nothing is held, and there is no {path} to approve")
     approved = _approve_settings(sources, quietly=bool(held), asking=mode != "--yes")
@@ -87,7 +87,8 @@ def _deal_with(review: Review, proposal: Proposal, mode: str | None) -> bool:
             output.line(f"  an earlier held version is in {earlier.content_path}")
     if mode == "--show":
         return True
-    answer = {"--yes": "y", "--discard": "d"}.get(mode or "") or _ask("Apply it? [y/N/d=discard]")
+    answer = {"--yes": "y", "--discard": "d"}.get(mode or "")
+    answer = answer or output.answer("Apply it? [y/N/d=discard]", "approve")
     try:
         if answer in ("y", "yes"):
             review.apply(proposal)
@@ -129,16 +130,9 @@ def _approve_settings(sources: Sources, *, quietly: bool, asking: bool) -> bool:
         return True
     output.line(f"{file.path} asks that every pen in this project may:")
     output.table([[widening] for widening in file.widenings])
-    if not file.approved and asking and _ask("Approve? [y/N]") not in ("y", "yes"):
+    if not file.approved and asking and not output.agrees("Approve?", "approve"):
         output.line("not approved")
         return False
     approvals.approve(sources.folders, file.path, file.content)
     output.line("approved")
     return True
-
-
-def _ask(question: str) -> str:
-    if not os.isatty(0):
-        raise Refused("there is no terminal to ask on; pass --yes to approve")
-    print(question, end=" ", flush=True)
-    return sys.stdin.readline().strip().lower()

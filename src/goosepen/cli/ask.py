@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import entries
-from goosepen.cli import flags, output
+from goosepen.cli import output
+from goosepen.cli.parser import Parser
 from goosepen.helpers.asking import desk
 from goosepen.helpers.journal import lines, sessions
 from goosepen.policy import folders
@@ -26,16 +27,15 @@ To be asked, write in a manifest, such as ~/.config/goosepen/extensions/github.t
   [tools]
   ask = ["create_*", "merge_*"]
 
+{flags}
+
 examples:
   goosepen ask"""
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    if line.operands:
+    args = Parser(HELP).read(arguments)
+    if args.operands:
         raise Refused("ask takes no arguments; usage: goosepen ask")
     if not (os.isatty(0) and os.isatty(1)):
         raise Refused("ask needs a terminal, so that only a person answers")

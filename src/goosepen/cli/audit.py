@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,8 +12,9 @@ from importlib import import_module
 from goosepen.base.errors import Refused
 from goosepen.base.messages import say
 from goosepen.base.paths import follow
-from goosepen.cli import flags, output
+from goosepen.cli import output
 from goosepen.cli.ext import shared
+from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
 from goosepen.plan.extensions import shelf
@@ -34,20 +36,7 @@ Looks for faults in code without running it, and infers the least manifest for i
 folder, a file, a wheel, an sdist, an npm tarball, pypi:NAME[==VERSION], npm:NAME[@VERSION] or an
 extension's name. With none, it is every extension on this machine, and the clients' configs.
 
-  --format FORMAT         text (default), json, sarif or html; --json is --format json
-  --output FILE           write the report there
-  --fail-on SEVERITY      the least that gives status 1: high, medium (default), low, info or never
-  --baseline FILE         do not count the findings that FILE accepts
-  --write-baseline FILE   accept all of today's findings
-  --manifest FILE         say whether that manifest contains each finding
-  --write-manifest FILE   write the least manifest, for `goosepen ext add NAME --manifest FILE`
-  --dependencies          also examine the code of installed dependencies
-  --allow-unexamined NAME a file, folder or remote extension that need not be examined for status
-                          0, such as node_modules or '*.sh'; it is still listed
-  --osv                   ask OSV for advisories; it is sent each package's name and version
-  --trust-comments        let `goosepen: ignore` and `nosec` in the code silence a finding
-  --timeout TIME          for each target (default: 5m)
-  --pid PID               a live process's capabilities, filters and namespaces
+{flags}
 
 The status is 1 for findings; else 2 if something was not examined; else 0.
 
@@ -56,64 +45,79 @@ examples:
   goosepen audit ./server --format html --output audit.html
   goosepen audit "$(command -v goose)\""""
 
-_VALUED = """
-    --format --output --fail-on --baseline --write-baseline --manifest --write-manifest --timeout
-    --pid --allow-unexamined"""
-_SWITCHES = ("--json", "--dependencies", "--osv", "--trust-comments")
+
+def _parser() -> Parser:
+    parser = Parser(HELP)
+    add = parser.add_argument
+    parser.add_choice("--format", formats.MODULES, None, "the default is text")
+    parser.add_switch("--json", "the same as --format json")
+    add("--output", metavar="FILE", help="write the report there")
+    least = "the least severity that gives status 1 (default: medium)"
+    parser.add_choice("--fail-on", THRESHOLDS, "medium", least)
+    parser.add_repeated("--baseline", "FILE", "do not count the findings that FILE accepts")
+    add("--write-baseline", metavar="FILE", help="accept all of today's findings")
+    add("--manifest", metavar="FILE", help="say whether that manifest contains each finding")
+    least = "write the least manifest, for `goosepen ext add NAME --manifest FILE`"
+    add("--write-manifest", metavar="FILE", help=least)
+    parser.add_switch("--dependencies", "also examine the code of installed dependencies")
+    parser.add_repeated(
+        "--allow-unexamined",
+        "NAME",
+        "a file, folder or remote extension that need not be examined for status 0, such as "
+        "node_modules or '*.sh'; it is still listed",
+    )
+    parser.add_switch("--osv", "ask OSV for advisories; it is sent each package's name and version")
+    parser.add_switch(
+        "--trust-comments", "let `goosepen: ignore` and `nosec` in the code silence a finding"
+    )
+    add("--timeout", metavar="TIME", default="5m", help="for each target (default: 5m)")
+    parser.add_repeated("--pid", "PID", "a live process's capabilities, filters and namespaces")
+    return parser
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=_VALUED.split(), switches=_SWITCHES, policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    form = _choice(line, "--format", formats.MODULES, "json" if "--json" in line.values else "text")
-    fail_on = _choice(line, "--fail-on", THRESHOLDS, "medium")
-    if line.values.keys() & {"--manifest", "--write-manifest"} and len(line.operands) != 1:
+    args = _parser().read(arguments)
+    if (args.manifest or args.write_manifest) and len(args.operands) != 1:
         raise Refused("--manifest and --write-manifest are for one target; name it")
-    _check_outputs(line)
-    allowed = tuple(line.values.get("--allow-unexamined", ()))
-    report = Report(tuple(_audit(line, shared.here())), fail_on, allowed)
-    if path := line.last("--write-baseline"):
+    _check_outputs(args)
+    report = Report(tuple(_audit(args, shared.here())), args.fail_on, tuple(args.allow_unexamined))
+    if path := args.write_baseline:
         found = [j for s in report.sections for j in s.findings if j.accepted != "comment"]
         output.save(path, baseline.render((each.fingerprint, each.finding) for each in found))
         report = report.accepting()
-    if path := line.last("--write-manifest"):
+    if path := args.write_manifest:
         output.save(path, _least_manifest(report))
-    _show(report, form, line.last("--output"))
+    _show(report, args.format or ("json" if args.json else "text"), args.output)
     if report.advice:
         sys.stdout.flush()
         say(report.advice)
     return report.status
 
 
-def _check_outputs(line: flags.Line) -> None:
-    inputs = [*line.operands, *line.values.get("--manifest", ())]
+def _check_outputs(args: Namespace) -> None:
+    inputs = [*args.operands, *filter(None, [args.manifest])]
     read = {follow(os.path.abspath(path))[0] for path in inputs if os.path.isfile(path)}
-    for flag in ("--output", "--write-baseline", "--write-manifest"):
-        if (path := line.last(flag)) and follow(os.path.abspath(path))[0] in read:
+    for flag, path in (
+        ("--output", args.output),
+        ("--write-baseline", args.write_baseline),
+        ("--write-manifest", args.write_manifest),
+    ):
+        if path and follow(os.path.abspath(path))[0] in read:
             raise Refused(f"{flag} would overwrite {path}, which is being read; name another file")
 
 
-def _choice(line: flags.Line, flag: str, choices: Iterable[str], default: str) -> str:
-    word = (line.last(flag) or default).lower()
-    if word not in choices:
-        raise Refused(f"{flag} takes one of {', '.join(choices)}, not {word!r}")
-    return word
-
-
-def _audit(line: flags.Line, places: Places) -> Iterable[Section]:
+def _audit(args: Namespace, places: Places) -> Iterable[Section]:
     settings = Settings(
-        float(values.LIMITS["timeout"](line.last("--timeout") or "5m", "--timeout")),
-        dependencies="--dependencies" in line.values,
-        comments="--trust-comments" in line.values,
-        osv="--osv" in line.values,
+        values.timeout(args.timeout, "--timeout"),
+        dependencies=args.dependencies,
+        comments=args.trust_comments,
+        osv=args.osv,
     )
-    accepted = frozenset().union(*map(baseline.read, line.values.get("--baseline", ())))
-    manifest = shelf.read(os.path.abspath(path))[0] if (path := line.last("--manifest")) else None
+    accepted = frozenset().union(*map(baseline.read, args.baseline))
+    manifest = shelf.read(os.path.abspath(path))[0] if (path := args.manifest) else None
     with Progress() as progress, ExitStack() as downloads:
         finder = _Finder(places, downloads, progress)
-        for target in finder.targets(line):
+        for target in finder.targets(args):
 
             def tell(working: wire.Working, name: str = target.name) -> None:
                 progress.text = f"{name}: {working.stage} {working.path}"
@@ -128,9 +132,9 @@ class _Finder:
         self._places, self._downloads, self._progress = places, downloads, progress
         self.secrets: dict[str, str] = {}
 
-    def targets(self, line: flags.Line) -> list[Target]:
-        found = [_process(text) for text in line.values.get("--pid", ())]
-        found += (target for word in line.operands for target in self._named(word))
+    def targets(self, args: Namespace) -> list[Target]:
+        found = [_process(text) for text in args.pid]
+        found += (target for word in args.operands for target in self._named(word))
         if not (found := found or self._on_machine(None)):
             raise Refused("no extension is configured on this machine; name something to audit")
         return found
@@ -176,8 +180,7 @@ def _show(report: Report, form: str, path: str | None) -> None:
         output.save(path, render(report).encode())
         say(f"{report.summary}; wrote {path}")
     elif form == "text":
-        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-        text = render(report, colour=os.isatty(1) and not plain)
+        text = render(report, colour=output.has_colour())
         sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
     else:
         sys.stdout.buffer.write(render(report).encode())

@@ -9,8 +9,9 @@ from functools import partial
 from goosepen.base import projects
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow
-from goosepen.cli import flags, output
+from goosepen.cli import output
 from goosepen.cli.ext import shared
+from goosepen.cli.parser import Parser
 from goosepen.helpers.checkpoints import stores
 from goosepen.helpers.checkpoints.overview import count
 from goosepen.helpers.journal import lines, sessions
@@ -26,16 +27,17 @@ Shows what goosepen keeps on disk, and asks whether to free it. What a running s
 extension uses stays, and so do Goose's history and extensions' homes. Once checkpoints are freed,
 their sessions cannot be undone.
 
-  --checkpoints              only checkpoints
-  --caches                   only caches
-  --installs                 only installed packages
-  --project FOLDER           only what belongs to that project
-  --yes                      free it without asking
+{flags}
 
 examples:
   goosepen clean
   goosepen clean --caches --project . --yes"""
-CHECKPOINTS, CACHES, INSTALLS = KINDS = ("--checkpoints", "--caches", "--installs")
+CHECKPOINTS, CACHES, INSTALLS = "--checkpoints", "--caches", "--installs"
+KINDS = {
+    CHECKPOINTS: "only checkpoints",
+    CACHES: "only caches",
+    INSTALLS: "only installed packages",
+}
 _WORDS = {
     upkeep.CACHE: "cache",
     upkeep.TEMPORARY: "Goose's /tmp",
@@ -55,17 +57,19 @@ class Item:
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--project"], switches=[*KINDS, "--yes"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    if line.operands:
+    parser = Parser(HELP)
+    for kind, what in KINDS.items():
+        parser.add_argument(kind, dest="kinds", action="append_const", const=kind, help=what)
+    parser.add_argument("--project", metavar="FOLDER", help="only what belongs to that project")
+    parser.add_switch("--yes", "free it without asking")
+    args = parser.read(arguments)
+    if args.operands:
         raise Refused("clean takes no operand; name a project with --project")
     sources = shared.here().sources
     items = [*_checkpoints(sources), *_stores(sources), *_installs(sources)]
-    if kinds := line.values.keys() & KINDS:
-        items = [item for item in items if item.kind in kinds]
-    if named := line.last("--project"):
+    if args.kinds:
+        items = [item for item in items if item.kind in args.kinds]
+    if named := args.project:
         whose = _last_seen(follow(os.path.abspath(named))[0], sources)
         items = [item for item in items if item.whose == whose]
     if not items:
@@ -77,9 +81,9 @@ def main(arguments: list[str]) -> int:
     total = _size(sum(item.size for item in loose))
     if not loose:
         return 0
-    if "--yes" not in line.values and not os.isatty(0):
+    if not args.yes and not os.isatty(0):
         output.line(f"{total} can be freed with --yes")
-    elif "--yes" in line.values or output.agrees(f"Free {total}?"):
+    elif args.yes or output.agrees(f"Free {total}?"):
         freed = [item for item in loose if item.free() is not False]
         output.line(f"freed {_size(sum(item.size for item in freed))}")
     return 0

@@ -9,6 +9,7 @@ import sys
 
 from goosepen.base.errors import Refused
 from goosepen.cli import COMMANDS, flags
+from goosepen.cli.parser import Parser
 from goosepen.plan.extensions import shelf
 from goosepen.policy import folders, values
 from goosepen.policy.model import METHODS
@@ -17,6 +18,8 @@ HELP = """\
 usage: goosepen completion bash|zsh|fish
 
 Prints what makes that shell complete goosepen's commands, flags and extensions.
+
+{flags}
 
 examples:
   eval "$(goosepen completion bash)"         in ~/.bashrc
@@ -46,17 +49,15 @@ _TAKE_AN_EXTENSION = {("ext", verb) for verb in ("show", "run", "approve", "remo
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, policy=False)
-    if "--help" in line.values:
-        print(HELP)
-    elif line.operands == ["line"]:
+    operands = Parser(HELP).read(arguments).operands
+    if operands == ["line"]:
         typed = os.fsdecode(sys.stdin.buffer.read(_LONGEST_LINE))
         *before, word = re.split(r"\s+", typed.lstrip())
         for candidate in sorted(_candidates(before[1:], word)):
             if candidate.startswith(word):
                 print(candidate)
-    elif len(line.operands) == 1 and line.operands[0] in _SCRIPTS:
-        print(_SCRIPTS[line.operands[0]])
+    elif len(operands) == 1 and operands[0] in _SCRIPTS:
+        print(_SCRIPTS[operands[0]])
     else:
         raise Refused(HELP.partition("\n")[0])
     return 0
@@ -97,6 +98,6 @@ def _values(flag: str, text: str) -> set[str]:
 def _help(command: str, *verb: str) -> str:
     if command == "goose":  # its help would start Goose
         return flags.policy_help()
-    with contextlib.redirect_stdout(io.StringIO()) as text:
+    with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
         importlib.import_module(f"goosepen.cli.{command}").main([*verb, "--help"])
     return text.getvalue()

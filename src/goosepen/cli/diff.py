@@ -4,7 +4,8 @@ import json
 import os
 
 from goosepen.base.errors import Refused
-from goosepen.cli import flags, paging, reviewing
+from goosepen.cli import output, paging, reviewing
+from goosepen.cli.parser import Parser
 from goosepen.tools.review import data, report, text
 
 HELP = """\
@@ -14,9 +15,7 @@ Shows what a session changed: first what will run later, then deletions, then th
 happened to branches and commits. SESSION is an id, a name or the start of an id; the default is
 the latest in this project.
 
-  --step N                   only that step of an agent's session
-  --stat                     name the files, and leave out their lines
-  --format text|json|html    html is one page with each step, the hosts reached and the refusals
+{flags}
 
 examples:
   goosepen diff
@@ -25,21 +24,19 @@ examples:
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--step", "--format"], switches=["--stat"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    form, step, stat = (
-        line.last("--format") or "text",
-        reviewing.step(line),
-        "--stat" in line.values,
+    parser = Parser(HELP)
+    parser.add_argument(
+        "--step", metavar="N", type=reviewing.step, help="only that step of a session"
     )
-    if form not in ("text", "json", "html"):
-        raise Refused(f"--format takes text, json or html, not {form!r}")
+    parser.add_switch("--stat", "name the files, and leave out their lines")
+    about = "html is one page with each step, the hosts reached and the refusals"
+    parser.add_choice("--format", ("text", "json", "html"), "text", about)
+    args = parser.read(arguments)
+    form, step, stat = args.format, args.step, args.stat
     if form == "html" and os.isatty(1):
         raise Refused("send the page to a file, as in: goosepen diff --format html > ~/review.html")
-    opened = reviewing.open_session(line, "diff")
-    colour = os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    opened = reviewing.open_session(args, "diff")
+    colour = output.has_colour()
     with paging.output(opened.cover.folders(), paged=form == "text") as out:
         opened.confine(to_write=False)
         opened.load()

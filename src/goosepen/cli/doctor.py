@@ -1,13 +1,14 @@
 """`goosepen doctor`: what this machine supports, then a live test of each guarantee."""
 
 import os
+from argparse import Namespace
 from collections import Counter
 
 from goosepen import backends as pen
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
+from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
-from goosepen.policy import values
 from goosepen.policy.model import CONTAINERS, Options
 from goosepen.policy.sources import FLAGS, gather
 from goosepen.tools.doctor import machine, selftest
@@ -18,11 +19,10 @@ HELP = """\
 usage: goosepen doctor [--sandbox=METHOD] [--sandbox-image IMAGE] [--json]
 
 Shows what this machine supports. Then tries each thing that a pen must refuse, once with no
-sandbox and once in a pen, on files, processes and sockets made for the purpose.
+sandbox and once in a pen, on files, processes and sockets made for the purpose. METHOD is the
+method to test, and the default is auto.
 
-  --sandbox=METHOD           the method to test (default: auto)
-  --sandbox-image IMAGE      for podman and docker, as in `goosepen run`
-  --json                     print JSON
+{flags}
 
 examples:
   goosepen doctor
@@ -33,13 +33,14 @@ could not be run."""
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=[_IMAGE], switches=["--sandbox", "--json"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    if line.operands:
+    parser = Parser(HELP)
+    parser.add_policy_flag("--sandbox")
+    parser.add_argument(_IMAGE, metavar="IMAGE", help="for podman and docker, as in `goosepen run`")
+    parser.add_switch("--json", "print JSON")
+    args = parser.read(arguments)
+    if args.operands:
         raise Refused("doctor takes no operand")
-    name = values.method(line.last("--sandbox") or "auto", "--sandbox")
+    name = flags.options(args.policy).method or "auto"
     facts, problem = machine.facts(), None
     lacks: dict[str, str] = {}
     results: list[selftest.Result] = []
@@ -47,10 +48,10 @@ def main(arguments: list[str]) -> int:
         method = pen.choose(name)
         name, lacks = method.name, method.lacks(None)
         with Progress(f"testing the {name} method"):
-            results = selftest.run(method, _image(line) if name in CONTAINERS else [])
+            results = selftest.run(method, _image(args) if name in CONTAINERS else [])
     except Refused as error:
         problem = str(error)
-    if "--json" in line.values:
+    if args.json:
         found = {"machine": [vars(fact) for fact in facts], "method": name, "lacks": lacks}
         output.as_json(found | {"tests": [vars(each) for each in results], "problem": problem})
     else:
@@ -59,9 +60,9 @@ def main(arguments: list[str]) -> int:
     return 2 if problem else int(any(result.outcome == FAILED for result in results))
 
 
-def _image(line: flags.Line) -> list[str]:
+def _image(args: Namespace) -> list[str]:
     """The self-test's pens have a home of their own, without the user's settings."""
-    image = line.last(_IMAGE) or gather(Options(FLAGS), os.environ, "/").image
+    image = args.sandbox_image or gather(Options(FLAGS), os.environ, "/").image
     return [f"{_IMAGE}={image}"] if image else []
 
 

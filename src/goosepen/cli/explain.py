@@ -7,6 +7,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import quoted, say
 from goosepen.cli import flags, output
+from goosepen.cli.parser import Parser
 from goosepen.policy import values, verdict
 from goosepen.policy.model import HIDE, PROTECT, Policy, Rule
 from goosepen.policy.resolve import resolve
@@ -20,10 +21,7 @@ Shows the policy that `goosepen run` would apply here with the same flags, and w
 came from. With a path or a host, shows what a pen may do with it, and the flag that would allow
 more. A word like example.com is a host unless there is such a file; ./example.com is always a path.
 
-  --plan                     list the mounts that would make the pen
-  --json                     print JSON, which also lists the rules for absent paths
-
-{policy}
+{flags}
 
 examples:
   goosepen explain
@@ -32,26 +30,27 @@ examples:
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, switches=["--json", "--plan"])
-    if "--help" in line.values:
-        print(HELP.format(policy=flags.policy_help()))
-        return 0
-    if len(line.operands) + ("--plan" in line.values) > 1:
+    parser = Parser(HELP)
+    parser.add_switch("--plan", "list the mounts that would make the pen")
+    parser.add_switch("--json", "print JSON, which also lists the rules for absent paths")
+    parser.add_policy_flags()
+    args = parser.read(arguments)
+    if len(args.operands) > 1 or (args.operands and args.plan):
         raise Refused("explain takes one path or host, or --plan")
-    sources = gather(flags.options(line), os.environ, current_folder())
+    sources = gather(flags.options(args.policy), os.environ, current_folder())
     policy = resolve(sources, ())
     method = pen.choose(policy.method)
     policy, steps = method.plan(policy)
-    as_json = "--json" in line.values
+    as_json = args.json
     for note in policy.notes:
         say(note)
-    if line.operands and verdict.names_a_host(line.operands[0], sources.folder, policy):
-        _show_host(line.operands[0], policy, as_json)
-    elif line.operands:
+    if args.operands and verdict.names_a_host(args.operands[0], sources.folder, policy):
+        _show_host(args.operands[0], policy, as_json)
+    elif args.operands:
         places = {"start": sources.folder, "home": sources.folders.home, "project": policy.project}
-        path = expand(values.path(line.operands[0], "explain"), "explain", **places)
+        path = expand(values.path(args.operands[0], "explain"), "explain", **places)
         _show_verdict(verdict.on(path, policy), as_json)
-    elif "--plan" in line.values:
+    elif args.plan:
         output.as_json(steps) if as_json else output.table([[step] for step in steps], "")
     elif as_json:
         output.as_json(_as_data(policy, method.name) | {"lacks": method.lacks(policy)})

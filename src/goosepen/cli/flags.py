@@ -1,6 +1,7 @@
-"""The policy flags, and the reading of any command's flags. None may be abbreviated.
+"""The policy flags, and the reading of flags for `run`, `goose` and `ext run`.
 
-`argparse` alone would take a fifth of the time that a run has for starting.
+`argparse` alone would take a fifth of the time that a run has for starting. The other commands use
+it, through `cli.parser`. No flag may be abbreviated.
 """
 
 from __future__ import annotations
@@ -13,7 +14,9 @@ from goosepen.policy.sources import FLAGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Sequence
+    from collections.abc import Callable, Collection, Mapping, Sequence
+
+    Given = Mapping[str, list[str]]  # each flag's values
 
 _POLICY_FLAGS = {
     "--sandbox-profile PROFILE": "permissive-open (default), permissive-closed, restrictive-open\n"
@@ -72,30 +75,36 @@ def read(
                 raise Refused(f"{flag} needs a value")
             found.setdefault(flag, []).append(value)
         elif flag == "--sandbox" and flag in switches:  # its value comes only after an equals sign
-            if equals and not value:
-                raise Refused("--sandbox= needs a method after the equals sign")
-            found.setdefault(flag, []).append(value or "auto")
+            found.setdefault(flag, []).append(value if equals else "auto")
         elif flag in switches and not equals:
             found[flag] = [""]
         else:
-            raise Refused(_unknown(flag, [*valued, *switches]))
-    # `run --sandbox docker ps` runs docker, but `run --sandbox docker -- ps` is a slip.
-    if "--sandbox" in found and operands and ("--" in operands or not command_follows):
-        if operands[0] in METHODS and f"--sandbox {operands[0]}" in " ".join(words):
-            raise Refused(f"a method goes after an equals sign: --sandbox={operands[0]}")
+            raise Refused(unknown(flag, [*valued, *switches]))
+    check_method(found, operands, words, command_began=command_follows and "--" not in operands)
     return Line(found, operands)
 
 
-def options(line: Line) -> Options:
-    def each(flag: str, reader: Callable[[str, str], str] = values.path) -> tuple[str, ...]:
-        return tuple(reader(text, flag) for text in line.values.get(flag, ()))
+def check_method(
+    given: Given, operands: Sequence[str], words: Sequence[str], *, command_began: bool
+) -> None:
+    """`run --sandbox docker ps` runs docker, but `run --sandbox docker -- ps` is a slip."""
+    if "" in given.get("--sandbox", ()):
+        raise Refused("--sandbox= needs a method after the equals sign")
+    if "--sandbox" in given and operands and not command_began:
+        if operands[0] in METHODS and f"--sandbox {operands[0]}" in " ".join(words):
+            raise Refused(f"a method goes after an equals sign: --sandbox={operands[0]}")
 
-    methods = [values.method(text, "--sandbox") for text in line.values.get("--sandbox", ())]
+
+def options(given: Given) -> Options:
+    def each(flag: str, reader: Callable[[str, str], str] = values.path) -> tuple[str, ...]:
+        return tuple(reader(text, flag) for text in given.get(flag, ()))
+
+    methods = each("--sandbox", values.method)
     flag = "--sandbox-profile"
-    profiles = [values.profile(text, flag) for text in line.values.get(flag, ())]
+    profiles = [values.profile(text, flag) for text in given.get(flag, ())]
     limits = Limits()
     for name, reader in values.LIMITS.items():
-        for text in line.values.get(f"--{name}", ()):
+        for text in given.get(f"--{name}", ()):
             limits = limits.replace(**{name: reader(text, f"--{name}")})
     return Options(
         FLAGS,
@@ -111,13 +120,13 @@ def options(line: Line) -> Options:
         secrets=each("--secret", values.secret),
         publish=each("--publish", values.published),
         limits=limits,
-        checkpoint=False if "--no-checkpoint" in line.values else None,
+        checkpoint=False if "--no-checkpoint" in given else None,
         image=(None, *each("--sandbox-image", values.image))[-1],
     )
 
 
 def parse_policy(words: list[str]) -> Options:
-    return options(read(words))
+    return options(read(words).values)
 
 
 def policy_help() -> str:
@@ -129,7 +138,7 @@ def policy_help() -> str:
     return "policy flags (those for paths, hosts and names may be repeated):\n" + "\n".join(lines)
 
 
-def _unknown(flag: str, known: list[str]) -> str:
+def unknown(flag: str, known: list[str]) -> str:
     from difflib import get_close_matches
 
     if flag in known:

@@ -6,6 +6,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import say
 from goosepen.cli import flags
+from goosepen.cli.parser import Parser
 from goosepen.policy import values
 from goosepen.policy.model import OFF
 from goosepen.policy.sources import gather
@@ -22,11 +23,7 @@ and what you grant with --allow-write; its other writes are thrown away. Your cr
 hidden. It reaches only the hosts and sockets that you grant; afterwards, on a terminal, you are
 asked about the others.
 
-  --format FORMAT            flags (default), settings (a .goosepen.toml) or manifest
-  --output FILE              write the policy there; else it goes to stdout, and the command's
-                             own output to stderr
-
-{policy}
+{flags}
 
 examples:
   goosepen learn -- make test
@@ -36,20 +33,21 @@ The status is as for `goosepen run`. A command that fails still gets a policy.""
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--format", "--output"], command_follows=True)
-    if "--help" in line.values:
-        print(HELP.format(policy=flags.policy_help()))
-        return 0
-    options, command = flags.options(line), line.operands
-    form = line.values.get("--format", ["flags"])[-1].lower()
-    if form not in FORMATS:
-        raise Refused(f"--format: unknown format {form!r}; use flags, settings or manifest")
+    parser = Parser(HELP, command_follows=True)
+    parser.add_choice(
+        "--format", FORMATS, "flags", "the default is flags; settings is a .goosepen.toml"
+    )
+    about = "write the policy there; else it goes to stdout, and the command's own output to stderr"
+    parser.add_argument("--output", metavar="FILE", help=about)
+    parser.add_policy_flags()
+    args = parser.read(arguments)
+    options, command, form = flags.options(args.policy), args.operands, args.format
     if options.method == OFF:
         raise Refused("`goosepen learn` is always sandboxed")
     if not command:
         raise Refused("no command to run; usage: goosepen learn [POLICY FLAGS] -- COMMAND...")
     sources = gather(options, os.environ, current_folder())
-    output = line.last("--output")
+    output = args.output
     destination = Destination(None if output is None else values.path(output, "--output"))
     notebook, outcome = learn.watch(sources, command)
     if outcome.not_started:

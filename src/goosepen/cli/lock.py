@@ -8,8 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import write_atomically
 from goosepen.base.paths import follow
-from goosepen.cli import flags, output, verify
+from goosepen.cli import output, verify
 from goosepen.cli.ext import shared
+from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
 from goosepen.plan.extensions import census, locks
@@ -22,10 +23,10 @@ usage: goosepen lock [NAME...] [--lock FILE]
 
 Records the SHA-256 of Goose, and of each extension's files, dependencies and native libraries.
 From then on, one that has changed does not start. With NAME, the rest of the lock is kept; Goose
-itself is named goose. A package that is not installed yet is installed first.
+itself is named goose. A package that is not installed yet is installed first. A goosepen.lock at
+the top of a project holds there, as well as yours.
 
-  --lock FILE   write FILE in place of your own lock. A goosepen.lock at the top of a project
-                holds there, as well as yours
+{flags}
 
 examples:
   goosepen lock
@@ -39,13 +40,12 @@ _WORDS = {
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--lock"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    places, names = shared.here(), line.operands
+    parser = Parser(HELP)
+    parser.add_argument("--lock", metavar="FILE", help="write FILE in place of your own lock")
+    args = parser.read(arguments)
+    places, names = shared.here(), args.operands
     sources = places.sources
-    path = os.path.abspath(line.last("--lock") or locks.users(sources))
+    path = os.path.abspath(args.lock or locks.users(sources))
     if os.path.islink(path) and path != locks.users(sources):
         raise Refused(f"{path} is a link, which a pen could have made; name the file itself")
     old = _read(path)

@@ -6,7 +6,8 @@ import sys
 from goosepen.base.errors import Refused, reason
 from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import say
-from goosepen.cli import flags, output
+from goosepen.cli import output
+from goosepen.cli.parser import Parser
 from goosepen.helpers.checkpoints import sessions as checkpoints
 from goosepen.helpers.journal import lines, reader, sessions, wording
 from goosepen.policy import folders, project
@@ -19,9 +20,7 @@ Shows a session's policy, commands, connections, refusals and exit. SESSION is a
 start of an id, or the path of a journal; the default is the latest in this project, or
 the latest of all if the project has none.
 
-  --follow                   keep showing records until the session stops
-  --verify                   check the hash chain, and print only the verdict
-  --json                     print the stored JSON Lines, or the verdict as JSON
+{flags}
 
 The status is 0 if all is well, 1 if the journal has been altered, and 2 if it cannot be read.
 With --verify it is 2 also for a journal that is sound so far but has no end.
@@ -36,18 +35,19 @@ _MOST_PROBLEMS = 20  # a file that is not a journal has one on every line
 
 def main(arguments: list[str]) -> int:
     try:
-        line = flags.read(arguments, switches=["--follow", "--json", "--verify"], policy=False)
-        if "--help" in line.values:
-            print(HELP)
-            return 0
-        if len(line.operands) > 1:
+        parser = Parser(HELP)
+        parser.add_switch("--follow", "keep showing records until the session stops")
+        parser.add_switch("--verify", "check the hash chain, and print only the verdict")
+        parser.add_switch("--json", "print the stored JSON Lines, or the verdict as JSON")
+        args = parser.read(arguments)
+        if len(args.operands) > 1:
             raise Refused("log takes one session")
-        if "--verify" in line.values and "--follow" in line.values:
+        if args.verify and args.follow:
             raise Refused("log takes --follow or --verify, not both")
-        path = _journal(line.operands[0] if line.operands else None)
-        if "--verify" in line.values:
-            return _verify(path, "--json" in line.values)
-        return _show(path, "--json" in line.values, "--follow" in line.values)
+        path = _journal(args.operands[0] if args.operands else None)
+        if args.verify:
+            return _verify(path, args.json)
+        return _show(path, args.json, args.follow)
     except BrokenPipeError:
         raise
     except (Refused, OSError) as error:

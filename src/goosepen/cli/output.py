@@ -44,8 +44,18 @@ def save(path: str, data: bytes) -> None:
         raise Refused(f"cannot write {path}: {error.strerror}") from None
 
 
-def agrees(question: str) -> bool:
+def answer(question: str, purpose: str) -> str:
+    """What the user types, in lower case. `purpose` is what --yes would do."""
+    sys.stdout.flush()
     if not os.isatty(0):
-        raise Refused("there is no terminal to ask on; pass --yes to go ahead")
-    print(f"{question} [y/N] ", end="", flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+        raise Refused(f"there is no terminal to ask on; pass --yes to {purpose}")
+    print(question, end=" ", flush=True)
+    return sys.stdin.readline().strip().lower()
+
+
+def agrees(question: str, purpose: str = "go ahead") -> bool:
+    return answer(f"{question} [y/N]", purpose) in ("y", "yes")
+
+
+def has_colour() -> bool:
+    return os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

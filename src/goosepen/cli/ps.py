@@ -3,7 +3,8 @@
 import os
 
 from goosepen.base.errors import Refused
-from goosepen.cli import flags, output
+from goosepen.cli import output
+from goosepen.cli.parser import Parser
 from goosepen.helpers.journal import lines, sessions, wording
 from goosepen.policy import folders
 from goosepen.tools.incident.freezing import hold
@@ -13,8 +14,7 @@ usage: goosepen ps [--all] [--json]
 
 Lists the sessions that are running or frozen, latest first.
 
-  --all                      also list those that have stopped
-  --json                     print JSON, with whole commands and the path of each journal
+{flags}
 
 `goosepen log SESSION` shows what one of them did.
 
@@ -26,26 +26,25 @@ _FROZEN = "frozen"
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, switches=["--all", "--json"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    if line.operands:
+    parser = Parser(HELP)
+    parser.add_switch("--all", "also list those that have stopped")
+    parser.add_switch("--json", "print JSON, with whole commands and the path of each journal")
+    args = parser.read(arguments)
+    if args.operands:
         raise Refused("ps takes no operand; for one session, use `goosepen log SESSION`")
-    everything = "--all" in line.values
     here = folders.find(os.environ)
     frozen = hold.frozen_keys(here)
     found = [
         s.replace(state=_FROZEN) if s.state == sessions.RUNNING and s.session in frozen else s
-        for s in sessions.listed(lines.folder_of(here), only_running=not everything)
+        for s in sessions.listed(lines.folder_of(here), only_running=not args.all)
     ]
-    if "--json" in line.values:
+    if args.json:
         output.as_json([vars(session) for session in found])
     elif rows := [_row(session) for session in found]:
         heading = ["SESSION", "NAME", "STARTED", "PID", "STATE", "PROJECT", "COMMAND"]
         output.table([heading, *rows], "")
     else:
-        output.line("no session has a journal" if everything else "no session is running")
+        output.line("no session has a journal" if args.all else "no session is running")
     return 0
 
 

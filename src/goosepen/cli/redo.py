@@ -4,7 +4,8 @@ import os
 
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
-from goosepen.cli import flags, output, reviewing
+from goosepen.cli import output, reviewing
+from goosepen.cli.parser import Parser
 from goosepen.helpers.checkpoints import undone
 from goosepen.helpers.checkpoints.trees import Change
 from goosepen.policy import folders
@@ -16,18 +17,17 @@ usage: goosepen redo [--yes]
 Reverses the latest `goosepen undo` in this project, after showing what it will do. A file that you
 have changed since is named and left. Run it again for the undo before that.
 
-  --yes      do not ask
+{flags}
 
 examples:
   goosepen redo"""
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, switches=["--yes"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    if line.operands:
+    parser = Parser(HELP)
+    parser.add_switch("--yes", "do not ask")
+    args = parser.read(arguments)
+    if args.operands:
         raise Refused("redo takes no operand; it reverses the latest undo in this project")
     here = folders.find(os.environ)
     found = opening.of_project(here, current_folder())
@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> int:
         plan = undoing.plan(opened, wish)
     output.line(f"Redo session {opened.session.id}")
     reviewing.show(opened, wish, plan)
-    if plan.changes and "--yes" not in line.values and not output.agrees("Go ahead?"):
+    if plan.changes and not args.yes and not output.agrees("Go ahead?"):
         output.line("Nothing was changed.")
         return 1
 

@@ -1,11 +1,12 @@
 """What `diff`, `undo` and `redo` share: choosing a session, and showing and applying a plan."""
 
 import os
+from argparse import Namespace
 from collections.abc import Callable
 
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
-from goosepen.cli import flags, output
+from goosepen.cli import output
 from goosepen.helpers.checkpoints import overview
 from goosepen.helpers.checkpoints.overview import count, shown
 from goosepen.helpers.checkpoints.trees import Change, is_folder
@@ -18,19 +19,18 @@ from goosepen.tools.review.restoring import Restorer
 _MOST_LISTED = 25  # of each kind of change, unless the user asks for a dry run
 
 
-def open_session(line: flags.Line, command: str) -> Opened:
-    if len(line.operands) > 1:
+def open_session(args: Namespace, command: str) -> Opened:
+    if len(args.operands) > 1:
         hint = "; name a path with --path" if command == "undo" else ""
         raise Refused(f"{command} takes one session{hint}")
     here = folders.find(os.environ)
-    return Opened(opening.find(here, current_folder(), next(iter(line.operands), None)), here)
+    return Opened(opening.find(here, current_folder(), next(iter(args.operands), None)), here)
 
 
-def step(line: flags.Line) -> int | None:
-    text = line.last("--step")
-    if text is not None and not (text.isascii() and text.isdigit() and len(text) < 10):
+def step(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise Refused(f"--step takes a step's number, as `goosepen diff` shows it, not {text!r}")
-    return None if text is None else int(text)
+    return int(text)
 
 
 def show(opened: Opened, wish: Wish, plan: Plan, *, everything: bool = False) -> None:

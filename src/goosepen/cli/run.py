@@ -54,7 +54,7 @@ def _plan(new: str, arguments: list[str]) -> SessionPlan | None:
     line = flags.read(arguments, valued=["--name"], switches=["--trace"], command_follows=True)
     if "--help" in line.values:
         return None
-    options = flags.options(line)
+    options = flags.options(line.values)
     if options.method == OFF:
         raise Refused("`goosepen run` is always sandboxed; to have no sandbox, leave goosepen out")
     if not line.operands:

@@ -6,7 +6,8 @@ import os
 import sys
 
 from goosepen.base.errors import Refused
-from goosepen.cli import flags, output
+from goosepen.cli import output
+from goosepen.cli.parser import Parser
 from goosepen.plan.secrets import ring, store
 from goosepen.policy import folders as user_folders
 from goosepen.policy.folders import Folders
@@ -30,8 +31,8 @@ examples:
   goosepen secret remove GITHUB_TOKEN"""
 
 _LONGEST_LINE = 4095  # bytes; a terminal drops the rest without a word
-# Each action's switches, and how many operands it takes.
-SUBCOMMANDS = {"set": (["--no-keyring"], 1), "list": (["--json"], 0), "remove": ([], 1)}
+# Each action's switch, and how many operands it takes.
+SUBCOMMANDS = {"set": ("--no-keyring", 1), "list": ("--json", 0), "remove": (None, 1)}
 _USAGE = (
     "usage: goosepen secret set [--no-keyring] NAME | list [--json] | remove NAME. A value is "
     "typed at the prompt or piped in, and is never an argument"
@@ -44,19 +45,22 @@ def main(arguments: list[str]) -> int:
         return 0
     action, *rest = arguments
     try:
-        switches, operands = SUBCOMMANDS[action]
-        line = flags.read(rest, switches=switches, policy=False)
+        switch, operands = SUBCOMMANDS[action]
+        parser = Parser(HELP)
+        if switch:
+            parser.add_argument(switch, action="store_true")
+        args = parser.read(rest)
     except (KeyError, Refused):
         raise Refused(_USAGE) from None
-    if len(line.operands) != operands:
+    if len(args.operands) != operands:
         raise Refused(_USAGE)
     folders = user_folders.find(os.environ)
     if action == "set":
-        _set(line.operands[0], folders, "--no-keyring" in line.values)
+        _set(args.operands[0], folders, args.no_keyring)
     elif action == "list":
-        _list(store.listed(folders), "--json" in line.values)
-    elif store.remove(line.operands[0], folders):
-        output.line(f"removed {line.operands[0]}")
+        _list(store.listed(folders), args.json)
+    elif store.remove(args.operands[0], folders):
+        output.line(f"removed {args.operands[0]}")
     else:
         raise Refused("there is no secret of that name; see `goosepen secret list`")
     return 0

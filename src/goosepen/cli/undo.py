@@ -5,7 +5,8 @@ import os
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
 from goosepen.base.paths import within
-from goosepen.cli import flags, output, reviewing
+from goosepen.cli import output, reviewing
+from goosepen.cli.parser import Parser
 from goosepen.helpers.checkpoints import trees, undone
 from goosepen.helpers.checkpoints.overview import shown
 from goosepen.helpers.checkpoints.trees import Change
@@ -20,10 +21,7 @@ Takes back what a session changed, after showing what it will do. A file that yo
 since is named and left. SESSION is an id, a name or the start of an id; the default is the latest
 in this project. `goosepen redo` reverses an undo.
 
-  --step N                   only the steps from N on, as `goosepen diff` numbers them
-  --path PATH                only this file or folder; may be repeated
-  --dry-run                  list all that would be done, and change nothing
-  --yes                      do not ask
+{flags}
 
 The status is 1 if you say no, or if something could not be restored.
 
@@ -34,14 +32,16 @@ examples:
 
 
 def main(arguments: list[str]) -> int:
-    switches = ["--dry-run", "--yes"]
-    line = flags.read(arguments, valued=["--step", "--path"], switches=switches, policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    step, dry = reviewing.step(line), "--dry-run" in line.values
-    opened = reviewing.open_session(line, "undo")
-    paths = [_as_covered(each, opened) for each in line.values.get("--path", ())]
+    parser = Parser(HELP)
+    about = "only the steps from N on, as `goosepen diff` numbers them"
+    parser.add_argument("--step", metavar="N", type=reviewing.step, help=about)
+    parser.add_repeated("--path", "PATH", "only this file or folder; may be repeated")
+    parser.add_switch("--dry-run", "list all that would be done, and change nothing")
+    parser.add_switch("--yes", "do not ask")
+    args = parser.read(arguments)
+    step, dry = args.step, args.dry_run
+    opened = reviewing.open_session(args, "undo")
+    paths = [_as_covered(each, opened) for each in args.path]
     opened.confine(to_write=not dry)
     opened.load()
     opened.check_step(step)
@@ -53,7 +53,7 @@ def main(arguments: list[str]) -> int:
     output.line(f"Undo {which}session {session.id}: {text.short(session.command)}")
     for note in report.notes(opened):
         output.line(f"Note that {note}.")
-    if not (dry or paths or "--yes" in line.values):
+    if not (dry or paths or args.yes):
         _ask_about_doubts(opened, wish)
     with opened.store:
         plan = undoing.plan(opened, wish)
@@ -63,7 +63,7 @@ def main(arguments: list[str]) -> int:
         output.line(f"There is nothing to undo{'' if plan.left else opened.earlier_hint('undo')}.")
     if dry or not plan.changes:
         return int(not whole)
-    if "--yes" not in line.values and not output.agrees("Go ahead?"):
+    if not args.yes and not output.agrees("Go ahead?"):
         output.line("Nothing was changed.")
         return 1
     earlier = plans.unfinished(opened) or undone.Undo(undone.new_name(), session.name, [])

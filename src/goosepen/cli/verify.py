@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.messages import say
-from goosepen.cli import flags, output
+from goosepen.cli import output
 from goosepen.cli.ext import shared
+from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan.extensions import census, locks, restoring
 from goosepen.plan.extensions.census import Item
@@ -20,9 +21,7 @@ usage: goosepen verify [NAME...] [--lock FILE] [--install] [--json]
 Reads every file of Goose and of each extension, and names what was added, removed or changed
 since `goosepen lock`. It goes by your own lock and the project's goosepen.lock.
 
-  --lock FILE   go by FILE alone
-  --install     first install each package that is missing or differs, with the lock's versions
-                of its dependencies. That install serves all your projects
+{flags}
 
 The status is 0 if nothing differs, 1 if something does, and 2 if something could not be read.
 
@@ -34,11 +33,16 @@ _MOST_SHOWN = 50  # changes to one extension
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--lock"], switches=["--json", "--install"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    places, named = shared.here(), line.last("--lock")
+    parser = Parser(HELP)
+    parser.add_argument("--lock", metavar="FILE", help="go by FILE alone")
+    parser.add_switch(
+        "--install",
+        "first install each package that is missing or differs, with the lock's versions of its "
+        "dependencies. That install serves all your projects",
+    )
+    parser.add_switch("--json", "print JSON")
+    args = parser.read(arguments)
+    places, named = shared.here(), args.lock
     sources = places.sources
     paths = [os.path.abspath(named)] if named else locks.in_force(sources)
     if not paths:
@@ -49,16 +53,16 @@ def main(arguments: list[str]) -> int:
     def compared() -> list[Item]:
         path = goose.path if goose else None
         with Progress("reading every file"):
-            taken = census.take(places, client, path, against, only=line.operands)
-            return all_named(list(taken), line.operands)
+            taken = census.take(places, client, path, against, only=args.operands)
+            return all_named(list(taken), args.operands)
 
     items = compared()
-    if "--install" in line.values and restoring.restore(items, against, client, places, say):
+    if args.install and restoring.restore(items, against, client, places, say):
         items = compared()
     states = {item.state for item in items}
     differs = bool(states & {census.ADDED, census.REMOVED, census.CHANGED})
     status = 1 if differs else 2 if census.UNREAD in states else 0
-    if "--json" in line.values:
+    if args.json:
         output.as_json({"version": 1, "locks": paths, "items": [i.as_data() for i in items]})
     else:
         show(items, {census.ADDED: "added, not locked"})

@@ -1,5 +1,6 @@
 """ELF files come from gcc. The Mach-O and PE files are the least that their formats allow."""
 
+from dataclasses import replace
 import json
 import os
 import random
@@ -136,7 +137,7 @@ def test_privileges_of_any_file(tmp_path):
     (file,) = written(tmp_path, {"helper": "#!/bin/sh\n"})
 
     def of(**changes):
-        return results(native.check, [file.replace(**changes)])
+        return results(native.check, [replace(file, **changes)])
 
     assert rules(of(mode=0o106755)) == [("setgid", "medium"), ("setuid", "high")]
     assert of(mode=0o102644) == of(mode=0o100755) == []

@@ -1,10 +1,12 @@
 """`goosepen ext add`: write a manifest, once the user has seen what it grants."""
 
 import os
+from argparse import Namespace
 
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.ext import auditing, shared
+from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
 from goosepen.plan.extensions import (
@@ -39,51 +41,58 @@ installed at an exact version. NAME alone grants more to one that you have added
 that Goose's config has, or adds a reference server:
 {shipped}.
 
-  --allow-read PATH          let it read PATH; '$PROJECT' is each session's project
-  --allow-write PATH         let it read and change PATH
-  --hide PATH                hide PATH, whatever else grants it
-  --allow-host HOST[:PORT]   let it reach HOST
-  --secret NAME@HOST[:PORT]  let it use the secret NAME on HOST, without seeing its value
-  --secret NAME              let it see the secret NAME
-  --allow-socket PATH        let it connect to an outside unix socket
-  --publish [OUTER:]PORT     let programs on this machine reach that port of its pen
-  --allow-env NAME           pass on the variable NAME
-  --allow-spawn              let it start other programs
-  --set NAME=VALUE           set a variable that is no secret
-  --header 'NAME: VALUE'     send this to its URL; ${{NAME}} in VALUE or the URL is a secret
-  --folder FOLDER            start it there, which grants nothing
-  --memory SIZE, --pids COUNT, --cpus COUNT, --timeout TIME
-  --inferred                 also grant what the audit finds that its code needs
-  --no-audit                 do not audit its code
-  --yes                      approve without asking
+{flags}
 
 examples:
   goosepen ext add git
   goosepen ext add npm:@modelcontextprotocol/server-filesystem --allow-read ~/notes
   goosepen ext add tickets --secret API_TOKEN@api.example.com -- python3 server.py"""
 
-_VALUED = flags.VALUE_FLAGS - {"--project", "--sandbox-profile", "--sandbox-image"}
-_OF_AUDIT = ("--inferred", "--no-audit")
+_POLICY_FLAGS = {
+    "--allow-read PATH": "let it read PATH; '$PROJECT' is each session's project",
+    "--allow-write PATH": "let it read and change PATH",
+    "--hide PATH": "hide PATH, whatever else grants it",
+    "--allow-host HOST[:PORT]": "let it reach HOST",
+    "--allow-socket PATH": "let it connect to an outside unix socket",
+    "--publish [OUTER:]PORT": "let programs on this machine reach that port of its pen",
+    "--allow-env NAME": "pass on the variable NAME",
+    "--memory SIZE": "limit its memory",
+    "--pids COUNT": "limit its processes and threads",
+    "--cpus COUNT": "limit its CPU time",
+    "--timeout TIME": "end it after that time",
+}
 _PACKAGES = ("pypi:", "npm:")
 _URLS = ("https://", "http://")
 
 
+def _parser() -> Parser:
+    parser = Parser(HELP.replace("{shipped}", ", ".join(catalogue.shipped())))
+    for usage, what in _POLICY_FLAGS.items():
+        parser.add_policy_flag(usage, what)
+    about = "let it use the secret NAME on HOST, without seeing its value; with no HOST, it sees it"
+    parser.add_repeated("--secret", "NAME[@HOST[:PORT]]", about)
+    parser.add_switch("--allow-spawn", "let it start other programs")
+    parser.add_repeated("--set", "NAME=VALUE", "set a variable that is no secret")
+    about = "send this to its URL; ${NAME} in VALUE or the URL is a secret"
+    parser.add_repeated("--header", "'NAME: VALUE'", about)
+    parser.add_argument("--folder", help="start it there, which grants nothing")
+    parser.add_argument("--manifest", metavar="FILE", help="take its command and rights from FILE")
+    parser.add_switch("--inferred", "also grant what the audit finds that its code needs")
+    parser.add_switch("--no-audit", "do not audit its code")
+    parser.add_switch("--yes", "approve without asking")
+    return parser
+
+
 def main(arguments: list[str]) -> int:
-    valued = [*_VALUED, "--set", "--header", "--folder", "--manifest"]
-    line = flags.read(
-        arguments, valued=valued, switches=["--yes", "--allow-spawn", *_OF_AUDIT], policy=False
-    )
-    if "--help" in line.values:
-        print(HELP.format(shipped=", ".join(catalogue.shipped())))
-        return 0
-    if line.values.keys() >= {*_OF_AUDIT}:
+    args = _parser().read(arguments)
+    if args.inferred and args.no_audit:
         raise Refused("--inferred takes its rights from the audit; leave out --no-audit")
     places = shared.here()
     sources, folders = places.sources, places.sources.folders
-    asked = drafting.anchored(_asked(line), places)
-    name, wanted, words = _operands(line, arguments)
+    asked = drafting.anchored(_asked(args), places)
+    name, wanted, words = _operands(args, arguments)
     old = _current(name, places)
-    if file := line.last("--manifest"):
+    if file := args.manifest:
         if wanted or words:
             raise Refused("--manifest FILE has the command in it; leave out the other one")
         base = shelf.read(os.path.abspath(file))[0]
@@ -108,15 +117,15 @@ def main(arguments: list[str]) -> int:
         fresh = None if was_there else installed
         new = new.replace(command=tuple(installed.pinned))
     try:
-        if _is_to_be_audited(new, old, line):
-            new = auditing.reviewed(name, new, installed, line, places)
+        if _is_to_be_audited(new, old, args):
+            new = auditing.reviewed(name, new, installed, args, places)
         content = render(new)
         new = manifests.parse(content, drafting.ORIGIN)
         if len(content) > manifests.MAX_BYTES:
             raise Refused(f"a manifest may be {manifests.MAX_BYTES // 1024} KiB long")
         if not new.url:
             launch.of_manifest(new, places.as_in_a_project())
-        if not shared.agrees(name, old, new, line):
+        if not shared.agrees(name, old, new, args):
             return 1
         for path in drafting.folders_to_make(new, places):
             os.makedirs(path, mode=0o700, exist_ok=True)
@@ -136,21 +145,21 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _is_to_be_audited(new: Manifest, old: Manifest | None, line: flags.Line) -> bool:
+def _is_to_be_audited(new: Manifest, old: Manifest | None, args: Namespace) -> bool:
     """To grant more to the same command is not to trust new code."""
-    if "--no-audit" in line.values or not new.command:
+    if args.no_audit or not new.command:
         return False
-    return "--inferred" in line.values or old is None or old.command != new.command
+    return args.inferred or old is None or old.command != new.command
 
 
-def _asked(line: flags.Line) -> Manifest:
+def _asked(args: Namespace) -> Manifest:
     """The flags, as a manifest with no command."""
-    secrets = line.values.get("--secret", [])
+    secrets = args.secret
     revealed = tuple(text for text in secrets if text.isidentifier() and not looks_secret("", text))
     swapped = [text for text in secrets if text not in revealed]
-    options = flags.options(line.replace(values=line.values | {"--secret": swapped}))
+    options = flags.options(args.policy | {"--secret": swapped})
     variables = {}
-    for text in line.values.get("--set", ()):
+    for text in args.set:
         name, equals, value = text.partition("=")
         if not equals or looks_secret(name, value):
             raise Refused(
@@ -158,17 +167,14 @@ def _asked(line: flags.Line) -> Manifest:
                 "store it with `goosepen secret set NAME`"
             )
         variables[values.variable(name, "--set")] = value
-    spawn = "--allow-spawn" in line.values
-    asked = Manifest(options, (), None, line.last("--folder"), variables, revealed, spawn)
-    return asked.replace(headers=remote_drafting.headers_of(line.values.get("--header", ())))
+    asked = Manifest(options, (), None, args.folder, variables, revealed, args.allow_spawn)
+    return asked.replace(headers=remote_drafting.headers_of(args.header))
 
 
-def _operands(
-    line: flags.Line, arguments: list[str]
-) -> tuple[str, supply.Wanted | None, list[str]]:
+def _operands(args: Namespace, arguments: list[str]) -> tuple[str, supply.Wanted | None, list[str]]:
     """The name, the package if one is named, and its arguments or else the command."""
     after = len(arguments) - arguments.index("--") - 1 if "--" in arguments else 0
-    words, name = list(line.operands), None
+    words, name = list(args.operands), None
     if len(words) > after and not words[0].startswith((*_PACKAGES, *_URLS)):
         name = words.pop(0)
     wanted = supply.parse(words.pop(0)) if words and words[0].startswith(_PACKAGES) else None

@@ -1,10 +1,10 @@
 """The audit in `ext add`: its summary, and the rights that it offers beyond those asked for."""
 
 import os
-import sys
+from argparse import Namespace
 
 from goosepen.base.errors import Refused
-from goosepen.cli import flags, output
+from goosepen.cli import output
 from goosepen.cli.progress import Progress
 from goosepen.plan.extensions import catalogue, commands, drafting, launch, wording
 from goosepen.plan.extensions.launch import Launch
@@ -23,10 +23,10 @@ _MOST_SHOWN = 5
 
 
 def reviewed(
-    name: str, new: Manifest, installed: Installed | None, line: flags.Line, places: Places
+    name: str, new: Manifest, installed: Installed | None, args: Namespace, places: Places
 ) -> Manifest:
     """`new`, with the rights that its code seems to need if the user takes those too."""
-    places, wanted = places.as_in_a_project(), "--inferred" in line.values
+    places, wanted = places.as_in_a_project(), args.inferred
     try:
         section = _audit(name, new, installed, places)
     except Refused as error:
@@ -43,7 +43,7 @@ def reviewed(
         output.line("Its code also seems to need to:")
     for text in (*more, *notes):
         output.line(f"  {text}" if text in more else f"note: {text}")
-    return wider if more and (wanted or _takes(line)) else new
+    return wider if more and (wanted or _takes(args)) else new
 
 
 def _audit(name: str, new: Manifest, installed: Installed | None, places: Places) -> Section:
@@ -87,13 +87,12 @@ def _widened(new: Manifest, section: Section, places: Places) -> tuple[Manifest,
     return drafting.combined(new, inferred), [*section.inference.notes, *notes]
 
 
-def _takes(line: flags.Line) -> bool:
+def _takes(args: Namespace) -> bool:
     """The code chose these rights, so `--yes` does not grant them."""
-    if "--yes" in line.values or not os.isatty(0):
+    if args.yes or not os.isatty(0):
         output.line("Those are not granted; pass --inferred to grant them.")
         return False
-    print("Add those to its manifest? [y/N] ", end="", flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return output.agrees("Add those to its manifest?")
 
 
 def _unnamed(inferred: Manifest, new: Manifest) -> Manifest:

@@ -3,8 +3,9 @@
 import os
 
 from goosepen.base.errors import Refused
-from goosepen.cli import flags, output
+from goosepen.cli import output
 from goosepen.cli.ext import shared
+from goosepen.cli.parser import Parser
 from goosepen.plan.extensions import inventory, pin_wording, wording
 
 HELP = """\
@@ -13,22 +14,23 @@ usage: goosepen ext list [--json]
 Lists the extensions that have a manifest, and those in Goose's config: exact version, state and
 permissions. It reads only files, and starts nothing.
 
+{flags}
+
 examples:
   goosepen ext list
   goosepen ext list --json"""
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, switches=["--json"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    if line.operands:
+    parser = Parser(HELP)
+    parser.add_switch("--json", "print JSON")
+    args = parser.read(arguments)
+    if args.operands:
         raise Refused("ext list takes no operand; for one extension, use ext show NAME")
     places = shared.here()
     entries = inventory.entries(places, shared.of_goose(places.sources))
     folders = places.sources.folders
-    if "--json" in line.values:
+    if args.json:
         pinned = {entry.name: pin_wording.as_data(entry.name, folders) for entry in entries}
         output.as_json([each.as_data(os.environ) | {"pins": pinned[each.name]} for each in entries])
     elif not entries:

@@ -27,7 +27,7 @@ def plan(session: str, arguments: list[str]) -> SessionPlan | None:
         browser, command = command, []
     if command and wrapped.read(command):  # or a command could choose whose rights it gets
         raise Refused("COMMAND is itself `goosepen ext run`, and pens do not nest; leave one out")
-    sources = gather(flags.options(line), os.environ, current_folder())
+    sources = gather(flags.options(line.values), os.environ, current_folder())
     variables, configured = _variables(line, sources), None
     if command or variables:
         configured = Configured(tuple(command or ("goosepen", "ext", "run", name)), variables)

@@ -5,16 +5,15 @@ from goosepen.cli.ext import rerouting
 from goosepen.tools.clients import browsers, ledger, naming, protecting
 from goosepen.tools.clients.changes import Plan
 
-HELP = f"""\
+HELP = """\
 usage: goosepen ext protect [NAME...] [--client CLIENT] [--project FOLDER] [--yes | --dry-run]
 
 Edits the configs of your MCP clients, and the native messaging hosts of your browsers, so that each
 server starts in a pen, behind the broker. It shows the change, asks you, and keeps a backup.
 A protected server has no rights until you grant them with `goosepen ext add`.
+With NAME, it deals only with the servers of those names.
 
-  NAME               only the servers of these names
-  --project FOLDER   the project whose configs are edited too (default: the one you are in)
-{rerouting.FLAGS}
+{flags}
 
 The status is 1 if any server is left unprotected.
 
@@ -24,11 +23,9 @@ examples:
 
 
 def main(arguments: list[str]) -> int:
-    line = rerouting.read(arguments)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    here, choice, plan = rerouting.places_of(line), rerouting.choice_of(line), Plan()
+    project = "the project whose configs are edited too (default: the one you are in)"
+    args = rerouting.read(arguments, HELP, project)
+    here, choice, plan = rerouting.places_of(args), rerouting.choice_of(args), Plan()
     folders = here.sources.folders
     names = naming.Names(folders)
     protecting.Protector(here, choice, plan, names).add_all()
@@ -38,7 +35,7 @@ def main(arguments: list[str]) -> int:
         output.line(f"already protected: {where}")
     if not (plan.changes or plan.done or plan.left):
         output.line("no client has a server to protect")
-    made, status = rerouting.carry_out(plan, line, here, left="left unprotected")
+    made, status = rerouting.carry_out(plan, args, here, left="left unprotected")
     for change in made:
         backup = here.short(ledger.backup_of(change.config, folders))
         output.line(f"protected {here.short(change.config.path)}; the backup is {backup}")

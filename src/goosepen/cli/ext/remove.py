@@ -1,8 +1,9 @@
 """`goosepen ext remove`: forget a manifest, and delete an install that nothing else uses."""
 
 from goosepen.base.errors import Refused
-from goosepen.cli import flags, output
+from goosepen.cli import output
 from goosepen.cli.ext import shared
+from goosepen.cli.parser import Parser
 from goosepen.helpers.journal import pins
 from goosepen.plan.extensions import inventory, shelf
 
@@ -12,16 +13,15 @@ usage: goosepen ext remove NAME
 Deletes NAME's manifest and pins, and its install if nothing else uses that. Its secrets, the files
 that it wrote and your clients' configs stay as they are.
 
+{flags}
+
 examples:
   goosepen ext remove git"""
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    name, sources = shared.one_name(line, "remove"), shared.here().sources
+    args = Parser(HELP).read(arguments)
+    name, sources = shared.one_name(args, "remove"), shared.here().sources
     folders, client = sources.folders, shared.of_goose(sources)
     if had_pins := pins.forget(name, folders):
         output.line(f"removed the pins of {name}")

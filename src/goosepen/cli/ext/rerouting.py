@@ -1,38 +1,37 @@
 """What `ext protect` and `ext restore` have in common: flags, showing, asking and writing."""
 
 import os
-import sys
+from argparse import Namespace
 
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
 from goosepen.cli import flags, output
+from goosepen.cli.parser import Parser
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.sources import gather
 from goosepen.tools.clients import changes, wording
 from goosepen.tools.clients.changes import Change, Choice, Plan
 
-FLAGS = """\
-  --client CLIENT    only goose, claude-desktop, claude-code, cursor, vscode, codex, gemini,
-                     chrome, chromium, edge, brave, vivaldi or firefox; may be repeated
-  --dry-run          show the change, and make none
-  --yes              make it without asking"""
+
+def read(arguments: list[str], text: str, about_project: str) -> Namespace:
+    parser = Parser(text)
+    parser.add_policy_flag("--project FOLDER", about_project)
+    parser.add_repeated("--client", "CLIENT", f"only {', '.join(wording.TITLES)}; may be repeated")
+    parser.add_switch("--dry-run", "show the change, and make none")
+    parser.add_switch("--yes", "make it without asking")
+    return parser.read(arguments)
 
 
-def read(arguments: list[str]) -> flags.Line:
-    valued, switches = ["--client", "--project"], ["--yes", "--dry-run"]
-    return flags.read(arguments, valued=valued, switches=switches, policy=False)
+def places_of(args: Namespace) -> Places:
+    return Places(gather(flags.options(args.policy), os.environ, current_folder()))
 
 
-def places_of(line: flags.Line) -> Places:
-    return Places(gather(flags.options(line), os.environ, current_folder()))
-
-
-def choice_of(line: flags.Line) -> Choice:
-    clients = tuple(client.lower() for client in line.values.get("--client", ()))
+def choice_of(args: Namespace) -> Choice:
+    clients = tuple(client.lower() for client in args.client)
     for client in clients:
         if client not in wording.TITLES:
             raise Refused(f"--client: {client!r} is not one of {', '.join(wording.TITLES)}")
-    return Choice(tuple(line.operands), clients)
+    return Choice(tuple(args.operands), clients)
 
 
 def check_all_seen(choice: Choice, plan: Plan, problem: str) -> None:
@@ -41,7 +40,7 @@ def check_all_seen(choice: Choice, plan: Plan, problem: str) -> None:
         raise Refused(f"{problem} a server named {missing[0]!r}{unread}")
 
 
-def carry_out(plan: Plan, line: flags.Line, here: Places, *, left: str) -> tuple[list[Change], int]:
+def carry_out(plan: Plan, args: Namespace, here: Places, *, left: str) -> tuple[list[Change], int]:
     """The changes that were made, and the exit status."""
     for change in plan.changes:
         for text in wording.lines(change, here):
@@ -49,9 +48,9 @@ def carry_out(plan: Plan, line: flags.Line, here: Places, *, left: str) -> tuple
         output.line()
     for reason in plan.left:
         output.line(f"{left}: {reason}")
-    if "--dry-run" in line.values or not plan.changes:
+    if args.dry_run or not plan.changes:
         return [], int(bool(plan.left))
-    if not ("--yes" in line.values or _agrees()):
+    if not (args.yes or output.agrees("Make these changes?", "make these changes")):
         output.line("nothing was changed")
         return [], 1
     made = []
@@ -62,11 +61,3 @@ def carry_out(plan: Plan, line: flags.Line, here: Places, *, left: str) -> tuple
         except Refused as error:
             output.line(f"{left}: {error}")
     return made, int(bool(plan.left) or made != plan.changes)
-
-
-def _agrees() -> bool:
-    sys.stdout.flush()
-    if not os.isatty(0):
-        raise Refused("there is no terminal to ask on; pass --yes to make these changes")
-    print("Make these changes? [y/N] ", end="", flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

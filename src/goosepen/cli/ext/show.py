@@ -4,8 +4,9 @@ import os
 import shlex
 
 from goosepen.base.errors import Refused
-from goosepen.cli import flags, output
+from goosepen.cli import output
 from goosepen.cli.ext import shared
+from goosepen.cli.parser import Parser
 from goosepen.helpers.journal import pins
 from goosepen.plan.extensions import inventory, pin_wording, shelf, wording
 from goosepen.policy.folders import Folders
@@ -15,25 +16,26 @@ usage: goosepen ext show NAME [--json]
 
 Shows what the extension NAME runs, what it may do, and the tools that are pinned for it.
 
+{flags}
+
 examples:
   goosepen ext show git
   goosepen ext show git --json"""
 
 
 def main(arguments: list[str]) -> int:
-    line = flags.read(arguments, switches=["--json"], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    name, places = shared.one_name(line, "show"), shared.here()
+    parser = Parser(HELP)
+    parser.add_switch("--json", "print JSON")
+    args = parser.read(arguments)
+    name, places = shared.one_name(args, "show"), shared.here()
     configured = shared.of_goose(places.sources).get(name)
     folders = places.sources.folders
     if configured is None and not shelf.has(name, folders):
         if not pins.of_name(name, folders):
             raise Refused(f"there is no extension {name!r}; see `goosepen ext list`")
-        return _only_pins(name, folders, as_json="--json" in line.values)
+        return _only_pins(name, folders, as_json=args.json)
     entry = inventory.entry(name, configured, places)
-    if "--json" in line.values:
+    if args.json:
         output.as_json(entry.as_data(os.environ) | {"pins": pin_wording.as_data(name, folders)})
         return 0
     package = f", {entry.package} {entry.version or '(no version yet)'}" if entry.package else ""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from argparse import Namespace
 from typing import Any
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
-from goosepen.cli import flags, output
+from goosepen.cli import output
+from goosepen.cli.parser import Parser
 from goosepen.policy import folders
 from goosepen.tools.incident.bundle import keys, layout, reader, unpacking
 
@@ -18,11 +20,7 @@ usage: goosepen incident verify BUNDLE [--seal HASH] [--json]
 
 Each checks every item against its hash. `open` and `report` still give what a damaged bundle has.
 
-  --identity FILE   an age or SSH private key (default: your own, from the first capture)
-  --seal HASH       as `capture` printed it. Without it, a bundle made anew with your public key
-                    passes too
-  --to DIR          a new or empty folder. It will hold live credentials, in plain text
-  --output FILE     for the HTML page (default: beside the bundle)
+{flags}
 
 The status is 0 if the bundle is intact, 1 if it is altered, and 2 if it is unfinished or cannot be
 read.
@@ -34,25 +32,37 @@ examples:
 
 _STATUSES = {reader.INTACT: 0, reader.ALTERED: 1, reader.UNFINISHED: 2}
 _COULD_NOT_COMPLETE = 2
-_VALUED = {"verify": [], "open": ["--to"], "report": ["--output"]}
+
+
+def _parser(verb: str) -> Parser:
+    parser = Parser(HELP)
+    about = "an age or SSH private key (default: your own, from the first capture)"
+    parser.add_repeated("--identity", "FILE", about)
+    about = (
+        "as `capture` printed it. Without it, a bundle made anew with your public key passes too"
+    )
+    parser.add_argument("--seal", metavar="HASH", help=about)
+    if verb == "verify":
+        parser.add_switch("--json", "print JSON")
+    elif verb == "open":
+        about = "a new or empty folder. It will hold live credentials, in plain text"
+        parser.add_argument("--to", metavar="DIR", help=about)
+    else:
+        about = "for the HTML page (default: beside the bundle)"
+        parser.add_argument("--output", metavar="FILE", help=about)
+    return parser
 
 
 def main(verb: str, arguments: list[str]) -> int:
     try:
-        valued = ["--identity", "--seal", *_VALUED[verb]]
-        line = flags.read(
-            arguments, valued=valued, switches=["--json"] * (verb == "verify"), policy=False
-        )
-        if "--help" in line.values:
-            print(HELP)
-            return 0
-        if len(line.operands) != 1:
+        args = _parser(verb).read(arguments)
+        if len(args.operands) != 1:
             raise Refused(f"`incident {verb}` takes one bundle")
-        if verb == "open" and not line.last("--to"):
+        if verb == "open" and not args.to:
             raise Refused("name a folder to unpack into, with --to DIR")
-        files = line.values.get("--identity") or [keys.path(folders.find(os.environ))]
+        files = args.identity or [keys.path(folders.find(os.environ))]
         identities = [each for file in files for each in keys.identities(file)]
-        return {"verify": _verify, "open": _open, "report": _report}[verb](line, identities)
+        return {"verify": _verify, "open": _open, "report": _report}[verb](args, identities)
     except BrokenPipeError:
         raise
     except (Refused, OSError) as error:
@@ -60,18 +70,18 @@ def main(verb: str, arguments: list[str]) -> int:
         return _COULD_NOT_COMPLETE
 
 
-def _verify(line: flags.Line, identities: list[Any]) -> int:
-    verdict = reader.read(line.operands[0], identities, seal=line.last("--seal"))
-    if "--json" in line.values:
+def _verify(args: Namespace, identities: list[Any]) -> int:
+    verdict = reader.read(args.operands[0], identities, seal=args.seal)
+    if args.json:
         output.as_json({name: value for name, value in vars(verdict).items() if name != "manifest"})
     else:
         _tell(verdict)
     return _STATUSES[verdict.state]
 
 
-def _open(line: flags.Line, identities: list[Any]) -> int:
-    folder = unpacking.Folder(path := line.values["--to"][-1])
-    verdict = reader.read(line.operands[0], identities, folder.take, line.last("--seal"))
+def _open(args: Namespace, identities: list[Any]) -> int:
+    folder = unpacking.Folder(path := args.to)
+    verdict = reader.read(args.operands[0], identities, folder.take, args.seal)
     _tell(verdict)
     if os.path.isdir(path):
         output.line(f"{path} holds live credentials and the suspect's files. Run nothing in it.")
@@ -80,17 +90,17 @@ def _open(line: flags.Line, identities: list[Any]) -> int:
     return _STATUSES[verdict.state] or (_COULD_NOT_COMPLETE if folder.left_out else 0)
 
 
-def _report(line: flags.Line, identities: list[Any]) -> int:
+def _report(args: Namespace, identities: list[Any]) -> int:
     import jinja2
 
     from goosepen.tools.incident.report import facts, page, summary
 
-    bundle = line.operands[0]
-    path = line.last("--output") or f"{bundle.removesuffix(layout.SUFFIX)}.html"
+    bundle = args.operands[0]
+    path = args.output or f"{bundle.removesuffix(layout.SUFFIX)}.html"
     if os.path.exists(path) and os.path.samefile(path, bundle):
         raise Refused("--output names the bundle itself")
     try:
-        found = facts.gather(bundle, identities, line.last("--seal"))
+        found = facts.gather(bundle, identities, args.seal)
         lines, html = list(summary.lines(found)), page.render(found)
     except (LookupError, TypeError, ValueError, AttributeError, jinja2.UndefinedError):
         raise Refused(f"the records in {bundle} are not as goosepen writes them") from None

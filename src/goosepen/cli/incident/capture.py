@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
+from argparse import Namespace
+from functools import partial
 
 from goosepen.base.errors import REFUSED, Refused, reason
 from goosepen.base.messages import debugging, printable, quoted, say
-from goosepen.cli import flags
 from goosepen.cli.incident import holding
+from goosepen.cli.parser import Parser
 from goosepen.policy import folders, values
 from goosepen.tools.incident import system
 
@@ -26,15 +28,7 @@ Freezes a session, cuts its connections, seals its memory and files in a bundle,
 the credentials to rotate. If anything stops the capture, the suspect stays frozen. So it does if
 the bundle lacks its memory, or a file that would end with it, unless --then is given.
 
-  --pid PID           an agent that goosepen did not start, with its descendants
-  --output FILE       a new file (default: in ~/.local/state/goosepen/incidents)
-  --recipient KEY     seal to this age or SSH public key, not to your own; may be repeated
-  --then ACTION       kill (default), hold or resume
-  --grace TIME        with kill: send SIGTERM and let it run, network and all, for up to TIME
-  --project FOLDER    the working directory to capture (default: the suspect's)
-  --max-memory SIZE   for all cores together (default 16G)
-  --max-files SIZE    for the working directory, and for each other kind of file (default 256M)
-  --max-time TIME     for each collector (default 2m)
+{flags}
 
 The bundle holds live credentials.
 
@@ -43,29 +37,50 @@ examples:
   goosepen incident capture nightly --then hold
   goosepen incident capture --pid 4242 --output /mnt/usb/agent.tar.zst.age"""
 
-_ACTIONS = ("kill", "hold", "resume")
 _CAPS = {
-    "--max-memory": ("memory", values.memory),
-    "--max-files": ("files", values.memory),
-    "--max-time": ("seconds", values.timeout),
+    "memory": ("--max-memory SIZE", values.memory, "for all cores together (default 16G)"),
+    "files": (
+        "--max-files SIZE",
+        values.memory,
+        "for the working directory, and for each other kind of file (default 256M)",
+    ),
+    "seconds": ("--max-time TIME", values.timeout, "for each collector (default 2m)"),
 }
-_FLAGS = ("--pid", "--output", "--recipient", "--then", "--grace", "--project", *_CAPS)
 _INTERRUPTED = 130
 _MOST_WAYS = 10
 
 
+def _parser() -> Parser:
+    parser = Parser(HELP)
+    add = parser.add_argument
+    parser.add_repeated("--pid", "PID", holding.ABOUT_PID)
+    add(
+        "--output",
+        metavar="FILE",
+        help="a new file (default: in ~/.local/state/goosepen/incidents)",
+    )
+    about = "seal to this age or SSH public key, not to your own; may be repeated"
+    parser.add_repeated("--recipient", "KEY", about)
+    parser.add_choice("--then", ("kill", "hold", "resume"), None, "the default is kill")
+    add("--grace", metavar="TIME", type=holding.grace_of, help=f"with kill: {holding.ABOUT_GRACE}")
+    add("--project", metavar="FOLDER", help="the working directory (default: the suspect's)")
+    for name, (usage, read, about) in _CAPS.items():
+        flag, metavar = usage.split()
+        add(flag, dest=name, metavar=metavar, type=partial(read, origin=flag), help=about)
+    return parser
+
+
 def main(_: str, arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=_FLAGS, policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    then, grace = _action(line), holding.grace_of(line)
-    caps = {n: read(text, f) for f, (n, read) in _CAPS.items() for text in line.values.get(f, ())}
-    _check_paths(line)
-    hold = holding.take(line)
+    args = _parser().read(arguments)
+    then, grace = args.then or "kill", args.grace
+    if grace and then != "kill":
+        raise Refused("--grace goes only with --then kill")
+    caps = {name: getattr(args, name) for name in _CAPS if getattr(args, name)}
+    _check_paths(args)
+    hold = holding.take(args)
     say(f"{holding.frozen(hold)}. If this command fails, it stays so: run it again")
     try:
-        result = _capture(hold, line, then, caps)
+        result = _capture(hold, args, then, caps)
     except (Exception, KeyboardInterrupt) as error:
         if debugging(os.environ.get("RUST_LOG", "")):
             raise
@@ -74,7 +89,7 @@ def main(_: str, arguments: list[str]) -> int:
     ending = f"{hold.target.label} is still frozen"
     # Killing would destroy what the bundle lacks. But a suspect that runs on must be stopped.
     lacking = bool(result.lost or result.only_copies)
-    spared = lacking and "--then" not in line.values and not hold.state["slips"]
+    spared = lacking and not args.then and not hold.state["slips"]
     try:
         if then != "hold" and not (result.fault or spared):
             ending = holding.kill(hold, grace) if then == "kill" else holding.resume(hold)
@@ -92,34 +107,24 @@ def main(_: str, arguments: list[str]) -> int:
     return 0
 
 
-def _action(line: flags.Line) -> str:
-    then = line.last("--then")
-    then = "kill" if then is None else then.lower()
-    if then not in _ACTIONS:
-        raise Refused(f"--then takes {', '.join(_ACTIONS)}; not {then!r}")
-    if then != "kill" and "--grace" in line.values:
-        raise Refused("--grace goes only with --then kill")
-    return then
-
-
-def _check_paths(line: flags.Line) -> None:
-    if (path := line.last("--output")) is not None:
+def _check_paths(args: Namespace) -> None:
+    if (path := args.output) is not None:
         if os.path.lexists(path) or not path:
             raise Refused(f"--output {path}: name a new file; no evidence is overwritten")
         if not os.path.isdir(os.path.dirname(path) or "."):
             raise Refused(f"--output {path}: its folder does not exist")
-    if (path := line.last("--project")) is not None and not os.path.isdir(path):
+    if (path := args.project) is not None and not os.path.isdir(path):
         raise Refused(f"--project {path}: there is no such folder")
 
 
-def _capture(hold: Hold, line: flags.Line, then: str, caps: dict[str, Any]) -> Result:
+def _capture(hold: Hold, args: Namespace, then: str, caps: dict[str, Any]) -> Result:
     from goosepen.tools.incident import capture
     from goosepen.tools.incident.scene import Caps
 
-    project = line.last("--project")
+    project = args.project
     order = capture.Order(
-        line.last("--output"),
-        line.values.get("--recipient", ()),
+        args.output,
+        args.recipient,
         Caps(**caps),
         project and os.path.realpath(project),
         then,

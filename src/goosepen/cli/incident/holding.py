@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from argparse import Namespace
 
 from goosepen.base.errors import Refused
 from goosepen.base.messages import printable, say
-from goosepen.cli import flags
+from goosepen.cli.parser import Parser
 from goosepen.policy import folders, values
 from goosepen.tools.incident import system
 from goosepen.tools.incident.freezing import hold as holds
@@ -20,49 +21,49 @@ usage: goosepen incident freeze [NAME | --pid PID]
 `freeze` stops every process of a session, resets its TCP connections and closes its gate. It stays
 so until `resume`, `kill` or `capture`. The connections do not come back with `resume`.
 
-  --pid PID      an agent that goosepen did not start, with its descendants
-  --grace TIME   send SIGTERM and let it run, network and all, for up to TIME, such as 5s
+{flags}
 
 examples:
   goosepen incident freeze nightly
   goosepen incident resume nightly
   goosepen incident kill --pid 4242 --grace 5s"""
 
+ABOUT_PID = "an agent that goosepen did not start, with its descendants"
+ABOUT_GRACE = "send SIGTERM and let it run, network and all, for up to TIME, such as 5s"
 _MOST_PID = 1 << 22
 
 
 def main(verb: str, arguments: list[str]) -> int:
-    line = flags.read(arguments, valued=["--pid", *["--grace"] * (verb == "kill")], policy=False)
-    if "--help" in line.values:
-        print(HELP)
-        return 0
-    grace = grace_of(line)
-    hold = take(line, only_frozen=verb == "resume")
+    parser = Parser(HELP)
+    parser.add_repeated("--pid", "PID", ABOUT_PID)
+    if verb == "kill":
+        parser.add_argument("--grace", metavar="TIME", type=grace_of, help=ABOUT_GRACE)
+    args = parser.read(arguments)
+    hold = take(args, only_frozen=verb == "resume")
     if verb == "freeze":
         for text in (frozen(hold), *ways_on(hold)):
             print(printable(text))
     else:
-        print(printable(resume(hold) if verb == "resume" else kill(hold, grace)))
+        print(printable(resume(hold) if verb == "resume" else kill(hold, args.grace)))
     if verb != "resume":
         for note in hold.state["notes"]:
             say(note)
     return 0
 
 
-def take(line: flags.Line, *, only_frozen: bool = False) -> Hold:
-    if len(line.operands) + len(line.values.get("--pid", ())) > 1:
+def take(args: Namespace, *, only_frozen: bool = False) -> Hold:
+    if len(args.operands) + len(args.pid) > 1:
         raise Refused("name one session, or one --pid")
-    wanted: str | int | None = next(iter(line.operands), None)
-    if (pid := line.last("--pid")) is not None:
+    wanted: str | int | None = next(iter(args.operands), None)
+    for pid in args.pid:
         if not (pid.isascii() and pid.isdigit() and len(pid) < 9 and 0 < int(pid) <= _MOST_PID):
             raise Refused(f"--pid: {pid!r} is not a process id")
         wanted = int(pid)
     return holds.take(wanted, folders.find(os.environ), system.choose(), only_frozen=only_frozen)
 
 
-def grace_of(line: flags.Line) -> float | None:
-    text = line.last("--grace")
-    return None if text is None else values.LIMITS["timeout"](text, "--grace")
+def grace_of(text: str) -> float:
+    return values.timeout(text, "--grace")
 
 
 def frozen(hold: Hold) -> str:
