@@ -7,13 +7,13 @@ import tomllib
 
 import pytest
 
-from goosepen.policy.home import blanking, index, kinds, scripts
+from goosepen.policy.home import blanking, kinds, scripts, ways
 
 WORD = "hunter-two"
 RANDOM = "Zq8hY4Lm2Xv9Rt5Kp1Wd7bN3"
 
 
-def blanked(name, text, how=index.SETTINGS):
+def blanked(name, text, how=ways.SETTINGS):
     data = text.encode()
     kind, edits, _ = kinds.examine(name, data, how)
     assert not kind
@@ -40,7 +40,7 @@ def blanked(name, text, how=index.SETTINGS):
     ],
 )
 def test_a_shells_file_loses_its_secret_and_still_runs(line):
-    script = blanked(".bashrc", f"{line}\necho end\n", index.SHELL)
+    script = blanked(".bashrc", f"{line}\necho end\n", ways.SHELL)
     assert WORD not in script and RANDOM not in script
     done = subprocess.run(["bash", "-euc", script], capture_output=True, text=True, check=True)
     assert done.stdout == "end\n"
@@ -79,7 +79,7 @@ def test_settings_lose_their_secret(name, text, check):
     ],
 )
 def test_what_only_resembles_a_secret_stays(name, text):
-    assert blanked(name, text, index.SHELL if name == ".bashrc" else index.SETTINGS) == text
+    assert blanked(name, text, ways.SHELL if name == ".bashrc" else ways.SETTINGS) == text
 
 
 def test_any_text_gives_edits_in_order_and_within_it():

@@ -104,4 +104,4 @@ def end_pen(method: str, mark: str, spared: Callable[[], list[int]]) -> None:
     elif method == "seatbelt":
         from goosepen.backends.seatbelt import system
 
-        system.end_marked(mark)
+        system.end_marked(mark, send)

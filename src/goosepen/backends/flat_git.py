@@ -11,7 +11,7 @@ import os
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import follow, parent
 from goosepen.policy import gitconfig, protected
-from goosepen.policy.home.index import MAX_FILE_BYTES
+from goosepen.policy.home.ways import MAX_FILE_BYTES
 from goosepen.policy.model import COPY, SHOWN, Policy, kind_at
 
 FIRST = "config"  # the copy that GIT_CONFIG_GLOBAL should name

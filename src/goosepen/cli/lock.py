@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import write_atomically
@@ -73,7 +74,7 @@ def main(arguments: list[str]) -> int:
             if item.now:
                 parts[item.part][item.name] = item.now
         _write(Lock(path, parts), shared_with_others=path != locks.users(sources))
-    verify.show([i.replace(state=census.UNLOCKABLE) if i.detail else i for i in items], _WORDS)
+    verify.show([replace(i, state=census.UNLOCKABLE) if i.detail else i for i in items], _WORDS)
     if goose and goose.variables and any(item.part == AGENTS for item in items):
         output.line(f"{goose.path} is a script; the program that it starts is not locked")
     output.line(f"wrote {path}")

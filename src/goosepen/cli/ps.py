@@ -1,6 +1,7 @@
 """`goosepen ps`: the sessions that are running, or all that have a journal."""
 
 import os
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.cli import output
@@ -35,7 +36,7 @@ def main(arguments: list[str]) -> int:
     here = folders.find(os.environ)
     frozen = hold.frozen_keys(here)
     found = [
-        s.replace(state=_FROZEN) if s.state == sessions.RUNNING and s.session in frozen else s
+        replace(s, state=_FROZEN) if s.state == sessions.RUNNING and s.session in frozen else s
         for s in sessions.listed(lines.folder_of(here), only_running=not args.all)
     ]
     if args.json:

@@ -64,7 +64,7 @@ class Rule(Record):
     asked: bool = False  # a flag, settings or a manifest named this very path
     to_make: bool = False  # WRITE only: a folder that is made as the pen starts
     cause: str | None = None  # STORE, UNLISTED, FOUND or OWN_FOLDER
-    examined: str | None = None  # a COPY that is FOUND: how, in the terms of `policy.home.index`
+    examined: str | None = None  # a COPY that is FOUND: how, in the terms of `policy.home.ways`
 
 
 class Profile(Record):

@@ -2,10 +2,10 @@
 
 import os
 import stat
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, follow
-from goosepen.base.record import Record
 from goosepen.policy import hosts, model, stores, watched
 from goosepen.policy.home import dotfiles
 from goosepen.policy.model import Policy, Rule, rule_above, rule_for
@@ -36,7 +36,8 @@ _DETAILS = {
 }
 
 
-class Verdict(Record):
+@dataclass(frozen=True)
+class Verdict:
     path: str  # the real one
     verdict: str
     detail: str

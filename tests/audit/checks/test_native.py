@@ -1,12 +1,12 @@
 """ELF files come from gcc. The Mach-O and PE files are the least that their formats allow."""
 
-from dataclasses import replace
 import json
 import os
 import random
 import shutil
 import struct
 import subprocess
+from dataclasses import replace
 
 import pytest
 

@@ -185,7 +185,7 @@ def _entry(path: str, step: Step | None, info: os.stat_result | None) -> Entry:
 
 def _as_searched(path: str, policy: Policy) -> Step | None:
     """The verdict of the search for secrets that each start makes."""
-    from goosepen.policy.home import index, search
+    from goosepen.policy.home import index, search, ways
 
     shown = Step(plan.READ, path, path)
     homes = [follow(home)[0] for home in policy.folders.homes]
@@ -196,13 +196,13 @@ def _as_searched(path: str, policy: Policy) -> Step | None:
     seeker = search.Search(rules, (), index.Index(policy.folders))
     is_setting = any(path.startswith(f"{home}/.") for home in homes)
     if os.path.isdir(path):
-        seeker.folder(path, index.SETTINGS if is_setting else index.DOCUMENTS, search.DEPTH - 1)
+        seeker.folder(path, ways.SETTINGS if is_setting else ways.DOCUMENTS, search.DEPTH - 1)
     elif how:
         seeker.file(path, how, trusted=False)
     elif is_setting:
-        seeker.file(path, index.SHELL if _is_for_a_shell(path, policy) else index.SETTINGS)
+        seeker.file(path, ways.SHELL if _is_for_a_shell(path, policy) else ways.SETTINGS)
     else:
-        seeker.folder(parent(path), index.DOCUMENTS, 0)
+        seeker.folder(parent(path), ways.DOCUMENTS, 0)
     if rules[path].kind == COPY:
         return Step(plan.FILE, path, content=rules[path].content, mode=0o400)
     found = [rule for rule in rules.values() if rule.kind != READ and within(rule.path, path)]

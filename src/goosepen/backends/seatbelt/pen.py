@@ -43,5 +43,5 @@ class Pen(interface.Pen):
 
     def end(self) -> list[str]:
         family.send(-self._command, signal.SIGKILL)  # even before it has taken on the profile
-        ended = system.end_marked(self.launch.mark)
+        ended = system.end_marked(self.launch.mark, family.send)
         return [] if ended else ["some of the pen's processes could not be ended"]

@@ -7,12 +7,13 @@ import fcntl
 import os
 import time
 
-from goosepen.backends import family
 from goosepen.base.errors import Refused
 from goosepen.base.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from goosepen.backends.seatbelt.language import Profile
 
 _LIBRARY = "/usr/lib/libSystem.B.dylib"
@@ -67,10 +68,10 @@ def marked(mark: str) -> list[int]:
     ]
 
 
-def end_marked(mark: str) -> bool:
+def end_marked(mark: str, kill: Callable[[int, int], bool]) -> bool:
     """Returns whether that left none."""
     for _ in range(_MOST_SWEEPS):
-        if not [pid for pid in marked(mark) if family.send(pid, signal.SIGKILL)]:
+        if not [pid for pid in marked(mark) if kill(pid, signal.SIGKILL)]:
             return True
         time.sleep(0.005)
     return False

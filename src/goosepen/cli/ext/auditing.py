@@ -7,7 +7,7 @@ from goosepen.base.errors import Refused
 from goosepen.cli import output
 from goosepen.cli.progress import Progress
 from goosepen.plan.extensions import catalogue, commands, drafting, launch, wording
-from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import PROJECT, Places
 from goosepen.plan.secrets import store
 from goosepen.plan.supply import Installed

@@ -1,7 +1,5 @@
 """What becomes of each line. Lines from the agent are parsed, judged and written anew."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

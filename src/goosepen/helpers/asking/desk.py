@@ -12,9 +12,9 @@ import select
 import socket
 import termios
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.helpers.asking.questions import ALLOW, DENY
 from goosepen.helpers.broker import spelling
 
@@ -25,7 +25,8 @@ _READING_SECONDS = 0.7  # nobody reads a question faster, so a key until then wa
 SWAP_SECONDS = 2  # after a withdrawn question, so that a yes to it cannot fall on the next
 
 
-class Question(Record):
+@dataclass(frozen=True)
+class Question:
     extension: str
     project: str
     tool: str

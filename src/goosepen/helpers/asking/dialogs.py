@@ -1,12 +1,10 @@
 """Asking through the desktop. The text goes on the program's stdin, never its command line."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from goosepen.base.record import Record
 from goosepen.helpers.asking.questions import DESKTOP
 
 # Never PATH, which may lead into a project.
@@ -15,7 +13,8 @@ _TITLE = "--title=goosepen"
 _LONGEST_ON_MACOS = 1500  # its dialog does not scroll, and what is not seen cannot be agreed to
 
 
-class Dialog(Record):
+@dataclass(frozen=True)
+class Dialog:
     program: str
     environment: Mapping[str, str]
 

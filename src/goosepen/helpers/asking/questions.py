@@ -1,7 +1,5 @@
 """The calls that wait for the person. One is asked at a time, and silence denies."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from goosepen.base import wire

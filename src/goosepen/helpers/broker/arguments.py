@@ -1,19 +1,13 @@
 """Argument rules: which values in a call are URLs or paths, and whether they are allowed."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from goosepen.helpers.broker import canonical, limits, locations, schemas, spelling
+from goosepen.helpers.broker.settings import Settings
 from goosepen.policy import hosts
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-    from goosepen.helpers.broker.settings import Settings
-    from goosepen.policy.tool_rules import ArgumentRule
+from goosepen.policy.tool_rules import ArgumentRule
 
 # What an argument holds, by the last word of its name.
 URL, PATH, CONTENT, PROSE, UNKNOWN = "url", "path", "content", "prose", "unknown"

@@ -1,18 +1,13 @@
 """Strict JSON in, and one form out: printable ASCII with no spaces between values."""
 
-from __future__ import annotations
-
 import io
 import json
+from collections.abc import Iterator
+from typing import Any
 
 import jiter
 
 from goosepen.helpers.broker import limits
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
 
 _encode = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
 _encode_readably = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from goosepen.helpers.broker import wire
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from goosepen.helpers.broker.canonical import LargeLine
 

@@ -1,18 +1,13 @@
 """The broker's process: load everything, give up every right, then serve."""
 
-from __future__ import annotations
-
 import gc
 import os
-from typing import TYPE_CHECKING
 
 from goosepen.backends import confinement
 from goosepen.base import wire as lines
 from goosepen.helpers.broker import limits, settings, wire
+from goosepen.helpers.broker.core import Core
 from goosepen.helpers.broker.shell import Shell
-
-if TYPE_CHECKING:
-    from goosepen.helpers.broker.core import Core
 
 MEMORY = 16 * limits.MESSAGE_BYTES  # the largest message as bytes, as values and written anew
 

@@ -4,19 +4,14 @@ URL parsers disagree. So a value is refused if any of them could take it for a f
 passes a rule only in a form that they all read alike.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from goosepen.base.paths import within
 from goosepen.helpers.broker import spelling
 from goosepen.policy import hosts
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 LONGEST = 64 * 1024  # characters of a value that are examined; a longer path or prefix is refused
 

@@ -3,20 +3,14 @@
 The browser is the client, and the host program is the server.
 """
 
-from __future__ import annotations
-
 import json
 import sys
+from collections.abc import Iterator
 
 from goosepen.helpers.broker import canonical, limits
 from goosepen.helpers.broker.arguments import Arguments, Denied
 from goosepen.helpers.broker.core import Core
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from goosepen.helpers.broker.settings import Settings
+from goosepen.helpers.broker.settings import Settings
 
 TO_PROGRAM_BYTES = 64 << 20  # Chromium sends no more
 TO_BROWSER_BYTES = 1 << 20  # past this, Chromium and Firefox close the connection

@@ -1,7 +1,5 @@
 """What a tool's input schema says about how the server will read its arguments."""
 
-from __future__ import annotations
-
 from goosepen.base.record import Record
 from goosepen.helpers.broker import spelling
 

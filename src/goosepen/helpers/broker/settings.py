@@ -1,15 +1,10 @@
 """All that the broker is told, once. None of it is secret."""
 
-from __future__ import annotations
+from collections.abc import Callable
 
 from goosepen.base.record import Record
+from goosepen.policy.manifest import Manifest
 from goosepen.policy.tool_rules import ArgumentRule, Tools
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from goosepen.policy.manifest import Manifest
 
 TOOL, INSTRUCTIONS = "tool", "instructions"  # what is pinned; the instructions' name is empty
 

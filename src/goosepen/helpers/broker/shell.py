@@ -10,15 +10,14 @@ import os
 import select
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
 from goosepen.helpers.broker import canonical, limits, wire
+from goosepen.helpers.broker.canonical import LargeLine
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from goosepen.helpers.broker.canonical import LargeLine
     from goosepen.helpers.broker.core import Core, Messages
 
 READ_BYTES = 64 * 1024  # a pipe's usual size; a larger buffer would be mapped anew for each read

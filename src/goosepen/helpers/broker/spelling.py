@@ -1,16 +1,11 @@
 """Spellings that some program reads as the same word, and characters that a person cannot see."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 
 from goosepen.base.messages import printable
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
 
 # Controls, and what Unicode says to draw as nothing. Tabs and line breaks are not among them.
 _UNSEEN = (

@@ -3,14 +3,10 @@
 The broker parses what an extension sends, so nothing is taken from it that is not in this table.
 """
 
-from __future__ import annotations
+from collections.abc import Callable
 
 from goosepen.base import wire
 from goosepen.base.messages import printable
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 Fields = dict[str, str]
 Event = tuple[str, Fields]

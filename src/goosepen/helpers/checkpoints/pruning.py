@@ -1,7 +1,5 @@
 """Keeping a project's store within its bounds of age and size."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterable

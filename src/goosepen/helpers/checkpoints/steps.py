@@ -11,8 +11,6 @@ being so once a subagent may be working, for which no hook is run, or if other h
 Hooks are no boundary. Without them there are no steps, and the session is still covered whole.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Every project's store: listing them, freeing one, and the bound on them all."""
 
-from __future__ import annotations
-
 import os
 import time
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What each undo changed, so that redo can reverse it: a JSON file each, in `undone/`."""
 
-from __future__ import annotations
-
 import json
 import os
 import time

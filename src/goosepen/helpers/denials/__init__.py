@@ -7,8 +7,6 @@ places    which path a flag should name
 summary   many refusals in a few lines
 """
 
-from __future__ import annotations
-
 from goosepen.backends.linux.trace import events
 from goosepen.helpers.denials import calls, summary
 from goosepen.helpers.denials.files import Judge

@@ -1,7 +1,5 @@
 """Refusals that name no file: system calls, and connections that have no route."""
 
-from __future__ import annotations
-
 import errno
 
 from goosepen.backends.linux.trace import events, network

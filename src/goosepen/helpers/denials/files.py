@@ -1,10 +1,9 @@
 """Whether it was the pen that refused a path, judged by the policy and by the files outside."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat
+from dataclasses import replace
 
 from goosepen.backends.linux import plan as plans
 from goosepen.backends.linux.trace import events
@@ -84,7 +83,7 @@ class Judge:
         grant = self.places.to_write(event.action, path, inside)
         if grant is None:
             return self._refusal(what, path, None, more=f"; it would take all of {changed}")
-        return self._refusal(what, path, grant.replace(value=spelled(grant.value, event.subject)))
+        return self._refusal(what, path, replace(grant, value=spelled(grant.value, event.subject)))
 
     def _held(self, event: Event, path: str) -> Refusal:
         what = "remove" if event.action == events.REMOVE else "replace"

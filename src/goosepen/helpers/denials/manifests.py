@@ -1,7 +1,5 @@
 """What the tracer saw an extension being refused, with a manifest's keys in place of flags."""
 
-from __future__ import annotations
-
 from goosepen.helpers.denials import Denials
 from goosepen.helpers.denials.refusal import Refusal
 

@@ -1,7 +1,5 @@
 """Which path a flag should name: enough for the job, and never a folder that holds everything."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

@@ -1,18 +1,17 @@
 """One thing that a pen refused, and the quoting that makes a suggestion safe to paste."""
 
-from __future__ import annotations
-
 import os
+from dataclasses import dataclass
 
 from goosepen.base.messages import quoted
 from goosepen.base.paths import parent
-from goosepen.base.record import Record
 from goosepen.policy.model import Rule
 
 NEW_FOLDER, NEW_FILE = "folder", "file"
 
 
-class Grant(Record):
+@dataclass(frozen=True)
+class Grant:
     flag: str
     value: str
     new: str = ""  # what the user must first make there, since a flag names only what exists
@@ -30,7 +29,8 @@ class Grant(Record):
         return f"{first}touch {quoted(self.value)}"
 
 
-class Refusal(Record):
+@dataclass(frozen=True)
+class Refusal:
     what: str  # a verb
     field: str  # what the subject is: "path", "call" or "address"
     subject: str

@@ -1,7 +1,5 @@
 """Many refusals in a few lines: one entry for each rule, and one flag for each busy folder."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

@@ -3,8 +3,6 @@
 The table is spelled out because `ipaddress.is_global` differs between Python's patch releases.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 

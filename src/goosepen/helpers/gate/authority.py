@@ -1,7 +1,5 @@
 """The session's certificate authority. Its key exists only in the gate's memory."""
 
-from __future__ import annotations
-
 import datetime
 import os
 from collections.abc import Iterable

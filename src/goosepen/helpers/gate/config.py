@@ -1,7 +1,5 @@
 """All that the gate is told, once."""
 
-from __future__ import annotations
-
 from goosepen.base.record import Record
 from goosepen.helpers.gate.upstream import Upstream
 from goosepen.policy.hosts import HostRule, Target, granting

@@ -4,13 +4,10 @@ Nobody else can: the gate is not dumpable, so its sockets are out of reach. It t
 signal, which shows in /proc, and waits to be stopped.
 """
 
-from __future__ import annotations
-
 import ctypes
+import signal
 import socket
 from functools import partial
-
-from goosepen.base.signals import signal
 
 _WAIT_MILLISECONDS = 500
 _NO_ADDRESS = bytes(16)  # AF_UNSPEC

@@ -1,7 +1,5 @@
 """One HTTP request and its response. Bytes go in, and what comes out was framed by the gate."""
 
-from __future__ import annotations
-
 import h11
 
 from goosepen.helpers.gate import limits

@@ -1,7 +1,5 @@
 """The head of an HTTP/1 request: read strictly, checked, and written anew."""
 
-from __future__ import annotations
-
 import re
 
 import h11

@@ -1,7 +1,5 @@
 """The server name in a TLS ClientHello (RFC 8446 section 4.1.2, RFC 6066 section 3)."""
 
-from __future__ import annotations
-
 from goosepen.helpers.gate import limits
 from goosepen.helpers.gate.refusal import Malformed, Refusal, TooLarge
 from goosepen.policy import hosts

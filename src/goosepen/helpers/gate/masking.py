@@ -4,8 +4,6 @@ What is held back, and where the output is cut, never depends on whether data re
 A pen can have a server quote its guesses, and would learn the value from that a byte at a time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 SHORTEST = 8  # a shorter value would turn up in ordinary data, and masking it would do damage

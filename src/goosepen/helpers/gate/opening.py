@@ -1,7 +1,5 @@
 """What a tunnel carries, judged by the first bytes that the pen sends through it."""
 
-from __future__ import annotations
-
 import re
 
 from goosepen.helpers.gate import hello, limits

@@ -1,7 +1,5 @@
 """Why a connection goes no further. A reason quotes nothing but a canonical host or address."""
 
-from __future__ import annotations
-
 from goosepen.policy.hosts import Target
 
 

@@ -1,7 +1,5 @@
 """SOCKS5 (RFC 1928): CONNECT only. Each parser returns None until its message is whole."""
 
-from __future__ import annotations
-
 from ipaddress import ip_address
 
 from goosepen.helpers.gate import addresses

@@ -1,7 +1,5 @@
 """Puts the real value of a secret in place of its stand-in, in the headers of one request."""
 
-from __future__ import annotations
-
 import binascii
 from collections.abc import Sequence
 from functools import cache

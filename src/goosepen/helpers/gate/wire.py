@@ -3,8 +3,6 @@
 The gate parses what a pen sends, so nothing is taken from it that is not in this table.
 """
 
-from __future__ import annotations
-
 from goosepen.base import wire
 
 Fields = dict[str, str | int]

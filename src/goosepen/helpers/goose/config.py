@@ -4,8 +4,6 @@ Goose ends its session if it cannot save a setting or a tool permission, so the 
 writable; an unsandboxed Goose obeys what is in it, so it cannot be the real one.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 

@@ -1,20 +1,15 @@
 """Reading Goose's YAML and JSON files within bounds, quoting nothing from them."""
 
-from __future__ import annotations
-
 import io
 import json
 import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, TypeAlias
-
-    Table: TypeAlias = dict[str, Any]
+Table: TypeAlias = dict[str, Any]
 
 MAX_BYTES = 256 * 1024  # fifty times a large config.yaml, and a few seconds of parsing
 MAX_DEPTH = 32

@@ -8,8 +8,6 @@ folder lead on from there: `history` names the store, and `history-path` is the 
 the saved sessions have it. One Goose can open any of its sessions, so they share one /tmp.
 """
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base import projects

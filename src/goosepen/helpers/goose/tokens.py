@@ -5,8 +5,6 @@ for an unsandboxed Goose to follow. But renewing a token often retires the old o
 would be signed out if nothing came back.
 """
 
-from __future__ import annotations
-
 import json
 import re
 
@@ -14,10 +12,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.files import write_atomically
 from goosepen.base.paths import entries, follow
 from goosepen.helpers.goose import document
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.helpers.goose.document import Table
+from goosepen.helpers.goose.document import Table
 
 _RENEWED = ("access_token", "refresh_token", "id_token", "expires_at")
 _TOKEN = re.compile(r"[!-~]{1,16384}")

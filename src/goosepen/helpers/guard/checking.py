@@ -1,9 +1,8 @@
 """One pen's guard: what it does at the start, at each check, and at the end."""
 
-from __future__ import annotations
-
 import os
 import time
+from collections.abc import Iterable
 
 from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
@@ -13,6 +12,7 @@ from goosepen.helpers.guard.changes import BRIEF_SETTLE_SECONDS, Changes, is_git
 from goosepen.helpers.guard.copies import Copies
 from goosepen.helpers.guard.covers import Covers
 from goosepen.helpers.guard.git import Reach
+from goosepen.helpers.guard.holding import Change, Holder
 from goosepen.helpers.guard.interface import Brief, Outcome
 from goosepen.helpers.guard.ledger import Ledger
 from goosepen.helpers.guard.lock import Turn
@@ -20,12 +20,6 @@ from goosepen.helpers.guard.search import Repositories
 from goosepen.helpers.guard.witness import Witness
 from goosepen.policy.model import WRITE, Rule, is_writable
 from goosepen.policy.watched import LOCK, SETTINGS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from goosepen.helpers.guard.holding import Change, Holder
 
 MAX_HOLDS, HOLD_SECONDS = 20, 120  # a pen that makes one path so often is trying to win a race
 MAX_NOTES = 40
@@ -274,8 +268,6 @@ class Guard:
         return True
 
     def _change(self, path: str) -> Change:
-        from goosepen.helpers.guard.holding import Change
-
         waiting, repositories = self._changes.waiting[path], self._repositories
         restrains = repositories.still_stands(path)
         if is_gits(waiting.watch) and not waiting.entry and not repositories.git_folder_of(path):
@@ -335,8 +327,6 @@ class Guard:
 
     def _holding(self) -> Holder:
         if self._holder is None:
-            from goosepen.helpers.guard.holding import Holder
-
             reach = Reach(self._rules, self._brief.folders)
             self._holder = Holder(self._state, self._brief.project, reach, self._changes.kept)
         return self._holder

@@ -6,20 +6,17 @@ entry, so that a pen cannot build a new one from the parts of old ones. Only wha
 harmless. A pattern has a `/` between keys, and `*` stands for any text within one key.
 """
 
-from __future__ import annotations
-
 import json
 import re
+import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from goosepen.base.files import decode
 from goosepen.policy import watched
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 MAX_BYTES, MAX_VALUES = 1 << 20, 100_000
 
@@ -163,8 +160,6 @@ def is_plain_tool_versions(content: bytes) -> bool:
 
 def _load(name: str, text: str) -> Any:
     if name.endswith(".toml"):
-        import tomllib
-
         return tomllib.loads(text)
     if name.endswith((".yaml", ".yml")):
         from ruamel.yaml import YAML

@@ -11,17 +11,14 @@ import os
 import stat
 import time
 from collections import deque
+from collections.abc import Iterable, Iterator
 from enum import Enum
-from typing import TYPE_CHECKING
 
 from goosepen.base import projects
 from goosepen.helpers.guard import ledger, refs
 from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.objects import Objects
 from goosepen.policy.repositories import checkout_of
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
 
 MAX_COMMITS = 3000  # behind the tips of one line
 MAX_VERSIONS, MAX_REMEMBERED = 200, 100_000

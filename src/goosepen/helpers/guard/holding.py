@@ -4,29 +4,31 @@ What is held goes to the project's state folder, and what the user had comes bac
 loaded only when a watched file has changed.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from goosepen.base.errors import reason
 from goosepen.base.paths import ancestors, parent
 from goosepen.helpers.guard import files, git, judge, lending
+from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.history import Absence, History, Memo
+from goosepen.helpers.guard.own_git import Kept
 from goosepen.helpers.guard.store import Held, Store
 from goosepen.helpers.guard.tracking import Marks
+from goosepen.policy.gitconfig import Setting
 from goosepen.policy.repositories import checkout_of
-from goosepen.policy.watched import FIXED, GIT_CONFIG, GIT_HOOK, GIT_POINTER, LOCK, SETTINGS, STORE
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
-
-    from goosepen.helpers.guard.files import Entry
-    from goosepen.helpers.guard.own_git import Kept
-    from goosepen.policy.gitconfig import Setting
-    from goosepen.policy.watched import Watch
+from goosepen.policy.watched import (
+    FIXED,
+    GIT_CONFIG,
+    GIT_HOOK,
+    GIT_POINTER,
+    LOCK,
+    SETTINGS,
+    STORE,
+    Watch,
+)
 
 _MEMO = Memo()
 _ASK = "`goosepen approve` shows it and applies it"

@@ -4,19 +4,14 @@ It stands if all that it adds is harmless or was in a version that the user had,
 no restraint. A file with conflict markers is judged side by side.
 """
 
-from __future__ import annotations
-
 import os
 import re
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from goosepen.helpers.guard import formats, git
+from goosepen.helpers.guard.files import Entry
 from goosepen.policy import watched
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from goosepen.helpers.guard.files import Entry
 
 _MARKERS = (b"<<<<<<< ", b"||||||| ", b"=======", b">>>>>>> ")
 

@@ -6,25 +6,19 @@ folder that those settings name, beside links to the real hooks. Pens can write 
 an installer puts its hooks wherever git says, and what they write there is held too.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 from hashlib import blake2b
-from typing import TYPE_CHECKING
 
 from goosepen.base.erasing import erase
 from goosepen.base.files import write_atomically
 from goosepen.base.paths import entries, parent
 from goosepen.helpers.guard import files
-from goosepen.helpers.guard.store import Held
+from goosepen.helpers.guard.files import Entry
+from goosepen.helpers.guard.store import Held, Store
 from goosepen.policy import gitconfig
 from goosepen.policy.gitconfig import Setting
 from goosepen.policy.watched import GIT_HOOK
-
-if TYPE_CHECKING:
-    from goosepen.helpers.guard.files import Entry
-    from goosepen.helpers.guard.store import Store
 
 MAX_HOOKS = 200  # in one folder
 

@@ -5,8 +5,6 @@ but not change one. Replace refs and grafts are never looked at. Sizes and chain
 no read can block, which a general git library does not promise.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import stat

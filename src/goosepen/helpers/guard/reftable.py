@@ -4,8 +4,6 @@ After a header come blocks, the refs' first. A block has a letter, its length, i
 table of offsets. A record's name begins with some bytes of the name before it.
 """
 
-from __future__ import annotations
-
 _HEADER_SIZES = {b"REFT\1": 24, b"REFT\2": 28}
 _DELETED, _OBJECT, _TAG, _SYMBOLIC = range(4)
 _MAX_NAME_BYTES = 4096

@@ -1,7 +1,5 @@
 """The user's side of what is held: seeing it, and applying or discarding it."""
 
-from __future__ import annotations
-
 import errno
 from dataclasses import dataclass
 

@@ -8,16 +8,14 @@ PLACE is the digest of a path, taken from the project if it lies there, so that 
 a renamed project.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
 import stat
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import TYPE_CHECKING
 
 from goosepen.base.files import read_bounded, read_if_possible, write_atomically
 from goosepen.base.paths import entries, parent, within
@@ -25,9 +23,6 @@ from goosepen.helpers.guard import files
 from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.git import Change
 from goosepen.policy.gitconfig import Setting
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 VERSION = 1
 MAX_HAD = 50  # versions of one path

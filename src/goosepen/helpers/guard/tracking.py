@@ -15,28 +15,21 @@ the hold ends. The index is changed in place and without its lock, which a pen's
 If git saves it in that moment, or keeps the entry in a split index, git shows the file as modified.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json
 import os
 import stat
 import struct
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
 from goosepen.base.files import read_if_possible, write_atomically
 from goosepen.base.paths import parent
 from goosepen.helpers.guard import files
 from goosepen.policy import gitconfig
 from goosepen.policy.hidden import MAX_INDEX_BYTES
-from goosepen.policy.repositories import checkout_of
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import BinaryIO
-
-    from goosepen.policy.repositories import Checkout
+from goosepen.policy.repositories import Checkout, checkout_of
 
 VERSION = 1
 # An index entry begins with ctime, mtime, device, inode, mode, owner, group and size.

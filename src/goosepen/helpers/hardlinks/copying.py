@@ -1,7 +1,5 @@
 """Making an exact copy of a file, and swapping it for the original, on Linux and on macOS."""
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import fcntl

@@ -9,8 +9,6 @@ next run knows that any other file found there is someone's save, and keeps it.
 Another pen may be changing the folder meanwhile, so no symbolic link is followed.
 """
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from goosepen.base import wire as lines
@@ -156,7 +157,7 @@ class BrokerEvents:
             pinned, withheld, flags = {**now.pinned}, {**now.withheld}, dict.fromkeys(now.flags)
             for kind, fields in events:
                 if kind == "listed":
-                    now = now.replace(listed=True)
+                    now = replace(now, listed=True)
                     continue
                 key = fields["kind"], fields["name"]
                 if kind == "flag":
@@ -170,7 +171,7 @@ class BrokerEvents:
                 if key not in pinned or pinned[key].digest != seen.digest:
                     withheld[key] = seen
                     disputed.extend([fields] if kind == "pin" else [])
-            return now.replace(pinned=pinned, withheld=withheld, flags=tuple(flags))
+            return replace(now, pinned=pinned, withheld=withheld, flags=tuple(flags))
 
         pins.change(self._pins, self._folders, how)
         if count := sum(kind == "pin" for kind, _ in events) - len(disputed):

@@ -1,19 +1,12 @@
 """Hearing a pen's gate, ending it, and what the user is told about the network at the end."""
 
-from __future__ import annotations
+import socket
+from collections.abc import Callable
 
-import _socket
-
-from goosepen.base.loop import until
+from goosepen.base.loop import Loop, until
 from goosepen.helpers.gate import limits, wire
+from goosepen.helpers.gate.wire import Fields
 from goosepen.policy import hosts
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from goosepen.base.loop import Loop
-    from goosepen.helpers.gate.wire import Fields
 
 DIED = "gate_died"  # the one kind of event that is not the gate's own
 _END_SECONDS = 2
@@ -34,7 +27,7 @@ class GateEvents:
     """The gate ends when this line to it is closed."""
 
     def __init__(self, loop: Loop, fd: int, record: Callable[[str, Fields], None]) -> None:
-        self._loop, self._socket, self._record = loop, _socket.socket(fileno=fd), record
+        self._loop, self._socket, self._record = loop, socket.socket(fileno=fd), record
         self._reader, self._summary = wire.Reader(), Summary()
         self._heard = self._gone = self._hurried = False
         loop.readers[fd] = self._hear
@@ -46,7 +39,7 @@ class GateEvents:
                 self._socket.send(wire.DRAIN)
                 await until(lambda: self._gone or self._hurried, limits.DRAIN_SECONDS)
             if not self._gone:
-                self._socket.shutdown(_socket.SHUT_WR)
+                self._socket.shutdown(socket.SHUT_WR)
         except OSError:
             pass  # it is gone, as the next read will show
         if not await until(lambda: self._gone, _END_SECONDS):

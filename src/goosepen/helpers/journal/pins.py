@@ -4,42 +4,38 @@ There is a file for each name and command, in a folder that no pen sees. A chang
 lock and to the file as it is then, so that sessions lose nothing of each other's.
 """
 
-from __future__ import annotations
-
 import fcntl
 import json
 import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
 from goosepen.base.paths import entries
-from goosepen.base.record import Record
 from goosepen.helpers.journal.lines import sha256
+from goosepen.policy.folders import Folders
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-
-    from goosepen.policy.folders import Folders
-
-    Key = tuple[str, str]  # a kind, and a name
+Key = tuple[str, str]  # a kind, and a name
 
 VERSION = 1
 MAX_BYTES = 32 << 20
 _SUFFIX = ".json"
 
 
-class Seen(Record):
+@dataclass(frozen=True)
+class Seen:
     digest: str
     text: str
 
 
-class Pins(Record):
+@dataclass(frozen=True)
+class Pins:
     extension: str
     command: str  # without secrets. Empty under a manifest, whose pins outlast its upgrades
     listed: bool = False  # first use is over
-    pinned: Mapping[Key, Seen] = {}
-    withheld: Mapping[Key, Seen] = {}  # as last seen
+    pinned: Mapping[Key, Seen] = field(default_factory=dict)
+    withheld: Mapping[Key, Seen] = field(default_factory=dict)  # as last seen
     flags: tuple[tuple[str, str, str], ...] = ()  # a kind, a name and a reason
 
 
@@ -105,7 +101,7 @@ def approve(shown: Pins, folders: Folders) -> None:
         later = {key: seen for key, seen in now.withheld.items() if shown.withheld.get(key) != seen}
         # What is still true of the new text is flagged again at the next start.
         flags = tuple(f for f in now.flags if f[:2] not in shown.withheld or f[:2] in later)
-        return now.replace(pinned={**now.pinned, **shown.withheld}, withheld=later, flags=flags)
+        return replace(now, pinned={**now.pinned, **shown.withheld}, withheld=later, flags=flags)
 
     change(shown, folders, how)
 
@@ -129,8 +125,12 @@ def parse(data: bytes) -> Pins:
         )
         flags = tuple(_texts(each, "kind", "name", "reason") for each in found["flags"])
         extension, command = _texts(found, "extension", "command")
-        return Pins(extension, command).replace(
-            listed=found["listed"] is not False, pinned=pinned, withheld=withheld, flags=flags
+        return replace(
+            Pins(extension, command),
+            listed=found["listed"] is not False,
+            pinned=pinned,
+            withheld=withheld,
+            flags=flags,
         )
     except (KeyError, TypeError, RecursionError, json.JSONDecodeError, UnicodeError):
         raise ValueError("the file is damaged") from None

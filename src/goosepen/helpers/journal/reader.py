@@ -1,15 +1,13 @@
 """Reading a journal line by line, in bounded memory, and checking its chain on the way."""
 
-from __future__ import annotations
-
 import json
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.helpers.journal import files, lines
 
 INTACT, ALTERED, RUNNING, UNFINISHED, TORN = "intact", "altered", "running", "unfinished", "torn"
@@ -17,14 +15,16 @@ _CHUNK = 16 << 10
 _PAUSE = 0.05  # seconds between looks at a running session's journal
 
 
-class Line(Record):
+@dataclass(frozen=True)
+class Line:
     number: int  # from 1
     raw: bytes
     record: dict[str, Any] | None  # None if it is not one
     problem: str | None  # why goosepen cannot have written it here
 
 
-class Verdict(Record):
+@dataclass(frozen=True)
+class Verdict:
     state: str
     records: int  # how many are sound, from the first
     hash: str  # of the last of those

@@ -1,13 +1,11 @@
 """Listing sessions, and finding one by its id or name."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.helpers.journal import files, lines
 from goosepen.helpers.journal.reader import Reader, parse
 
@@ -15,7 +13,8 @@ RUNNING, ENDED, UNFINISHED, UNREADABLE = "running", "ended", "unfinished", "unre
 _TAIL = 32 << 10  # bytes in which to look for the exit
 
 
-class Session(Record):
+@dataclass(frozen=True)
+class Session:
     """What the two ends of a journal say. Its chain is not checked."""
 
     session: str
@@ -86,9 +85,10 @@ def _describe(session: Session, running: bool) -> Session:
     except Refused:
         start = None
     if start is None or start["kind"] != lines.START:
-        return session.replace(state=RUNNING) if running else session
+        return replace(session, state=RUNNING) if running else session
     command = _typed(start, "command", list) or ()
-    session = session.replace(
+    session = replace(
+        session,
         name=_typed(start, "name", str),
         started=start["time"],
         project=_typed(start, "project", str),
@@ -96,13 +96,13 @@ def _describe(session: Session, running: bool) -> Session:
         own_work=start.get("own_work") is True,
     )
     if running:
-        return session.replace(state=RUNNING, pid=_typed(start, "pid", int))
+        return replace(session, state=RUNNING, pid=_typed(start, "pid", int))
     last = _tail(session.path)
     ended = bool(last) and (parse(last[-1]) or {}).get("kind") == lines.END
     exits = (parse(raw) for raw in reversed(last) if b'"kind":"exit"' in raw)
     record = next((each for each in exits if each and each["kind"] == "exit"), None)
     fields = record and {name: record[name] for name in record if name not in lines.ENVELOPE}
-    return session.replace(state=ENDED if ended else UNFINISHED, exit=fields)
+    return replace(session, state=ENDED if ended else UNFINISHED, exit=fields)
 
 
 def _tail(path: str) -> list[bytes]:

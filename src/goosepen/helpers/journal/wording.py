@@ -1,7 +1,5 @@
 """Records in words. A field that has no wording here is shown by name, so nothing goes unseen."""
 
-from __future__ import annotations
-
 import json
 import shlex
 import signal

@@ -21,6 +21,7 @@ import os
 import time
 
 from goosepen.base import beneath, projects
+from goosepen.base.disks import free_bytes
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import ancestors, follow, parent, within
 from goosepen.policy.model import CACHE
@@ -128,11 +129,6 @@ class InUse:
 
 def _has_layer(rule: Rule, policy: Policy) -> bool:
     return policy.method == "linux" and rule.kind == CACHE and os.path.isdir(rule.path)
-
-
-def free_bytes(path: str) -> int:
-    info = os.statvfs(path)
-    return info.f_bavail * info.f_frsize
 
 
 def _is_due(store: str) -> bool:

@@ -8,11 +8,11 @@ import stat
 import time
 
 from goosepen.base import leftovers, projects
+from goosepen.base.disks import free_bytes
 from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import entries, follow, parent, read_link
 from goosepen.base.record import Record
-from goosepen.helpers.storage import free_bytes
 from goosepen.policy.model import AGENT_CACHES, CACHES
 
 TYPE_CHECKING = False

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from goosepen.base.paths import follow
 from goosepen.helpers.journal.endings import Advice
 from goosepen.plan.extensions import shelf
-from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.model import Launch
 from goosepen.policy import values
 from goosepen.policy.model import HIDE, OWN_FOLDER, SHOWN, TEMP, Policy, kind_at, rule_for
 from goosepen.policy.variables import looks_secret

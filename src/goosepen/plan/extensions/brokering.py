@@ -6,7 +6,7 @@ from goosepen.helpers.broker import settings
 from goosepen.helpers.journal import masking
 from goosepen.helpers.journal.brokers import Brokered
 from goosepen.helpers.masker import spellings
-from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.model import Policy
 from goosepen.policy.plans import Job

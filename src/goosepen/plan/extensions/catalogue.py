@@ -1,7 +1,5 @@
 """The manifests that come with goosepen, for the MCP reference servers. None applies unasked."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.paths import entries

@@ -1,18 +1,16 @@
 """The versions and hashes of the agent and of every extension, and how each stands to the locks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from goosepen.base.errors import Refused, reason
-from goosepen.base.record import Record
 from goosepen.plan import supply
 from goosepen.plan.extensions import commands, launch, locks, measuring, shelf
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.footprint import Unknown
-from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.supply import lockfile
 from goosepen.plan.supply.lockfile import AGENTS, EXTENSIONS, Change, Lock, Locked
@@ -28,7 +26,8 @@ Client = Mapping[str, Configured | str]
 Install = Callable[[supply.Wanted], supply.Installed]
 
 
-class Item(Record):
+@dataclass(frozen=True)
+class Item:
     part: str  # AGENTS or EXTENSIONS
     name: str
     now: Locked | None
@@ -81,7 +80,7 @@ def take(
         return measuring.extension(chosen, places, known, afresh=True, use_pen=use_pen)
 
     def of_goose(path: str, _: list[Locked]) -> Locked:
-        return measuring.agent(GOOSE, path, places, afresh=True).replace(version=_version(path))
+        return replace(measuring.agent(GOOSE, path, places, afresh=True), version=_version(path))
 
     present = configured(places, client)
     measures: dict[str, dict[str, Callable[[list[Locked]], Locked]]] = {
@@ -134,16 +133,16 @@ def _judged(
     try:
         now = measure(list(known.values()))
     except Unknown as error:
-        return item.replace(state=CHANGED if known else UNLOCKABLE, detail=str(error))
+        return replace(item, state=CHANGED if known else UNLOCKABLE, detail=str(error))
     except NotInstalled as error:
         wanted = error.wanted
         named = Locked({}, "", f"{wanted.ecosystem}:{wanted.name}", wanted.version or "")
-        return item.replace(now=named, state=UNREAD, detail=str(error))
+        return replace(item, now=named, state=UNREAD, detail=str(error))
     except (Refused, OSError) as error:
-        return item.replace(state=UNREAD, detail=reason(error))
+        return replace(item, state=UNREAD, detail=reason(error))
     changes = [(path, each) for path, old in known.items() for each in lockfile.changes(old, now)]
     state = CHANGED if changes else SAME if known else ADDED
-    return item.replace(now=now, state=state, changes=tuple(changes))
+    return replace(item, now=now, state=state, changes=tuple(changes))
 
 
 def _version(goose: str) -> str:

@@ -5,21 +5,16 @@ pyvenv.cfg. One that a pen could have written, in this session or an earlier one
 what that pen could write too, to a known runtime, or nowhere.
 """
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import ancestors, entries, follow, parent, within
-from goosepen.plan.extensions import commands
+from goosepen.plan.extensions import commands, imports
+from goosepen.plan.extensions.model import Launch
+from goosepen.plan.extensions.places import Places
 from goosepen.policy import toolchains
 from goosepen.policy.model import READ, Rule
 from goosepen.policy.rules import named
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.plan.extensions.launch import Launch
-    from goosepen.plan.extensions.places import Places
 
 ORIGIN = "the extension's own code"
 _MOST_INTERPRETERS = 4  # the kernel's own limit for a script run by a script
@@ -138,8 +133,6 @@ class Code:
             self._node_package(real)
 
     def _python_package(self, script: str) -> None:
-        from goosepen.plan.extensions import imports
-
         top = parent(script)
         while os.path.isfile(f"{top}/__init__.py") and self._show(top):
             top = parent(top)
@@ -156,8 +149,6 @@ class Code:
         # A package.json that does not name the script may be that of a folder it was left in.
         declared = os.path.basename(script) in _text(f"{top}/package.json")
         if not (declared and self._show(top)):
-            from goosepen.plan.extensions import imports
-
             self._show(f"{top}/package.json")
             for path in imports.of(script, top, python=False):
                 # The nearest package.json may lie above the project, even in the home folder.

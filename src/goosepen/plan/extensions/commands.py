@@ -1,22 +1,18 @@
 """Reading a command line: which program it runs, and which argument is that program's script."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from goosepen.base.paths import follow
-from goosepen.base.record import Record
+from goosepen.plan import supply
+from goosepen.plan.extensions.places import Places
+from goosepen.plan.supply import Wanted
 from goosepen.policy.toolchains import find_program
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
-    from goosepen.plan.extensions.places import Places
-    from goosepen.plan.supply import Wanted
-
-
-class _Syntax(Record):
+@dataclass(frozen=True)
+class _Syntax:
     inline: str  # the flags after which no script follows
     valued: str  # the flags that take the next word
     skipped: str = ""  # subcommands
@@ -32,7 +28,7 @@ _INTERPRETERS = {
     **dict.fromkeys(("python", "pypy"), _Syntax("-c -m", "-W -X --check-hash-based-pycs")),
     **dict.fromkeys(("node", "nodejs", "tsx"), _NODE),
     **dict.fromkeys(("sh", "bash", "dash", "zsh"), _SHELL),
-    "bun": _NODE.replace(skipped="run"),
+    "bun": replace(_NODE, skipped="run"),
     "deno": _Syntax("eval", "-c --config --import-map", "run"),
     "ruby": _Syntax("-e", "-I -r -C"),
     "perl": _Syntax("-e -E", "-I"),
@@ -45,8 +41,6 @@ def package_of(command: Sequence[str]) -> Wanted | None:
     """What a package runner such as npx would fetch. Other commands are spared the import."""
     if os.path.basename(command[0]) not in _RUNNERS:
         return None
-    from goosepen.plan import supply
-
     return supply.recognise(command)
 
 

@@ -1,24 +1,22 @@
 """An extension as a client's own config has it."""
 
-from __future__ import annotations
-
-from goosepen.base.record import Record
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 # Before a variable's name, it keeps that variable from acting on goosepen on its way to the pen.
 CARRIER = "GOOSEPEN_ENV_"
 
 
-class Configured(Record):
+@dataclass(frozen=True)
+class Configured:
     command: tuple[str, ...]
-    variables: Mapping[str, str] = {}  # already looked up
+    variables: Mapping[str, str] = field(default_factory=dict)  # already looked up
     folder: str | None = None
     secrets: tuple[str, ...] = ()  # the variables that the client keeps as secrets
     url: str | None = None  # of a remote one, which has no command
-    headers: Mapping[str, str] = {}  # here and in the URL, ${NAME} stands for one of its secrets
+    headers: Mapping[str, str] = field(
+        default_factory=dict
+    )  # here and in the URL, ${NAME} stands for one of its secrets
     name: str | None = None  # whose manifest it is under, if the client lists it by another name
 
     def __repr__(self) -> str:  # its arguments and variables may hold secrets

@@ -1,17 +1,18 @@
 """An extension's policy. It starts from nothing: of the session it takes only what is hidden."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Iterable, Iterator
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import parent, within
 from goosepen.plan.extensions import code, homes
-from goosepen.plan.extensions.places import NOWHERE, PROJECT
+from goosepen.plan.extensions.model import Launch
+from goosepen.plan.extensions.places import NOWHERE, PROJECT, Places
 from goosepen.plan.extensions.variables import Variables
-from goosepen.policy import grants, hidden, resolve, stores, toolchains, values
+from goosepen.policy import grants, hidden, network, resolve, stores, toolchains, values
 from goosepen.policy import project as projects
 from goosepen.policy.baseline import Baseline
+from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import (
     HIDE,
     OWN,
@@ -31,14 +32,6 @@ from goosepen.policy.model import (
 )
 from goosepen.policy.rules import Namer, named
 from goosepen.policy.sources import FLAGS, Layer, limits_of, method_of
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from goosepen.plan.extensions.launch import Launch
-    from goosepen.plan.extensions.places import Places
-    from goosepen.policy.manifest import Manifest
 
 PROFILE = values.PROFILES["restrictive-closed"]
 _ORIGIN = "every extension"
@@ -102,8 +95,6 @@ def policy_for(launch: Launch, places: Places) -> Policy:
         image=sources.image,
     )
     if options.hosts or options.secrets or options.publish:
-        from goosepen.policy import network
-
         layer = Layer(options, sources.project, sources.project)
         return network.add_to(policy, sources.replace(layers=(layer,)))
     return policy

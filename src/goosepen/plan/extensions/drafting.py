@@ -1,7 +1,5 @@
 """From what the user named and the flags they gave to the manifest that they are asked about."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A file of NAME=VALUE lines that a client has for a server, as VS Code's and Cursor's envFile."""
 
-from __future__ import annotations
-
 import re
 
 from goosepen.base.errors import Refused, reason

@@ -3,8 +3,6 @@
 These are the files that its pen shows as its own code, less the interpreter.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterator
@@ -13,7 +11,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.paths import entries, follow, parent, within
 from goosepen.plan.extensions import commands
 from goosepen.plan.extensions.code import Code
-from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import NOWHERE, Places
 from goosepen.policy import toolchains
 

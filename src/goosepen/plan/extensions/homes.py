@@ -5,21 +5,16 @@ fail unless it is granted. A mount cannot let only some names be made. So the do
 beforehand: the usual ones, and those named after the extension.
 """
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base import projects
 from goosepen.base.paths import entries, follow, within
 from goosepen.helpers.storage import VERSION
 from goosepen.plan.extensions import commands, shelf
+from goosepen.plan.extensions.model import Launch
+from goosepen.plan.extensions.places import Places
+from goosepen.policy.folders import Folders
 from goosepen.policy.model import HIDE, OWN, READ, SHOWN, TEMP, Rule, kind_at
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.plan.extensions.launch import Launch
-    from goosepen.plan.extensions.places import Places
-    from goosepen.policy.folders import Folders
 
 ORIGIN = "the extension's own home"
 _USUAL = (".cache", ".config", ".local/share", ".local/state", ".npm")

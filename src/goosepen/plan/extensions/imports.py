@@ -3,17 +3,12 @@
 The script is untrusted, so whatever it names, only source files below its own top are found.
 """
 
-from __future__ import annotations
-
 import os
 import re
+from collections.abc import Iterator
 
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import follow, parent, within
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 MAX_FILES = 256  # each becomes a mount
 MAX_BYTES = 1 << 20  # a larger script is a bundle, which has its imports in it

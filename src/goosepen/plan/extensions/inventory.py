@@ -1,12 +1,10 @@
 """Every extension, its version and its state, as the files on disk have them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.plan import supply
 from goosepen.plan.extensions import commands, confinement, launch, shelf, wording, wrapped
 from goosepen.plan.extensions.configured import Configured
@@ -27,7 +25,8 @@ NOT_RUN = (UNAPPROVED, BROKEN, REMOTE)  # in any pen
 _LISTS = ("read", "write", "hide", "hosts", "sockets", "publish", "env")
 
 
-class Entry(Record):
+@dataclass(frozen=True)
+class Entry:
     name: str
     state: str
     detail: str = ""
@@ -85,18 +84,18 @@ def entry(name: str, configured: Configured | str | None, places: Places) -> Ent
     folders = places.sources.folders
     found = Entry(name, NO_MANIFEST, f"grant more with `goosepen ext add {name}`", None, configured)
     if isinstance(configured, Configured) and (inner := wrapped.read(configured.command)):
-        within = configured.replace(command=inner.command) if inner.command else None
-        return entry(inner.name, within, places).replace(name=name, configured=configured)
+        within = replace(configured, command=inner.command) if inner.command else None
+        return replace(entry(inner.name, within, places), name=name, configured=configured)
     try:
         if configured is None or shelf.has(name, folders):
             manifest, content = shelf.load(name, folders)
-            found = _with_package(found.replace(manifest=manifest), manifest.command, folders)
+            found = _with_package(replace(found, manifest=manifest), manifest.command, folders)
             return _judged(found, manifest, content, places)
         if isinstance(configured, str):
-            return found.replace(state=REMOTE, detail="it is behind a socket, and is not checked")
+            return replace(found, state=REMOTE, detail="it is behind a socket, and is not checked")
         return _with_package(found, configured.command, folders)
     except Refused as error:
-        return found.replace(state=BROKEN, detail=str(error))
+        return replace(found, state=BROKEN, detail=str(error))
 
 
 def installed_for(command: tuple[str, ...], folders: Folders) -> supply.Installed | None:
@@ -133,9 +132,9 @@ def is_used(install: str, folders: Folders, client: Mapping[str, Configured | st
 def _judged(found: Entry, manifest: Manifest, content: bytes, places: Places) -> Entry:
     folders, configured = places.sources.folders, found.configured
     if not shelf.is_approved(found.name, content, folders):
-        return found.replace(state=UNAPPROVED, detail=f"see `goosepen ext approve {found.name}`")
+        return replace(found, state=UNAPPROVED, detail=f"see `goosepen ext approve {found.name}`")
     if isinstance(configured, str) and configured != manifest.url:
-        return found.replace(state=OTHER_COMMAND, detail="Goose has a remote one of this name")
+        return replace(found, state=OTHER_COMMAND, detail="Goose has a remote one of this name")
     launch.check_enforceable(manifest)
     if places.has_project:  # its paths can only be judged in one
         list(confinement.granted_by(manifest, places))
@@ -144,16 +143,16 @@ def _judged(found: Entry, manifest: Manifest, content: bytes, places: Places) ->
         detail = "Goose has another command under this name, which gets none of these rights"
         if configured.url:
             raise Refused(f"{manifest.path} is not for the URL that Goose has under this name")
-        return found.replace(state=OTHER_COMMAND, detail=detail)
+        return replace(found, state=OTHER_COMMAND, detail=detail)
     if manifest.url:
-        return found.replace(state=READY, detail="")
+        return replace(found, state=READY, detail="")
     if found.package and not installed_for(manifest.command, folders):
-        return found.replace(state=NOT_INSTALLED, detail="its first start installs it")
+        return replace(found, state=NOT_INSTALLED, detail="its first start installs it")
     program = launch.of_manifest(manifest, places)[0][0]
     if not found.package and not (program.startswith("/") and os.path.exists(program)):
         raise Refused(f"{manifest.origin('command')}: {program}: command not found")
     unscreened = "OSV could not be asked about malware when it was installed"
-    return found.replace(state=READY, detail=unscreened if found.screened is False else "")
+    return replace(found, state=READY, detail=unscreened if found.screened is False else "")
 
 
 def _with_package(found: Entry, command: tuple[str, ...], folders: Folders) -> Entry:
@@ -162,5 +161,5 @@ def _with_package(found: Entry, command: tuple[str, ...], folders: Folders) -> E
         return found
     installed = supply.find(wanted, folders)
     version = installed.version if installed else wanted.version
-    found = found.replace(screened=installed.screened if installed else None)
-    return found.replace(package=f"{wanted.ecosystem}:{wanted.name}", version=version)
+    found = replace(found, screened=installed.screened if installed else None)
+    return replace(found, package=f"{wanted.ecosystem}:{wanted.name}", version=version)

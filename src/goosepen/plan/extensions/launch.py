@@ -1,24 +1,20 @@
 """Which command runs under a name, and whether the manifest of that name is for it."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, follow, parent, within
-from goosepen.base.record import Record
-from goosepen.plan.extensions import commands, shelf, wrapped
+from goosepen.plan import supply
+from goosepen.plan.extensions import commands, remote, shelf, wrapped
+from goosepen.plan.extensions.configured import Configured
+from goosepen.plan.extensions.model import Launch
+from goosepen.plan.extensions.places import Places
+from goosepen.plan.supply import Wanted
 from goosepen.policy import toolchains
+from goosepen.policy.manifest import Manifest
 from goosepen.policy.variables import looks_secret
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from goosepen.plan.extensions.configured import Configured
-    from goosepen.plan.extensions.places import Places
-    from goosepen.plan.supply import Installed, Wanted
-    from goosepen.policy.manifest import Manifest
 
 _REGISTRIES = (
     *("NPM_CONFIG_REGISTRY", "NPM_CONFIG_USERCONFIG", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"),
@@ -27,32 +23,13 @@ _REGISTRIES = (
 )
 
 
-class Launch(Record):
-    name: str
-    manifest: Manifest | None
-    command: tuple[str, ...]
-    folder: str | None  # a real path, if one was asked for
-    variables: Mapping[str, str]  # the client's
-    installed: Installed | None = None
-    notes: tuple[str, ...] = ()
-    secrets: tuple[str, ...] = ()  # those of its variables that the client keeps as secrets
-    url: str | None = None  # of a remote one, whose command is the relay
-    headers: Mapping[str, str] = {}
-    package: str = ""  # `ecosystem:name`, if a package runner would have fetched it
-    is_relay: bool = False  # goosepen's own code, which keeps nothing
-    caller: str = ""  # the browser extension that a native messaging host is started for
-
-    def __repr__(self) -> str:  # its arguments and variables may hold secrets
-        return f"<Launch {self.name}>"
-
-
 def choose(name: str, configured: Configured | None, places: Places) -> Launch:
     folders, notes = places.sources.folders, []
     variables, secrets = _variables(configured, places), configured.secrets if configured else ()
     if configured and (inner := wrapped.read(configured.command)):  # pens do not nest
         name = inner.name
-        configured = configured.replace(command=inner.command) if inner.command else None
-    client = configured.replace(variables=variables) if configured and configured.url else None
+        configured = replace(configured, command=inner.command) if inner.command else None
+    client = replace(configured, variables=variables) if configured and configured.url else None
     if configured is None or shelf.has(name, folders):
         manifest, content = shelf.load(name, folders)
         if not shelf.is_approved(name, content, folders):
@@ -110,8 +87,6 @@ def _relayed(
     name: str, manifest: Manifest | None, client: Configured | None, variables: Mapping[str, str]
 ) -> Launch:
     """With no manifest a remote one has no rules, so one for another URL is not passed by."""
-    from goosepen.plan.extensions import remote
-
     if manifest:
         if client and not remote.is_for(manifest, client.url or "", variables):
             raise Refused(
@@ -166,8 +141,6 @@ def wrapped_name(command: Sequence[str]) -> str | None:
 def is_for(manifest: Manifest, configured: Configured, places: Places) -> bool:
     """The manifest's own command is the one that runs, so this only decides what is meant."""
     if configured.url:
-        from goosepen.plan.extensions import remote
-
         return remote.is_for(manifest, configured.url, configured.variables)
     if not manifest.command:
         return False
@@ -179,8 +152,6 @@ def is_for(manifest: Manifest, configured: Configured, places: Places) -> bool:
 
 
 def _is_pinned_as(wanted: Wanted, pinned: Wanted, places: Places) -> bool:
-    from goosepen.plan import supply
-
     if (wanted.ecosystem, wanted.arguments) != (pinned.ecosystem, pinned.arguments):
         return False
     loose = tuple(package.replace(version=None) for package in pinned.packages)
@@ -194,8 +165,6 @@ def _is_pinned_as(wanted: Wanted, pinned: Wanted, places: Places) -> bool:
 
 def check_enforceable(manifest: Manifest) -> None:
     if manifest.url:
-        from goosepen.plan.extensions import remote
-
         remote.check(manifest)
 
 

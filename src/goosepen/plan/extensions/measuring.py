@@ -1,7 +1,5 @@
 """An extension or an agent as it is on disk now, in the terms of a lock."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Sequence
@@ -10,9 +8,9 @@ from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import follow, within
 from goosepen.plan.extensions import commands, wording
 from goosepen.plan.extensions.footprint import Footprint
-from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
-from goosepen.plan.supply import store
+from goosepen.plan.supply import bytecode, store
 from goosepen.plan.supply.digests import Digests
 from goosepen.plan.supply.lockfile import Locked
 from goosepen.plan.supply.trees import Tree, with_mode
@@ -54,8 +52,6 @@ def extension(
         and not (known and all(each.files.get(name) == tree.files[name] for each in known))
     }
     if doubtful and footprint.python and use_pen:
-        from goosepen.plan.supply import bytecode
-
         digests.faithful |= bytecode.faithful(doubtful, footprint.python, sources)
     digests.faithful &= set(marks.values())
     digests.save()

@@ -1,18 +1,13 @@
 """Who has had the browser start a native messaging host, and whether it may."""
 
-from __future__ import annotations
+from collections.abc import Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.journal.interface import Report
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.pens import Recorded
 from goosepen.policy.manifest import NATIVE_MESSAGING
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from goosepen.plan.extensions.launch import Launch
-    from goosepen.policy.model import Policy
+from goosepen.policy.model import Policy
 
 
 def called(launch: Launch, arguments: Sequence[str] | None, policy: Policy) -> Launch:

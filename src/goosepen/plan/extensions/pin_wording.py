@@ -1,7 +1,5 @@
 """An extension's pins in words, and what it has changed."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterator, Sequence
 

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, follow, parent, within
 from goosepen.policy import project as projects
+from goosepen.policy.manifest import Manifest
 from goosepen.policy.rules import expand
+from goosepen.policy.sources import Sources
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from goosepen.policy.manifest import Manifest
-    from goosepen.policy.sources import Sources
 
 PROJECT = ("$PROJECT", "${PROJECT}")
 NOWHERE = "/nonexistent"  # in place of a project

@@ -1,7 +1,5 @@
 """A remote extension: its pen runs the relay, and can reach only the host of its URL."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -13,8 +11,9 @@ from goosepen.helpers.broker import remote as relay
 from goosepen.helpers.journal.masking import Mask
 from goosepen.plan.extensions import confinement
 from goosepen.plan.extensions.configured import Configured
-from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
+from goosepen.plan.secrets.store import get
 from goosepen.policy import hosts, network, toolchains
 from goosepen.policy.hosts import BadHost, HostRule
 from goosepen.policy.manifest import MAX_BYTES, Manifest
@@ -172,8 +171,6 @@ def policy_for(launch: Launch, places: Places) -> Policy:
 
 def _secrets(launch: Launch, places: Places) -> dict[str, str]:
     """goosepen's own store answers only for the names in a manifest."""
-    from goosepen.plan.secrets.store import get
-
     manifest, sources, found = launch.manifest, places.sources, {}
     for name in names_in(launch.url or "", *launch.headers.values()):
         value = launch.variables.get(name)

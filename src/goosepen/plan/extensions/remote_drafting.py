@@ -1,7 +1,5 @@
 """A new manifest for a remote extension. No secret's value is written into one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from goosepen.base.errors import Refused

@@ -4,8 +4,6 @@ A project's lock could name old and faulty ones, and an install serves every pro
 does this: only the user asks for it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 from goosepen.base.errors import Refused

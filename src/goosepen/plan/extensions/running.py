@@ -7,7 +7,7 @@ from goosepen.base import errands, wire
 from goosepen.base.errors import Refused, reason
 from goosepen.helpers.journal.endings import Advice
 from goosepen.helpers.journal.interface import Report
-from goosepen.plan import pens
+from goosepen.plan import pens, supply
 from goosepen.plan.extensions import (
     advice,
     brokering,
@@ -15,10 +15,13 @@ from goosepen.plan.extensions import (
     confinement,
     launch,
     locks,
+    native,
+    remote,
     shelf,
     wrapped,
 )
 from goosepen.plan.extensions.configured import Configured
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.model import WRITE, Limits, Policy
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
@@ -91,8 +94,6 @@ def _prepared(
     places = Places(sources := wrapped.sources_for(configured, sources))
     chosen = launch.choose(name, configured, places)
     if wanted := commands.package_of(asked := chosen.command):
-        from goosepen.plan import supply
-
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)
         chosen = chosen.replace(package=f"{wanted.ecosystem}:{wanted.name}")
@@ -100,8 +101,6 @@ def _prepared(
     locks.check_extension(chosen, places, policy)
     before, after = advice.before(chosen, policy), advice.after(chosen, policy, traced=trace)
     if browser is not None or (chosen.manifest and chosen.manifest.origins):
-        from goosepen.plan.extensions import native
-
         chosen = native.called(chosen, browser, policy)
     brokered, notes = brokering.brokered(chosen.replace(command=asked), places, policy)
     messages = (before, *((note,) for note in notes))
@@ -110,10 +109,8 @@ def _prepared(
     return policy, report, brokering.filters(brokered)
 
 
-def _policy_for(chosen: launch.Launch, places: Places) -> Policy:
+def _policy_for(chosen: Launch, places: Places) -> Policy:
     if chosen.url:
-        from goosepen.plan.extensions import remote
-
         return remote.policy_for(chosen, places)
     return confinement.policy_for(chosen, places)
 

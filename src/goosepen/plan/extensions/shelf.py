@@ -4,18 +4,13 @@ No pen can write goosepen's config folder, so a file in it is the user's own wor
 leads to a file that others may change: that one counts only as far as its approved copy goes.
 """
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
 from goosepen.base.paths import entries, follow, within
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.folders import Folders
-    from goosepen.policy.manifest import Manifest
+from goosepen.policy.folders import Folders
+from goosepen.policy.manifest import Manifest
 
 SUFFIX = ".toml"
 LONGEST_NAME = 48  # leaves room in a session's name for a process id

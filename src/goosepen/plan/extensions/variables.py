@@ -1,21 +1,16 @@
 """An extension's environment: almost nothing, what is configured for it, and its own secrets."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import within
 from goosepen.plan.extensions import commands
+from goosepen.plan.extensions.model import Launch
+from goosepen.plan.extensions.places import Places
+from goosepen.plan.secrets.store import get
 from goosepen.policy import toolchains
 from goosepen.policy.variables import looks_secret
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from goosepen.plan.extensions.launch import Launch
-    from goosepen.plan.extensions.places import Places
 
 _INHERITED = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME")
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
@@ -70,8 +65,6 @@ class Variables:
         return inside
 
     def _secret(self, name: str, origin: str) -> str:
-        from goosepen.plan.secrets.store import get
-
         value = (
             self._launch.variables.get(name)  # one name may stand for several accounts
             or get(name, self._sources.folders)

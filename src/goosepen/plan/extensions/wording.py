@@ -1,7 +1,5 @@
 """A manifest in plain words, and the difference between two."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,24 +1,18 @@
 """A client's command that is itself `goosepen ext run`."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from goosepen.base.record import Record
+from goosepen.plan.extensions.configured import Configured
 from goosepen.policy.model import Options
-from goosepen.policy.sources import FLAGS, Layer, gather
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from goosepen.plan.extensions.configured import Configured
-    from goosepen.policy.sources import Sources
+from goosepen.policy.sources import FLAGS, Layer, Sources, gather
 
 _SWITCHES = ("--trace",)
 
 
-class Wrapped(Record):
+@dataclass(frozen=True)
+class Wrapped:
     name: str
     flags: Mapping[str, list[str]]
     command: tuple[str, ...]  # after `--`

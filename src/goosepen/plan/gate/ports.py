@@ -1,13 +1,8 @@
 """The ports that the gate has on the pen's loopback."""
 
-from __future__ import annotations
-
 from goosepen.base.errors import Refused
 from goosepen.policy import hosts
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
+from goosepen.policy.model import Policy
 
 LOOPBACK = "127.0.0.1"
 _PROXY_PORT = 61080  # above the range that Linux hands out, and no known server's

@@ -3,24 +3,20 @@
 Under `linux` they come before the system's, and so overrule those. Otherwise they replace them.
 """
 
-from __future__ import annotations
-
+import binascii
+import hmac
 import os
 import sys
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from goosepen import backends as pen
 from goosepen.backends import container
 from goosepen.base.files import read_bounded, read_if_possible
 from goosepen.base.paths import follow
 from goosepen.policy import hosts
-from goosepen.policy.model import CONTAINERS, READ, SHOWN, kind_at
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-    from goosepen.policy.hosts import HostRule
-    from goosepen.policy.model import Policy
+from goosepen.policy.hosts import HostRule
+from goosepen.policy.model import CONTAINERS, READ, SHOWN, Policy, kind_at
 
 _SYSTEM_SETTINGS = "/etc/ssh/ssh_config"
 _SSH_PORT = 22
@@ -108,15 +104,10 @@ def _is_granted(name: str, rules: Sequence[HostRule]) -> bool:
 def _matches(name: str, pattern: str) -> bool:
     if "*" not in pattern and "?" not in pattern:
         return name == pattern
-    from fnmatch import fnmatchcase
-
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def _is_hash_of(field: str, name: str) -> bool:
-    import binascii
-    import hmac
-
     try:
         salt, digest = map(binascii.a2b_base64, field[3:].split("|"))
     except ValueError:

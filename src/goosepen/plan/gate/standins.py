@@ -1,18 +1,12 @@
 """Each secret's value, from the user's environment, and the stand-in that the pen gets for it."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.gate.config import Secret
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from goosepen.policy.hosts import SecretRule
-    from goosepen.policy.model import Policy
+from goosepen.policy.hosts import SecretRule
+from goosepen.policy.model import Policy
 
 _SHORTEST_SOUGHT = 8  # a shorter value would be found in other variables and arguments by chance
 

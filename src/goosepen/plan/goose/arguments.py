@@ -1,20 +1,18 @@
 """Taking goosepen's flags out of Goose's command line."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.plan.goose.options import ALIASES, GROUPS, VALUE_OPTIONS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 _DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2212"  # what word processors make of a hyphen
 _OUR_STEMS = ("sandbox", "no-sandbox", "no-checkp", "allow-", "seatbelt")
 
 
-class CommandLine(Record):
+@dataclass(frozen=True)
+class CommandLine:
     policy: tuple[str, ...]  # goosepen's flags, with their values
     goose: tuple[str, ...]  # every other word, in its order
     subcommand: str  # such as "session list"; empty if there is none
@@ -81,7 +79,5 @@ def _refuse_near_miss(name: str, ours: frozenset[str]) -> None:
     flags = sorted(ours)
     if not (bare.startswith(_OUR_STEMS) or f"--{bare}" in flags):
         return
-    from difflib import get_close_matches
-
     nearest = get_close_matches(f"--{bare}", flags, n=1, cutoff=0)[0]
     raise Refused(f"{name} is not a flag of goosepen or Goose; did you mean {nearest}?")

@@ -1,18 +1,11 @@
 """What the model is told about the sandbox, so that it does not retry what cannot work."""
 
-from __future__ import annotations
-
 import json
+from collections.abc import Iterable
 
 from goosepen.base.messages import printable
-from goosepen.policy.model import WRITE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from goosepen.plan.goose.settings import Settings
-    from goosepen.policy.model import Policy
+from goosepen.plan.goose.settings import Settings
+from goosepen.policy.model import WRITE, Policy
 
 FILE = "goosepen-sandbox.md"  # in the config folder, where Goose finds the user's hints
 SETTING = "CONTEXT_FILE_NAMES"

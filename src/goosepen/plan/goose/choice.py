@@ -1,21 +1,13 @@
 """Whether Goose runs in a sandbox at all."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping
 
 from goosepen.base.errors import Refused
+from goosepen.plan.goose.arguments import CommandLine
 from goosepen.policy import values
-from goosepen.policy.model import OFF
-from goosepen.policy.sources import gather
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from goosepen.plan.goose.arguments import CommandLine
-    from goosepen.policy.model import Options
-    from goosepen.policy.sources import Sources
+from goosepen.policy.model import OFF, Options
+from goosepen.policy.sources import Sources, gather
 
 
 def sandboxed(line: CommandLine, flags: Options, environment: Mapping[str, str]) -> Sources | None:

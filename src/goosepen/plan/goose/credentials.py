@@ -1,15 +1,10 @@
 """Which secrets Goose is handed, and as which variables."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Mapping
 
 from goosepen.base.errors import Refused
 from goosepen.plan.goose import vault
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-
-    from goosepen.plan.goose.providers import Provider
+from goosepen.plan.goose.providers import Provider
 
 MAX_VALUE = 100_000  # bytes; the kernel takes no variable of 128 KiB
 

@@ -1,19 +1,14 @@
 """The hosts that Goose needs to reach its providers, given the user's settings."""
 
-from __future__ import annotations
+from collections.abc import Callable, Iterator
 
 from goosepen.plan.goose import addresses
+from goosepen.plan.goose.providers import Provider
+from goosepen.plan.goose.settings import Settings
 from goosepen.policy.hosts import BadHost, HostRule
 from goosepen.policy.urls import rule_for_url
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from goosepen.plan.goose.providers import Provider
-    from goosepen.plan.goose.settings import Settings
-
-    Urls = Iterator[tuple[str, str]]  # each with the setting or file that it is from, if any
+Urls = Iterator[tuple[str, str]]  # each with the setting or file that it is from, if any
 
 
 def hosts_of(provider: Provider, settings: Settings) -> list[HostRule]:

@@ -1,23 +1,17 @@
 """Goose's extensions: which get a pen of their own, and what Goose is told to start instead."""
 
-from __future__ import annotations
-
 import os
 import re
+from collections.abc import Mapping, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose import document
-from goosepen.helpers.goose.document import list_at, table_at, text_at
+from goosepen.helpers.goose.document import Table, list_at, table_at, text_at
+from goosepen.plan.extensions import remote
 from goosepen.plan.extensions.configured import CARRIER, Configured
 from goosepen.plan.goose import places, settings
 from goosepen.plan.siblings import START_EXTENSION
 from goosepen.policy import folders
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from goosepen.helpers.goose.document import Table
 
 OPTION = "--with-extension"
 # What an entry says of its program or server: not Goose's business, once that has a pen.
@@ -35,8 +29,6 @@ def configured(environment: Mapping[str, str]) -> dict[str, Configured | str]:
 
     A string is the URL of one behind a unix socket, which no relay can reach.
     """
-    from goosepen.plan.goose import remotes
-
     config = places.find(folders.find(environment), environment).config
     layers = filter(None, map(document.load, settings.files(config, environment)))
     found: dict[str, Configured | str] = {}
@@ -48,7 +40,7 @@ def configured(environment: Mapping[str, str]) -> dict[str, Configured | str]:
         elif is_remote(entry) and text_at(entry, "socket"):
             found[key] = text_at(entry, "uri")
         elif is_remote(entry):
-            found[key] = remotes.as_configured(key, entry, {})
+            found[key] = remote_as_configured(key, entry, {})
     return found
 
 
@@ -76,6 +68,16 @@ def as_configured(entry: Table, secrets: Mapping[str, str]) -> Configured:
     arguments = [word for word in list_at(entry, "args") if isinstance(word, str)]
     folder = expanded(text_at(entry, "cwd"), variables)
     return Configured((text_at(entry, "cmd"), *arguments), variables, folder or None, (*names,))
+
+
+def remote_as_configured(name: str, entry: Table, secrets: Mapping[str, str]) -> Configured:
+    """`secrets` are by their names in upper case. One that was not looked up is empty."""
+    kept = {each: secrets.get(each.upper(), "") for each in settings.secrets_of(entry)}
+    variables = {each: f"${{{each}}}" for each in kept} | own_variables(entry)
+    given = table_at(entry, "headers").items()
+    headers = {k: expanded(v, variables) for k, v in given if isinstance(v, str)}
+    url = expanded(text_at(entry, "uri"), variables)
+    return remote.configured(name, url, headers, kept)
 
 
 def expanded(text: str, variables: Mapping[str, str]) -> str:

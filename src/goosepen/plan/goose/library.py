@@ -1,24 +1,16 @@
 """The user's hints, recipes, skills and plugins, which a sandboxed Goose may read."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping
 
 from goosepen.base.paths import entries, follow, within
 from goosepen.helpers.goose.config import IN_CONFIG
+from goosepen.plan.goose.places import Places
 from goosepen.plan.goose.recipes import libraries
-from goosepen.plan.goose.settings import files
+from goosepen.plan.goose.settings import Settings, files
 from goosepen.plan.goose.trust import in_reach
-from goosepen.policy.model import HIDE, PROTECT, READ, UNLISTED, rule_for
+from goosepen.policy.model import HIDE, PROTECT, READ, UNLISTED, Policy, Rule, rule_for
 from goosepen.policy.rules import named
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from goosepen.plan.goose.places import Places
-    from goosepen.plan.goose.settings import Settings
-    from goosepen.policy.model import Policy, Rule
 
 ORIGIN = "Goose's own settings and instructions"
 

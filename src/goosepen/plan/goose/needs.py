@@ -1,29 +1,23 @@
 """What one run of Goose needs, worked out from its settings and command line."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
-from goosepen.base.record import Record
 from goosepen.helpers.goose import document
+from goosepen.helpers.goose.document import Document, Table
+from goosepen.plan.extensions import Configured
 from goosepen.plan.goose import addresses, credentials, providers, recipes, settings
+from goosepen.plan.goose.arguments import CommandLine
+from goosepen.plan.goose.places import Places
+from goosepen.plan.goose.providers import Provider
 from goosepen.plan.goose.routing import Routing
+from goosepen.plan.goose.settings import Settings
 from goosepen.plan.goose.trust import ignored, in_reach
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from goosepen.helpers.goose.document import Document, Table
-    from goosepen.plan.extensions import Configured
-    from goosepen.plan.goose.arguments import CommandLine
-    from goosepen.plan.goose.places import Places
-    from goosepen.plan.goose.providers import Provider
-    from goosepen.plan.goose.settings import Settings
-    from goosepen.policy.model import Policy, Rule
-    from goosepen.policy.sources import Sources
+from goosepen.policy.model import Policy, Rule
+from goosepen.policy.sources import Sources
 
 # Settings that are no secret, though their names look like one.
 _HARMLESS = (
@@ -40,7 +34,8 @@ _OF_PROVIDERS = ("GOOSE_", "AWS_", "AZURE_", "GCP_")  # the same, for the settin
 _SHORTEST_SOUGHT = 8  # a shorter secret would be found in a file by chance
 
 
-class Needs(Record):
+@dataclass(frozen=True)
+class Needs:
     settings: Settings
     providers: tuple[Provider, ...]
     files: Mapping[str, bytes]  # what to copy into the config folder, by their paths in it

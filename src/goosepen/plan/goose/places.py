@@ -1,20 +1,15 @@
 """Where Goose keeps things."""
 
-from __future__ import annotations
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from goosepen.base.record import Record
-from goosepen.policy.folders import absolute
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from goosepen.policy.folders import Folders
+from goosepen.policy.folders import Folders, absolute
 
 ROOT_SETTING = "GOOSE_PATH_ROOT"
 
 
-class Places(Record):
+@dataclass(frozen=True)
+class Places:
     """Absolute paths as Goose names them, symbolic links and all."""
 
     home: str

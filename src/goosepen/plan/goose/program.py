@@ -1,18 +1,13 @@
 """Finding the real Goose, and starting it with no sandbox."""
 
-from __future__ import annotations
-
 import os
 import re
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from goosepen.base.errors import NOT_EXECUTABLE, Refused, reason, shell_status
 from goosepen.base.messages import say
-from goosepen.base.record import Record
-from goosepen.base.signals import signal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
 
 # The `goose` scripts that were started on the way to this process. One may lead back here.
 TRAIL = "GOOSEPEN_GOOSE_SCRIPTS"
@@ -28,7 +23,8 @@ INSTALL = (
 )
 
 
-class Program(Record):
+@dataclass(frozen=True)
+class Program:
     path: str
     variables: Mapping[str, str]  # to add to its environment; none unless it is a script
 

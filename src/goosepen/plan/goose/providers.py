@@ -1,10 +1,9 @@
 """The credentials that each of Goose's model providers uses, as of Goose 1.52."""
 
-from __future__ import annotations
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import entries
-from goosepen.base.record import Record
 from goosepen.helpers.goose import document
 from goosepen.helpers.goose.document import list_at, text_at
 
@@ -88,7 +87,8 @@ OTHER_LOGINS = {
 }
 
 
-class Provider(Record):
+@dataclass(frozen=True)
+class Provider:
     name: str
     secrets: tuple[str, ...] = ()  # the main one first
     definition: str | None = None  # a custom provider's file, relative to the config folder

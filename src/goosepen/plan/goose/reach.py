@@ -1,28 +1,21 @@
 """The agent pen's network: its providers and remote extensions, with stand-ins for their keys."""
 
-from __future__ import annotations
-
 import sys
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from goosepen.helpers.goose.document import table_at, text_at
 from goosepen.plan.goose import endpoints, extensions, settings
+from goosepen.plan.goose.arguments import CommandLine
+from goosepen.plan.goose.needs import Needs
+from goosepen.plan.goose.providers import Provider
 from goosepen.policy import hosts
 from goosepen.policy.hosts import BadHost, HostRule, Published, SecretRule
-from goosepen.policy.model import CONTAINERS
+from goosepen.policy.model import CONTAINERS, Policy
 from goosepen.policy.urls import rule_for_url
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from goosepen.plan.goose.arguments import CommandLine
-    from goosepen.plan.goose.needs import Needs
-    from goosepen.plan.goose.providers import Provider
-    from goosepen.policy.model import Policy
-
-    # Gives the hosts, and why a stand-in would not work there, which is empty if it would.
-    Finder = Callable[[], tuple[list[HostRule], str]]
+# Gives the hosts, and why a stand-in would not work there, which is empty if it would.
+Finder = Callable[[], tuple[list[HostRule], str]]
 
 # Goose signs with these, or takes them apart, so it must have the real ones.
 _NOT_SENT_AS_IS = (

@@ -1,28 +1,22 @@
 """What the recipes on the command line ask for. Only the user's own may name a secret."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, within
-from goosepen.base.record import Record
 from goosepen.helpers.goose import document
-from goosepen.helpers.goose.document import list_at, table_at, text_at
+from goosepen.helpers.goose.document import Document, Table, list_at, table_at, text_at
+from goosepen.plan.goose.places import Places
 from goosepen.plan.goose.trust import ignored, in_reach
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from goosepen.helpers.goose.document import Document, Table
-    from goosepen.plan.goose.places import Places
-    from goosepen.policy.model import Policy
+from goosepen.policy.model import Policy
 
 _ENDINGS = (".yaml", ".json")
 
 
-class Recipe(Record):
+@dataclass(frozen=True)
+class Recipe:
     provider: str = ""
     document: Document | None = None
     keys: tuple[str, ...] = ()  # that lead to its list of extensions

@@ -1,24 +1,17 @@
 """Goose's remote extensions: what their pens need of an entry, and the logins that Goose keeps."""
 
-from __future__ import annotations
-
+import hashlib
 import json
 import re
 import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
-from goosepen.helpers.goose.document import table_at, text_at
+from goosepen.helpers.goose.document import Table, table_at, text_at
 from goosepen.plan.extensions import shelf
-from goosepen.plan.goose import extensions, settings, vault
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
-
-    from goosepen.helpers.goose.document import Table
-    from goosepen.plan.extensions import Configured
-    from goosepen.policy.folders import Folders
+from goosepen.plan.goose import extensions, vault
+from goosepen.policy.folders import Folders
 
 OPTION = "--with-streamable-http-extension"
 _STORED_AS = "oauth_creds_{}"  # among Goose's secrets, by the extension's name
@@ -27,7 +20,8 @@ _MAY_BE_KEY = re.compile(r"[^/]{16,}")  # in a path
 _URL = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)([^?#]*)")
 
 
-class Login(Record):
+@dataclass(frozen=True)
+class Login:
     token: str | None = None  # None: it has run out
 
     def __repr__(self) -> str:
@@ -55,21 +49,7 @@ def in_options(words: Sequence[str]) -> list[tuple[slice, str, Table]]:
 
 
 def _hashed(part: re.Match[str]) -> str:
-    import hashlib
-
     return hashlib.sha256(part[0].encode(errors="replace")).hexdigest()[:8]
-
-
-def as_configured(name: str, entry: Table, secrets: Mapping[str, str]) -> Configured:
-    """`secrets` are by their names in upper case. One that was not looked up is empty."""
-    from goosepen.plan.extensions import remote
-
-    kept = {each: secrets.get(each.upper(), "") for each in settings.secrets_of(entry)}
-    variables = {each: f"${{{each}}}" for each in kept} | extensions.own_variables(entry)
-    given = table_at(entry, "headers").items()
-    headers = {k: extensions.expanded(v, variables) for k, v in given if isinstance(v, str)}
-    url = extensions.expanded(text_at(entry, "uri"), variables)
-    return remote.configured(name, url, headers, kept)
 
 
 def logins(entries: Iterable[Table], config_folder: str, uses_keyring: bool) -> dict[str, Login]:

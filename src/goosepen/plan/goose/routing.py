@@ -1,33 +1,24 @@
 """Sorts the extensions of one run: to pens of their own, or left with Goose."""
 
-from __future__ import annotations
-
 import json
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import entries
 from goosepen.helpers.goose import document
-from goosepen.helpers.goose.document import text_at
-from goosepen.plan.extensions import shelf
+from goosepen.helpers.goose.document import Document, Table, text_at
+from goosepen.plan.extensions import Configured, shelf
 from goosepen.plan.goose import extensions, remotes
+from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.extensions import PRIVATE_KEYS, by_shim, is_program, is_remote
-from goosepen.plan.goose.settings import PROVIDER_SECRETS
-from goosepen.policy.model import COPY
+from goosepen.plan.goose.places import Places
+from goosepen.plan.goose.recipes import Recipe
+from goosepen.plan.goose.settings import PROVIDER_SECRETS, Settings
+from goosepen.policy.folders import Folders
+from goosepen.policy.model import COPY, Policy, Rule
 from goosepen.policy.rules import named
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from goosepen.helpers.goose.document import Document, Table
-    from goosepen.plan.extensions import Configured
-    from goosepen.plan.goose.arguments import CommandLine
-    from goosepen.plan.goose.places import Places
-    from goosepen.plan.goose.recipes import Recipe
-    from goosepen.plan.goose.settings import Settings
-    from goosepen.policy.folders import Folders
-    from goosepen.policy.model import Policy, Rule
 
 _STARTS_PROGRAMS = (".mcp.json", "hooks")  # in a plugin's folder
 
@@ -66,7 +57,7 @@ class Routing:
     def configured(self, secrets: Mapping[str, str]) -> dict[str, Configured]:
         """What each pen is to start. `secrets` are by their names in upper case."""
         return {
-            name: remotes.as_configured(own, entry, secrets).replace(name=own)
+            name: replace(extensions.remote_as_configured(own, entry, secrets), name=own)
             if (own := self._known_as.get(name))
             else extensions.as_configured(entry, secrets)
             for name, entry in self.programs.items()

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+
 from goosepen.helpers.goose import document
-from goosepen.helpers.goose.document import list_at, table_at, text_at
+from goosepen.helpers.goose.document import Table, list_at, table_at, text_at
 from goosepen.plan.goose.providers import SECRETS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-
-    from goosepen.helpers.goose.document import Table
 
 SYSTEM_FILE = "/etc/goose/config.yaml"
 PROVIDER_SECRETS = frozenset(name for names in SECRETS.values() for name in names)

@@ -1,20 +1,13 @@
 """Which files are the user's word, and which a pen or a project may have written."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, follow, within
 from goosepen.plan.goose import settings
-from goosepen.policy.model import HIDE, PROTECT, WRITE
-from goosepen.policy.sources import PROJECT_FILE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.plan.goose.places import Places
-    from goosepen.policy.model import Policy
-    from goosepen.policy.sources import Sources
+from goosepen.plan.goose.places import Places
+from goosepen.policy.model import HIDE, PROTECT, WRITE, Policy
+from goosepen.policy.sources import PROJECT_FILE, Sources
 
 # In its config folder. Without one of these, Goose asks less and allows more.
 _RESTRAINTS = ("permission.yaml", "adversary.md", "settings.json")

@@ -3,9 +3,9 @@
 A child can be ended when the keyring hangs. Values travel over pipes.
 """
 
-from __future__ import annotations
-
 import json
+import signal
+import subprocess
 import sys
 
 from goosepen.base import python
@@ -34,8 +34,6 @@ def remove(name: str) -> None:
 
 
 def _ask(action: str, name: str, value: str = "") -> str | None:
-    import subprocess
-
     text: str | None
     try:
         child = subprocess.run(
@@ -66,8 +64,6 @@ def _ask(action: str, name: str, value: str = "") -> str | None:
 
 def serve() -> None:
     """In the child."""
-    import signal
-
     action, name, value, patience = json.load(sys.stdin)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(int(patience) + 5)  # in case the parent is killed first

@@ -4,8 +4,6 @@ So a listing never unlocks the keyring, and a keyring that is out of reach is ne
 one without the secret. Readers take no lock: the file is replaced in one step.
 """
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import json

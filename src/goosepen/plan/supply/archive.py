@@ -1,8 +1,7 @@
 """One release's archive, fetched in a pen that reaches only the registry. None of it is run."""
 
-from __future__ import annotations
-
 import os
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.plan.supply import npm, order, pens, pypi, runtimes
@@ -23,7 +22,7 @@ def fetch(wanted: Wanted, sources: Sources, folder: str) -> tuple[str, str]:
     try:
         job, advice = _of_npm(asked) if wanted.ecosystem == NPM else _of_pypi(asked)
         job = job.doing(wanted.ecosystem, FETCH_SECONDS, name=wanted.name, folder=folder)
-        said = pens.run(asked, job.replace(writes=folder)).checked(advice)
+        said = pens.run(asked, replace(job, writes=folder)).checked(advice)
         if len(said) != 2 or not is_version(said[0]) or said[1] not in _ENDINGS:
             raise Refused("the registry gave no usable version")
         if os.path.islink(saved := f"{folder}/archive") or not os.path.isfile(saved):
@@ -61,7 +60,7 @@ def _of_pypi(asked: Order) -> tuple[pens.Job, str]:
         "listings": named("--find-links"),
         "indexes": [*named("--extra-index-url"), *main],
     }
-    return installer.job.replace(script="fetch.py", settings=settings), installer.advice
+    return replace(installer.job, script="fetch.py", settings=settings), installer.advice
 
 
 def _chosen(asked: Order, job: pens.Job) -> str:

@@ -4,8 +4,6 @@ Python believes a .pyc whose header fits its source's time and size, and anyone 
 header. So each one is compared with its source once, in a pen, and the verdict is kept.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 

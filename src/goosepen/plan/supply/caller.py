@@ -1,8 +1,6 @@
 """The caller's side of an install. A new Python does the work, since a monitor takes over the
 signals of its process; it shares no stream and no terminal with the caller."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

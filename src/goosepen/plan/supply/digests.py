@@ -5,8 +5,6 @@ can set a ctime. One can still change a mapped file without moving it, so the ca
 files are out of every pen's reach.
 """
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import marshal

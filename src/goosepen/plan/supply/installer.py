@@ -1,10 +1,8 @@
 """What it takes to install from one kind of registry, and what all kinds have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-from goosepen.base.record import Record
 from goosepen.plan.supply.order import Order
 from goosepen.plan.supply.pens import ORIGIN, Job
 from goosepen.plan.supply.runtimes import Runtime
@@ -13,7 +11,8 @@ from goosepen.policy.hosts import HostRule
 from goosepen.policy.presets.user import User
 
 
-class Installer(Record):
+@dataclass(frozen=True)
+class Installer:
     runtime: Runtime  # what the package will run on
     job: Job  # its script takes the steps `look-up` and `install`
     advice: str  # added to a failure

@@ -1,13 +1,9 @@
 """The command lines of npx, uvx and their kin, read and written."""
 
-from __future__ import annotations
+from collections.abc import Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.plan.supply.wanted import NPM, PYPI, Wanted, is_name, normal, package
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 # What an option means here. Those from _FROM down take a value.
 _NOTHING = "changes nothing that is installed"

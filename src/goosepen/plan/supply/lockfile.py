@@ -1,12 +1,11 @@
 """The lock: JSON with one file a line, in an order that does not change."""
 
-from __future__ import annotations
-
+import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
-from goosepen.base.record import Record
 from goosepen.plan.supply.trees import is_cached
 
 VERSION = 1
@@ -17,7 +16,8 @@ ADDED, REMOVED, CHANGED = "added", "removed", "changed"
 _ABOUT = ("package", "version", "starts", "command")
 
 
-class Locked(Record):
+@dataclass(frozen=True)
+class Locked:
     """One agent or extension."""
 
     files: Mapping[str, str]  # by name: a SHA-256 and the mode, or where a link leads
@@ -25,15 +25,19 @@ class Locked(Record):
     package: str = ""  # as in pypi:NAME
     version: str = ""
     command: str = ""  # a SHA-256 of its interpreter's name, options and arguments
-    dependencies: Mapping[str, str] = {}  # versions to install: by name, or by npm's folder
+    dependencies: Mapping[str, str] = field(
+        default_factory=dict
+    )  # versions to install: by name, or by npm's folder
 
 
-class Lock(Record):
+@dataclass(frozen=True)
+class Lock:
     path: str
     parts: Mapping[str, Mapping[str, Locked]]  # by AGENTS or EXTENSIONS, then by name
 
 
-class Change(Record):
+@dataclass(frozen=True)
+class Change:
     how: str  # ADDED, REMOVED or CHANGED
     what: str  # a file's name, or words
 
@@ -70,8 +74,6 @@ def _changes(old: Locked, new: Locked) -> Iterator[Change]:
 
 
 def render(lock: Lock) -> bytes:
-    import json
-
     parts = {
         part: {name: _as_data(locked) for name, locked in sorted(lock.parts.get(part, {}).items())}
         for part in (AGENTS, EXTENSIONS)

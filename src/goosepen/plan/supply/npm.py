@@ -1,7 +1,5 @@
 """Installing from an npm registry."""
 
-from __future__ import annotations
-
 from goosepen.base.paths import parent
 from goosepen.plan.supply import runtimes
 from goosepen.plan.supply.installer import (

@@ -1,13 +1,11 @@
 """What the worker is told about an install. It goes over a pipe: the environment holds secrets."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from goosepen.base.paths import follow, within
-from goosepen.base.record import Record
 from goosepen.plan.supply.wanted import Package, Wanted
 from goosepen.policy.folders import Folders
 from goosepen.policy.rules import expand
@@ -17,7 +15,8 @@ from goosepen.policy.toolchains import SYSTEM_FOLDERS
 SAY, END = "say", "end"  # the worker's messages; the text of the last is a refusal, or empty
 
 
-class Order(Record):
+@dataclass(frozen=True)
+class Order:
     wanted: Wanted
     environment: Mapping[str, str]
     folders: Folders

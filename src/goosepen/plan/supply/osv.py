@@ -1,9 +1,8 @@
 """Asking OSV about packages. For an install, as for Goose, no answer is no refusal."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_bounded
@@ -45,7 +44,7 @@ def advisories(order: Order, packages: Sequence[tuple[str, str, str]]) -> tuple[
     with tempfile.TemporaryDirectory() as made:
         folder = follow(made)[0]
         job = _job(order).doing("list", LIST_SECONDS, queries=queries, folder=folder)
-        failure = pens.run(order, job.replace(writes=folder)).failure
+        failure = pens.run(order, replace(job, writes=folder)).failure
         try:
             return read_bounded(f"{folder}/advisories", _MOST_BYTES).splitlines(), failure
         except OSError as error:

@@ -3,8 +3,6 @@
 The pen has ended, and nothing else writes the folder, so what is checked here stays so.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 

@@ -7,11 +7,11 @@ import os
 import select
 import tempfile
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from goosepen.base.errors import TIMED_OUT, Refused
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import follow, parent, within
-from goosepen.base.record import Record
 from goosepen.plan.gate import authorities
 from goosepen.plan.supply import reading
 from goosepen.plan.supply.order import Order
@@ -44,7 +44,8 @@ _MOST_KEPT = 64 * 1024  # bytes: the start of a pen's output, and the end of its
 _LAST_LINES, _LONGEST_LINE = 8, 300
 
 
-class Job(Record):
+@dataclass(frozen=True)
+class Job:
     script: str
     python: str
     hosts: tuple[HostRule, ...]
@@ -55,10 +56,11 @@ class Job(Record):
     writes: str | None = None
 
     def doing(self, step: str, seconds: int, **settings: object) -> Job:
-        return self.replace(step=step, seconds=seconds, settings={**self.settings, **settings})
+        return replace(self, step=step, seconds=seconds, settings={**self.settings, **settings})
 
 
-class Result(Record):
+@dataclass(frozen=True)
+class Result:
     """All of it is untrusted."""
 
     lines: list[str]

@@ -1,7 +1,5 @@
 """What an installer writes differently on each machine, and how a lock sees past it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 

@@ -1,7 +1,5 @@
 """Installing from a Python index: with uv if the user has it, else with pip."""
 
-from __future__ import annotations
-
 import os
 from urllib.parse import unquote
 

@@ -4,8 +4,6 @@ It has no network, no variables of the user's and nowhere lasting to write. It r
 programs and libraries, what its job names, and nothing else.
 """
 
-from __future__ import annotations
-
 import os
 import select
 import signal

@@ -3,13 +3,11 @@
 It is lines of tab-separated words, since importing `json` would triple the cost of a lookup.
 """
 
-from __future__ import annotations
-
 import os
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
-from goosepen.base.record import Record
 from goosepen.plan.supply.wanted import Package
 
 VERSION = "1"
@@ -17,14 +15,16 @@ SUFFIX = ".record"
 _MAX_BYTES = 1 << 20
 
 
-class Program(Record):
+@dataclass(frozen=True)
+class Program:
     name: str
     path: str  # from the install's folder
     native: bool  # else the interpreter runs it
     own: bool  # it comes with the first package
 
 
-class Install(Record):
+@dataclass(frozen=True)
+class Install:
     folder: str  # the record is beside it
     made: int  # nanoseconds since 1970
     packages: tuple[Package, ...]

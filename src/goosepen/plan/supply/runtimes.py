@@ -1,16 +1,14 @@
 """The user's real Python, Node, npm and uv. None is taken from the project, and none is a shim."""
 
-from __future__ import annotations
-
 import glob
 import os
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, parent, within
-from goosepen.base.record import Record
 from goosepen.plan.supply.order import Order
 from goosepen.policy.toolchains import TLS_OF_PREFIX, search_path
 
@@ -19,7 +17,8 @@ _PARTS = ("bin", "lib", "lib64", "include", *TLS_OF_PREFIX)
 _SHIM_SECONDS = 60
 
 
-class Runtime(Record):
+@dataclass(frozen=True)
+class Runtime:
     interpreter: str  # a real path
     folders: tuple[str, ...]  # what it needs to read besides /usr, which every pen has
 

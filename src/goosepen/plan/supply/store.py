@@ -4,22 +4,16 @@ A folder counts only once its record exists, so it is filled in place, where a v
 expects to stay. Lookups take no lock.
 """
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import entries, follow, parent
 from goosepen.base.record import Record
-from goosepen.plan.supply import records
+from goosepen.plan.supply import records, upkeep
 from goosepen.plan.supply.launchers import command_line
-from goosepen.plan.supply.wanted import NPM, PYPI, normal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.plan.supply.records import Install, Program
-    from goosepen.plan.supply.wanted import Wanted
-    from goosepen.policy.folders import Folders
+from goosepen.plan.supply.records import Install, Program
+from goosepen.plan.supply.wanted import NPM, PYPI, Wanted, normal
+from goosepen.policy.folders import Folders
 
 VENV_PYTHON = "bin/python"
 
@@ -57,8 +51,6 @@ def remove(installed: Installed) -> None:
 
 
 def remove_folder(install: str) -> None:
-    from goosepen.plan.supply import upkeep
-
     try:
         with upkeep.locked(parent(install)):
             upkeep.discard(install)

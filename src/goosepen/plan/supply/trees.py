@@ -1,7 +1,5 @@
 """The files in an extension's folders as a lock has them: the same names and hashes anywhere."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import stat

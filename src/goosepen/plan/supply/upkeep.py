@@ -1,7 +1,5 @@
 """Locking a package's shelf in the store, and clearing away what no record vouches for."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -3,8 +3,6 @@
 Both an install and a project's lock are untrusted, so only a name and a version pass either way.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 

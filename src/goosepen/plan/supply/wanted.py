@@ -1,7 +1,5 @@
 """What is asked for: packages of one registry, and the program of theirs to start."""
 
-from __future__ import annotations
-
 from goosepen.base.errors import Refused
 from goosepen.base.record import Record
 

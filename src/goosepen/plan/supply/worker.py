@@ -4,13 +4,12 @@ Three pens follow one another. The first learns the exact versions and the secon
 runs any of the package's code. Only the third does, and only it can write a folder.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import signal
 import sys
 import time
+from dataclasses import replace
 
 from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused, reason
@@ -52,7 +51,7 @@ def _provide(order: Order, shelf: str) -> None:
     usable = None if afresh else next(filter(store.is_usable, same), None)
     install = usable or _install(order, exact, installer, shelf)
     made = min(each.made for each in (install, *same))
-    records.write(install.replace(made=made, requests=tuple(dict.fromkeys(requests))))
+    records.write(replace(install, made=made, requests=tuple(dict.fromkeys(requests))))
     for old in same:
         if old.folder != install.folder:
             upkeep.discard(old.folder)
@@ -84,7 +83,7 @@ def _install(order: Order, exact: Wanted, installer: Installer, shelf: str) -> r
     )
     os.mkdir(folder, 0o700)
     try:
-        report = pens.run(order, job.replace(writes=folder)).checked(installer.advice)
+        report = pens.run(order, replace(job, writes=folder)).checked(installer.advice)
         programs = leavings.programs(folder, report, exact.ecosystem)
         if exact.ecosystem == PYPI:
             leavings.restore_environment(folder, installer.runtime.interpreter)

@@ -18,8 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from goosepen.policy.home.index import Edits
-
+    Edits = tuple[tuple[int, int, bytes], ...]  # each with its start, its end and its new bytes
     Edit = tuple[int, int, str]
 
 SETTINGS = "settings"  # a value is what follows its name

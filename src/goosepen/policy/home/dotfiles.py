@@ -13,7 +13,7 @@ import sys
 from goosepen.base.paths import entries, follow, parent, within
 from goosepen.policy import toolchains
 from goosepen.policy.folders import absolute
-from goosepen.policy.home import harmless, index
+from goosepen.policy.home import harmless, ways
 from goosepen.policy.home.index import Index
 from goosepen.policy.home.search import DEPTH, DEPTH_IN_SETTINGS, Search, of_system
 from goosepen.policy.model import (
@@ -39,14 +39,14 @@ ORIGIN = "a dot-file or application data that is not known to be harmless"
 MOST_FOLLOWED = 1000  # files that start-up files read, and links among settings
 
 _ORIGINS = {
-    index.SHELL: "a shell's start-up file",
-    index.SETTINGS: "a tool's settings",
-    index.PROGRAMS: "toolchain, or its settings",
-    index.DOCUMENTS: "source",
+    ways.SHELL: "a shell's start-up file",
+    ways.SETTINGS: "a tool's settings",
+    ways.PROGRAMS: "toolchain, or its settings",
+    ways.DOCUMENTS: "source",
 }
 _INSTALLED = "installed with a program"
 _FOLDERS_OF_SCRIPTS = ("bin", ".bin", ".local/bin")
-_DEPTHS = {index.PROGRAMS: 0, index.DOCUMENTS: DEPTH - 2}
+_DEPTHS = {ways.PROGRAMS: 0, ways.DOCUMENTS: DEPTH - 2}
 _NAMING_A_PROGRAM = ("_HOME", "_ROOT", "_DIR", "_PREFIX", "_INSTALL")
 
 
@@ -94,10 +94,10 @@ class Dotfiles:
             self._examine(path, how)
         for path in [rule.path for rule in self._rules.values() if rule.kind == CACHE]:
             if os.path.isdir(path):
-                search.folder(path, index.CACHE, 0)
+                search.folder(path, ways.CACHE, 0)
         for entry in self._own_programs():
-            if entry.is_file() and self._index.reading(entry.path, index.SCRIPT)[2]:
-                search.file(follow(entry.path)[0], index.SCRIPT, trusted=False)
+            if entry.is_file() and self._index.reading(entry.path, ways.SCRIPT)[2]:
+                search.file(follow(entry.path)[0], ways.SCRIPT, trusted=False)
         followed = set(self._to_search)
         while search.leads and len(followed) < MOST_FOLLOWED:
             word, how = search.leads.pop()
@@ -116,7 +116,7 @@ class Dotfiles:
             for home in self._homes:
                 if within(path, home) and not path.startswith(f"{home}/.") and path != home:
                     if kind_at(path, self._rules) == READ and os.path.isdir(path):
-                        self._search.folder(path, index.DOCUMENTS, DEPTH - 1)
+                        self._search.folder(path, ways.DOCUMENTS, DEPTH - 1)
 
     def _is_open(self, home: str) -> bool:
         """A service's home may be `/`, or a folder of the system's programs."""
@@ -139,23 +139,23 @@ class Dotfiles:
         folders, environment = self._folders, self._environment
         for home in folders.homes:
             for names, how in (
-                (harmless.SHELL, index.SHELL),
-                (harmless.SETTINGS, index.SETTINGS),
-                (harmless.PROGRAMS, index.PROGRAMS),
-                (harmless.SOURCE, index.DOCUMENTS),
+                (harmless.SHELL, ways.SHELL),
+                (harmless.SETTINGS, ways.SETTINGS),
+                (harmless.PROGRAMS, ways.PROGRAMS),
+                (harmless.SOURCE, ways.DOCUMENTS),
             ):
                 yield from ((path, how) for path in self._finder.present(home, names))
         for folder, names, how in (
-            (folders.config, harmless.SHELL_IN_CONFIG, index.SHELL),
-            (folders.config, harmless.SETTINGS_IN_CONFIG, index.SETTINGS),
-            (folders.data, harmless.PROGRAMS_IN_DATA, index.PROGRAMS),
-            (f"{folders.home}/Library", harmless.IN_LIBRARY, index.PROGRAMS),
-            (f"{folders.home}/Library/Caches", harmless.IN_CACHE, index.PROGRAMS),
+            (folders.config, harmless.SHELL_IN_CONFIG, ways.SHELL),
+            (folders.config, harmless.SETTINGS_IN_CONFIG, ways.SETTINGS),
+            (folders.data, harmless.PROGRAMS_IN_DATA, ways.PROGRAMS),
+            (f"{folders.home}/Library", harmless.IN_LIBRARY, ways.PROGRAMS),
+            (f"{folders.home}/Library/Caches", harmless.IN_CACHE, ways.PROGRAMS),
         ):
             yield from ((path, how) for path in self._finder.present(folder, names))
         for variables, how in (
-            (harmless.SHELL_NAMED_BY, index.SHELL),
-            (harmless.SETTINGS_NAMED_BY, index.SETTINGS),
+            (harmless.SHELL_NAMED_BY, ways.SHELL),
+            (harmless.SETTINGS_NAMED_BY, ways.SETTINGS),
         ):
             for path in filter(None, (absolute(environment, name) for name in variables.split())):
                 if follow(path)[0] not in self._shared:
@@ -164,10 +164,10 @@ class Dotfiles:
             its = folders if home == folders.home else _usual(folders, home)
             for path in toolchains.of_user(its, environment):
                 if os.access(path, os.F_OK):
-                    yield path, index.PROGRAMS if os.path.isdir(path) else index.SETTINGS
+                    yield path, ways.PROGRAMS if os.path.isdir(path) else ways.SETTINGS
         for path in (*toolchains.of_environment(environment), f"{folders.home}/.gradle"):
             if os.path.isdir(path):
-                yield path, index.PROGRAMS
+                yield path, ways.PROGRAMS
             else:
                 self._show(path, "named in the environment")
 
@@ -207,12 +207,12 @@ class Dotfiles:
                 real = self._show(path, _INSTALLED)
                 self._adopt(real)
                 if os.path.isdir(real) and within(real, home):
-                    self._to_search.setdefault(real, index.PROGRAMS)
+                    self._to_search.setdefault(real, ways.PROGRAMS)
         for entry in self._own_programs():
             if entry.is_symlink():
                 self._adopt_program(entry.path)
             elif entry.is_file():
-                for word in self._index.reading(entry.path, index.SCRIPT)[3]:
+                for word in self._index.reading(entry.path, ways.SCRIPT)[3]:
                     for path in self._expand(word):
                         self._adopt_program(path)
         for name, path in environment.items():
@@ -234,8 +234,8 @@ class Dotfiles:
         for path in self._finder.present(folder, harmless.IN_APPLICATION_SUPPORT):
             above = rule_for(path, self._rules)
             if above and (above.path, above.cause) == (folder, STORE) and not follow(path)[1]:
-                self._rules[path] = Rule(READ, path, _ORIGINS[index.PROGRAMS])
-                self._to_search[path] = index.PROGRAMS
+                self._rules[path] = Rule(READ, path, _ORIGINS[ways.PROGRAMS])
+                self._to_search[path] = ways.PROGRAMS
 
     def _adopt_program(self, path: str) -> None:
         in_code = any(f"/{name}/" in path for name in ("lib", "libexec", "node_modules"))
@@ -256,8 +256,8 @@ class Dotfiles:
             if entry.is_dir():
                 holds_code = any(os.path.isdir(f"{place}/{name}") for name in ("bin", "lib"))
                 if entry.name in code or holds_code or within(path, place):
-                    self._to_search.setdefault(self._show(place, _INSTALLED), index.PROGRAMS)
-            elif entry.is_file() and not self._index.reading(place, index.UNKNOWN)[1]:
+                    self._to_search.setdefault(self._show(place, _INSTALLED), ways.PROGRAMS)
+            elif entry.is_file() and not self._index.reading(place, ways.UNKNOWN)[1]:
                 self._show(place, _INSTALLED)
 
     def _examine(self, path: str, how: str) -> None:
@@ -265,20 +265,20 @@ class Dotfiles:
             if path not in self._granted and kind_at(path, self._rules) != HIDE:
                 self._search.folder(path, how, _DEPTHS.get(how, DEPTH_IN_SETTINGS))
         elif not of_system(path):
-            self._search.file(path, index.SHELL if how == index.SHELL else index.SETTINGS)
+            self._search.file(path, ways.SHELL if how == ways.SHELL else ways.SETTINGS)
 
     def _is_code(self, path: str) -> bool:
         """Whether it is the system's or a toolchain's, and so holds nothing of the user's."""
         rule = rule_for(path, self._rules)
-        listed = rule is not None and self._to_search.get(rule.path) == index.PROGRAMS
+        listed = rule is not None and self._to_search.get(rule.path) == ways.PROGRAMS
         return listed or of_system(path)
 
     def _follow(self, path: str, real: str, how: str) -> None:
         """Show what a start-up file reads, or what a link among settings leads to."""
         rule = self._rules.get(real)
-        if rule and rule.cause == STORE and how == index.SHELL and os.path.isfile(real):
+        if rule and rule.cause == STORE and how == ways.SHELL and os.path.isfile(real):
             if self._is_open(self._homes[0]) and not is_writable(parent(real), self._rules):
-                self._search.blank(real, index.VALUES)  # such as ~/.secrets
+                self._search.blank(real, ways.VALUES)  # such as ~/.secrets
         else:
             self._examine(self._show(path, _ORIGINS[how]), how)
 

@@ -16,34 +16,20 @@ import time
 
 from goosepen.base.files import read_bounded, read_if_possible, write_atomically
 from goosepen.base.version import __version__
-from goosepen.policy.home import stamps
+from goosepen.policy.home import stamps, ways
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from goosepen.policy.folders import Folders
+    from goosepen.policy.home.blanking import Edits
 
     Search = tuple[str, str, int]  # the top folder, how it is searched, and how deep
     Suspects = tuple[tuple[str, str], ...]  # names, each with its kind or how to examine it
     # The folders with a NUL between them, their stamps, and the suspects of those that have any.
     Tree = tuple[str, list[int], dict[str, Suspects]]
-    Edits = tuple[tuple[int, int, bytes], ...]  # each with its start, its end and its new bytes
     # A stamp, the kind of secret that the file is or "", its edits, and the paths that it names.
     Reading = tuple[int, str, Edits, tuple[str, ...]]
 
-# How a folder is searched.
-DOCUMENTS = "documents"  # for files that are secrets
-SETTINGS = "settings"  # likewise, and every other file is examined
-SHELL = "shell"  # likewise, as a shell's start-up file
-PROGRAMS = "programs"  # as settings, but only its own files, and only those named like settings
-CACHE = "cache"  # only for the logs and histories at its top
-# How a file is examined, beside SETTINGS and SHELL.
-KEY = "key"  # whether it is a private key or a login
-VALUES = "values"  # a start-up file that is there to hold secrets, so no plain value is kept
-UNKNOWN = "unknown"  # an unlisted program's settings, which the least doubt hides
-SCRIPT = "script"  # a program of the user's, which loses only what is surely a secret
-LINK = "link"  # among settings: it is followed, and then examined
-
-MAX_FILE_BYTES = 512 * 1024
 _VERSION = (3, __version__)  # raise the number with each change to what counts as a secret
 _MAX_BYTES = 256 * 1024 * 1024
 _TICK_NS = 2_000_000_000  # the coarsest clock, which is FAT's
@@ -97,7 +83,7 @@ class Index:
 
     def edited(self, path: str, how: str) -> bytes | None:
         """The file without its secrets, or None if that cannot be had."""
-        data = read_if_possible(path, MAX_FILE_BYTES)
+        data = read_if_possible(path, ways.MAX_FILE_BYTES)
         reading = self._readings.get(how, {}).get(path)
         if reading is None or reading[0] != _stamp_at(path):  # the offsets may be another text's
             reading, data = self._read(path, how)
@@ -131,10 +117,10 @@ class Index:
             info = os.stat(path)
         except OSError:
             return (stamps.NONE, "", (), ()), None
-        data = read_if_possible(path, MAX_FILE_BYTES)
+        data = read_if_possible(path, ways.MAX_FILE_BYTES)
         kind, edits, paths = kinds.examine(path, data, how)
         # It may have failed for a passing reason, such as a lack of descriptors.
-        failed = data is None and info.st_size <= MAX_FILE_BYTES
+        failed = data is None and info.st_size <= ways.MAX_FILE_BYTES
         reading = (stamps.NONE if failed else self.stamp(info), kind, edits, paths)
         self._readings.setdefault(how, {})[path] = reading
         return reading, data

@@ -10,11 +10,11 @@ from __future__ import annotations
 import os
 
 from goosepen.base.files import read_if_possible
-from goosepen.policy.home import blanking, index, scripts
+from goosepen.policy.home import blanking, scripts, ways
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.policy.home.index import Edits
+    from goosepen.policy.home.blanking import Edits
 
 ENV = "a file of environment variables"
 PRIVATE_KEY = "a private key"
@@ -110,9 +110,9 @@ def listing(folder: str, how: str) -> tuple[tuple[str, ...], tuple[tuple[str, st
                 files.append(entry.name)
             elif entry.is_symlink():
                 links.append(entry.name)
-    if how == index.DOCUMENTS:
+    if how == ways.DOCUMENTS:
         return _of_documents(folder, folders, files, links)
-    if how == index.CACHE:
+    if how == ways.CACHE:
         return (), tuple(_records(folder, folders, files).items())
     return _of_settings(folder, folders, files, links, how)
 
@@ -133,7 +133,7 @@ def _of_documents(
     folder: str, folders: list[str], files: list[str], links: list[str]
 ) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
     if "HEAD" in files and "objects" in folders and "refs" in folders:  # git's own folder
-        return tuple({"modules"}.intersection(folders)), (("config", index.SETTINGS),)
+        return tuple({"modules"}.intersection(folders)), (("config", ways.SETTINGS),)
     suspects = {name: kind for name in files + links if (kind := _by_name(name))}
     if any(first in files and other in files + folders for first, other in _MARKS_OF_BROWSERS):
         return (), ((".", BROWSER),)
@@ -141,12 +141,12 @@ def _of_documents(
     if len(small) <= MOST_LOOKED_INTO:
         for name in small:
             if _by_content(read_if_possible(f"{folder}/{name}", _KEY_BYTES) or b""):
-                suspects[name] = index.KEY
+                suspects[name] = ways.KEY
     for name in folders:
         if name in _FOLDERS or name.endswith(_PASSWORD_FOLDERS):
             suspects[name] = _FOLDERS.get(name, PASSWORDS)
     if ".git" in folders:  # which changes all day, and so is better not listed
-        suspects[".git/config"] = index.SETTINGS
+        suspects[".git/config"] = ways.SETTINGS
     below = [n for n in folders if n not in _PACKAGE_FOLDERS and n not in suspects and n != ".git"]
     if ".gitmodules" in files and ".git" in folders:
         below.append(".git/modules")
@@ -160,17 +160,17 @@ def _of_settings(
 ) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
     suspects = {}
     for name in files + links:
-        if how == index.PROGRAMS and os.access(f"{folder}/{name}", os.X_OK):
+        if how == ways.PROGRAMS and os.access(f"{folder}/{name}", os.X_OK):
             continue
         if kind := of_setting(name):
             suspects[name] = kind
-        elif how != index.PROGRAMS:
-            suspects[name] = index.LINK if name in links else how
+        elif how != ways.PROGRAMS:
+            suspects[name] = ways.LINK if name in links else how
         elif _type(name) in _SETTINGS_TYPES and _is_named_like_settings(name):
-            suspects[name] = index.SETTINGS
+            suspects[name] = ways.SETTINGS
     if ".git" in folders:
-        suspects[".git/config"] = index.SETTINGS
-    if how == index.PROGRAMS:
+        suspects[".git/config"] = ways.SETTINGS
+    if how == ways.PROGRAMS:
         return (), tuple((suspects | _records(folder, folders, files)).items())
     suspects |= {name: HISTORY for name in folders if _was_typed(name)}
     skipped = _PACKAGE_FOLDERS | _PACKAGES_IN_SETTINGS | suspects.keys()
@@ -186,36 +186,36 @@ def of_setting(name: str) -> str:
     if name.endswith(_COMPILED):
         return UNREAD
     kind = _by_name(name)
-    return "" if kind in (index.SETTINGS, index.SHELL) else kind
+    return "" if kind in (ways.SETTINGS, ways.SHELL) else kind
 
 
 def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[str, ...]]:
     """The kind of secret that a file is, the edits that blank those in it, and what it names."""
     name = os.path.basename(path)
-    if how == index.SCRIPT:
+    if how == ways.SCRIPT:
         if not data or not data.startswith(b"#!") or b"\0" in data:
             return "", (), ()
         return "", blanking.edits_of_script(data), scripts.mentioned(data)
-    if how == index.UNKNOWN and os.access(path, os.X_OK):
+    if how == ways.UNKNOWN and os.access(path, os.X_OK):
         return "", (), ()  # the program itself
     if data is None:
         readable = os.path.isfile(path) and os.access(path, os.R_OK)
-        too_large_for_a_key = how == index.KEY and os.path.getsize(path) > index.MAX_FILE_BYTES
+        too_large_for_a_key = how == ways.KEY and os.path.getsize(path) > ways.MAX_FILE_BYTES
         return UNREAD if readable and not too_large_for_a_key else "", (), ()
     if kind := _by_content(data):
         return kind, (), ()
-    if how == index.KEY:  # Rails and WireGuard keep a bare key; Keynote has the ending too
+    if how == ways.KEY:  # Rails and WireGuard keep a bare key; Keynote has the ending too
         bare = name.endswith(".key") and b"-----" not in data and 0 < len(data) < 1024
         return PRIVATE_KEY if bare else "", (), ()
     if b"\0" in data:
-        return UNREAD if how in (index.UNKNOWN, index.VALUES) else "", (), ()
-    if how == index.UNKNOWN:
+        return UNREAD if how in (ways.UNKNOWN, ways.VALUES) else "", (), ()
+    if how == ways.UNKNOWN:
         doubtful = of_setting(name) or blanking.edits(data, blanking.WARY)
         return DOUBTFUL if doubtful or _type(name) not in _SETTINGS_TYPES else "", (), ()
-    if how == index.SETTINGS and _type(name) not in ("sh", "bash", "zsh"):
+    if how == ways.SETTINGS and _type(name) not in ("sh", "bash", "zsh"):
         style = blanking.CODE if _type(name) in _CODE_TYPES else blanking.SETTINGS
         return "", blanking.edits(data, style), ()
-    for_secrets = how == index.VALUES or (
+    for_secrets = how == ways.VALUES or (
         _last_word(name) in _FOR_SECRETS and b"function" not in data
     )
     style = blanking.ALL_VALUES if for_secrets else blanking.SHELL
@@ -233,16 +233,16 @@ def _by_name(name: str) -> str:
         original = name[:-1] if name.endswith("~") else name.rpartition(".")[0]
         return _by_name(original) or _by_name(original.removeprefix("."))
     if name in _SETTINGS_OF_PROJECTS:
-        return index.SETTINGS
+        return ways.SETTINGS
     if name in _SHELL_OF_PROJECTS:
-        return index.SHELL
+        return ways.SHELL
     kind, type_ = "", _type(name)
     if name.endswith(_ANY_ENDING):
         kind = next(kind for kind, endings in _ENDINGS.items() if name.endswith(endings))
     elif name.startswith(_ANY_START):
         kind = next(kind for start, kind in _BY_START.items() if name.startswith(start))
     elif type_ in _KEY_TYPES or (name.startswith("id_") and not type_):
-        return index.KEY
+        return ways.KEY
     elif type_ in _DATA and _last_word(name) in _LOGIN_WORDS:
         kind = LOGIN
     if kind and any(word in _EXAMPLES for word in _words(name)):

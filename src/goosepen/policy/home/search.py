@@ -12,7 +12,7 @@ import stat
 import sys
 
 from goosepen.base.paths import entries, follow, parent, within
-from goosepen.policy.home import index, stamps
+from goosepen.policy.home import index, stamps, ways
 from goosepen.policy.model import CACHE, COPY, FOUND, HIDE, READ, Rule, rule_for
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
 
@@ -29,7 +29,7 @@ MOST_FOUND = 100  # in one folder, which is then hidden in their place
 
 BLANKED = "settings, less the secrets in them"
 
-_EXAMINED = (index.KEY, index.SETTINGS, index.SHELL, index.VALUES, index.UNKNOWN)
+_EXAMINED = (ways.KEY, ways.SETTINGS, ways.SHELL, ways.VALUES, ways.UNKNOWN)
 _REMOTE = ("fuse", "nfs", "cifs", "smb", "9p", "afs", "ceph", "davfs", "autofs", "virtiofs")
 _LOCAL = ("fuseblk", "fuse.gocryptfs", "fuse.encfs", "fuse.cryfs", "fuse.fuse-overlayfs")
 
@@ -54,10 +54,10 @@ class Search:
 
     def top_of_home(self, home: str) -> None:
         """Each folder in it has a bound of its own."""
-        self.folder(home, index.DOCUMENTS, 0)
+        self.folder(home, ways.DOCUMENTS, 0)
         for entry in entries(home):
             if entry.path not in self._rules and entry.is_dir(follow_symlinks=False):
-                self.folder(entry.path, index.DOCUMENTS, DEPTH - 1)
+                self.folder(entry.path, ways.DOCUMENTS, DEPTH - 1)
 
     def _list_again(self, search: index.Search, waiting: list[str]) -> None:
         from goosepen.policy.home import kinds
@@ -77,7 +77,7 @@ class Search:
                     continue
                 if too_many := too_many or len(folders) > MOST_FOLDERS:
                     continue
-                if how == index.DOCUMENTS and depth and _is_remote(folder, info):
+                if how == ways.DOCUMENTS and depth and _is_remote(folder, info):
                     self._give_up(folder, "it is on a remote file system")
                     continue
                 below, found = kinds.listing(folder, how)
@@ -107,7 +107,7 @@ class Search:
         if self._is_ours(path):
             _, kind, edits, paths = self._index.reading(path, how)
             if trusted:
-                self.leads += [(word, index.SHELL) for word in paths]
+                self.leads += [(word, ways.SHELL) for word in paths]
             if kind or (edits and not self.blank(path, how)):
                 self._hide(path, f"secret by kind: {kind or 'settings with a login'}")
 
@@ -124,7 +124,7 @@ class Search:
         found = []
         for name, kind in suspects:
             path = f"{folder}/{name}"
-            if kind == index.LINK:
+            if kind == ways.LINK:
                 self.leads.append((path, how))
                 continue
             if kind in _EXAMINED:
@@ -132,7 +132,7 @@ class Search:
                 if not (secret or edits or paths):
                     continue
             found.append((follow(path)[0], kind))
-        if len(found) > MOST_FOUND and how == index.DOCUMENTS and folder not in self._rules:
+        if len(found) > MOST_FOUND and how == ways.DOCUMENTS and folder not in self._rules:
             self._hide(
                 follow(folder)[0], f"secret by kind: a folder of more than {MOST_FOUND} secrets"
             )
@@ -141,7 +141,7 @@ class Search:
             if not within(path, folder) and not _may_be_a_secret(path):
                 continue
             if kind in _EXAMINED:
-                self.file(path, kind, trusted=how != index.DOCUMENTS)
+                self.file(path, kind, trusted=how != ways.DOCUMENTS)
             else:
                 self._hide(path, f"secret by kind: {kind}")
 

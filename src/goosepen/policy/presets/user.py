@@ -4,12 +4,12 @@ import os
 import tomllib
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
 from goosepen.base.paths import follow, parent, within
-from goosepen.base.record import Record
 from goosepen.policy.folders import Folders
 from goosepen.policy.toolchains import find_program
 
@@ -18,7 +18,8 @@ Table: TypeAlias = dict[str, Any]
 MAX_BYTES = 256 * 1024
 
 
-class Registry(Record):
+@dataclass(frozen=True)
+class Registry:
     url: str  # a path or an empty text leads to no host
     where: str  # the variable or file that names it
     replaces: bool = False  # it is asked in place of the public registry, not beside it

@@ -10,7 +10,7 @@ from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow, within
 from goosepen.plan.extensions import Configured, census, launch, shelf, wrapped
 from goosepen.plan.extensions.footprint import Footprint, is_environment, site_packages
-from goosepen.plan.extensions.launch import Launch
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.supply import Installed, Wanted
 from goosepen.plan.supply.wanted import NPM, normal

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.plan.extensions import Configured, drafting, env_files, wrapped
@@ -75,7 +76,7 @@ def _drafted(server: Server, asked: Manifest, here: Places) -> Manifest:
     inner = wrapped.read(server.command)
     for text in inner.flags.get("--env-file", ()) if inner else ():
         in_file = env_files.read(_filled(text, server, here), here)
-        configured = configured.replace(variables={**in_file, **configured.variables})
+        configured = replace(configured, variables={**in_file, **configured.variables})
     manifest = drafting.of_command(configured, asked, here)
     if server.config.project:  # or an empty value would be made up for from `goosepen secret`
         options = manifest.options.replace(env=(*manifest.options.env, *manifest.revealed))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from goosepen.backends.linux.trace import events
 from goosepen.backends.linux.trace.events import Event
@@ -120,7 +121,7 @@ class Needs:
                 name = _named_through(grant.value, unseen)
                 if follow(name)[0] == grant.value:
                     grants.pop(grant.value, None)
-                    grants[name] = grant.replace(value=name)
+                    grants[name] = replace(grant, value=name)
                 elif within(follow(name)[0], grant.value):
                     grants[name] = Grant(grant.flag, name)
         return list(grants.values())

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from goosepen.helpers.checkpoints import changes, trees, undone
 from goosepen.helpers.checkpoints.changes import Trail
+from goosepen.helpers.checkpoints.repository import Repository
+from goosepen.helpers.checkpoints.store import Store
 from goosepen.helpers.checkpoints.trees import Change
-from goosepen.tools.review import repositories
 from goosepen.tools.review.opening import Opened
 
 
@@ -40,7 +41,7 @@ def to_undo(opened: Opened, step: int | None, paths: Sequence[str]) -> Wish:
             change
             for change in part.outside
             if change.path in paths
-            or repositories.is_refresh(opened.store, change.path, part.before, part.after)
+            or is_refresh(opened.store, change.path, part.before, part.after)
         ]
         outside = [change for change in part.outside if change not in taken]
         chosen.append(part.replace(changes=[*part.changes, *taken], outside=outside))
@@ -67,6 +68,15 @@ def to_redo(opened: Opened, undo: undone.Undo, now: str) -> Wish:
 def unfinished(opened: Opened) -> undone.Undo | None:
     latest = next(iter(undone.listed(opened.store)), None)
     return latest if latest and latest.session == opened.session.name and not latest.after else None
+
+
+def is_refresh(store: Store, path: str, before: str, after: str) -> bool:
+    """Whether `path` is an index that differs only as it does after any `git status`."""
+    folder, _, name = path.rpartition("/")
+    if name != "index" or ".git" not in folder:
+        return False
+    one, other = Repository(store, before, folder), Repository(store, after, folder)
+    return one.exists and other.exists and one.staged() == other.staged()
 
 
 def _is_wanted(path: str, trail: Trail, wanted: Sequence[str]) -> bool:

@@ -5,31 +5,17 @@ comes back byte for byte. Otherwise they cannot be judged one by one: a later co
 objects that the pen wrote, and HEAD, the index and the current branch belong together.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from goosepen.helpers.checkpoints import history, overview, trees
 from goosepen.helpers.checkpoints.changes import Trail
 from goosepen.helpers.checkpoints.repository import Repository
 from goosepen.helpers.checkpoints.store import Store
+from goosepen.tools.review.plans import Plan, Wish, is_refresh
 from goosepen.tools.review.restoring import DRAFT
-
-if TYPE_CHECKING:
-    from goosepen.tools.review.plans import Plan, Wish
 
 _CONTENT = ("objects", "lfs", "shallow")
 _OF_THE_CHECKOUT = ("HEAD", "index", "logs/HEAD", "rebase-merge", "rebase-apply", "sequencer")
-
-
-def is_refresh(store: Store, path: str, before: str, after: str) -> bool:
-    """Whether `path` is an index that differs only as it does after any `git status`."""
-    folder, _, name = path.rpartition("/")
-    if name != "index" or ".git" not in folder:
-        return False
-    one, other = Repository(store, before, folder), Repository(store, after, folder)
-    return one.exists and other.exists and one.staged() == other.staged()
 
 
 def allow_for_refreshes(store: Store, trails: Mapping[str, Trail], after: str, now: str) -> None:

@@ -11,19 +11,14 @@ the pen at fewer calls, but a refusal outranks every action that a tracer would 
     events     how it is told
 """
 
-from __future__ import annotations
-
 import os
+import signal
 
+from goosepen.backends.interface import Launch
 from goosepen.backends.linux import kernel
 from goosepen.backends.linux.trace import ptrace
 from goosepen.backends.linux.trace.observer import Observer
 from goosepen.base.errors import Refused
-from goosepen.base.signals import signal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.backends.interface import Launch
 
 _STOPPED = 0x7F  # the low byte of a stopped process's status
 

@@ -1,7 +1,5 @@
 """What the tracer tells the host. Every path in it was chosen by the pen."""
 
-from __future__ import annotations
-
 import errno
 
 from goosepen.base.record import Record

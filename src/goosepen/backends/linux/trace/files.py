@@ -1,8 +1,7 @@
 """The calls that name a file: where the name is among their arguments, and what they do to it."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Sequence
 
 from goosepen.backends.linux.trace import ptrace
 from goosepen.backends.linux.trace.events import (
@@ -18,10 +17,6 @@ from goosepen.backends.linux.trace.events import (
 )
 from goosepen.base.paths import child, follow
 from goosepen.base.record import Record
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 # Actions that depend on the argument after the name.
 _OPEN, _OPEN_HOW, _ACCESS = "open", "open-how", "access"

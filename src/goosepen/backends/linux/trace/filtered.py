@@ -1,15 +1,10 @@
 """Tells a refusal by the pen's seccomp filters from the kernel's own failure of a call."""
 
-from __future__ import annotations
-
 import errno
+from collections.abc import Sequence
 
-from goosepen.backends.linux import landlock
+from goosepen.backends.linux import landlock, sockets
 from goosepen.backends.linux.seccomp import bpf, rules
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 # The C library tries it for each new thread, and always has `clone` to fall back on.
 _ALWAYS_HARMLESS = "clone3"
@@ -21,8 +16,6 @@ class Filters:
     def __init__(self, landlock_abi: int) -> None:
         self._tables = [(rules.verdicts(landlock_abi), rules.UNKNOWN)]
         if landlock_abi < landlock.UNIX_SOCKETS_ABI:
-            from goosepen.backends.linux import sockets
-
             self._tables.append((sockets.VERDICTS, bpf.ALLOW))
 
     def refused(self, call: str, arguments: Sequence[int], error: int) -> bool:

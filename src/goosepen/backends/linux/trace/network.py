@@ -1,17 +1,12 @@
 """The socket addresses that calls name, and who listens in the caller's network namespace."""
 
-from __future__ import annotations
-
-import _socket
 import os
+import socket
 import struct
+from collections.abc import Sequence
 
 from goosepen.backends.linux.trace import ptrace
 from goosepen.policy.hosts import Target
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 CALLS = ("connect", "bind", "sendto", "sendmsg", "sendmmsg")
 NAME_SERVER_PORT = 53
@@ -31,14 +26,14 @@ def address(thread: int, call: str, arguments: Sequence[int]) -> Target | str | 
         return None
     raw = ptrace.read(thread, pointer, min(size & 0xFFFFFFFF, _LONGEST_ADDRESS))
     family, port = int.from_bytes(raw[:2], "little"), int.from_bytes(raw[2:4], "big")
-    if family == _socket.AF_UNIX and len(raw) > 2:
+    if family == socket.AF_UNIX and len(raw) > 2:
         return os.fsdecode(raw[2:] if raw[2] == 0 else raw[2:].partition(b"\0")[0])
-    if family == _socket.AF_INET and len(raw) >= 8:
-        return Target(_socket.inet_ntop(family, raw[4:8]), port)
-    if family == _socket.AF_INET6 and len(raw) >= 24:
+    if family == socket.AF_INET and len(raw) >= 8:
+        return Target(socket.inet_ntop(family, raw[4:8]), port)
+    if family == socket.AF_INET6 and len(raw) >= 24:
         if raw[8:].startswith(_MAPPED):
-            return Target(_socket.inet_ntop(_socket.AF_INET, raw[20:24]), port)
-        return Target(_socket.inet_ntop(family, raw[8:24]), port)
+            return Target(socket.inet_ntop(socket.AF_INET, raw[20:24]), port)
+        return Target(socket.inet_ntop(family, raw[8:24]), port)
     return None
 
 

@@ -3,23 +3,17 @@
 Only the host can see what is outside the pen, so it has the last word on what was a refusal.
 """
 
-from __future__ import annotations
-
 import errno
 import os
+from collections.abc import Sequence
 
+from goosepen.backends.interface import Launch
 from goosepen.backends.linux.seccomp import numbers
 from goosepen.backends.linux.trace import events, files, filtered, network, ptrace
 from goosepen.backends.linux.trace.events import Event
 from goosepen.base.paths import read_link
 from goosepen.policy.hosts import Target, is_loopback
 from goosepen.policy.model import HIDE, SHOWN, kind_at
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from goosepen.backends.interface import Launch
 
 MAX_EVENTS = 200_000
 _MAX_REMEMBERED = 500_000  # forgetting costs only a second look

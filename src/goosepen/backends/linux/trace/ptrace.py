@@ -1,13 +1,11 @@
 """The few ptrace requests that watching takes. They are the same on every architecture."""
 
-from __future__ import annotations
-
 import ctypes
+import signal
 import struct
 import sys
 
 from goosepen.backends.linux import kernel
-from goosepen.base.signals import signal
 
 FORK, VFORK, CLONE, EXEC, STOP = 1, 2, 3, 4, 128  # events, in the third byte of a status
 AT_CALL = signal.SIGTRAP | 0x80

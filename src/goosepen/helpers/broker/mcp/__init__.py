@@ -1,22 +1,16 @@
 """The core for MCP, in both eras: what becomes of each request, notification and reply."""
 
-from __future__ import annotations
 
-from goosepen.helpers.broker import canonical
+from goosepen.helpers.broker import canonical, wire
 from goosepen.helpers.broker.arguments import Arguments
 from goosepen.helpers.broker.canonical import BadJson
 from goosepen.helpers.broker.mcp import listing, messages, methods
 from goosepen.helpers.broker.mcp.calls import Calls
 from goosepen.helpers.broker.mcp.endpoint import Endpoint
 from goosepen.helpers.broker.mcp.features import Features
-from goosepen.helpers.broker.mcp.messages import META, Invalid, Refusal, is_id, member
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.helpers.broker import wire
-    from goosepen.helpers.broker.mcp.messages import Json
-    from goosepen.helpers.broker.mcp.peer import Peer, Request
-    from goosepen.helpers.broker.settings import Settings
+from goosepen.helpers.broker.mcp.messages import META, Invalid, Json, Refusal, is_id, member
+from goosepen.helpers.broker.mcp.peer import Peer, Request
+from goosepen.helpers.broker.settings import Settings
 
 _WITH_BATCHES = "2025-03-26"
 

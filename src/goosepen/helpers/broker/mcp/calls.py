@@ -1,23 +1,15 @@
 """The way of a tool call: its name, its pin, its arguments, the person, and then the server."""
 
-from __future__ import annotations
-
 from goosepen.base.messages import printable
 from goosepen.base.record import Record
 from goosepen.helpers.broker import canonical, limits, wire
-from goosepen.helpers.broker.arguments import Denied
+from goosepen.helpers.broker.arguments import Arguments, Denied
+from goosepen.helpers.broker.core import Core
 from goosepen.helpers.broker.mcp import catalogue, listing, messages, pins
-from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, UNANSWERED, Refusal
-from goosepen.helpers.broker.mcp.peer import Request
+from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, UNANSWERED, Json, Refusal
+from goosepen.helpers.broker.mcp.peer import Peer, Request
+from goosepen.helpers.broker.settings import Settings
 from goosepen.helpers.broker.spelling import Words
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.helpers.broker.arguments import Arguments
-    from goosepen.helpers.broker.core import Core
-    from goosepen.helpers.broker.mcp.messages import Json
-    from goosepen.helpers.broker.mcp.peer import Peer
-    from goosepen.helpers.broker.settings import Settings
 
 IN_PARAMS = Words("name", "arguments")
 _SHORT_CALL = 1024  # bytes; the journal keeps about this much

@@ -1,18 +1,11 @@
 """The tools that a server lists, less those that the manifest or a pin holds back."""
 
-from __future__ import annotations
+from collections.abc import Callable
 
 from goosepen.helpers.broker import limits, schemas, spelling
 from goosepen.helpers.broker.mcp import messages, pins
-from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, Invalid, Refusal, member
-from goosepen.helpers.broker.settings import INSTRUCTIONS, TOOL
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from goosepen.helpers.broker.mcp.messages import Json
-    from goosepen.helpers.broker.settings import Settings
+from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, Invalid, Json, Refusal, member
+from goosepen.helpers.broker.settings import INSTRUCTIONS, TOOL, Settings
 
 _IN_LISTING, _IN_GREETING = spelling.Words("tools", "nextCursor"), spelling.Words("instructions")
 _IN_TOOL, _OF_A_TASK = spelling.Words("name"), spelling.Words("task", "resultType")

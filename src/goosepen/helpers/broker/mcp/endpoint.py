@@ -3,21 +3,20 @@
 Whoever was waiting for a message that is dropped gets an error in its place.
 """
 
-from __future__ import annotations
+from collections.abc import Iterable
 
 from goosepen.helpers.broker import canonical, limits
 from goosepen.helpers.broker.canonical import BadJson
 from goosepen.helpers.broker.core import Core
 from goosepen.helpers.broker.mcp import lines, messages
-from goosepen.helpers.broker.mcp.messages import INVALID_REQUEST, PARSE_ERROR, UNANSWERED, Invalid
-from goosepen.helpers.broker.mcp.peer import Batch, Peer
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from goosepen.helpers.broker.mcp.messages import Json
-    from goosepen.helpers.broker.mcp.peer import Request
+from goosepen.helpers.broker.mcp.messages import (
+    INVALID_REQUEST,
+    PARSE_ERROR,
+    UNANSWERED,
+    Invalid,
+    Json,
+)
+from goosepen.helpers.broker.mcp.peer import Batch, Peer, Request
 
 _BOM = b"\xef\xbb\xbf"
 _ROUNDS = 4  # of the alarm in DOUBT_SECONDS, so that a later doubt is not cut short by an earlier

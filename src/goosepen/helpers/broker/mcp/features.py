@@ -1,16 +1,10 @@
 """What a server may ask of its client: sampling, elicitation and roots, in both eras."""
 
-from __future__ import annotations
-
 from goosepen.helpers.broker.mcp import messages
-from goosepen.helpers.broker.mcp.messages import META, NO_METHOD, Invalid, Refusal, member
+from goosepen.helpers.broker.mcp.messages import META, NO_METHOD, Invalid, Json, Refusal, member
+from goosepen.helpers.broker.settings import Settings
 from goosepen.helpers.broker.spelling import Words
 from goosepen.policy.tool_rules import CLIENT_FEATURES
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.helpers.broker.mcp.messages import Json
-    from goosepen.helpers.broker.settings import Settings
 
 _REQUESTS = {
     "sampling/createMessage": "sampling",

@@ -1,16 +1,11 @@
 """Cutting a stream into lines, and telling what a line was for when it cannot be parsed."""
 
-from __future__ import annotations
-
 import io
 import re
+from collections.abc import Iterator
 
 from goosepen.base.record import Record
 from goosepen.helpers.broker import canonical, limits
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 _EDGE = 2048  # bytes; the id and the method are near one end of a message
 

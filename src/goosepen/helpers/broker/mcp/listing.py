@@ -1,13 +1,7 @@
 """A listing that the broker makes for itself, since a client may call a tool without one."""
 
-from __future__ import annotations
-
 from goosepen.helpers.broker import canonical, limits
-from goosepen.helpers.broker.mcp.messages import META, member
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.helpers.broker.mcp.messages import Json
+from goosepen.helpers.broker.mcp.messages import META, Json, member
 
 _ENVELOPE = [META + key for key in ("protocolVersion", "clientInfo", "clientCapabilities")]
 

@@ -1,15 +1,11 @@
 """JSON-RPC as MCP uses it. A message is built anew from the members that were checked."""
 
-from __future__ import annotations
+from typing import Any, TypeGuard
 
 from goosepen.helpers.broker import limits
 from goosepen.helpers.broker.spelling import Words
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, TypeGuard
-
-    Json = dict[str, Any]
+Json = dict[str, Any]
 
 Id = int | str
 

@@ -1,17 +1,10 @@
 """What a client may ask of a server, other than a call of a tool."""
 
-from __future__ import annotations
-
 from goosepen.helpers.broker import spelling
-from goosepen.helpers.broker.arguments import Denied
+from goosepen.helpers.broker.arguments import Arguments, Denied
 from goosepen.helpers.broker.mcp import catalogue, messages
-from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, NO_METHOD, Refusal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.helpers.broker.arguments import Arguments
-    from goosepen.helpers.broker.mcp.messages import Json
-    from goosepen.helpers.broker.settings import Settings
+from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, NO_METHOD, Json, Refusal
+from goosepen.helpers.broker.settings import Settings
 
 DISCOVER, LISTEN = "server/discover", "subscriptions/listen"
 GREETINGS = ("initialize", DISCOVER)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from goosepen.helpers.broker import canonical, limits
 from goosepen.helpers.broker.mcp.lines import Lines
-from goosepen.helpers.broker.mcp.messages import REFUSED, Id, Invalid, Refusal, is_id, member
+from goosepen.helpers.broker.mcp.messages import REFUSED, Id, Invalid, Json, Refusal, is_id, member
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from goosepen.helpers.broker.core import Messages
-    from goosepen.helpers.broker.mcp.messages import Json
 
 
 class Request:

@@ -1,19 +1,12 @@
 """What is pinned of a tool or of a server's instructions, and whether it is still the same."""
 
-from __future__ import annotations
-
 import json
 from _blake2 import blake2b  # hashlib would load OpenSSL
+from collections.abc import Callable, Iterator
 
 from goosepen.helpers.broker import canonical, limits, spelling, wire
-from goosepen.helpers.broker.settings import INSTRUCTIONS, TOOL
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from goosepen.helpers.broker.mcp.messages import Json
-    from goosepen.helpers.broker.settings import Settings
+from goosepen.helpers.broker.mcp.messages import Json
+from goosepen.helpers.broker.settings import INSTRUCTIONS, TOOL, Settings
 
 # These are for the client rather than the model, and differ between revisions.
 _NOT_PINNED = ("_meta", "icons", "execution")

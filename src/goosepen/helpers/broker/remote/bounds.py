@@ -1,7 +1,5 @@
 """Every bound on what the relay holds and how long it waits. docs/remote.md has them."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

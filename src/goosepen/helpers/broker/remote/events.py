@@ -1,7 +1,5 @@
 """Server-sent events, as the HTML standard reads them. No I/O."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 _BOM = b"\xef\xbb\xbf"

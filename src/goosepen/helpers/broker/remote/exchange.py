@@ -1,7 +1,5 @@
 """One HTTP request, and the messages that answer it: as JSON, or as events that can be resumed."""
 
-from __future__ import annotations
-
 import json
 import threading
 import time

@@ -1,7 +1,5 @@
 """The headers that repeat parts of a request, as revision 2026-07-28 requires. No I/O."""
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import Iterator

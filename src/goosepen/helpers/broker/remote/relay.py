@@ -1,7 +1,5 @@
 """Each of the client's messages becomes a POST. Every request gets exactly one answer."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What the two eras of MCP ask of an HTTP client, beyond posting each message."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import threading

@@ -1,7 +1,5 @@
 """HTTP to one origin, through the gate."""
 
-from __future__ import annotations
-
 import base64
 import http.client
 import os

@@ -1,7 +1,5 @@
 """The gate's line to the host. If the host stops reading, connections wait: none goes untold."""
 
-from __future__ import annotations
-
 import socket
 import threading
 

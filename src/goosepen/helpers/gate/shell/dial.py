@@ -1,7 +1,5 @@
 """Connections to addresses that have been checked, directly or through the user's proxy."""
 
-from __future__ import annotations
-
 import binascii
 import errno
 import os

@@ -1,7 +1,5 @@
 """Once the pen is gone: what it sent last may still be on its way through the gate."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Collection
 from typing import Protocol

@@ -1,7 +1,5 @@
 """Why a connection did not end in order, in words that quote nothing which it carried."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.helpers.gate import limits

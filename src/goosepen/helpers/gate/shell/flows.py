@@ -1,7 +1,5 @@
 """Moves bytes from one stream to another, reading no more until the last are written."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 from collections.abc import Callable, Sequence

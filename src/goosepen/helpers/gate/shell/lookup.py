@@ -1,7 +1,5 @@
 """Name lookup, by the system's resolver, and the kind of each address that it gives."""
 
-from __future__ import annotations
-
 import errno
 import socket
 import time

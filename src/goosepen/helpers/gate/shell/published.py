@@ -1,7 +1,5 @@
 """One connection from the user's machine to a port that the pen publishes."""
 
-from __future__ import annotations
-
 import socket
 import threading
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Accepts connections, from the pen and for its published ports, and gives each a thread."""
 
-from __future__ import annotations
-
 import _thread
 import os
 import select

@@ -4,8 +4,6 @@ Its peer sees a reset unless it is finished or closed in order, even if the gate
 nothing that was cut short looks whole.
 """
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import select

@@ -1,7 +1,5 @@
 """TLS on a stream: ended for the pen, and begun towards servers, which are always verified."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import ssl

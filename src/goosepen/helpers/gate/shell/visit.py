@@ -1,7 +1,5 @@
 """One connection from the pen, from its first byte to its last."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from contextlib import suppress

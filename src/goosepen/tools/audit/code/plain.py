@@ -12,8 +12,8 @@ from goosepen.tools.audit.code.survey import Invocation, Survey
 from goosepen.tools.audit.code.taint import catalogue
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.entries import STEPS
-from goosepen.tools.audit.code.taint.index import Scope
 from goosepen.tools.audit.code.taint.machine import Machine
+from goosepen.tools.audit.code.taint.scopes import Scope
 from goosepen.tools.audit.findings import Finding, Right, Severity
 
 _EVALUATING = catalogue.names("eval exec")

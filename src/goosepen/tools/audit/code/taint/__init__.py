@@ -1,7 +1,7 @@
 """Follows each tool's arguments through the code, by running it on abstract values.
 
 catalogue                   the sources, sinks and guards, as data
-values, index               what a value can be; where each name is given one
+values, scopes, index       what a value can be; where each name is given one
 entries                     finds the tools, resources and prompts, and starts each
 machine, members, calls     statements and expressions; fields and variables; the code's functions
 operators                   what operators, slices and fields make of a value

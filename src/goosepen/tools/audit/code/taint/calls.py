@@ -14,7 +14,7 @@ from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Function, Member, Op
 from goosepen.tools.audit.code.taint import catalogue, complaints, library, schemas
 from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.taint.index import Scope
+from goosepen.tools.audit.code.taint.scopes import Scope
 from goosepen.tools.audit.code.taint.values import (
     ANY,
     Arguments,
@@ -22,6 +22,7 @@ from goosepen.tools.audit.code.taint.values import (
     Data,
     Kind,
     Row,
+    Site,
     Thing,
     Value,
 )
@@ -105,14 +106,14 @@ class Calls:
             return ANY
         owner = machine.run(callee.owner)
         complaints.called(machine.frame, callee)
-        site = library.Site(callee.name, self.arguments(node), node.at, label)
+        site = Site(callee.name, self.arguments(node), node.at, label)
         owners = v.choices(owner)
         if len(owners) == 1:
             return self._method(owner, site)
         telling = [o for o in owners if not isinstance(o, Data) or o.flows or o.name]
         return self._any_of(telling or owners, site)
 
-    def _any_of(self, values: Sequence[Value], site: library.Site, owners: bool = True) -> Value:
+    def _any_of(self, values: Sequence[Value], site: Site, owners: bool = True) -> Value:
         machine, start = self.machine, self.machine.facts
         results, after = [], None
         for one in values:
@@ -124,7 +125,7 @@ class Calls:
         machine.facts, machine.ended = after or start, False
         return v.join(results)
 
-    def _method(self, owner: Value, site: library.Site) -> Value:
+    def _method(self, owner: Value, site: Site) -> Value:
         if isinstance(owner, Thing | Kind | v.Package):
             if made := schemas.of_namespace(self.machine, owner, site):
                 return made
@@ -139,7 +140,7 @@ class Calls:
                 return self._any_of([*real, *others], site, owners=False)
         return library.method(self.machine, owner, site)
 
-    def by_name(self, site: library.Site) -> Value | None:
+    def by_name(self, site: Site) -> Value | None:
         """A method of an unknown object may be any of that name."""
         named = self.machine.index.methods.get(site.name, [])[: 2 * _MOST_HANDLERS]
         if not (found := [one for one in named if not _is_abstract(one)]):
@@ -161,7 +162,7 @@ class Calls:
             return self._construct(callee, given, at)
         if isinstance(callee, v.Choice):
             known = [one for one in callee.among if not isinstance(one, Data) or one.name]
-            return self._any_of(known or [ANY], library.Site("", given, at), owners=False)
+            return self._any_of(known or [ANY], Site("", given, at), owners=False)
         if isinstance(callee, Row):  # the `resolve` of a promise
             callee.items.append(given[0])
             return ANY
@@ -170,7 +171,7 @@ class Calls:
             if isinstance(method, Closure):
                 return self._enter(method, given, at)
         name = callee.name if isinstance(callee, Data) else ""
-        return library.function(self.machine, library.Site(name, given, at))
+        return library.function(self.machine, Site(name, given, at))
 
     def _construct(self, kind: Kind, given: Arguments, at: int) -> Value:
         if any(base.endswith(("Error", "Exception")) for base in kind.foreign):

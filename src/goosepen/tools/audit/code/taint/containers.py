@@ -7,10 +7,18 @@ from typing import TYPE_CHECKING
 
 from goosepen.tools.audit.code.taint import catalogue, guards
 from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.taint.values import ANY, GAP, Arguments, Data, Row, Thing, Value
+from goosepen.tools.audit.code.taint.values import (
+    ANY,
+    GAP,
+    Arguments,
+    Data,
+    Row,
+    Site,
+    Thing,
+    Value,
+)
 
 if TYPE_CHECKING:
-    from goosepen.tools.audit.code.taint.library import Site
     from goosepen.tools.audit.code.taint.machine import Machine
 
 _MOST_VISITS = 64

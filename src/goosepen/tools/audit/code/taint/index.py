@@ -1,38 +1,13 @@
 """Where each variable and field is given a value, and where each name is called."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Const, Function, Member, Module, Name, Node, Op
 from goosepen.tools.audit.code.imports import Imports
 from goosepen.tools.audit.code.taint import catalogue
-
-
-@dataclass(eq=False, slots=True)
-class Scope:
-    module: Module
-    function: Function
-    outer: Scope | None
-    owner: form.Class | None = None  # of a method
-    given: dict[str, list[tuple[Node, Node, Scope]]] = field(default_factory=dict)
-    changed: dict[str, list[tuple[Node, Scope]]] = field(default_factory=dict)
-    shared: set[str] = field(default_factory=set)  # variables that inner functions assign
-
-    def holder(self, name: str) -> Scope:
-        scope = self
-        while scope.outer and name not in scope.function.variables:
-            scope = scope.outer
-        return scope
-
-    def method(self) -> Scope | None:
-        scope: Scope | None = self
-        while scope and not scope.owner:
-            scope = scope.outer
-        return scope
+from goosepen.tools.audit.code.taint.scopes import Scope
 
 
 def names_in(target: Node) -> Iterator[str]:

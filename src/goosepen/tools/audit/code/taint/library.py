@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from goosepen.tools.audit.code.imports import dotted
@@ -23,6 +23,7 @@ from goosepen.tools.audit.code.taint.values import (
     Data,
     Flow,
     Row,
+    Site,
     Thing,
     Value,
 )
@@ -33,16 +34,6 @@ if TYPE_CHECKING:
 _PLAIN_WORD = v.SHELL | v.SQL | v.CODE | v.PATH
 _NO_QUOTES = str.maketrans("", "", "'\"")
 _COMPOSED = "psycopg.sql.SQL()"
-
-
-@dataclass(slots=True)
-class Site:
-    """One call."""
-
-    name: str
-    given: Arguments
-    at: int
-    receiver: str = ""  # what the code calls it
 
 
 def blend(given: Arguments) -> Data:

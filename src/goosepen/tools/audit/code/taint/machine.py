@@ -12,8 +12,9 @@ from goosepen.tools.audit.code.lowering import GaveUp
 from goosepen.tools.audit.code.taint import complaints, guards, operators, schemas
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.calls import Calls
-from goosepen.tools.audit.code.taint.index import Index, Scope, names_in
+from goosepen.tools.audit.code.taint.index import Index, names_in
 from goosepen.tools.audit.code.taint.members import Members
+from goosepen.tools.audit.code.taint.scopes import Scope
 from goosepen.tools.audit.code.taint.sinks import Sinks
 from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Facts, Frame, Row, Thing, Value
 

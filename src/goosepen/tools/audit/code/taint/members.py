@@ -14,7 +14,8 @@ from goosepen.tools.audit.code.form import Module, Name, Node, Op
 from goosepen.tools.audit.code.imports import dotted, submodule
 from goosepen.tools.audit.code.taint import catalogue, complaints, operators
 from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.taint.index import Scope, names_in
+from goosepen.tools.audit.code.taint.index import names_in
+from goosepen.tools.audit.code.taint.scopes import Scope
 from goosepen.tools.audit.code.taint.values import (
     ANY,
     Closure,

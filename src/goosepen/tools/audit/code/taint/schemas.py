@@ -16,12 +16,12 @@ from goosepen.tools.audit.code.taint.values import (
     Kind,
     Row,
     Schema,
+    Site,
     Thing,
     Value,
 )
 
 if TYPE_CHECKING:
-    from goosepen.tools.audit.code.taint.library import Site
     from goosepen.tools.audit.code.taint.machine import Machine
 
 _DEEPEST = 4

@@ -13,11 +13,20 @@ from goosepen.tools.audit.code.form import HOLE, Module
 from goosepen.tools.audit.code.rules import RULES
 from goosepen.tools.audit.code.taint import catalogue, containers
 from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Flow, Row, Spot, Thing, Value
+from goosepen.tools.audit.code.taint.values import (
+    ANY,
+    GAP,
+    Data,
+    Flow,
+    Row,
+    Site,
+    Spot,
+    Thing,
+    Value,
+)
 from goosepen.tools.audit.findings import SEVERITIES, Finding, Place, Right, Severity, Step
 
 if TYPE_CHECKING:
-    from goosepen.tools.audit.code.taint.library import Site
     from goosepen.tools.audit.code.taint.machine import Machine
 
 _IN_THE_HOST = re.compile(rf"(?:[\w{HOLE}]+://[^/?#]*)?")

@@ -8,12 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from goosepen.tools.audit.code.form import HOLE, Class, Function, Module, Node, Scalar
-
-if TYPE_CHECKING:
-    from goosepen.tools.audit.code.taint.index import Scope
+from goosepen.tools.audit.code.taint.scopes import Scope
 
 # Marks: what an origin is known to be harmless as.
 OPTION, PROGRAM, CODE, BYTES, HOST, SCHEME, NO_DOTS, NO_ROOT = (1 << bit for bit in range(8))
@@ -455,3 +453,13 @@ class Arguments:
 
     def __getitem__(self, index: int) -> Value:
         return self.listed[index] if index < len(self.listed) else self.more or ANY
+
+
+@dataclass(slots=True)
+class Site:
+    """One call."""
+
+    name: str
+    given: Arguments
+    at: int
+    receiver: str = ""  # what the code calls it
