@@ -9,6 +9,7 @@ import pytest
 from goosepen import cli
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, goose
+from goosepen.cli.parser import Parser
 from support import command_lines
 from support.goose import stand_in
 from support.sandbox import GOOSEPEN, python, wait_for
@@ -67,11 +68,30 @@ def test_listings_take_json(command):
         ("incident x", "the commands are capture"),
         ("doctor --sandbox landlock", "--sandbox=landlock"),
         ("explain --sandbox linux", "--sandbox=linux"),
+        ("learn --sandbox linux -- make", "--sandbox=linux"),
+        ("doctor --sandbox=", "--sandbox= needs a method"),
+        ("ps --js", "unknown flag '--js'; did you mean --json?"),
+        ("ps --json=hunter2", "--json takes no value"),
+        ("undo --path", "--path needs a value"),
+        ("undo --path --yes", "--path needs a value"),
+        ("diff --format pdf", "--format takes one of"),
     ],
 )
 def test_a_slip_gets_a_hint(line, hint):
     with pytest.raises(Refused, match=re.escape(hint)):
         command_lines.read(line.split())
+
+
+@pytest.mark.parametrize(
+    "command", ["docker ps --sandbox", "make --output x -- y", "sh -h", "-- --odd -- x"]
+)
+def test_the_words_of_a_command_are_never_flags(command):
+    parser = Parser("", command_follows=True)
+    parser.add_argument("--output")
+    parser.add_policy_flags()
+    found = parser.read(["--sandbox", "--output", "-", *command.split()])
+    assert found.operands == command.removeprefix("-- ").split()
+    assert (found.output, found.policy) == ("-", {"--sandbox": ["auto"]})
 
 
 def test_a_bare_sandbox_leaves_a_command_named_like_a_method():

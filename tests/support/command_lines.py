@@ -6,6 +6,7 @@ from unittest import mock
 
 from goosepen import cli
 from goosepen.cli import flags
+from goosepen.cli.parser import Parser
 from goosepen.monitor import session
 
 _PLACEHOLDERS = {"METHOD": "auto", "IMAGE": "image", "PROFILE": "permissive-open"}
@@ -14,26 +15,34 @@ _START = re.compile(r"(?:^ *(?:\$ )?|[|;&] +|\$\()(?=goosepen(?: |$))")
 
 
 class Read(BaseException):
-    """What the command asked `flags.read` to accept."""
+    """The flags that the command would have accepted."""
 
-    def __init__(self, valued=(), switches=(), policy=True, command_follows=False):
-        self.valued = {*valued, *(flags.VALUE_FLAGS if policy else ())}
-        self.switches = {*switches, *(["--sandbox"] if policy else ())}
+    def __init__(self, valued, switches):
+        self.valued, self.switches = set(valued), set(switches) - {"--help"}
 
 
 def read(words):
     """None if the line only printed help. Raises Refused, or fails, if it is not accepted."""
-    real = flags.read
+    by_hand, by_argparse = flags.read, Parser.read
 
-    def reading(arguments, **accepted):
-        line = real(arguments, **accepted)
-        values = dict(line.values)
-        if words[:2] == ["ext", "add"]:  # which alone takes a secret with no host
-            values["--secret"] = [text for text in values.get("--secret", ()) if "@" in text]
-        flags.options(line.replace(values=values))
-        raise Read(**accepted)
+    def reading(arguments, valued=(), switches=(), policy=True, **more):
+        line = by_hand(arguments, valued=valued, switches=switches, policy=policy, **more)
+        flags.options(line.values)
+        if policy:
+            raise Read({*valued, *flags.VALUE_FLAGS}, {*switches, *flags.SWITCHES})
+        raise Read(valued, switches)
 
-    with mock.patch.object(flags, "read", reading), mock.patch.object(session, "run", _plan_here):
+    def parsing(parser, arguments):
+        flags.options(by_argparse(parser, arguments).policy)
+        known = {a.option_strings[-1]: a.nargs for a in parser._actions if a.option_strings}
+        switches = {flag for flag, count in known.items() if count == 0 or flag == "--sandbox"}
+        raise Read(known.keys() - switches, switches)
+
+    with (
+        mock.patch.object(flags, "read", reading),
+        mock.patch.object(Parser, "read", parsing),
+        mock.patch.object(session, "run", _plan_here),
+    ):
         try:
             assert cli._dispatch(words) == 0, words
         except Read as stopped:

@@ -1,5 +1,6 @@
 """A call under tools.ask waits for the person, on a channel that no pen has."""
 
+from dataclasses import replace
 import os
 import time
 
@@ -136,5 +137,5 @@ def test_only_the_systems_dialog_on_a_local_display_is_used(user_box):
 
 def test_a_question_has_no_invisible_character():
     question = desk.Question("own", "/p", "wipe\u3164", '{"a\ufe01": "b\U000e0141"}')
-    for shown in (question, question.replace(arguments=question.arguments[:-1])):
+    for shown in (question, replace(question, arguments=question.arguments[:-1])):
         assert "".join(shown.lines()).isascii()

@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
@@ -125,18 +126,15 @@ def parse(data: bytes) -> Pins:
         )
         flags = tuple(_texts(each, "kind", "name", "reason") for each in found["flags"])
         extension, command = _texts(found, "extension", "command")
-        return replace(
-            Pins(extension, command),
-            listed=found["listed"] is not False,
-            pinned=pinned,
-            withheld=withheld,
-            flags=flags,
+        listed = found["listed"] is not False
+        return Pins(
+            extension, command, listed=listed, pinned=pinned, withheld=withheld, flags=flags
         )
     except (KeyError, TypeError, RecursionError, json.JSONDecodeError, UnicodeError):
         raise ValueError("the file is damaged") from None
 
 
-def _texts(table: Mapping[str, object], *names: str) -> tuple[str, ...]:
+def _texts(table: Mapping[str, object], *names: str) -> Any:
     found = tuple(value for name in names if isinstance(value := table[name], str))
     if len(found) < len(names):
         raise TypeError

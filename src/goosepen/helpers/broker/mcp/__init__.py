@@ -1,6 +1,5 @@
 """The core for MCP, in both eras: what becomes of each request, notification and reply."""
 
-
 from goosepen.helpers.broker import canonical, wire
 from goosepen.helpers.broker.arguments import Arguments
 from goosepen.helpers.broker.canonical import BadJson
