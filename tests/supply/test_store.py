@@ -79,4 +79,4 @@ assert supply.find(wanted, folders.find({"HOME": sys.argv[1]}))
 print(*set(sys.modules) - before)
 """
     imported = subprocess.check_output(python(source, home.home), text=True).split()
-    assert not {"re", "json", "typing", "subprocess", "goosepen.host"} & {*imported}
+    assert not {"subprocess", "hashlib", "goosepen.plan.supply.caller"} & {*imported}

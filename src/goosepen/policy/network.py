@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from goosepen.base.errors import Refused
-from goosepen.policy import hosts, presets
+from goosepen.policy import hosts
 from goosepen.policy.hosts import HostRule
 from goosepen.policy.model import WRITE, Policy
 from goosepen.policy.sources import FLAGS, Layer, Sources
@@ -52,6 +52,8 @@ def _rules_of(layer: Layer, sources: Sources, policy: Policy) -> Iterator[HostRu
     for text in layer.options.hosts or ():
         if text.startswith("@"):
             writable = [rule.path for rule in policy.of_kind(WRITE)]
+            from goosepen.policy import presets  # slow: it loads parsers for many formats
+
             yield from presets.expand(text, origin, sources.folders, sources.environment, writable)
         else:
             yield hosts.parse(text, origin)

@@ -1,8 +1,8 @@
 """A call under tools.ask waits for the person, on a channel that no pen has."""
 
-from dataclasses import replace
 import os
 import time
+from dataclasses import replace
 
 import pytest
 

@@ -5,7 +5,6 @@ import os
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
 from goosepen.cli import flags
-from goosepen.cli.ext.shared import of_goose
 from goosepen.plan.extensions import env_files, running, shelf, wrapped
 from goosepen.plan.extensions.configured import CARRIER, Configured
 from goosepen.plan.extensions.places import Places
@@ -32,6 +31,8 @@ def plan(session: str, arguments: list[str]) -> SessionPlan | None:
     if command or variables:
         configured = Configured(tuple(command or ("goosepen", "ext", "run", name)), variables)
     elif not shelf.has(name, sources.folders):
+        from goosepen.cli.ext.shared import of_goose  # slow, and seldom needed
+
         found = of_goose(sources).get(name)
         configured = found if isinstance(found, Configured) else None
     return running.alone(

@@ -11,11 +11,9 @@ from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
 from goosepen.base.paths import ancestors, child, parent
 from goosepen.helpers.journal.interface import Report
-from goosepen.plan.extensions import measuring
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.pens import Recorded
-from goosepen.plan.supply import lockfile
 from goosepen.policy.model import Policy
 from goosepen.policy.sources import Sources
 
@@ -49,6 +47,9 @@ def check_agent(name: str, program: str, sources: Sources, policy: Policy) -> No
 
 def mismatch(name: str, subject: Launch | str, sources: Sources) -> tuple[str, str] | None:
     """For an extension, or an agent's program: the reason, and how to accept the change."""
+    from goosepen.plan.extensions import measuring  # slow, and only for a lock
+    from goosepen.plan.supply import lockfile
+
     paths, places = in_force(sources), Places(sources)
     part = lockfile.AGENTS if isinstance(subject, str) else lockfile.EXTENSIONS
 

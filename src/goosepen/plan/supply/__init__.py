@@ -5,7 +5,6 @@ Finding what is installed imports nothing slow. The rest is imported when someth
 
 from collections.abc import Callable
 
-from goosepen.plan.supply.caller import install_in_child
 from goosepen.plan.supply.launchers import recognise
 from goosepen.plan.supply.store import Installed, find, remove
 from goosepen.plan.supply.wanted import Wanted, parse
@@ -18,4 +17,6 @@ def install(wanted: Wanted, sources: Sources, *, say: Callable[[str], None]) -> 
     """From the store if it is there. `say` is given printable lines about a new install."""
     if wanted.locked is None and (found := find(wanted, sources.folders)):
         return found
+    from goosepen.plan.supply.caller import install_in_child
+
     return install_in_child(wanted, sources, say)
