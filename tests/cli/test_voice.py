@@ -74,7 +74,7 @@ def test_listings_take_json(command):
         ("ps --json=hunter2", "--json takes no value"),
         ("undo --path", "--path needs a value"),
         ("undo --path --yes", "--path needs a value"),
-        ("diff --format pdf", "--format takes one of"),
+        ("diff --format pdf", "--format takes text, json or html, not 'pdf'"),
     ],
 )
 def test_a_slip_gets_a_hint(line, hint):

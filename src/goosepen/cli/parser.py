@@ -17,7 +17,6 @@ from goosepen.cli import flags
 _REWORDED = {
     r"argument (\S+): expected one argument": r"\1 needs a value",
     r"argument (\S+): ignored explicit argument .*": r"\1 takes no value",  # it may be a secret
-    r"argument (\S+): invalid choice: (.*) \(choose from (.*)\)": r"\1 takes one of \3, not \2",
 }
 
 
@@ -51,10 +50,14 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(flag, action="append", default=[], metavar=metavar, help=help)
 
     def add_choice(self, flag: str, choices: Iterable[str], default: str | None, help: str) -> None:
-        words = list(choices)
-        self.add_argument(
-            flag, type=str.lower, choices=words, default=default, metavar="|".join(words), help=help
-        )
+        *others, last = words = list(choices)
+
+        def choice(text: str) -> str:
+            if text.lower() not in words:
+                raise Refused(f"{flag} takes {', '.join(others)} or {last}, not {text!r}")
+            return text.lower()
+
+        self.add_argument(flag, type=choice, default=default, metavar="|".join(words), help=help)
 
     def add_policy_flag(self, usage: str, help: str = argparse.SUPPRESS) -> None:
         flag, _, metavar = usage.partition(" ")
