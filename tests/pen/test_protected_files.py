@@ -315,3 +315,15 @@ def test_the_next_goosepen_runs_nothing_of_the_projects(user_box):
     box.must("python -c pass", env=env)
     assert ran.exists()
     assert "LD_LIBRARY_PATH leads into" in box.pen("true", env={"LD_LIBRARY_PATH": "src"}).stderr
+
+
+def test_a_folder_that_a_pen_locks_is_opened_and_searched_and_the_users_is_left(user_box):
+    box = user_box
+    box.folder("mine").chmod(0)
+    done = box.pen(
+        f"git init -q a/b/c; {ARM.format('a/b/c/.git/config')}; chmod 100 a/b; chmod 0 a"
+    )
+    assert "gave you back your rights to" in done.stderr and "core.fsmonitor" in done.stderr
+    assert "fsmonitor" not in box.must("cat a/b/c/.git/config")
+    assert box.pen("rm -r a; ! chmod 700 mine").returncode == 0
+    assert (box.project / "mine").stat().st_mode & 0o777 == 0

@@ -11,7 +11,7 @@ import os
 from goosepen.backends import temporary
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_bounded, read_if_possible
-from goosepen.base.paths import follow, parent, within
+from goosepen.base.paths import ancestors, follow, parent, within
 from goosepen.base.record import Record
 from goosepen.policy.model import (
     CACHE,
@@ -63,6 +63,14 @@ class Flat(Record):
 def flatten(policy: Policy, command: Sequence[str], scratch: str) -> Flat:
     """Changes nothing."""
     return _Flattener(policy, scratch).flat(command)
+
+
+def without_inner_caches(policy: Policy) -> Policy:
+    """For `explain`. A cache in a private folder is only part of that, and yours is not shown."""
+    home = follow(policy.folders.home)[0]
+    stored = {path for path, rule in policy.rules.items() if rule.store and path != home}
+    inner = {path for path in stored if not stored.isdisjoint(ancestors(path))}
+    return policy.replace(rules={p: rule for p, rule in policy.rules.items() if p not in inner})
 
 
 class _Flattener:

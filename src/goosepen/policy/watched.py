@@ -121,8 +121,12 @@ def find(
     git_folders: Iterable[str],
     rules: Mapping[str, Rule],
     folders: Folders,
+    earlier: Iterable[Setting] = (),
 ) -> list[Watch]:
-    """Every watch, whether its path exists or not. Some may lie outside what is writable."""
+    """Every watch, whether its path exists or not. Some may lie outside what is writable.
+
+    The user's git settings as they were `earlier` count too.
+    """
     found: list[Watch] = []
     # direnv asks before it runs a changed .envrc, unless it was told to trust whole folders.
     direnv = (f"{folders.config}/direnv/{name}.toml" for name in ("direnv", "config"))
@@ -139,13 +143,17 @@ def find(
                 found.append(Watch(child(top, ".envrc"), PROGRAM, "run by direnv unasked"))
     for folder in git_folders:
         found += of_git_folder(folder)
-    shared = protected.git_settings(protected.user_git_files(folders), folders.home)[1]
+    shared = list(dict.fromkeys((*earlier, *users_git_settings(folders))))
     for tree in work_trees:
         found += _of_work_tree(tree, shared, folders.home)
     for rule in protected.of_the_user(folders):
         if any(within(rule.path, tree) for tree in work_trees):
             found.append(Watch(rule.path, PROGRAM, rule.origin))
     return found
+
+
+def users_git_settings(folders: Folders) -> list[Setting]:
+    return protected.git_settings(protected.user_git_files(folders), folders.home)[1]
 
 
 def of_git_folder(folder: str) -> list[Watch]:

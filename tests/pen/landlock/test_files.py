@@ -1,5 +1,6 @@
 """Hidden, private and protected files, with nothing mounted."""
 
+import json
 import os
 import signal
 import subprocess
@@ -140,3 +141,33 @@ def test_pens_cannot_reach_each_others_scratch_folders(user_pens, state):
     script = f"cat {file} || chmod 600 {file} || touch {file}2 || rm {file} || echo refused"
     assert user_pens.must(script, "--allow-write=/tmp", env=env) == "refused\n"
     first.communicate("\n", 60)
+
+
+@pytest.mark.parametrize("at_first", ["present", "absent"])
+def test_git_follows_settings_that_the_user_saves_meanwhile(user_box, at_first):
+    box = user_box
+    if at_first == "absent":
+        (box.home / ".gitconfig").unlink()
+    box.file("other/.gitconfig", "[user]\nname = Other\n")
+    script = """command -v git; read go
+        for i in $(seq 100); do sh -c 'git config user.name' 2>/dev/null | grep New && break
+        sleep 0.1; done; hash -r
+        HOME=$PWD/other git config user.name; git config --list; cat ~/.gitconfig"""
+    pen = box.start_pen(script, "--sandbox=landlock", stdin=subprocess.PIPE)
+    assert pen.stdout.readline() == box.must("command -v git")
+    key = box.file(box.home / ".ssh/settings", f"[a]\nb = {CANARY}\n")
+    box.must(f"""git config --global github.token ghp_{CANARY}
+        git config --global include.path {key}
+        git config --global user.name New""")
+    out, said = pen.communicate("\n")
+    assert out.startswith("New\nOther\n") and "user.name=New" in out, said
+    assert CANARY not in out and box.must("git config --list").count(CANARY) == 2
+
+
+def test_explain_says_of_each_cache_what_the_pen_finds(user_box):
+    box, flag = user_box, "--sandbox=landlock"
+    names = (".cache/pre-commit", ".cache/other", ".npm", ".cargo/registry", ".m2/repository")
+    files = [box.file(box.home / name / "file") for name in names]
+    read = box.pen(["grep", "-l", CANARY, *files], flag).stdout.split()
+    said = [json.loads(box.goosepen("explain", "--json", flag, file).stdout) for file in files]
+    assert read == [each["path"] for each in said if each["read"]] and 0 < len(read) < len(files)

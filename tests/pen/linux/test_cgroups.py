@@ -153,3 +153,40 @@ except OSError as error:
     sys.exit(error.errno != errno.EBUSY)
 sys.exit("switched off")
 """)
+
+
+# As in a session with extensions: several keepers at once, beside a process that keeps forking.
+AT_ONCE = """
+import os
+from goosepen.backends.linux import cgroups
+from goosepen.backends.linux.cgroups.unified import Turn
+from goosepen.policy.model import Limits
+
+def keep():
+    turn = Turn(monitor)
+    for _ in range(5):
+        with turn:
+            cgroup = cgroups.first_of([Limits(pids=50)], monitor)
+        assert open(cgroup.folders["pids"] + "/pids.max").read() == "50\\n"
+        with turn:
+            cgroup.remove()
+
+def churn():
+    for _ in range(100):
+        os.waitpid(os.fork() or os._exit(0), 0)
+
+monitor = os.getpid()
+for work in (churn, keep, keep, keep):
+    if os.fork() == 0:
+        work()
+        os._exit(0)
+print([os.wait()[1] for _ in range(4)])"""
+
+
+@pytest.mark.parametrize("where", ["in a cgroup of its own", "in the caller's"])
+def test_several_keepers_of_one_session_work_at_once(make_box, where):
+    box = make_box(os.geteuid())
+    with delegated(box) as own:
+        done = box.bare(python(AT_ONCE), preexec_fn=own.enter if "own" in where else None)
+        assert done.stdout == "[0, 0, 0, 0]\n", done.stderr
+        assert not own.children()

@@ -247,6 +247,7 @@ def test_a_manifest_grants_what_it_names_and_the_gate_is_the_only_way_out(mac, u
     assert sum(not each.reads(PACKAGE) for each in own) >= 4
     assert sum(each.connects(FAR) for each in own) == 1  # only the gate
     assert sum(each.writes(out / "new") for each in own) == 1  # only the guard
+    (first,) = (each for each in own if each.allows("signal", target="others"))  # to end the pen
     for each in own:
         if not each.reads(PACKAGE):
             assert not any(map(each.reads, (read, "/etc/passwd"))) and not each.allows(
@@ -255,4 +256,5 @@ def test_a_manifest_grants_what_it_names_and_the_gate_is_the_only_way_out(mac, u
         assert not each.on_file("process-exec*", "/bin/sh") and not each.writes(read)
         assert not each.connects("/var/run/docker.sock")
         assert each.connects(RESOLVER) == each.connects(FAR)
-        assert_nothing_acts_for_it(each)
+        if each is not first:
+            assert_nothing_acts_for_it(each)

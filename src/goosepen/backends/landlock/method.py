@@ -51,7 +51,8 @@ class _Landlock(Linux):
         from goosepen.backends import flat
         from goosepen.backends.landlock import access
 
-        policy = aliases.hidden_everywhere(policy.replace(method=self.name))
+        policy = flat.without_inner_caches(policy.replace(method=self.name))
+        policy = aliases.hidden_everywhere(policy)
         grants = access.grants(flat.flatten(policy, (), scratch.name(self.scratch(policy))).policy)
         return policy, [f"{access.WORDS[grants[path]]:10} {path}" for path in sorted(grants)]
 

@@ -7,9 +7,10 @@ import os
 from goosepen.backends import family
 from goosepen.backends.landlock import access, calls, members
 from goosepen.backends.landlock.devices import Memory
+from goosepen.backends.landlock.git import GitSettings
 from goosepen.backends.landlock.ipc import Objects
 from goosepen.backends.landlock.supervisor import CallSupervisor
-from goosepen.backends.linux import common, kernel, seccomp, sockets
+from goosepen.backends.linux import common, kernel, landlock, seccomp, sockets
 from goosepen.backends.linux.sockets import caller
 from goosepen.backends.linux.sockets.servers import Servers
 from goosepen.backends.linux.streams import Streams
@@ -34,6 +35,8 @@ class Pen(common.LinuxPen):
         self.be_first_to_go()
         family.become_reaper()
         access.allow(self.ruleset, access.grants(policy))
+        self._git = git = GitSettings(policy, f"{self.launch.scratch}/git")
+        access.allow(self.ruleset, {git.folder: landlock.READ})
         self.streams = Streams()
         self.streams.install_in_place(self.ruleset)
         loopback = None
@@ -62,6 +65,13 @@ class Pen(common.LinuxPen):
         self.interceptor = sockets.Interceptor(verdicts, lambda it: CallSupervisor(it, *parts))
         seccomp.install(seccomp.build(os.uname().machine, abi))
         return []
+
+    def adapt(self, command: list[str], variables: dict[str, str]) -> None:
+        super().adapt(command, variables)
+        self._git.lead_to_it(variables)
+
+    def look(self) -> list[str]:
+        return super().look() + self._git.look()
 
     def signal_all(self, number: int) -> None:
         self._signal_all(number)

@@ -45,7 +45,7 @@ class _Seatbelt(Method):
 
     def plan(self, policy: Policy) -> tuple[Policy, list[str]]:
         """The gate's port is chosen at the start, and so is not in it."""
-        policy = machine.adapted(policy.replace(method=self.name))
+        policy = flat.without_inner_caches(machine.adapted(policy.replace(method=self.name)))
         around = profile.Surroundings("goosepen.pen", listeners.direct_ports(policy))
         place = scratch.name(self.scratch(policy))
         made = profile.make(flat.flatten(policy, (), place).policy, around)

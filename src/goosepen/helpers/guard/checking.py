@@ -84,7 +84,7 @@ class Guard:
         """Call when nothing in the pen is running. Returns what to say."""
         try:
             self._changes.watch(self._covers.check()[1], self._rules)
-            self._search()
+            self._search(at_end=True)
             for _ in range(_MAX_ROUNDS):
                 if self._check(at_end=True):
                     break
@@ -306,19 +306,35 @@ class Guard:
         self._next_search = started + (time.monotonic() - started) / TIME_SHARE
         return found
 
-    def _search(self) -> bool:
+    def _search(self, *, at_end: bool = False) -> bool:
         if not self._roots:
             return False
         self._unsearched = False
         self._rules = self._covers.effective_rules() | _under_other_names(self._brief)
         since = min(self._witness.since, self._brief.survey.started)
-        watches, moves, notes = self._repositories.search(self._rules, since)
+        unlock = self._unlock if at_end else None  # a running pen may have a use for the lock
+        watches, moves, notes = self._repositories.search(self._rules, since, unlock)
         self._notes += notes
         for old, new in moves:
             self._changes.moved(old, new)
         found = self._changes.watch(watches, self._rules)
         self._underived = True  # some names are watched only in the subfolders that exist
         return found
+
+    def _unlock(self, folder: str) -> bool:
+        """A folder that a pen has locked could hide anything, and no later pen could remove it."""
+        try:
+            if self._witness.vouches_for(folder, os.lstat(folder).st_ctime_ns):
+                return False
+            fd = files.open_folder(folder)
+            try:
+                before = os.fstat(fd).st_mode
+                files.unlock(fd)
+                return os.fstat(fd).st_mode != before
+            finally:
+                os.close(fd)
+        except OSError:
+            return False
 
     def _publish(self) -> None:
         known = (*self._repositories.work_trees, *self._repositories.git_folders)

@@ -16,12 +16,11 @@ from goosepen.backends import confinement
 from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
-from goosepen.base.paths import follow, parent
+from goosepen.helpers.guard import outside
 from goosepen.helpers.guard.checking import Guard
 from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK, Order, adapted, brief
 from goosepen.helpers.hardlinks.watch import HardLinks
 from goosepen.helpers.storage import InUse
-from goosepen.policy import protected
 from goosepen.policy.model import COPY
 from goosepen.policy.plans import Changes
 
@@ -105,12 +104,8 @@ class Work:
 
     def _narrow(self) -> None:
         """Of the files outside, it still needs those that tell it what git would run."""
-        policy, order = self._planned, self._order
-        configs = [f"{folder}/config" for folder in policy.survey.git_folders]
-        configs += protected.user_git_files(policy.folders)
-        settings = protected.git_settings(configs, policy.folders.home)[0]
-        borrowed = [path for folder in policy.survey.git_folders for path in _alternates(folder)]
-        confinement.to_files(["/proc", "/etc", *settings, *borrowed], order.kept_paths)
+        needed = outside.needed(self._planned)
+        confinement.to_files(["/proc", "/etc", *needed], self._order.kept_paths)
 
     def _follow(self, first: int, last: int) -> None:
         """All of the pen descends from the process `first`, and it is gone once `last` is."""
@@ -189,12 +184,3 @@ def _with_gate(policy: Policy, port: int, certificate: str) -> Policy:
     copies = [r.replace(content=os.fsencode(filled(os.fsdecode(r.content)))) for r in marked]
     environment = {name: filled(value) for name, value in policy.environment.items()}
     return policy.with_rules(copies).replace(environment=environment)
-
-
-def _alternates(git_folder: str) -> list[str]:
-    """Only a folder that looks like git's, since an earlier pen may have written that list."""
-    from goosepen.base.files import read_if_possible
-
-    listed = os.fsdecode(read_if_possible(f"{git_folder}/objects/info/alternates", 4096) or b"")
-    places = (follow(line, f"{git_folder}/objects")[0] for line in listed.splitlines())
-    return [p for p in places if p.endswith("/objects") and os.path.exists(f"{parent(p)}/HEAD")]

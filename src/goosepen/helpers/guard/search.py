@@ -18,12 +18,13 @@ from goosepen.policy.watched import GIT_POINTER, PROGRAM, Watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from goosepen.helpers.guard.interface import Brief
     from goosepen.helpers.guard.witness import Peer
     from goosepen.policy.model import Rule
 
+_MOST_LOCKED_LEVELS = 8  # one inside another; each takes a search
 _SUBMODULE_MODE = (0o160000).to_bytes(4)
 
 
@@ -36,6 +37,8 @@ class Repositories:
         self._brief, survey = brief, brief.survey
         self.work_trees = list(filter(is_old, survey.work_trees))
         self.git_folders = {path: _identity(path) for path in filter(is_old, survey.git_folders)}
+        # Once it is confined, the guard cannot read a file outside that has been replaced.
+        self._settings = watched.users_git_settings(brief.folders)
         self._new_trees: list[str] = []
         self._unlisted = set(survey.unlisted)
         self._indexes: dict[str, tuple[int, bool]] = {}  # change time, and whether it has any
@@ -52,13 +55,18 @@ class Repositories:
                 if path not in self.git_folders and is_writable(path, rules):
                     self.git_folders[path] = None
         trees = (*self.work_trees, *self._new_trees)
-        return watched.find(tops, trees, self.git_folders, rules, brief.folders)
+        return watched.find(tops, trees, self.git_folders, rules, brief.folders, self._settings)
 
     def search(
-        self, rules: Mapping[str, Rule], since: float
+        self, rules: Mapping[str, Rule], since: float, unlock: Callable[[str], bool] | None
     ) -> tuple[list[Watch], list[tuple[str, str]], list[str]]:
         """The watches for what is new, the folders that were renamed, and what to say."""
-        found = repositories.survey(rules, packages_too=self.could_be_submodules(), since=since)
+        opened: list[str] = []
+        for rounds_left in reversed(range(_MOST_LOCKED_LEVELS + 1)):
+            found = repositories.survey(rules, packages_too=self.could_be_submodules(), since=since)
+            if not (unlock and rounds_left and (more := list(filter(unlock, found.unlisted)))):
+                break
+            opened += more
         unlisted = sorted(set(found.unlisted) - self._unlisted)
         self._unlisted.update(unlisted)
         known = {identity: path for path, identity in self.git_folders.items() if identity}
@@ -81,6 +89,11 @@ class Repositories:
                 self._new_trees.append(tree)
                 watches.append(Watch(child(tree, ".git"), GIT_POINTER, "a new repository"))
         notes = [f"{folder} could not be searched for new git repositories" for folder in unlisted]
+        if opened:
+            others = f" and {len(opened) - 1:,} more" if len(opened) > 1 else ""
+            notes.append(
+                f"gave you back your rights to {opened[0]}{others}, which the pen had locked"
+            )
         return watches, moves, notes
 
     def git_folder_of(self, path: str) -> str | None:

@@ -89,9 +89,7 @@ class Index:
             reading, data = self._read(path, how)
         if data is None or reading[1]:
             return None
-        for start, end, new in reversed(reading[2]):
-            data = data[:start] + new + data[end:]
-        return data
+        return with_edits(data, reading[2])
 
     def to_save(self) -> bytes:
         """What `save` should be given; nothing if that would gain little."""
@@ -150,3 +148,9 @@ def _stamp_at(path: str) -> int | None:
     except OSError:
         return None
     return stamps.of(info)
+
+
+def with_edits(data: bytes, edits: Edits) -> bytes:
+    for start, end, new in reversed(edits):
+        data = data[:start] + new + data[end:]
+    return data
