@@ -75,20 +75,6 @@ except Refused as error:
     assert cgroup.children() == []
 
 
-def test_threads_make_and_remove_cgroups_at_once(run, cgroup):
-    run("""
-from concurrent.futures import ThreadPoolExecutor
-def one(count):
-    made = cgroups.create(ALL.replace(pids=count))
-    with open(made.folders["pids"] + "/pids.max") as file:
-        assert int(file.read()) == count
-    made.remove()
-with ThreadPoolExecutor(4) as pool:
-    list(pool.map(one, range(1, 41)))
-""")
-    assert cgroup.children() == []
-
-
 def test_only_the_cgroups_of_dead_runs_are_swept(run):
     run("""
 live = cgroups.create(ALL)

@@ -43,6 +43,8 @@ class Pen(interface.Pen):
         self._inside: wire.Channel | None = None
         family.set_name("goosepen-launch")
         name = f"goosepen-{os.path.basename(launch.scratch).removeprefix('goosepen-')}"
+        # It is kept open, since the scratch folder may be gone before the container is.
+        self._log = os.open(f"{launch.scratch}/said", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
         listener, given = self._prepare()
         try:
             first = [*given.python, *runtime.ARGUMENTS]
@@ -154,22 +156,18 @@ class Pen(interface.Pen):
                 )
 
     def _spawn(self, words: list[str]) -> int:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        os.ftruncate(self._log, 0)
         streams = [
             (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
             (os.POSIX_SPAWN_DUP2, 0, 1),
-            (os.POSIX_SPAWN_OPEN, 2, f"{self.launch.scratch}/said", flags, 0o600),
+            (os.POSIX_SPAWN_DUP2, self._log, 2),
         ]
         environment = self._engine.environment
         return os.posix_spawn(words[0], words, environment, file_actions=streams, setsigmask=())
 
     def _said(self) -> str:
-        try:
-            with open(f"{self.launch.scratch}/said", "rb") as file:
-                file.seek(max(0, os.fstat(file.fileno()).st_size - _MOST_SAID))
-                return file.read().decode(errors="replace").strip()
-        except OSError:
-            return ""
+        start = max(0, os.fstat(self._log).st_size - _MOST_SAID)
+        return os.pread(self._log, _MOST_SAID, start).decode(errors="replace").strip()
 
 
 def _listen(path: str) -> socket.socket:
