@@ -115,7 +115,7 @@ def test_a_baseline_holds_when_lines_move(audit, tmp_path):
     )
     assert written == (SAMPLES / "baseline.json").read_bytes()
     path = tmp_path / "baseline"
-    path.write_bytes(written.decode().replace("\n", " // why\r\n").encode("utf-16"))
+    path.write_bytes(written.decode().replace("\n", " // why\r\n").encode("utf-8-sig"))
     assert baseline.read(str(path)) == accepted
     for bad in ("", "[]", '{"version": 2}', '{"version": 1, "accepted": [1]}', "[" * 100_000):
         path.write_text(bad)

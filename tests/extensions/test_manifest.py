@@ -61,7 +61,6 @@ def test_every_value_of_the_sample_is_put_in_words():
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
         lambda text: text.replace("[files]\nread", "[Files]\nREAD").encode(),
         lambda text: text.replace('["~/Downloads"]', '"~/Downloads"').encode(),
         lambda text: render(meaning(text)),

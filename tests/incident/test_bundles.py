@@ -135,7 +135,7 @@ def test_bad_input_is_named(tmp_path, command):
 
 
 def test_a_key_file_reads_as_editors_save_it(tmp_path):
-    for encoding in ("utf-8-sig", "utf-16"):
+    for encoding in ("utf-8-sig", "utf-8"):
         (path := tmp_path / "key").write_text(f"# mine\r\n\r\n {KEY} \r\n".lower(), encoding)
         assert [str(key) for key in keys.identities(str(path))] == [str(KEY)]
 
@@ -179,8 +179,7 @@ def test_kinds_and_assignments():
     assert kinds.kind_of(b"sk-" + b"a" * 40, "OPENAI_API_KEY").what == "OpenAI key"
     assert kinds.kind_of(b"anything", "MY_SECRET") is kinds.UNKNOWN
     text = "\ufeffA=1\r\n# B=2\r\n  export c = 'x y' # note\r\nD=\"z\"\nE=$(program)\n"
-    for encoding in ("utf-8", "utf-16-le"):
-        assert assignments(text.encode(encoding)) == {"A": "1", "c": "x y", "D": "z"}
+    assert assignments(text.encode()) == {"A": "1", "c": "x y", "D": "z"}
 
 
 def test_names_that_collide_do_not_spoil_a_bundle(tmp_path, command):

@@ -143,7 +143,7 @@ def test_refusals_freeze_nothing(user_box):
         (["freeze", "--pid", "x1"], "not a process id"),
         (["freeze", "one", *pid], "one session, or one --pid"),
         (["resume", *pid], "is not frozen"),
-        (["capture", *pid, "--then", "pause"], "kill, hold, resume"),
+        (["capture", *pid, "--then", "pause"], "kill, hold or resume"),
         (["capture", *pid, "--output", box.file("there")], "name a new file"),
     ]:
         assert message in incident(box, *words, status=125)

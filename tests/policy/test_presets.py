@@ -74,7 +74,7 @@ CASES = [
     ("pypi", {"PIP_CONFIG_FILE": "~/a.ini", "a.ini": index("a.test"), PIP: index("b.test")},
      "a.test"),
     ("pypi", {"PIP_CONFIG_FILE": os.devnull, PIP: index("a.test")}, PUBLIC),
-    ("pypi", {PIP: index("a.test").replace("\n", "\r\n").encode("utf-16")}, "a.test"),
+    ("pypi", {PIP: index("a.test").replace("\n", "\r\n").encode("utf-8-sig")}, "a.test"),
     ("pypi", {"UV_INDEX": "own=https://a.test/ https://b.test/?k=v"}, f"a.test b.test {PUBLIC}"),
     ("pypi", {UV: '[[index]]\nurl = "https://a.test"\ndefault = true'}, "a.test"),
     ("pypi", {UV: '[[index]]\nurl = "https://a.test"'}, f"a.test {PUBLIC}"),

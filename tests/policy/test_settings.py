@@ -32,7 +32,6 @@ MEANING = Options(
     [
         SAMPLE.encode(),
         SAMPLE.encode("utf-8-sig"),
-        SAMPLE.encode("utf-16"),
         SAMPLE.replace("\n", "\r\n").encode(),
         SAMPLE.replace("\n", " # note\n").encode(),
         SAMPLE.replace("[files]\nread", "[Files]\nREAD")
@@ -40,7 +39,7 @@ MEANING = Options(
         .encode(),
         SAMPLE.replace("version = 1", "").replace('[".env"]', '".env"').encode(),
     ],
-    ids=["version 1", "BOM", "UTF-16", "CRLF", "comments", "case", "shorthand"],
+    ids=["version 1", "BOM", "CRLF", "comments", "case", "shorthand"],
 )
 def test_files_as_people_save_them(saved):
     assert settings.parse(saved, "file") == MEANING

@@ -188,7 +188,7 @@ def test_the_first_format_is_read_however_it_was_saved(tmp_path):
     lock = lockfile.read(str(SAMPLE))
     assert lockfile.render(lock).decode() == text
     assert lock.parts[EXTENSIONS]["greet"].files["main.js"] == sha256("")
-    for data in (text.replace("\n", "\r\n").encode("utf-8-sig"), text.encode("utf-16")):
+    for data in (text.replace("\n", "\r\n").encode("utf-8-sig"), text.encode()):
         path.write_bytes(data)
         assert lockfile.read(str(path)).parts == lock.parts
 

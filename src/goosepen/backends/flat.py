@@ -145,8 +145,8 @@ class _Flattener:
 
     def _from_elsewhere(self, rule: Rule) -> None:
         source = rule.source or rule.path
-        self._rules[rule.path] = Rule(HIDE, rule.path, rule.origin)
-        self._rules[source] = Rule(rule.kind, source, rule.origin)
+        self._rules[rule.path] = rule.derived(HIDE, rule.path)
+        self._rules[source] = rule.derived(rule.kind, source)
         if rule.path.startswith(OWN):
             self._renamed.append((rule.path, source))
 
@@ -257,7 +257,7 @@ class _Flattener:
                 return  # it only keeps git from adding what is hidden
             raise Refused(f"the {self._policy.method} method cannot show a changed {path}")
         harmless = rule.cause != FOUND and _lacks_nothing_secret(rule)
-        self._rules[path] = Rule(READ if harmless else HIDE, path, rule.origin)
+        self._rules[path] = rule.derived(READ if harmless else HIDE, path)
         private = self._moved.get(parent(path))
         if private and (private in self._folders or self._rules[private].kind == READ):
             self._files[f"{private}/{name}"] = rule.content

@@ -36,9 +36,8 @@ def read_if_possible(path: str, limit: int) -> bytes | None:
 
 
 def decode(data: bytes) -> str:
-    """Text as editors save it: UTF-8, or UTF-16 with its byte order mark."""
-    wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-    return data.decode("utf-16" if wide else "utf-8").removeprefix("\ufeff")
+    """UTF-8, with or without the mark that some editors put first. Raises UnicodeError."""
+    return data.decode().removeprefix("\ufeff")
 
 
 def write_atomically(path: str, data: bytes, finish: Callable[[int], None] | None = None) -> None:

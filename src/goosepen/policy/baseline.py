@@ -11,11 +11,13 @@ from goosepen.policy.home import harmless
 from goosepen.policy.model import (
     CACHE,
     CACHES,
+    FOR_PROGRAMS,
     HIDE,
     OWN,
     READ,
     SHOWN,
     TEMP,
+    TOOL_CACHE,
     WRITE,
     Profile,
     Rule,
@@ -82,20 +84,20 @@ class Baseline:
         ):
             holds_a_home = any(within(home, path) for home in self._homes)
             for part in [entry.path for entry in entries(path)] if holds_a_home else [path]:
-                self._show(part, "system folder")
+                self._show(part, "system folder", FOR_PROGRAMS)
         if toolchains.name_server_settings() != "/run":
-            self._show(toolchains.name_server_settings(), "name server settings")
-        self._show("/etc/resolv.conf", "name server settings")
+            self._show(toolchains.name_server_settings(), "name server settings", FOR_PROGRAMS)
+        self._show("/etc/resolv.conf", "name server settings", FOR_PROGRAMS)
 
     def _add_caches(self, profile: Profile) -> None:
         folders = self._sources.folders
         # Programs of every kind keep private data in ~/.cache.
-        wanted = [self._namer(TEMP, folders.cache, _CACHE)]
+        wanted = [self._namer(TEMP, folders.cache, _CACHE, TOOL_CACHE)]
         paths = [*toolchains.caches(folders, self._sources.environment)]
         paths += filter(self._namer.exists, toolchains.caches_if_present(folders))
         if profile.reads_anywhere:
             paths += harmless.Finder().present(folders.cache, harmless.IN_CACHE)
-        for rule in wanted + [self._namer(CACHE, path, _CACHE) for path in paths]:
+        for rule in wanted + [self._namer(CACHE, path, _CACHE, TOOL_CACHE) for path in paths]:
             is_file = os.path.lexists(rule.path) and not os.path.isdir(rule.path)
             if self._is_ordinary(rule) and (toolchains.is_lock(rule.path) or not is_file):
                 self._put(rule.replace(store=CACHES), unless=(CACHE, WRITE, OWN))
@@ -109,11 +111,11 @@ class Baseline:
             for path in (programs, *toolchains.installed_with(programs)):
                 self._show(path, origin)
 
-    def _show(self, path: str, origin: str) -> bool:
+    def _show(self, path: str, origin: str, purpose: str | None = None) -> bool:
         """Make `path` readable if it exists. Returns whether that took a new rule."""
         if not os.access(path, os.F_OK):
             return False
-        rule = named(READ, path, origin)
+        rule = named(READ, path, origin, purpose)
         kind = kind_at(rule.path, self._rules)
         if kind == OWN or not self._is_ordinary(rule):
             return False

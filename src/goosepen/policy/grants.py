@@ -8,9 +8,8 @@ import stat
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, within
 from goosepen.policy import watched
-from goosepen.policy.model import HIDE, READ, SOCKET, WRITE, Rule
+from goosepen.policy.model import HIDE, READ, SOCKET, USERS, WRITE, Rule
 from goosepen.policy.rules import expand, named
-from goosepen.policy.sources import FLAGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,14 +30,15 @@ def asked_for(sources: Sources) -> list[Rule]:
     rules = []
     for kind, field, flag in _FIELDS:
         for layer in reversed(sources.layers):
-            typed = layer.options.origin == FLAGS
-            origin = flag if typed else layer.options.origin
+            origin = layer.origin(flag)
             home = sources.folders.home
             for text in getattr(layer.options, field):
                 path = expand(text, origin, start=layer.start, home=home, project=layer.project)
-                rule = named(kind, path, origin)
+                rule = named(kind, path, origin, USERS).replace(file=layer.file)
                 # Settings serve many projects and days: what they hide need not be there yet.
-                optional = kind == HIDE and not typed and not any(mark in text for mark in "*?")
+                optional = (
+                    kind == HIDE and not layer.typed and not any(mark in text for mark in "*?")
+                )
                 if not optional and not (kind == WRITE and watched.is_listed(rule.path)):
                     rule = checked(rule, text)
                 rules.append(rule)

@@ -33,6 +33,15 @@ FOUND = "found"  # a secret by its kind, or a folder that could not be searched 
 
 OWN_FOLDER = "own folder"  # goosepen's settings, data or state
 
+# What a rule is for, where other code must know. `Rule.origin` is only ever shown.
+USERS = "user's"  # a flag, settings or a manifest asked for it
+FOR_PROGRAMS = "for programs"  # a folder of the system, or its name server settings
+TOOL_CACHE = "tool cache"
+OWN_INSTALL = "own install"
+OTHER_WORK_TREE = "other work tree"  # the state of one that is outside the project
+UNSEARCHED = "unsearched"  # a folder that could hold a git repository
+THROWN_AWAY = "thrown away"  # by `goosepen learn`
+
 # The stores in a project's folder. An agent's own pen shares no cache with its shell.
 CACHES, AGENT_CACHES = "caches", "agent-caches"
 
@@ -65,6 +74,12 @@ class Rule(Record):
     to_make: bool = False  # WRITE only: a folder that is made as the pen starts
     cause: str | None = None  # STORE, UNLISTED, FOUND or OWN_FOLDER
     examined: str | None = None  # a COPY that is FOUND: how, in the terms of `policy.home.ways`
+    purpose: str | None = None  # USERS, FOR_PROGRAMS and so on, or OWN_FOLDER
+    file: str | None = None  # the settings file that asked for it
+
+    def derived(self, kind: str, path: str) -> Rule:
+        """A rule that follows from this one, and so has the same reason."""
+        return Rule(kind, path, self.origin, purpose=self.purpose, file=self.file)
 
 
 class Profile(Record):

@@ -6,17 +6,16 @@ from goosepen.base.errors import Refused
 from goosepen.policy import hosts
 from goosepen.policy.hosts import HostRule
 from goosepen.policy.model import WRITE, Policy
-from goosepen.policy.sources import FLAGS, Layer, Sources
+from goosepen.policy.sources import Layer, Sources
 
 
 def add_to(policy: Policy, sources: Sources) -> Policy:
     secrets, published = [], []
-    for options in sources.options:
-        typed = options.origin == FLAGS
-        for text in options.secrets:
-            secrets.append(hosts.parse_secret(text, "--secret" if typed else options.origin))
-        for text in options.publish:
-            published.append(hosts.parse_publish(text, "--publish" if typed else options.origin))
+    for layer in sources.layers:
+        for text in layer.options.secrets:
+            secrets.append(hosts.parse_secret(text, layer.origin("--secret")))
+        for text in layer.options.publish:
+            published.append(hosts.parse_publish(text, layer.origin("--publish")))
     listing = host_lists(sources, network=policy.profile.network)
     rules = [rule for layer in listing for rule in _rules_of(layer, sources, policy)]
     rules += [secret.host for secret in secrets]
@@ -48,7 +47,7 @@ def host_lists(sources: Sources, *, network: bool) -> list[Layer]:
 
 
 def _rules_of(layer: Layer, sources: Sources, policy: Policy) -> Iterator[HostRule]:
-    origin = "--allow-host" if layer.options.origin == FLAGS else layer.options.origin
+    origin = layer.origin("--allow-host")
     for text in layer.options.hosts or ():
         if text.startswith("@"):
             writable = [rule.path for rule in policy.of_kind(WRITE)]

@@ -11,7 +11,7 @@ import sys
 from goosepen.base.paths import child, follow, parent, within
 from goosepen.base.python import IMPORT_ROOT, PACKAGE
 from goosepen.policy import gitconfig
-from goosepen.policy.model import PROTECT, Rule, Survey
+from goosepen.policy.model import OTHER_WORK_TREE, OWN_INSTALL, PROTECT, UNSEARCHED, Rule, Survey
 from goosepen.policy.repositories import checkout_at, git_folder_of, pointer
 from goosepen.policy.rules import Namer, named
 
@@ -27,8 +27,7 @@ _IN_HOME = """
     .config/environment.d .local/bin Library/LaunchAgents"""
 
 GIT_CONFIG, GIT_HOOKS = "git config", "git hooks"
-OTHER_WORK_TREE = "the state of a work tree outside the project"
-UNSEARCHED, OWN_INSTALL = "could not be searched for git repositories", "goosepen's own install"
+_OF_OTHER_TREE = "the state of a work tree outside the project"
 MAX_INCLUDE_DEPTH = 10  # git's own
 
 
@@ -69,14 +68,13 @@ def rules(
         if not any(within(rule.path, tree) for tree in found.work_trees):
             yield rule
         elif rule.links:
-            yield from (Rule(PROTECT, link, rule.origin) for link in rule.links)
+            yield from (rule.derived(PROTECT, link) for link in rule.links)
     namer = Namer()
-    for path, origin in _of_git(list(tops), found, writable):
-        yield namer(PROTECT, path, origin)
+    yield from _of_git(list(tops), found, writable, namer)
     for path in found.unlisted:
-        yield Rule(PROTECT, path, UNSEARCHED)
+        yield Rule(PROTECT, path, "could not be searched for git repositories", purpose=UNSEARCHED)
     for path in _own_install():
-        yield namer(PROTECT, path, OWN_INSTALL)
+        yield namer(PROTECT, path, "goosepen's own install", OWN_INSTALL)
 
 
 def of_the_user(folders: Folders) -> Iterator[Rule]:
@@ -107,27 +105,28 @@ def on_search_path(
 
 
 def _of_git(
-    tops: list[str], found: Survey, writable: Callable[[str], bool]
-) -> Iterator[tuple[str, str]]:
+    tops: list[str], found: Survey, writable: Callable[[str], bool], namer: Namer
+) -> Iterator[Rule]:
     # An extension gets no copy of its own, and runs no hook that another pen has left in one.
     for folder in main_repositories(tops, found) if found.own_git else found.git_folders:
         for name, origin in (("config", GIT_CONFIG), ("hooks", GIT_HOOKS)):
             if os.path.lexists(f"{folder}/{name}"):
-                yield f"{folder}/{name}", origin
+                yield namer(PROTECT, f"{folder}/{name}", origin)
     for folder in found.git_folders:
         dot_git = pointer(f"{folder}/gitdir") or folder
         if dot_git.endswith("/.git") and not writable(follow(parent(dot_git))[0]):
             state = (f"{folder}/{name}" for name in ("HEAD", "index", "gitdir", "commondir"))
-            yield from ((path, OTHER_WORK_TREE) for path in state if os.path.exists(path))
+            for path in filter(os.path.exists, state):
+                yield namer(PROTECT, path, _OF_OTHER_TREE, OTHER_WORK_TREE)
     for tree in set(tops).intersection(found.work_trees):
         dot_git, folder = child(tree, ".git"), git_folder_of(tree)
         if folder != dot_git or os.path.islink(dot_git):
             # Naming a file through `.git` keeps each link on the way from being swapped.
             pointers = (dot_git, f"{folder}/commondir", f"{folder}/gitdir")
             for path in filter(os.path.isfile, pointers):
-                yield path, "says where the repository is"
+                yield namer(PROTECT, path, "says where the repository is")
             if os.path.islink(dot_git):
-                yield f"{dot_git}/config", GIT_CONFIG
+                yield namer(PROTECT, f"{dot_git}/config", GIT_CONFIG)
 
 
 def _own_install() -> list[str]:

@@ -118,9 +118,7 @@ def _unapproved(sources: Sources, profile: Profile) -> list[str]:
     from goosepen.policy.network import host_lists
 
     for layer in host_lists(sources, network=profile.network):
-        if layer.options.origin == file.path and len(layer.options.hosts or ()) == len(
-            file.widenings
-        ):
+        if layer.file == file.path and len(layer.options.hosts or ()) == len(file.widenings):
             return []  # it asks only for hosts, and those narrow an open network
     return [
         f"{file.path} asks for more rights, which are left out until you have read and approved "
@@ -130,7 +128,7 @@ def _unapproved(sources: Sources, profile: Profile) -> list[str]:
 
 def _project_rules(sources: Sources, notes: list[str]) -> dict[str, Rule]:
     project = sources.project
-    if sources.project_origin != projects.NAMED:
+    if not sources.project_is_named:
         projects.check_unnamed(project, sources.folder, sources.folders)
     if within(project, "/proc") or project == "/dev":
         raise Refused(f"{project} cannot be a project; change to another folder")
@@ -169,7 +167,7 @@ def hide_stores(
             made_here = store.path.startswith(writable)  # authorized_keys, or an agent's config
             hiding[store.path] = store.replace(guarded=True) if made_here else store
     around = rule_for(project, hiding)
-    if around and sources.project_origin != projects.NAMED:
+    if around and not sources.project_is_named:
         raise Refused(
             f"the project would be {project}, in a {around.origin}. Change to another folder, or "
             f"name it with --project {quoted(project)} if you mean it"
@@ -232,7 +230,7 @@ def protect(
         elif rule.path not in granted:
             # It leads somewhere that is already safe, and must keep leading there.
             for link in filter(writable, rule.links):
-                rules.setdefault(link, Rule(rule.kind, link, rule.origin))
+                rules.setdefault(link, rule.derived(rule.kind, link))
     return survey
 
 

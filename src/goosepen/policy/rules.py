@@ -9,10 +9,10 @@ from goosepen.base.paths import child, follow
 from goosepen.policy.model import Rule
 
 
-def named(kind: str, path: str, origin: str) -> Rule:
+def named(kind: str, path: str, origin: str, purpose: str | None = None) -> Rule:
     """The rule for wherever the absolute `path` really leads."""
     real, links = follow(path)
-    return Rule(kind, real, origin, tuple(links))
+    return Rule(kind, real, origin, tuple(links), purpose=purpose)
 
 
 class Namer:
@@ -21,9 +21,9 @@ class Namer:
     def __init__(self) -> None:
         self._folders: dict[str, tuple[str, tuple[str, ...], frozenset[str] | None]] = {}
 
-    def __call__(self, kind: str, path: str, origin: str) -> Rule:
+    def __call__(self, kind: str, path: str, origin: str, purpose: str | None = None) -> Rule:
         real, links, _ = self.find(path)
-        return Rule(kind, real, origin, links)
+        return Rule(kind, real, origin, links, purpose=purpose)
 
     def exists(self, path: str) -> bool:
         real, _, possible = self.find(path)

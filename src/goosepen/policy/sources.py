@@ -29,6 +29,11 @@ class Layer(Record):
     start: str  # what its relative paths start from
     project: str  # what it means by $PROJECT
     only_narrows: bool = False
+    file: str | None = None  # the settings file that it is from
+    typed: bool = False  # it is from the command line
+
+    def origin(self, flag: str) -> str:
+        return flag if self.typed else self.options.origin
 
 
 class ProjectFile(Record):
@@ -46,6 +51,7 @@ class Sources(Record):
     project: str
     project_origin: str
     project_file: ProjectFile | None
+    project_is_named: bool = False  # by the user; else it was found from `folder`
 
     @property
     def method(self) -> str | None:
@@ -75,18 +81,19 @@ def gather(flags: Options, environment: Mapping[str, str], folder: str) -> Sourc
     folder, environment = follow(folder)[0], dict(environment)
     folders = user_folders.find(environment)
     project, project_origin = _project(flags, folder, folders)
-    asked = [Layer(o, folder, project) for o in (flags, *_from_environment(environment))]
+    asked = [Layer(flags, folder, project, typed=True)]
+    asked += [Layer(options, folder, project) for options in _from_environment(environment)]
 
     stored: list[Layer] = []
-    if found := _read(f"{folders.own_config}/config.toml"):
-        stored.append(Layer(found[0], project, project))
+    if found := _read(config := f"{folders.own_config}/config.toml"):
+        stored.append(Layer(found[0], project, project, file=config))
     hiding = Options(found[0].origin, hide=found[0].hide) if found and found[0].hide else None
     # What narrows a project further up still does, or a pen could shed it by making a repository.
     for above in reversed(ancestors(project)):
         if hiding and os.path.lexists(child(above, ".git")):
-            stored.append(Layer(hiding, above, above, True))
+            stored.append(Layer(hiding, above, above, True, config))
         if _is_users(path := child(above, PROJECT_FILE)) and (found := _read(path)):
-            stored.insert(0, Layer(_narrowing(found[0], stored)[0], above, above, True))
+            stored.insert(0, Layer(_narrowing(found[0], stored)[0], above, above, True, path))
     project_file = None
     if found := _read(path := child(project, PROJECT_FILE)):
         options, content = found
@@ -102,9 +109,12 @@ def gather(flags: Options, environment: Mapping[str, str], folder: str) -> Sourc
 
             approved = is_approved(folders, path, content)
         project_file = ProjectFile(path, content, widenings, approved)
-        stored.insert(0, Layer(options if approved else narrowed, project, project, not approved))
-    layers = (*asked, *stored)
-    return Sources(layers, environment, folder, folders, project, project_origin, project_file)
+        in_force = options if approved else narrowed
+        stored.insert(0, Layer(in_force, project, project, not approved, path))
+    layers, is_named = (*asked, *stored), flags.project is not None
+    return Sources(
+        layers, environment, folder, folders, project, project_origin, project_file, is_named
+    )
 
 
 def profile_of(options: Iterable[Options]) -> tuple[Profile, str]:

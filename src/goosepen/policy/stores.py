@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterator, Mapping
 
-OWN_FOLDERS = "goosepen's own folder"
+_OWN_FOLDERS = "goosepen's own folder"
 
 # Below the home folder. Those in an XDG folder are also hidden wherever its variable points.
 _KEYS = {
@@ -159,7 +159,8 @@ def own_folders(folders: Folders) -> list[Rule]:
         for variable in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
     ]
     return [
-        named(HIDE, path, OWN_FOLDERS).replace(cause=OWN_FOLDER) for path in dict.fromkeys(paths)
+        named(HIDE, path, _OWN_FOLDERS, OWN_FOLDER).replace(cause=OWN_FOLDER)
+        for path in dict.fromkeys(paths)
     ]
 
 

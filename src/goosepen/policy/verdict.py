@@ -10,7 +10,6 @@ from goosepen.policy import hosts, model, stores, watched
 from goosepen.policy.home import dotfiles
 from goosepen.policy.model import Policy, Rule, rule_above, rule_for
 from goosepen.policy.rules import Namer
-from goosepen.policy.stores import OWN_FOLDERS
 
 MEANINGS = {
     model.WRITE: "writable",
@@ -64,8 +63,7 @@ def on(path: str, policy: Policy) -> Verdict:
     if write and (watch := watched.covering(real, policy)):
         detail = "the pen can change it, but a change that could run a program is held"
         return Verdict(real, "watched", detail, True, False, real, watch.origin, ("--allow-write",))
-    asked_for = rule is not None and (origin == "--hide" or origin.startswith("/"))
-    final = kind == model.HIDE and (asked_for or origin == OWN_FOLDERS)
+    final = kind == model.HIDE and rule and rule.purpose in (model.USERS, model.OWN_FOLDER)
     if final or kind == model.SOCKET or real.startswith("/proc/"):
         allow = []
     where = rule.path if rule else None

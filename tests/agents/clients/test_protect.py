@@ -22,7 +22,7 @@ COMMENT = re.compile(r"(?<![:\w])(?:#|//|/\*) [\w' ]+")
 FORMS = {
     "plain": lambda data: data,
     "bom, crlf": lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
-    "utf-16, no last line end": lambda data: data.decode().rstrip().encode("utf-16"),
+    "no last line end": bytes.rstrip,
 }
 
 
@@ -39,7 +39,7 @@ def test_a_file_keeps_its_form_and_gets_back_its_very_bytes(home, client, form):
         assert server.command[0] == GOOSEPEN and server.transport == "stdio"
         assert wrapped.read(server.command).command == before[name].command
 
-    old, new = (d.decode("utf-16" if "16" in form else "utf-8") for d in (data, path.read_bytes()))
+    old, new = data.decode(), path.read_bytes().decode()
     assert COMMENT.findall(new) == COMMENT.findall(old)
     assert (new[0], new[-1]) == (old[0], old[-1])
     assert new.count("\r\n") == new.count("\n") * ("crlf" in form)

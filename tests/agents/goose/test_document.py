@@ -15,7 +15,7 @@ from support.sandbox import CANARY
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_scalars_keep_their_text(encoding):
     text = "a: 007\r\nb: no\r\nc: 2024-01-01\r\nd: ~\r\ne: 'null'\r\nf: [é]\r\n"
     assert Document("f", text.encode(encoding)).table == {

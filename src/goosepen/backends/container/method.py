@@ -11,7 +11,7 @@ from goosepen.backends.interface import Means, Method, Setup
 from goosepen.backends.linux import forks, landlock
 from goosepen.backends.linux import method as linux
 from goosepen.base.paths import ancestors
-from goosepen.policy.model import READ, TEMP, WRITE, Policy, kind_above
+from goosepen.policy.model import READ, TEMP, TOOL_CACHE, WRITE, Policy, kind_above
 
 
 def method(name: str) -> Method:
@@ -28,7 +28,7 @@ class _Container(Method):
 
     def lacks(self, policy: Policy | None) -> dict[str, str]:
         lacks = {}
-        if policy is None or any(r.origin == view.TOOL_CACHE for r in policy.rules.values()):
+        if policy is None or any(r.purpose == TOOL_CACHE for r in policy.rules.values()):
             lacks[guarantees.SCRATCH] = "tool caches start without your content"
         if policy is None or _has_links(policy) or policy.survey.changes_git:
             lacks[guarantees.PROTECTED] = (

@@ -7,7 +7,18 @@ import os
 from goosepen.backends.linux import aliases
 from goosepen.base.errors import Refused
 from goosepen.base.paths import entries, follow, within
-from goosepen.policy.model import CACHE, HIDE, READ, SHOWN, TEMP, Policy, Rule, kind_at
+from goosepen.policy.model import (
+    CACHE,
+    FOR_PROGRAMS,
+    HIDE,
+    READ,
+    SHOWN,
+    TEMP,
+    TOOL_CACHE,
+    Policy,
+    Rule,
+    kind_at,
+)
 
 MERGED = ("/", "/opt", "/var")  # these hold both the image's entries and this machine's
 _OF_THE_IMAGE = (
@@ -15,8 +26,6 @@ _OF_THE_IMAGE = (
     *("/run", "/snap", "/var/lib", "/var/cache", "/var/log", "/var/spool", "/var/backups"),
     *("/var/local", "/var/mail", "/var/opt", "/var/snap", "/var/empty", "/var/crash"),
 )
-TOOL_CACHE = "tool cache"
-_FOR_PROGRAMS = ("system folder", "name server settings")
 _NAME_SETTINGS = (
     *("DOCKER_CONFIG", "CONTAINERS_CONF", "CONTAINERS_CONF_OVERRIDE", "CONTAINERS_STORAGE_CONF"),
     *("CONTAINERS_REGISTRIES_CONF", "CONTAINERS_HELPER_BINARY_DIR"),
@@ -33,7 +42,7 @@ def adapted(policy: Policy) -> Policy:
     rules = {
         path: uncached(rule)
         for path, rule in policy.rules.items()
-        if not (rule.kind == READ and rule.origin in _FOR_PROGRAMS and of_the_image(path))
+        if not (rule.kind == READ and rule.purpose == FOR_PROGRAMS and of_the_image(path))
     }
     for folder in MERGED:
         if folder in rules and rules[folder].kind == READ:
@@ -42,7 +51,7 @@ def adapted(policy: Policy) -> Policy:
                 path = entry.path
                 if entry.is_dir(follow_symlinks=False) and os.access(path, os.X_OK):
                     if not of_the_image(path):
-                        rules.setdefault(path, Rule(READ, path, whole.origin))
+                        rules.setdefault(path, whole.derived(READ, path))
     home = follow(policy.folders.home)[0]  # a service's may be in /var/lib
     if policy.profile.reads_anywhere and of_the_image(home) and home not in _OF_THE_IMAGE:
         if kind_at(home, policy.rules) == READ and os.path.isdir(home):
@@ -73,7 +82,7 @@ def uncached(rule: Rule) -> Rule:
     """No engine lays a private layer over a folder, less its hidden files."""
     if rule.kind != CACHE:
         return rule
-    if rule.origin == TOOL_CACHE:
+    if rule.purpose == TOOL_CACHE:
         return rule.replace(kind=TEMP)
     return rule.replace(kind=READ, source=None)
 

@@ -51,9 +51,9 @@ def _aliases(policy: Policy, mounts: list[Mount]) -> Iterator[Rule]:
         on_device = _moved(rule.path, home[2], home[1])
         for other in by_device[home[0]]:
             if other is not home and within(on_device, other[1]):
-                yield Rule(HIDE, _moved(on_device, other[1], other[2]), rule.origin)
+                yield rule.derived(HIDE, _moved(on_device, other[1], other[2]))
             elif other is not home and within(other[1], on_device):
-                yield Rule(HIDE, other[2], rule.origin)
+                yield rule.derived(HIDE, other[2])
 
 
 def _moved(path: str, old: str, new: str) -> str:

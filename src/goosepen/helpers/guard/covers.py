@@ -12,9 +12,18 @@ import time
 from goosepen.base import projects
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, parent, within
-from goosepen.policy.model import COPY, HIDE, PROTECT, WRITE, is_writable, rule_above
+from goosepen.policy.model import (
+    COPY,
+    HIDE,
+    OTHER_WORK_TREE,
+    OWN_INSTALL,
+    PROTECT,
+    UNSEARCHED,
+    WRITE,
+    is_writable,
+    rule_above,
+)
 from goosepen.policy.plans import Cover
-from goosepen.policy.protected import OTHER_WORK_TREE, OWN_INSTALL, UNSEARCHED
 from goosepen.policy.watched import FIXED, STORE, Watch
 
 TYPE_CHECKING = False
@@ -82,13 +91,13 @@ class Covers:
             rule = place.rule
             place.guarded = place.guarded or any(within(w.path, rule.path) for w in others)
             if rule.kind == PROTECT and not means.protects:
-                if rule.origin == OWN_INSTALL:
+                if rule.purpose == OWN_INSTALL:
                     raise Refused(
                         f"goosepen is installed in {rule.path}, which a {self._brief.method} pen "
                         "could change. Install it outside the project"
                     )
                 # Another work tree's state is the user's to change at any moment.
-                left = rule.origin in (OTHER_WORK_TREE, UNSEARCHED)
+                left = rule.purpose in (OTHER_WORK_TREE, UNSEARCHED)
                 if not left or rule.path.endswith(("/gitdir", "/commondir")):
                     found.append(_watch(place))
             elif place.guarded and not place.stamp:
@@ -134,7 +143,7 @@ class Covers:
         path, note = rule.path, None
         if not self._brief.means.protects:
             note = f"{path} ({rule.origin}) appeared, and this pen could read it"
-        elif path not in self.sources and rule.origin != OTHER_WORK_TREE:
+        elif path not in self.sources and rule.purpose != OTHER_WORK_TREE:
             exposed = "changed" if rule.kind == PROTECT else "read or changed"
             note = (
                 f"{path} was written anew while the pen ran. It was covered again at once, but in "

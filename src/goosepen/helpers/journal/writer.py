@@ -15,7 +15,7 @@ from goosepen.base.errors import reason
 from goosepen.base.files import make_private_folder
 from goosepen.helpers.journal import lines
 from goosepen.helpers.journal.masking import Mask
-from goosepen.policy.model import SOCKET, WRITE
+from goosepen.policy.model import SOCKET, USERS, WRITE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -242,7 +242,7 @@ def _summary(policy: Policy) -> dict[str, object]:
     listed = []
     counted: dict[str, int] = {}
     for rule in policy.rules.values():
-        if rule.kind in (WRITE, SOCKET) or rule.origin.startswith(("--", "/")):
+        if rule.kind in (WRITE, SOCKET) or rule.purpose == USERS:
             listed.append({"access": rule.kind, "path": rule.path, "origin": rule.origin})
         else:
             counted[rule.kind] = counted.get(rule.kind, 0) + 1

@@ -21,6 +21,7 @@ from goosepen.policy.model import (
     SHOWN,
     SOCKET,
     TEMP,
+    USERS,
     WRITE,
     Options,
     Policy,
@@ -31,7 +32,7 @@ from goosepen.policy.model import (
     rule_for,
 )
 from goosepen.policy.rules import Namer, named
-from goosepen.policy.sources import FLAGS, Layer, limits_of, method_of
+from goosepen.policy.sources import Layer, limits_of, method_of
 
 PROFILE = values.PROFILES["restrictive-closed"]
 _ORIGIN = "every extension"
@@ -110,13 +111,15 @@ def granted_by(manifest: Manifest, places: Places) -> Iterator[Rule]:
     ):
         origin = manifest.origin(key)
         for text in texts:
-            rule = grants.checked(named(kind, places.expand(text, origin), origin), text)
+            rule = grants.checked(named(kind, places.expand(text, origin), origin, USERS), text)
             grants.check_not_own(rule)
             _check_links(rule, places)
             yield rule
             if text.rstrip("/") in PROJECT:
                 if repository := projects.outside_repository(rule.path)[0]:
-                    yield Rule(kind, repository, f"{origin}, the project's git repository")
+                    yield Rule(
+                        kind, repository, f"{origin}, the project's git repository", purpose=USERS
+                    )
 
 
 def _uses_project(options: Options) -> bool:
@@ -158,9 +161,9 @@ def _add_code(rules: dict[str, Rule], own: Iterable[Rule]) -> None:
 
 
 def _hidden(manifest: Manifest | None, places: Places) -> Iterator[Rule]:
-    for path, origin in places.named_by_session("hide"):
-        yield named(HIDE, path, "--hide" if origin == FLAGS else origin)
+    for path, layer in places.named_by_session("hide"):
+        yield named(HIDE, path, layer.origin("--hide"), USERS)
     if manifest:
         origin, project = manifest.origin("files.hide"), places.sources.project
         for text in manifest.options.hide:
-            yield named(HIDE, os.path.join(project, places.expand(text, origin)), origin)
+            yield named(HIDE, os.path.join(project, places.expand(text, origin)), origin, USERS)

@@ -10,7 +10,7 @@ from goosepen.base.paths import ancestors, follow, parent, within
 from goosepen.policy import project as projects
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.rules import expand
-from goosepen.policy.sources import Sources
+from goosepen.policy.sources import Layer, Sources
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
 
 PROJECT = ("$PROJECT", "${PROJECT}")
@@ -27,7 +27,7 @@ class Places:
         shared += [follow(path)[0] for path in xdg]
         self._wide = {above for path in shared for above in (path, *ancestors(path))}
         # A desktop client starts its servers in / or the home folder, which is no project.
-        self.has_project = sources.project_origin == projects.NAMED or not (
+        self.has_project = sources.project_is_named or not (
             sources.project in SYSTEM_FOLDERS or any(within(h, sources.project) for h in self.homes)
         )
         self._writable = [sources.project] * self.has_project + list(self.of_session("write"))
@@ -42,16 +42,14 @@ class Places:
         """The real paths in one list of the session's flags and settings."""
         return (follow(path)[0] for path, _ in self.named_by_session(field))
 
-    def named_by_session(self, field: str) -> Iterator[tuple[str, str]]:
-        """The same, unresolved, each with its origin."""
+    def named_by_session(self, field: str) -> Iterator[tuple[str, Layer]]:
+        """The same, unresolved, each with the layer that names it."""
         home = self.sources.folders.home
         for layer in self.sources.layers:
             origin = layer.options.origin
             for text in getattr(layer.options, field):
-                yield (
-                    expand(text, origin, start=layer.start, home=home, project=layer.project),
-                    origin,
-                )
+                path = expand(text, origin, start=layer.start, home=home, project=layer.project)
+                yield path, layer
 
     def add_writable(self, manifest: Manifest) -> None:
         origin = manifest.origin("files.write")

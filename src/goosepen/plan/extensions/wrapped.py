@@ -44,7 +44,7 @@ def sources_for(configured: Configured | None, sources: Sources) -> Sources:
     asked = Options(FLAGS, project=project, hide=tuple(inner.flags.get("--hide", ())))
     if project is None:
         return sources.replace(
-            layers=(Layer(asked, sources.folder, sources.project), *sources.layers)
+            layers=(Layer(asked, sources.folder, sources.project, typed=True), *sources.layers)
         )
     own = gather(asked, sources.environment, sources.folder)
     return own.replace(layers=(*own.layers, *sources.layers))

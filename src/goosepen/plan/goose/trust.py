@@ -32,9 +32,9 @@ def ignored(why: str) -> str:
 
 def check_restraints(sources: Sources, places: Places, policy: Policy) -> None:
     """To hide a file is to narrow, unless that file is what holds Goose back."""
-    unapproved = {layer.options.origin for layer in sources.layers if layer.only_narrows}
-    files = {origin for origin in unapproved if origin.endswith(f"/{PROJECT_FILE}")}
-    hiding = [rule for rule in policy.of_kind(HIDE) if rule.origin in files]
+    unapproved = {layer.file for layer in sources.layers if layer.only_narrows}
+    files = {file for file in unapproved if file and file.endswith(f"/{PROJECT_FILE}")}
+    hiding = [rule for rule in policy.of_kind(HIDE) if rule.file in files]
     if not hiding:
         return
     *others, own = settings.files(places.config, sources.environment)

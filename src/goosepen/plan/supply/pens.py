@@ -134,7 +134,7 @@ def _strictest(order: Order) -> Policy:
     with tempfile.TemporaryDirectory() as made:  # every policy starts with a project
         empty = follow(made)[0]
         layers = (Layer(options, empty, empty),)
-        sources = Sources(layers, order.environment, empty, order.folders, empty, NAMED, None)
+        sources = Sources(layers, order.environment, empty, order.folders, empty, NAMED, None, True)
         return resolve(sources, ())
 
 
@@ -151,7 +151,7 @@ def _rules(strictest: Policy, order: Order, job: Job) -> dict[str, Rule]:
         elif rule.kind == OWN or path in private:
             rules[path] = rule
         elif not within(path, strictest.project):
-            rules[path] = Rule(HIDE, path, rule.origin)
+            rules[path] = rule.derived(HIDE, path)
     for rule in (named(READ, path, ORIGIN) for path in job.reads):
         above = rule_for(rule.path, strictest.rules)
         in_store = above is not None and above.kind == HIDE

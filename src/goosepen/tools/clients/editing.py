@@ -11,8 +11,6 @@ from goosepen.tools.clients.places import Config
 from goosepen.tools.clients.spans import Span
 from goosepen.tools.clients.steps import Step
 
-_ENCODINGS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
-
 
 def edited(config: Config, data: bytes, entries: Mapping[Keys, Table]) -> bytes:
     """The result is read again, and refused unless exactly those entries have changed."""
@@ -37,15 +35,14 @@ def edited(config: Config, data: bytes, entries: Mapping[Keys, Table]) -> bytes:
 
 
 def _in_same_form(data: bytes, edit: Callable[[str], str]) -> bytes:
-    encoding = _ENCODINGS.get(data[:2], "utf-8")
-    text = data.decode(encoding)
-    mark = "\ufeff" * text.startswith("\ufeff")
+    text = data.decode()
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
     ends = (end for end in ("\r\n", "\r") if text.count(end) >= max(text.count("\n"), 1))
     end = next(ends, "\n")
     if end == "\r" and "\n" in text:
         end = "\n"  # a mixture stays one
     changed = edit(text.removeprefix(mark).replace(end, "\n"))
-    return (mark + changed.replace("\n", end)).encode(encoding)
+    return (mark + changed.replace("\n", end)).encode()
 
 
 def _by_spans(text: str, todo: Mapping[Keys, list[Step]], outline: Callable[..., Span]) -> str:

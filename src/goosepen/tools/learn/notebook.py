@@ -12,8 +12,7 @@ from goosepen.helpers.denials import Denials, places
 from goosepen.helpers.denials.calls import HOST
 from goosepen.helpers.denials.refusal import Grant, Refusal
 from goosepen.policy import hosts, model, verdict
-from goosepen.policy.model import Policy, rule_for
-from goosepen.tools.learn.rehearsal import THROWN_AWAY
+from goosepen.policy.model import THROWN_AWAY, Policy, rule_for
 
 MAX_WANTED = 200
 
@@ -110,7 +109,7 @@ class Notebook:
 
     def _is_overlay(self, path: str) -> bool:
         rule = rule_for(path, self._pen.rules)
-        return rule is not None and rule.origin == THROWN_AWAY
+        return rule is not None and rule.purpose == THROWN_AWAY
 
     def _asked_for(self, fields: Mapping[str, object]) -> None:
         """A granted host belongs in the policy even if it was down."""

@@ -67,8 +67,9 @@ def _without_grants(
 def _kept(sources: Sources, policy: Policy) -> Options:
     """What watching cannot tell is kept as the command line and the project's file had it."""
     file = sources.project_file
-    origins = ("--hide", file.path if file else "")
-    hidden = [rule.path for rule in policy.of_kind(model.HIDE) if rule.origin in origins]
+    kept = (None, file.path if file else None)
+    asked = (rule for rule in policy.of_kind(model.HIDE) if rule.purpose == model.USERS)
+    hidden = [rule.path for rule in asked if rule.file in kept]
     return Options(
         FLAGS,
         project=policy.project if sources.options[0].project else None,

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from goosepen.backends.linux import aliases
 from goosepen.base.paths import ancestors, entries, follow, parent, within
-from goosepen.policy.model import CACHE, READ, Policy, Rule, kind_at
+from goosepen.policy.model import CACHE, READ, THROWN_AWAY, Policy, Rule, kind_at
 
-THROWN_AWAY = "learn throws these writes away"
+_ORIGIN = "learn throws these writes away"
 MAX_OVERLAYS = 200
 
 _SEARCH_DEPTH = 2  # below a mount, for folders such as /srv/site
@@ -27,7 +27,13 @@ def policy_for(policy: Policy) -> Policy:
     # First, since a second mount of a credential store is looked for only in read-only folders.
     policy = aliases.hidden_everywhere(policy)
     overlays = [
-        Rule(CACHE, path, THROWN_AWAY, policy.rules[path].links if path in policy.rules else ())
+        Rule(
+            CACHE,
+            path,
+            _ORIGIN,
+            policy.rules[path].links if path in policy.rules else (),
+            purpose=THROWN_AWAY,
+        )
         for path in list(dict.fromkeys(_Search(policy).folders()))[:MAX_OVERLAYS]
     ]
     return policy.with_rules(overlays).replace(hosts=policy.hosts or (), trace="everything")

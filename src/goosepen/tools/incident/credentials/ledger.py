@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from goosepen.base.files import decode
 from goosepen.helpers.journal.masking import Mask
 from goosepen.policy.variables import looks_secret
 from goosepen.tools.incident.credentials.scanner import SHORTEST, Chunk, Scanner
@@ -166,10 +165,6 @@ def is_env_file(path: str) -> bool:
 
 
 def assignments(data: bytes) -> dict[str, str]:
-    try:
-        text = decode(data)
-    except UnicodeError:
-        text = os.fsdecode(data)
-    found = _ASSIGNMENT.findall(text)
+    found = _ASSIGNMENT.findall(os.fsdecode(data))
     pairs = ((name, "".join(values)) for name, *values in found)
     return {name: value for name, value in pairs if not value.startswith(("$", "`"))}
