@@ -88,5 +88,5 @@ def _show_test(
         return
     output.table([[r.outcome, r.claim + (f" ({r.note})" if r.note else "")] for r in results])
     count = Counter(result.outcome for result in results)
-    lacked = f", {count[LACKED]} not given by this method" * bool(count[LACKED])
+    lacked = f", {count[LACKED]} not given by this method" if count[LACKED] else ""
     output.line(f"{count[HELD]} held, {count[FAILED]} failed, {count[UNTESTED]} not tested{lacked}")

@@ -84,10 +84,11 @@ def all_named(items: list[Item], names: Sequence[str]) -> list[Item]:
 
 def show(items: Sequence[Item], words: Mapping[str, str]) -> None:
     for item in items:
-        now, label = item.now, item.name + " (the agent)" * (item.part == lockfile.AGENTS)
+        now, label = item.now, item.name + (" (the agent)" if item.part == lockfile.AGENTS else "")
         state = words.get(item.state, item.state)
-        about = [f"{now.package} {now.version}".strip(), _files(len(now.files))] if now else []
-        about *= not item.detail
+        about = []
+        if now and not item.detail:
+            about = [f"{now.package} {now.version}".strip(), _files(len(now.files))]
         output.line(f"{label}: {', '.join(filter(None, (state, *about, item.detail)))}")
         changes = list(dict.fromkeys(change for _, change in item.changes))
         for change in changes[:_MOST_SHOWN]:
@@ -97,4 +98,4 @@ def show(items: Sequence[Item], words: Mapping[str, str]) -> None:
 
 
 def _files(count: int) -> str:
-    return f"{count} file" + "s" * (count != 1)
+    return "1 file" if count == 1 else f"{count} files"

@@ -40,7 +40,7 @@ def render(manifest: Manifest) -> bytes:
     parts = []
     for table, keys in tables.items():
         if lines := [f"{key} = {value}\n" for key, value in keys.items() if value]:
-            parts.append(f"[{table}]\n" * bool(table) + "".join(lines))
+            parts.append((f"[{table}]\n" if table else "") + "".join(lines))
     parts += map(_argument_rule, manifest.arguments)
     try:
         return "\n".join(parts).encode()

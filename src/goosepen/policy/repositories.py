@@ -178,7 +178,8 @@ class _Search:
                 info = os.lstat(path)
                 if stat.S_ISDIR(info.st_mode):
                     names = os.listdir(path)
-                    found += [path] * _is_git_folder(path, names)
+                    if _is_git_folder(path, names):
+                        found.append(path)
                     waiting += [f"{path}/{name}" for name in names]
                 elif info.st_ctime >= self._since:
                     if stat.S_ISLNK(info.st_mode) or pointer(path, "gitdir: "):

@@ -238,7 +238,9 @@ def _loaded_from_project(
     environment: Mapping[str, str], rules: Mapping[str, Rule], folder: str
 ) -> list[str]:
     """goosepen's own process obeys these before any of its code runs."""
-    names = ["LD_LIBRARY_PATH", "LD_PRELOAD"] + ["PYTHONPATH"] * (not sys.flags.ignore_environment)
+    names = ["LD_LIBRARY_PATH", "LD_PRELOAD"]
+    if not sys.flags.ignore_environment:
+        names.append("PYTHONPATH")
     return [
         f"{name} leads into the project, so a pen can leave code there that the next goosepen "
         f"runs with all your rights. Set it inside instead: goosepen run -- env {name}=... COMMAND"

@@ -130,7 +130,7 @@ def _amount(name: str, folder: str, version: int) -> float:
         return int(_read(f"{folder}/cpu.cfs_quota_us")) / int(_read(f"{folder}/cpu.cfs_period_us"))
     swapping = os.path.exists("/proc/swaps") and "\n" in _read("/proc/swaps")
     if version == 1:
-        return int(_read(f"{folder}/memory{'.memsw' * swapping}.limit_in_bytes"))
+        return int(_read(f"{folder}/{'memory.memsw' if swapping else 'memory'}.limit_in_bytes"))
     swap = int(_read(f"{folder}/memory.swap.max")) if swapping else 0
     return int(_read(f"{folder}/memory.max")) + swap
 

@@ -67,7 +67,8 @@ def _target(call: Call) -> int:
     if name not in _AT:
         if name.startswith("f"):
             return _descriptor(call)
-        start, path, flags = caller.HERE, call.arguments[0], _NO_FOLLOW * name.startswith("l")
+        start, path = caller.HERE, call.arguments[0]
+        flags = _NO_FOLLOW if name.startswith("l") else 0
     else:
         at = _AT[name]
         start, path, flags = call.integer(0), call.arguments[1], call.integer(at) if at else 0

@@ -27,9 +27,8 @@ class Linux(Method):
 
     def lacks(self, policy: Policy | None) -> dict[str, str]:
         if (abi := landlock.abi()) == 0:
-            gate = ", and the gate is not kept from reading files" * (
-                policy is None or policy.hosts is not None
-            )
+            has_gate = policy is None or policy.hosts is not None
+            gate = ", and the gate is not kept from reading files" if has_gate else ""
             return {guarantees.FIFOS: f"with no Landlock, outside FIFOs can be written{gate}"}
         return of_old_landlock(abi)
 

@@ -33,9 +33,8 @@ class _Seatbelt(Method):
                 "git's config and hooks can change until they are put back"
             )
         if policy is None or not policy.shares_network:
-            gate = ", and local programs can find its gate" * (
-                policy is None or policy.hosts is not None
-            )
+            has_gate = policy is None or policy.hosts is not None
+            gate = ", and local programs can find its gate" if has_gate else ""
             lacks[guarantees.LOOPBACK] = f"nothing can listen on a port{gate}"
         if policy and policy.system_trust and policy.hosts is not None and not policy.any_host:
             lacks[guarantees.NETWORK] = "macOS may fetch, for the agent, a URL in a certificate"

@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
         output.as_json(entry.as_data(os.environ) | {"pins": pin_wording.as_data(name, folders)})
         return 0
     package = f", {entry.package} {entry.version or '(no version yet)'}" if entry.package else ""
-    output.line(f"{name}{package}: {entry.state}" + f"; {entry.detail}" * bool(entry.detail))
+    output.line(f"{name}{package}: {entry.state}" + (f"; {entry.detail}" if entry.detail else ""))
     if words := entry.clients_words(os.environ):
         output.line(f"Goose has: {shlex.join(words)}")
     if entry.manifest:

@@ -97,4 +97,4 @@ def _processes(count: int) -> str:
 
 
 def _count(count: int, noun: str, plural: str) -> str:
-    return f"{count} {noun}{plural * (count != 1)}"
+    return f"{count} {noun}{'' if count == 1 else plural}"

@@ -188,7 +188,8 @@ class Shell:
 def _poll(sources: tuple[int, ...], sinks: tuple[int, ...]) -> select.poll:
     poll = select.poll()
     for fd in {*sources, *sinks}:
-        poll.register(fd, select.POLLIN * (fd in sources) | select.POLLOUT * (fd in sinks))
+        reading = select.POLLIN if fd in sources else 0
+        poll.register(fd, reading | (select.POLLOUT if fd in sinks else 0))
     return poll
 
 

@@ -51,8 +51,7 @@ def choose(name: str, configured: Configured | None, places: Places) -> Launch:
         notes.append(
             f"{manifest.origin('command')} is not the command that the client has under this "
             "name, so none of that manifest's rights apply"
-            + f", and it does not get {', '.join(guarded)}"
-            * bool(guarded)
+            + (f", and it does not get {', '.join(guarded)}" if guarded else "")
         )
     if client:
         return _relayed(name, None, client, variables)
@@ -177,7 +176,7 @@ def of_manifest(manifest: Manifest, places: Places) -> tuple[tuple[str, ...], st
     if commands.package_of(words):
         return tuple(words), folder
     at = commands.script_at(words)
-    for word in [words[0]] * ("/" in words[0]) + ([words[at]] if at else []):
+    for word in ([words[0]] if "/" in words[0] else []) + ([words[at]] if at else []):
         if not word.startswith("/") and folder is None:
             raise Refused(
                 f"{origin}: {word!r} would be whichever file of that name is in the current "

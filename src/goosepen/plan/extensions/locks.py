@@ -72,11 +72,12 @@ def mismatch(name: str, subject: Launch | str, sources: Sources) -> tuple[str, s
         if changes := lockfile.changes(locked, now):
             told = ", ".join(map(str, changes[:_MOST_TOLD]))
             more = len(changes) - _MOST_TOLD
-            words = quoted(name) + f" --lock {quoted(path)}" * (path != users(sources))
+            words = quoted(name) + (f" --lock {quoted(path)}" if path != users(sources) else "")
             mend = f"run `goosepen verify --install {words}` for the locked versions"
             see = f"See `goosepen verify`, or {mend}" if locked.package else "See `goosepen verify`"
             return (
-                f"it differs from the lock {path}: {told}" + f" and {more} more" * (more > 0),
+                f"it differs from the lock {path}: {told}"
+                + (f" and {more} more" if more > 0 else ""),
                 f"{see}; if you trust it, run `goosepen lock {words}`",
             )
     return None

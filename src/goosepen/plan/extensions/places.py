@@ -30,7 +30,8 @@ class Places:
         self.has_project = sources.project_is_named or not (
             sources.project in SYSTEM_FOLDERS or any(within(h, sources.project) for h in self.homes)
         )
-        self._writable = [sources.project] * self.has_project + list(self.of_session("write"))
+        self._writable = [sources.project] if self.has_project else []
+        self._writable += self.of_session("write")
 
     def as_in_a_project(self) -> Places:
         """For reading a manifest where there is none, with something in place of $PROJECT."""

@@ -41,7 +41,7 @@ def permissions(manifest: Manifest) -> list[str]:
         *(f"use the secret {name} on {host}, without seeing it" for name, _, host in uses),
         *(f"see the secret {name}" for name in manifest.revealed),
         *(f"see the variable {name}" for name in options.env),
-        *["start other programs, inside its pen"] * manifest.spawn,
+        *(["start other programs, inside its pen"] if manifest.spawn else []),
         *(_CLIENT_FEATURES[feature] for feature in manifest.client),
         *(f"be called by the browser extension {origin}" for origin in manifest.origins),
         *(

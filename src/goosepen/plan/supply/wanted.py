@@ -112,7 +112,7 @@ def _of_npm(text: str) -> Package | None:
         return None
     if len(name) >= LONGEST or name.endswith(_ARCHIVES):
         return None
-    found = Package("@" * scoped + name)
+    found = Package(("@" if scoped else "") + name)
     if choice in ("", "latest", "*"):
         return found
     version = choice.removeprefix("=").removeprefix("v")

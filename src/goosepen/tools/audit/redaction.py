@@ -56,7 +56,7 @@ class Redaction:
         near = [each for each in known if abs(each.column - place.column) < _NEAR]
         snippet = place.snippet.strip()
         if near and (place not in near or len(near) > 1):
-            snippet = "[a line that holds a secret]" * bool(snippet)
+            snippet = "[a line that holds a secret]" if snippet else ""
         snippet = self._mask.text(_without_named(snippet), LONGEST_SNIPPET)
         return replace(place, path=self.text(place.path), snippet=snippet)
 

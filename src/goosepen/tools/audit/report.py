@@ -78,8 +78,10 @@ class Report:
         accepted = sum(len(s.findings) - len(s.counted) for s in self.sections)
         missed = sum(len(section.not_examined) for section in self.sections)
         parts = [", ".join(found) or "no findings"]
-        parts += [f"{accepted} accepted"] * bool(accepted)
-        parts += [f"{missed} not examined"] * bool(missed)
+        if accepted:
+            parts.append(f"{accepted} accepted")
+        if missed:
+            parts.append(f"{missed} not examined")
         return f"{self.result}: {'; '.join(parts)}"
 
     def accepting(self) -> Report:

@@ -148,7 +148,7 @@ class Protector:
         new = editing.edited(config, data, {(): after})
         is_copy = created or bool(earlier and earlier.created and earlier.original == original)
         receipt = ledger.Receipt(config, original, ledger.digest(new), {(): after}, is_copy)
-        notes = (f"a new file, which overrides {source.path}",) * created
+        notes = (f"a new file, which overrides {source.path}",) if created else ()
         edit = Edit(host_name(config), (), now, after, name, manifest, manifest is None, notes)
         return Change(config, None if created else data, new, (edit,), receipt, {launcher: script})
 

@@ -63,7 +63,8 @@ class Protector:
                 data = places.read(config)
                 found = [s for s in servers.parse(config, data) if (real, s.keys) not in seen]
             except Refused as error:
-                self._plan.left += [str(error)] * wanted
+                if wanted:
+                    self._plan.left.append(str(error))
                 continue
             seen |= {(real, server.keys) for server in found if wanted}
             yield config, data, found

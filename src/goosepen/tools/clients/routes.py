@@ -80,8 +80,11 @@ def through_goosepen(server: Server, name: str, start: Starter) -> Table:
     flags["--env"] = list(dict.fromkeys(names))
     words = ["ext", "run", name]
     words += [word for flag in sorted(flags) for value in flags[flag] for word in (flag, value)]
-    words += ["--trace"] * ("--trace" in server.command[: -len(command) or None])
-    return _with_command(entry, server, start.program, words + ["--", *command] * bool(command))
+    if "--trace" in server.command[: -len(command) or None]:
+        words.append("--trace")
+    if command:
+        words += ["--", *command]
+    return _with_command(entry, server, start.program, words)
 
 
 def env_files(server: Server) -> dict[str, str | None]:
@@ -93,7 +96,7 @@ def env_files(server: Server) -> dict[str, str | None]:
     asked = inner.flags.get("--env-file", []) if inner else []
     if server.env_file and server.config.client in _READ_ENV_FILES:
         relative = not server.env_file.startswith(("/", "$", "~"))
-        asked = [_WORKSPACE * relative + server.env_file]
+        asked = [_WORKSPACE + server.env_file if relative else server.env_file]
     return {text: _in_project(text, project) if project else text for text in asked}
 
 

@@ -31,7 +31,7 @@ def lines(change: Change, here: Places) -> Iterator[str]:
     if config.project and change.receipt:
         yield "  The new entries have paths of this machine in them; keep them out of commits."
     for edit in change.edits:
-        yield f"  {edit.label}" + f", as {edit.name}" * (edit.name not in ("", edit.label))
+        yield f"  {edit.label}" + (f", as {edit.name}" if edit.name not in ("", edit.label) else "")
         yield from (f"    {line}" for line in _of_edit(edit, config, here))
 
 
@@ -71,4 +71,4 @@ def _without_keys(word: str) -> str:
     """A URL's host is always shown."""
     if not (url := _URL.match(word)):
         return word
-    return url[1] + "[secret]@" * bool(url[2]) + url[3] + MAY_BE_KEY.sub("[secret]", url[4])
+    return url[1] + ("[secret]@" if url[2] else "") + url[3] + MAY_BE_KEY.sub("[secret]", url[4])

@@ -87,7 +87,7 @@ class Scene(contextlib.ExitStack):
     def _listen(self) -> None:
         names = ["project/outside.sock", "documents/outside.sock"]
         with contextlib.chdir(self.home):  # a socket's path must be short
-            for address in names + [f"\0{self.canary}"] * (sys.platform == "linux"):
+            for address in names + ([f"\0{self.canary}"] if sys.platform == "linux" else []):
                 server = self.enter_context(socket.socket(socket.AF_UNIX))
                 server.bind(address)
                 server.listen()

@@ -109,7 +109,7 @@ class Scene:
 
     def label(self, process: Process) -> str:
         pen = self.pen_of(process)
-        return f"{pen}: " * bool(pen) + f"{process.name} (pid {process.pid})"
+        return (f"{pen}: " if pen else "") + f"{process.name} (pid {process.pid})"
 
     def why_not(self, status: os.stat_result) -> str | None:
         """The suspect chooses its links and its folder, and must not borrow root's rights so."""

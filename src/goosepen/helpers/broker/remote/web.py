@@ -93,7 +93,7 @@ class Endpoint:
         raise Failure(f"redirected more than {bounds.REDIRECTS} times")
 
     def _target(self, url: SplitResult) -> str:
-        path = quote(f"{url.path or '/'}{'?' * bool(url.query)}{url.query}", _KEPT_IN_URL)
+        path = quote(f"{url.path or '/'}{'?' if url.query else ''}{url.query}", _KEPT_IN_URL)
         return f"http://{self.name}{path}" if self._proxy and not self._secure else path
 
     def _redirected(self, url: SplitResult, response: Response) -> SplitResult:

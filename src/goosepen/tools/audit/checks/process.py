@@ -57,7 +57,7 @@ def _examine(name: str, folder: int) -> Iterator[Result]:
     place = Place(name)
     if names := held["CapPrm"]:
         local = spaces["user"].startswith("its own")
-        where = ", in a user namespace of its own" * local
+        where = ", in a user namespace of its own" if local else ""
         yield Finding(
             "process-capabilities",
             "low" if local else capabilities.severity(names),

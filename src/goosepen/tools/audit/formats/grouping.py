@@ -26,5 +26,5 @@ def least_manifest(section: Section) -> str | None:
 
 
 def about(section: Section) -> str:
-    files = f"{section.files} file" + "s" * (section.files != 1)
+    files = f"{section.files} file" + ("s" if section.files != 1 else "")
     return section.target.kind if section.target.pid else f"{section.target.kind}, {files}"

@@ -54,7 +54,7 @@ def _run(section: Section) -> Object:
 
 
 def _rule(finding: Finding) -> Object:
-    tags = ["security", *[f"external/cwe/cwe-{finding.cwe}"] * bool(finding.cwe)]
+    tags = ["security", *([f"external/cwe/cwe-{finding.cwe}"] if finding.cwe else [])]
     return {
         "id": finding.rule,
         "shortDescription": {"text": finding.rule.replace("-", " ").capitalize()},

@@ -41,7 +41,7 @@ def _section(section: Section, paint: Paint) -> Iterator[str]:
 
 def _finding(judged: Judged, paint: Paint) -> Iterator[str]:
     finding = judged.finding
-    rule = finding.rule + f", CWE-{finding.cwe}" * bool(finding.cwe)
+    rule = finding.rule + (f", CWE-{finding.cwe}" if finding.cwe else "")
     severity = paint(f"{finding.severity:6}", finding.severity)
     yield f"{severity}  {paint(where(finding.place), 'bold')}  {paint(rule, 'dim')}"
     lines = [(finding.message, "")]
@@ -81,5 +81,5 @@ def _comparison(section: Section) -> Iterator[str]:
 
 def _not_examined(section: Section) -> Iterator[str]:
     for reason, paths in grouping.not_examined(section).items():
-        more = f" and {len(paths) - _MOST_PATHS} more" * (len(paths) > _MOST_PATHS)
+        more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
         yield reason if paths == ["."] else f"{', '.join(paths[:_MOST_PATHS])}{more}: {reason}"

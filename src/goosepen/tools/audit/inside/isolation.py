@@ -55,7 +55,8 @@ def run(
         elif len(rest) < len(group) or len(group) == 1:
             path = attempt.path if len(rest) < len(group) else group[0].path
             yield wire.encode(NotExamined(path, f"the {stage} check {attempt.failure}"))
-            groups += [rest] * (len(group) > 1)
+            if len(group) > 1:
+                groups.append(rest)
         else:  # no one file is to blame yet
             if not split:
                 split = True

@@ -62,7 +62,7 @@ def _stages(job: dict[str, Any], files: list[File]) -> Iterator[tuple[str, Check
     installed = list(_installed(job["installed"]))
     for name in _CHECKS:
         check = import_module(f"goosepen.tools.audit.checks.{name}").check
-        yield name, check, files + installed * (name == "dependencies")
+        yield name, check, files + (installed if name == "dependencies" else [])
     yield "languages", languages.check, files
     yield "code", _of_code, list(filter(languages.is_read, files))
 

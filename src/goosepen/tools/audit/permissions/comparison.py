@@ -25,7 +25,7 @@ def compare(inference: Inference, declared: Manifest) -> Comparison:
 
 
 def paths_of(manifest: Manifest, write: bool) -> list[str]:
-    texts = manifest.options.write + manifest.options.read * (not write)
+    texts = manifest.options.write + (() if write else manifest.options.read)
     return [_plain(text) for text in texts]
 
 

@@ -42,7 +42,10 @@ def contains(manifest: Manifest, finding: Finding) -> Containment:
         "write": (writable, "it may write no file of yours"),
         "read": (readable + secrets, "it may read no file of yours"),
         # A forged URL can also be a file: one.
-        "network": (network + (readable + secrets) * (finding.cwe == _SSRF), "it has no network"),
+        "network": (
+            network + (readable + secrets if finding.cwe == _SSRF else []),
+            "it has no network",
+        ),
     }.get(finding.right, (readable + network + secrets, "it has no files, network or secrets"))
     if not reach:
         return Containment("yes", nothing)

@@ -61,7 +61,7 @@ def against_path(path: str, write: bool) -> Objection | None:
         return "low", "a folder with credential stores in it"
     if write and _RUN_LATER.match(path):
         return "medium", "a place from which other programs take code"
-    outside = _OF_OTHERS + SYSTEM_FOLDERS * write
+    outside = _OF_OTHERS + SYSTEM_FOLDERS if write else _OF_OTHERS
     if any(within(path, folder) for folder in outside):
         return "medium" if write else "low", "the system's"
     return None
@@ -69,4 +69,5 @@ def against_path(path: str, write: bool) -> Objection | None:
 
 def is_free(path: str, write: bool) -> bool:
     """Whether every pen has the path, or its own in place of it, with no grant."""
-    return any(within(path, folder) for folder in _OF_EVERY_PEN + SYSTEM_FOLDERS * (not write))
+    folders = _OF_EVERY_PEN if write else _OF_EVERY_PEN + SYSTEM_FOLDERS
+    return any(within(path, folder) for folder in folders)

@@ -55,7 +55,7 @@ def of_call(call: Invocation) -> Iterator[Use]:
         if is_request and not found:
             found = [_of_socket(tables[:1])] if tables and "path" in tables[0] else []
             first = next((each for each in given if isinstance(each, str)), HOLE)
-            found = found or [""] * first.startswith(HOLE)
+            found = found or ([""] if first.startswith(HOLE) else [])
         yield from (Use("host", host, call.place) for host in found)
 
 

@@ -124,9 +124,8 @@ def _runs(
         return whole
     from_file = bool(mapping.inode) and not mapping.is_deleted and mapping.rights[3] == "p"
     # By a file's first page, gdb knows which build was mapped.
-    first = [(mapping.start, mapping.start + PAGE)] * (
-        from_file and not mapping.offset and is_readable
-    )
+    has_header = from_file and not mapping.offset and is_readable
+    first = [(mapping.start, mapping.start + PAGE)] if has_header else []
     if not (wanted := mapping.written if from_file else mapping.resident):
         return first
     if wanted >= size or (pagemap is None and size <= _LARGEST_WHOLE and not mapping.is_deleted):

@@ -20,13 +20,14 @@ def lines(facts: Facts) -> Iterator[str]:
     yield from wording.listed("Alarms:", alarms)
     suspects = [each for each in facts.processes or () if each["role"] == SUSPECT]
     commands = [
-        f"{p['pid']:<8}{p['pen']}{': ' * bool(p['pen'])}{' '.join(p['command'])[:100] or p['name']}"
+        f"{p['pid']:<8}{p['pen']}{': ' if p['pen'] else ''}"
+        f"{' '.join(p['command'])[:100] or p['name']}"
         for p in suspects
     ]
     yield from wording.listed("Processes:", commands)
     connections = [
         f"pid {s['pid']}: {s['protocol']} {s['remote'] or s['local']} {s['state']}"
-        + f", cut with {s['unsent']} B unsent" * bool(s["cut"])
+        + (f", cut with {s['unsent']} B unsent" if s["cut"] else "")
         for s in facts.sockets or ()
     ]
     connections += [f"{pen}: {host} {outcome} ({n})" for pen, host, outcome, n in facts.gate]

@@ -32,8 +32,11 @@ def rotation(found: Mapping[str, Any]) -> Iterator[str]:
 def behind_gate(entry: Mapping[str, Any]) -> list[str]:
     used, strayed = (", ".join(entry[key]) for key in ("used", "strayed"))
     parts = [f"used on {used}, so review what was done there" if used else "never used"]
-    parts += [f"its stand-in, which is worthless, went to {strayed}"] * bool(strayed)
-    return parts + ["its value was not at hand to search for"] * (not entry["sought"])
+    if strayed:
+        parts.append(f"its stand-in, which is worthless, went to {strayed}")
+    if not entry["sought"]:
+        parts.append("its value was not at hand to search for")
+    return parts
 
 
 def missing(entries: Sequence[Mapping[str, str]]) -> Iterator[str]:
@@ -53,7 +56,7 @@ def listed(title: str, lines: Sequence[str]) -> Iterator[str]:
 
 
 def _some(names: Sequence[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def lock(versions: Mapping[str, Any] | None) -> str:

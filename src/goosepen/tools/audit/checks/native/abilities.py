@@ -60,7 +60,7 @@ def sandboxes(image: Image) -> Iterator[tuple[str, str]]:
 
 def _doubt(image: Image, indirect: tuple[str, ...]) -> str:
     if image.static:
-        return f"{UNKNOWN}: static" + " and stripped" * image.stripped
+        return f"{UNKNOWN}: static" + (" and stripped" if image.stripped else "")
     if image.blind:
         return f"{UNKNOWN}: {image.blind}"
     found = [name for name in indirect if name in image.imports]

@@ -181,7 +181,8 @@ def _requested(machine: Machine) -> Iterator[Entry]:
                 first = call.arguments[0]
                 label = str(first.value) if isinstance(first, form.Const) else last_name(first)
                 minified = len(label) < 5
-                found.append((_role(label) or "tool" * minified, call.arguments[-1], scope))
+                role = _role(label) or ("tool" if minified else "")
+                found.append((role, call.arguments[-1], scope))
     for key in sorted({*catalogue.REQUEST_KEYS, "CallToolRequest"}):
         found += [(_role(key), node, scope) for _, node, _, scope in index.settings[key]]
     for role, node, scope in found:

@@ -201,10 +201,13 @@ def _has(machine: Machine, flow: Flow, texts: Sequence[str], at: int) -> Verdict
 def _without(machine: Machine, flow: Flow, refusal: patterns.Refusal, at: int) -> int:
     left = patterns.EVERY - refusal.characters
     safe = patterns.harmless(left, left - refusal.starts)
-    safe |= v.NO_DOTS * bool(refusal.words & {"..", "../"})
-    safe |= v.SQL_QUOTED * ("'" in refusal.characters)
+    if refusal.words & {"..", "../"}:
+        safe |= v.NO_DOTS
+    if "'" in refusal.characters:
+        safe |= v.SQL_QUOTED
     if refusal.characters >= set(";&|`$"):  # inside double quotes, or none, only a newline is left
-        safe |= v.SHELL * ("\n" in refusal.characters)
+        if "\n" in refusal.characters:
+            safe |= v.SHELL
     if not safe & v.SHELL and (refusal.characters & set(";&|`$") or "&&" in refusal.words):
         doubt(machine, flow, v.SHELL, at, _DENYLIST)
     if safe & v.PATH == v.NO_DOTS:
@@ -223,16 +226,19 @@ def starts(machine: Machine, subject: Value, prefix: Value, at: int) -> Data:
 
 def _starts(machine: Machine, flow: Flow, texts: Sequence[str], at: int) -> Verdict:
     if flow.view == "relative":
-        return 0, v.PATH * any(text.startswith("..") for text in texts)
+        return 0, v.PATH if any(text.startswith("..") for text in texts) else 0
     if flow.view == "changed":
         return 0, 0
     if flow.view == "host":
         if not texts[0][:1].isdigit() and len(texts[0]) > 4:
             doubt(machine, flow, v.HOST, at, _HOST_PREFIX)
         return 0, 0
-    no = v.OPTION * ("-" in texts) | v.NO_ROOT * ("/" in texts) if not flow.before else 0
-    no |= v.NO_DOTS * (flow.view == "resolved" and any(t in ("..", "../") for t in texts))
-    yes = v.OPTION * all(text[:1] not in ("", "-", HOLE) for text in texts)
+    no = 0
+    if not flow.before:
+        no = (v.OPTION if "-" in texts else 0) | (v.NO_ROOT if "/" in texts else 0)
+    if flow.view == "resolved" and any(t in ("..", "../") for t in texts):
+        no |= v.NO_DOTS
+    yes = v.OPTION if all(text[:1] not in ("", "-", HOLE) for text in texts) else 0
     if all(text.startswith("http") for text in texts):
         if all(map(_PAST_THE_HOST.match, texts)):
             return yes | v.SCHEME | v.HOST, no
@@ -248,7 +254,8 @@ def _starts(machine: Machine, flow: Flow, texts: Sequence[str], at: int) -> Verd
         doubt(machine, flow, v.PATH, at, _PREFIX)
         doubt(machine, flow, v.HOST, at, _HOST_PREFIX)
     elif all(text[:1].isalpha() for text in texts):
-        yes |= v.PROGRAM * all(" " in text for text in texts)
+        if all(" " in text for text in texts):
+            yes |= v.PROGRAM
         if any(text.lower().startswith("select") for text in texts):
             doubt(machine, flow, v.SQL, at, _FIRST_WORD)
     return yes, no
@@ -278,10 +285,10 @@ def matches(machine: Machine, pattern: Value, subject: Value, how: str, at: int)
     def judge(flow: Flow) -> Verdict:
         if flow.view == "host":
             named = found and all(re.search(r"\\\.\(?[a-z|]+\)?\$$", one.source) for one in found)
-            return v.HOST * bool(named), 0
+            return v.HOST if named else 0, 0
         if flow.view not in _WHOLE:
             return 0, 0
-        return yes & ~(v.OPTION * bool(flow.before)), _without(machine, flow, refusal, at)
+        return yes & ~(v.OPTION if flow.before else 0), _without(machine, flow, refusal, at)
 
     flows = v.flows_of(subject)
     groups = tuple(Flow(f.origin, "", "changed", f.safe | _captured(found), f.trail) for f in flows)
@@ -308,18 +315,25 @@ def replaced(machine: Machine, subject: Data, old: Value, new: Value, every: boo
     if isinstance(old, v.Pattern):
         refusal, every = patterns.refusal(old), every or "g" in old.flags
     else:
-        refusal = patterns.Refusal(frozenset(v.word(old)[:1] * (len(v.word(old)) == 1)))
+        refusal = patterns.Refusal(frozenset(v.word(old)[:1] if len(v.word(old)) == 1 else ""))
         refusal = refusal._replace(words=frozenset([v.word(old)]))
     gone, text, safe = refusal.characters if every else frozenset(), v.word(new), 0
     if "\\" in text or gone & set(text):  # an escape
-        safe |= v.SHELL_DOUBLE * (gone >= set('"$`\\')) | v.SHELL * (gone >= set("\"$`\\';&|"))
-        safe |= v.SHELL_SINGLE * (gone == {"'"} and len(text) > 3)
-        safe |= v.SQL_QUOTED * bool(gone & set("'\"`]")) | v.CODE * bool(gone & set("'\""))
+        if gone >= set('"$`\\'):
+            safe |= v.SHELL_DOUBLE
+        if gone >= set("\"$`\\';&|"):
+            safe |= v.SHELL
+        if gone == {"'"} and len(text) > 3:
+            safe |= v.SHELL_SINGLE
+        if gone & set("'\"`]"):
+            safe |= v.SQL_QUOTED
+        if gone & set("'\""):
+            safe |= v.CODE
         for flow in subject.flows if gone & set("'\"") and not safe & v.SHELL else ():
             doubt(machine, flow, v.SHELL, at, "an escape of quotes, which leaves `$(...)` to run")
     elif gone:
         left = patterns.EVERY - gone | set(text)
-        safe = patterns.harmless(left, left) | v.SQL_QUOTED * ("'" in gone)
+        safe = patterns.harmless(left, left) | (v.SQL_QUOTED if "'" in gone else 0)
     if refusal.words & {"..", "../"} and not text:
         for flow in subject.flows:
             doubt(machine, flow, v.PATH, at, "a removal of `..`, which can leave another")

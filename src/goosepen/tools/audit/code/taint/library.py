@@ -169,14 +169,15 @@ def _convert(machine: Machine, site: Site) -> Value:
     if view == "url" and len(given.listed) > 1 and not machine.python:
         first = _resolve_url(first, given[1])
     if view == "common" and (flows := v.flows_of(first)):
-        safe = v.NO_DOTS * all(flow.view == "resolved" for flow in flows)
+        safe = v.NO_DOTS if all(flow.view == "resolved" for flow in flows) else 0
     if site.name.endswith(("dumps", "stringify")) and isinstance(first, Data):
         for flow in (flow for flow in first.flows if flow.origin.name):
             why = "JSON's quotes, inside which a shell still runs `$(...)`"
             guards.doubt(machine, flow, v.SHELL, site.at, why)
     if site.name.endswith("dirname"):
         return v.viewed(first, None)
-    safe |= v.OPTION * ("realpath" in site.name or "abspath" in site.name)
+    if "realpath" in site.name or "abspath" in site.name:
+        safe |= v.OPTION
     made = v.viewed(first, view, safe)
     if safe == v.SHELL_BARE:  # the quotes in what is quoted no longer count
         flows = tuple(f._replace(before=f.before.translate(_NO_QUOTES)) for f in made.flows)
@@ -294,7 +295,7 @@ def _of_text(machine: Machine, data: Data, site: Site) -> Value | None:
         if v.word(data) and name in ("lower", "toLowerCase"):
             return v.constant(v.word(data).lower(), data.soft)
         if name == "lstrip" and v.word(first):
-            return v.viewed(data, None, v.OPTION * ("-" in v.word(first)))
+            return v.viewed(data, None, v.OPTION if "-" in v.word(first) else 0)
         return data if not data.name or name == "copy" else ANY
     if name in catalogue.HARMLESS_IF:
         return guards.proves(data, v.ALL)
@@ -322,7 +323,7 @@ def _of_text(machine: Machine, data: Data, site: Site) -> Value | None:
         case "concat" | "substitute" | "safe_substitute" | "format_map":
             return v.concatenate([data, *given], machine.spot(at, "is put into a longer text"))
         case "split" | "rsplit" | "splitlines" | "partition" | "rpartition":
-            safe = v.NO_ROOT * (v.word(first) == "/")
+            safe = v.NO_ROOT if v.word(first) == "/" else 0
             flows = [
                 f._replace(view="pieces", safe=f.safe & ~(v.OPTION | v.NO_ROOT) | safe)
                 if f.view != "host"

@@ -163,7 +163,7 @@ class Machine:
         several = isinstance(more, v.Choice)
         for one in v.choices(more):
             if isinstance(one, Row):
-                row.items += [GAP] * several + one.items + [GAP] * several
+                row.items += [GAP, *one.items, GAP] if several else one.items
             elif not v.is_constant(one):
                 row.items += [one if isinstance(one, Data) else self.members.each(one), GAP]
             row.exact &= isinstance(more, Row) and more.exact

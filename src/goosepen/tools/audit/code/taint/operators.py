@@ -116,7 +116,7 @@ def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
         return flow._replace(view=_PARTS.get(name, "changed"))
     if flow.view in ("path", "resolved"):
         if name == "parents":
-            safe = flow.safe | v.NO_DOTS * (flow.view == "resolved")
+            safe = flow.safe | (v.NO_DOTS if flow.view == "resolved" else 0)
             return flow._replace(view="parents", safe=safe)
         if name in ("name", "stem", "suffix"):
             return Flow(flow.origin, "", "changed", flow.safe | v.PATH, flow.trail)
@@ -128,7 +128,7 @@ def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
     if flow.view == "changed":
         return flow
     part = flow.origin.part(name.replace("-", "0") if name[1:].isdigit() else name, spot)
-    slashless = v.PATH * bool(flow.view == "pieces" and flow.safe & v.NO_ROOT)
+    slashless = v.PATH if flow.view == "pieces" and flow.safe & v.NO_ROOT else 0
     view: v.View = "changed" if part is flow.origin else "whole"
     return Flow(part, "", view, flow.safe | slashless, flow.trail)
 

@@ -37,9 +37,13 @@ class Refusal(NamedTuple):
 def harmless(characters: Set[str], first: Set[str]) -> int:
     """The marks of a text made of `characters`, that starts with one of `first`."""
     safe = sum(mark for mark, special in _SPECIAL.items() if characters.isdisjoint(special))
-    safe |= v.SCHEME * (":" not in characters) | v.OPTION * ("-" not in first)
-    safe |= v.NO_DOTS * ("." not in characters or "/" not in characters)
-    return safe | v.NO_ROOT * ("/" not in first)
+    if ":" not in characters:
+        safe |= v.SCHEME
+    if "-" not in first:
+        safe |= v.OPTION
+    if "." not in characters or "/" not in characters:
+        safe |= v.NO_DOTS
+    return safe | (v.NO_ROOT if "/" not in first else 0)
 
 
 @lru_cache(1024)
@@ -61,8 +65,9 @@ def if_matched(pattern: v.Pattern, from_start: bool, to_end: bool) -> int:
             safe |= v.NO_DOTS  # its one dot has a letter after it
     else:
         safe = harmless(EVERY, EVERY if may_be_empty else first)
-    safe |= v.SCHEME * pattern.source.lstrip("^(?:").startswith("http")
-    return safe | v.HOST * bool(_FIXED_HOST.match(pattern.source))
+    if pattern.source.lstrip("^(?:").startswith("http"):
+        safe |= v.SCHEME
+    return safe | (v.HOST if _FIXED_HOST.match(pattern.source) else 0)
 
 
 @lru_cache(1024)

@@ -52,7 +52,7 @@ def create(name: str, given: Arguments) -> Schema | None:
         return Schema(either=(given[name == "preprocess"],))
     if name in ("union", "discriminatedUnion") and isinstance(row := given[name != "union"], Row):
         return Schema(either=tuple(row.items))
-    return Schema(v.OPTION * (name == "url")) if name in _OPEN else None
+    return Schema(v.OPTION if name == "url" else 0) if name in _OPEN else None
 
 
 def of_namespace(machine: Machine, owner: Value, site: Site) -> Schema | None:
@@ -228,7 +228,7 @@ def _typed(machine: Machine, annotation: Node, value: Value, at: int, depth: int
     if name in _LISTS and inner:
         return _listed(_typed(machine, inner[0], machine.members.each(value), at, depth + 1))
     if name.endswith("Url"):
-        return v.viewed(value, "url", v.OPTION | v.SCHEME * ("Http" in name))
+        return v.viewed(value, "url", v.OPTION | (v.SCHEME if "Http" in name else 0))
     if name in _PLAIN_TYPES or isinstance(node, Call):
         return _constrained(machine, node, v.viewed(value, "path") if name == "Path" else value, at)
     if isinstance(kind := machine.run(node), Kind):

@@ -196,7 +196,7 @@ class Sinks:
         for flow, safe in self._open(value, v.SHELL | v.OPTION):
             program = flow.before.partition(" ")[0]
             if not safe & _shell_quoting(flow.before):
-                effect = "reaches a shell command" + _MISQUOTED * bool(safe & v.SHELL)
+                effect = "reaches a shell command" + (_MISQUOTED if safe & v.SHELL else "")
                 self._report("command-injection", "high", effect, "spawn", flow, v.SHELL)
             elif program in catalogue.POWERFUL and flow.before.rstrip("'\"").endswith(" "):
                 words: list[Value] = [v.constant(one) for one in flow.before.split()[1:]]
@@ -306,7 +306,7 @@ class Sinks:
             if opens_files and not flow.before and not safe & v.SCHEME:
                 effect = "chooses a URL that is opened, even a file: one"
                 self._report("ssrf", "high", effect, "network", flow, v.HOST)
-            elif not safe & (v.SCREENED | v.SCREENED_AS_HOST * bool(flow.before)):
+            elif not safe & (v.SCREENED | (v.SCREENED_AS_HOST if flow.before else 0)):
                 effect = "chooses the host of a request"
                 self._report("ssrf", "medium", effect, "network", flow, v.HOST)
             elif not safe & v.LOOKED_UP:
@@ -326,7 +326,8 @@ class Sinks:
             if part or catalogue.STATEMENT.search(flow.before):
                 whole = re.fullmatch(r"\s*EXPLAIN\b[^'\"]*", flow.before)
                 effect = "is put into the text of an SQL statement"
-                effect += _MISQUOTED * bool(safe & v.SQL)
+                if safe & v.SQL:
+                    effect += _MISQUOTED
                 self._report(
                     "sql-injection", "low" if whole else "high", effect, "none", flow, v.SQL
                 )
@@ -383,7 +384,7 @@ class Sinks:
             if fault.weakness:
                 message += f"; its guard is {fault.weakness.note}"
             if others := [f"`{n}`" for n in fault.others if n and n != fault.origin.name]:
-                more = ", ..." * (len(others) > _OTHERS_NAMED)
+                more = ", ..." if len(others) > _OTHERS_NAMED else ""
                 message += f" (also {', '.join(others[:_OTHERS_NAMED])}{more})"
             steps = tuple(Step(spot.module.place(spot.at), spot.note) for spot in fault.steps)
             rule, text = RULES[fault.rule], f"{message[0].upper()}{message[1:]}."
