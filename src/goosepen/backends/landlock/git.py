@@ -85,14 +85,14 @@ class GitSettings:
         import shlex
 
         from goosepen.backends import flat_git
-        from goosepen.policy.home import index, kinds
+        from goosepen.policy.home import index, kinds, ways
 
         copies = []
         for path in changed:
             # What was absent at the start has no rule, and may be in a new store of credentials.
             known = self._may_show(path) and (path in self._first or path in self._tops)
-            data = (known and read_if_possible(path, index.MAX_FILE_BYTES)) or b""
-            secret, edits, _ = kinds.examine(path, data, index.SETTINGS)
+            data = (known and read_if_possible(path, ways.MAX_FILE_BYTES)) or b""
+            secret, edits, _ = kinds.examine(path, data, ways.SETTINGS)
             content = b"" if secret else index.with_edits(data, edits)
             copies.append(Rule(COPY, follow(path)[0], "your git settings", content=content))
         files = flat_git.copies(self._policy.with_rules(copies), self.folder)
