@@ -32,7 +32,7 @@ def values(frames):
 
 
 def events(broker):
-    return wire.Reader().feed(b"".join(broker.to_host))
+    return wire.Reader().feed(b"".join(broker.to_journal))
 
 
 @given(st.lists(VALUES, max_size=4), st.integers(1, 9))
@@ -42,7 +42,7 @@ def test_messages_pass_both_ways_however_they_are_cut(messages, size):
         broker.from_client(data[start : start + size])
         broker.from_server(data[start : start + size])
     assert values(broker.to_server) == values(broker.to_client) == messages
-    assert all(each[4:].isascii() for each in broker.to_server) and not broker.to_host
+    assert all(each[4:].isascii() for each in broker.to_server) and not broker.to_journal
 
 
 @given(st.lists(st.binary(max_size=12), max_size=4))

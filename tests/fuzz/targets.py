@@ -132,11 +132,11 @@ def mcp(data):
             (core.from_client if who == b"C" else core.from_server)(rest + b"\n")
         elif who in (b"Y", b"N"):
             fields = {"number": rest.decode("latin-1"), "reason": "no"}
-            core.from_host("allow" if who == b"Y" else "deny", fields)
+            core.from_journal("allow" if who == b"Y" else "deny", fields)
         else:
             for _ in range(4):
                 core.woken()
-    broker_wire.Reader().feed(b"".join(core.to_host))
+    broker_wire.Reader().feed(b"".join(core.to_journal))
     for message in _messages(core.to_server):
         if message.get("method") == "tools/call":
             name = message["params"]["name"]
@@ -186,7 +186,7 @@ def native(data):
     for feed in (core.from_client, core.from_server):
         for part in (data[:7], data[7:], frame(data)):
             feed(part)
-    broker_wire.Reader().feed(b"".join(core.to_host))
+    broker_wire.Reader().feed(b"".join(core.to_journal))
     for each in core.to_client + core.to_server:
         assert frame(each[4:]) == each
         canonical.parse(each[4:])

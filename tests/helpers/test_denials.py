@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.backends.linux.trace import events
-from goosepen.backends.linux.trace.events import Event
+from goosepen.backends import events
+from goosepen.backends.events import Event
 from goosepen.base.messages import quoted
 from goosepen.helpers import denials
 from goosepen.helpers.denials import Denials, summary

@@ -94,7 +94,7 @@ for _ in range(2):
         assert again.recv(1)
 
 
-def test_if_the_holder_dies_the_suspect_still_does_not_run(box, sink):
+def test_if_the_supervisor_dies_the_suspect_still_does_not_run(box, sink):
     need_to_trace(box)
     suspect, beats = box.start(restless(box, sink, "timer")), box.project / "beats"
     ready(suspect)
@@ -102,10 +102,10 @@ def test_if_the_holder_dies_the_suspect_still_does_not_run(box, sink):
     proc = Path(f"/proc/{suspect.pid}")
     in_cgroup = "goosepen-frozen" in (proc / "cgroup").read_text()
     need(in_cgroup or box.uid, "a cgroup v2 freezer")
-    holder = int((proc / "status").read_text().partition("TracerPid:")[2].split()[0])
-    assert holder > 1
+    supervisor = int((proc / "status").read_text().partition("TracerPid:")[2].split()[0])
+    assert supervisor > 1
     before = beats.stat().st_size
-    os.kill(holder, signal.SIGKILL)
+    os.kill(supervisor, signal.SIGKILL)
     if in_cgroup:
         wait_for(lambda: "TracerPid:\t0" in (proc / "status").read_text())
         assert is_still(beats) and beats.stat().st_size == before

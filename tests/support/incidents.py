@@ -62,7 +62,7 @@ def is_frozen(pid):
 
 
 def end_what_is_frozen(box):
-    """After a failure too: a holder outlasts the command that starts it."""
+    """After a failure too: a supervisor outlasts the command that starts it."""
     for path in (box.home / ".local/state/goosepen").glob("frozen+*"):
         box.goosepen("incident", "kill", path.name.split("+")[1])
 

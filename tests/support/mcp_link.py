@@ -64,7 +64,7 @@ class Link:
         return self.output()
 
     def host(self, kind, **fields):
-        self.core.from_host(kind, fields)
+        self.core.from_journal(kind, fields)
         return self.output()
 
     def wait(self):
@@ -77,8 +77,8 @@ class Link:
         raise AssertionError("the alarm never stops")
 
     def output(self):
-        self.events += self._reader.feed(b"".join(self.core.to_host))
-        self.core.to_host.clear()
+        self.events += self._reader.feed(b"".join(self.core.to_journal))
+        self.core.to_journal.clear()
         return _taken(self.core.to_client), _taken(self.core.to_server)
 
     def told(self, kind):

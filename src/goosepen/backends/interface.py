@@ -93,6 +93,10 @@ class Method:
         """The limits to try for the pen's cgroup, in order. Empty if it needs none."""
         return ()
 
+    def default_pids(self) -> int | None:
+        """The limit on processes of a pen that names none."""
+        return None
+
     def scratch(self, policy: Policy) -> str:
         """How the path of the pen's scratch folder begins, if it needs one."""
         return ""

@@ -3,6 +3,7 @@
 import os
 
 from goosepen import backends as pen
+from goosepen.backends.interface import Method
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import quoted, say
@@ -53,9 +54,9 @@ def main(arguments: list[str]) -> int:
     elif args.plan:
         output.as_json(steps) if as_json else output.table([[step] for step in steps], "")
     elif as_json:
-        output.as_json(_as_data(policy, method.name) | {"lacks": method.lacks(policy)})
+        output.as_json(_as_data(policy, method) | {"lacks": method.lacks(policy)})
     else:
-        _show_policy(policy, method.name)
+        _show_policy(policy, method)
         if lacks := method.lacks(policy):
             output.line()
             output.line(f"in this {method.name} pen")
@@ -84,16 +85,13 @@ def _show_host(target: str, policy: Policy, as_json: bool) -> None:
     output.table([["because", reason], *([["to allow", flag]] if flag else [])])
 
 
-def _settings(policy: Policy, method: str) -> dict[str, tuple[object, str]]:
+def _settings(policy: Policy, method: Method) -> dict[str, tuple[object, str]]:
     """Each setting's value and origin."""
-    found = {"method": method, "profile": policy.profile.name, "project": policy.project}
+    found = {"method": method.name, "profile": policy.profile.name, "project": policy.project}
     limits = {name: value for name, value in vars(policy.limits).items() if value is not None}
     settings = {name: (value, policy.origins[name]) for name, value in (found | limits).items()}
-    if "pids" not in settings and method != "seatbelt":
-        from goosepen.backends.linux import forks
-
-        if most := forks.default(method):
-            settings["pids"] = (most, "the default")
+    if "pids" not in settings and (most := method.default_pids()):
+        settings["pids"] = (most, "the default")
     if policy.hosts is None:
         network = ("open" if policy.profile.network else "closed", "the profile")
     else:
@@ -115,7 +113,7 @@ def _sorted_rules(policy: Policy) -> list[Rule]:
     return sorted(policy.rules.values(), key=lambda rule: (order.index(rule.kind), rule.path))
 
 
-def _as_data(policy: Policy, method: str) -> dict[str, object]:
+def _as_data(policy: Policy, method: Method) -> dict[str, object]:
     settings = _settings(policy, method)
     return {
         **{name: {"value": value, "origin": origin} for name, (value, origin) in settings.items()},
@@ -128,7 +126,7 @@ def _as_data(policy: Policy, method: str) -> dict[str, object]:
     }
 
 
-def _show_policy(policy: Policy, method: str) -> None:
+def _show_policy(policy: Policy, method: Method) -> None:
     settings = _settings(policy, method)
     if policy.limits.memory:
         settings["memory"] = (values.show_size(policy.limits.memory), settings["memory"][1])

@@ -39,7 +39,7 @@ def own_network() -> None:
 
 
 def mounts(wanted: list[Mount], ruleset: landlock.Ruleset) -> None:
-    """Give Landlock each mount that is what the host saw."""
+    """Give Landlock each mount that is what the launcher saw."""
     # Some images keep that file elsewhere, and it is only a convenience.
     wanted = [m.replace(path=follow(ACCOUNTS)[0]) if m.path == ACCOUNTS else m for m in wanted]
     by_path = {mount.path: mount for mount in wanted}

@@ -44,6 +44,9 @@ class _Container(Method):
         steps = Layout(policy, runtime.prepare(policy)[0]).steps
         return policy, [f"{'image':10} {policy.image}", *(step.describe() for step in steps)]
 
+    def default_pids(self) -> int | None:
+        return forks.default(self.name)
+
     def setup(self, policy: Policy) -> Setup:
         found = engine.find(self.name, policy)
         if os.geteuid() and "pids" in policy.default_limits:  # a rootless engine may set none

@@ -102,8 +102,8 @@ class Pen(interface.Pen):
         """Returns False if the user has another id in this engine's containers."""
         monitor, self._client = self.launch.monitor, self._spawn(words)
         limit = min(self.launch.policy.limits.timeout or _START_SECONDS, _START_SECONDS)
-        heard = [kernel.pidfd_open(self._client), listener.fileno(), monitor.fileno()]
-        ready = select.select(heard, [], [], 0 if monitor.waiting else limit)[0]
+        sources = [kernel.pidfd_open(self._client), listener.fileno(), monitor.fileno()]
+        ready = select.select(sources, [], [], 0 if monitor.waiting else limit)[0]
         if monitor.waiting or monitor.fileno() in ready:
             return True  # the run was given up
         if listener.fileno() in ready:

@@ -1,4 +1,4 @@
-"""Hearing at once when something changes in a folder."""
+"""Tells at once when something changes in a folder."""
 
 from __future__ import annotations
 

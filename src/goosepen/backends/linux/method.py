@@ -42,5 +42,8 @@ class Linux(Method):
     def setup(self, policy: Policy) -> Setup:
         return Setup(aliases.hidden_everywhere(policy), landlock.abi(), forks.amount(policy))
 
+    def default_pids(self) -> int | None:
+        return forks.default(self.name)
+
     def cgroups(self, policy: Policy) -> tuple[Limits, ...]:
         return forks.cgroups(policy)

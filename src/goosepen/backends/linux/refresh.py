@@ -48,9 +48,10 @@ def main(monitor: wire.Channel, job: list[Any], fds: list[int]) -> None:
     """Until the monitor hangs up."""
     watcher = Watcher()
     view = Refresher(job[0], job[1], watcher.watch)
-    heard = [fd for fd in (monitor.fileno(), watcher.fd) if fd >= 0]
+    sources = [fd for fd in (monitor.fileno(), watcher.fd) if fd >= 0]
     while (
-        monitor.fileno() not in select.select(heard, [], [], max(0, view.due - time.monotonic()))[0]
+        monitor.fileno()
+        not in select.select(sources, [], [], max(0, view.due - time.monotonic()))[0]
     ):
         if news := view.look(folder for folder, _ in watcher.changes()):
             wire.ask_for_line(monitor, "show", news).receive()  # if it fails, the view is stale

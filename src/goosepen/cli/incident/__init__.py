@@ -1,7 +1,5 @@
 """`goosepen incident`: one module for each group of its commands."""
 
-from __future__ import annotations
-
 from goosepen.cli import unknown_command
 
 HELP = """\

@@ -1,7 +1,5 @@
 """`goosepen incident verify`, `open` and `report`."""
 
-from __future__ import annotations
-
 import os
 from argparse import Namespace
 from typing import Any

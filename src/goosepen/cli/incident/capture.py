@@ -6,20 +6,20 @@ import os
 import sys
 from argparse import Namespace
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from goosepen.base.errors import REFUSED, Refused, reason
 from goosepen.base.messages import debugging, printable, quoted, say
+from goosepen.cli import output
 from goosepen.cli.incident import holding
 from goosepen.cli.parser import Parser
 from goosepen.policy import folders, values
 from goosepen.tools.incident import system
+from goosepen.tools.incident.freezing.hold import Hold
+from goosepen.tools.incident.report import wording
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from goosepen.tools.incident.capture import Result
-    from goosepen.tools.incident.freezing.hold import Hold
 
 HELP = """\
 usage: goosepen incident capture [NAME | --pid PID] [--output FILE] [--then kill|hold|resume]
@@ -144,9 +144,6 @@ def _progress(text: str) -> None:
 
 
 def _show(result: Result, ending: str) -> None:
-    from goosepen.cli import output
-    from goosepen.tools.incident.report import wording
-
     output.line(ending)
     output.table([["bundle", result.path], ["seal", result.seal or "none: it is cut short"]])
     output.line(

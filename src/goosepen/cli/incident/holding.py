@@ -1,7 +1,5 @@
 """`goosepen incident freeze`, `resume` and `kill`. Nothing slow is imported before the freeze."""
 
-from __future__ import annotations
-
 import os
 from argparse import Namespace
 

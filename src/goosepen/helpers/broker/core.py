@@ -18,7 +18,7 @@ class Core:
     def __init__(self) -> None:
         self.to_client: Messages = []
         self.to_server: Messages = []
-        self.to_host: Messages = []
+        self.to_journal: Messages = []
         self.holding = False  # something may still go to the server, though the client has ended
         self.finished = False  # read no more: the shell writes what is left, and returns
         self.alarm: float | None = None  # seconds after which the shell is to call `woken`
@@ -29,8 +29,8 @@ class Core:
     def from_server(self, data: bytes) -> None:
         raise NotImplementedError
 
-    def from_host(self, kind: str, fields: wire.Fields) -> None:
-        """One of `wire.FROM_HOST`. A core that never asks gets none."""
+    def from_journal(self, kind: str, fields: wire.Fields) -> None:
+        """One of `wire.FROM_JOURNAL`. A core that never asks gets none."""
 
     def client_ended(self) -> None:
         """The shell closes the server's input once that is written and nothing is held."""
@@ -43,4 +43,4 @@ class Core:
 
     def tell(self, kind: str, /, **fields: str | int) -> None:
         """One of `wire.FROM_BROKER`."""
-        self.to_host.append(wire.encode(kind, **fields))
+        self.to_journal.append(wire.encode(kind, **fields))

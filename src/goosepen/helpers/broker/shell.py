@@ -91,20 +91,20 @@ class Shell:
         self._client_in, self._server_in, self._control = client_in, server_in, control
         self._client = _Outlet(client_out, core.to_client)
         self._server = _Outlet(server_out, core.to_server)
-        self._host = _Outlet(control, core.to_host)
-        self._answers = wire.Reader(wire.FROM_HOST)
+        self._journal = _Outlet(control, core.to_journal)
+        self._answers = wire.Reader(wire.FROM_JOURNAL)
         self._client_ended = False
         self._deadline: float | None = None
         self._on_idle, self._taken = on_idle, 0
 
     def run(self) -> None:
-        """Until the core has finished and the client has it all, or the client or host is gone."""
-        core, client, server, host = self._core, self._client, self._server, self._host
+        """Until the core has finished and the client has all, or it or the journal is gone."""
+        core, client, server, journal = self._core, self._client, self._server, self._journal
         while True:
-            host.flush()
-            if not host.open:
+            journal.flush()
+            if not journal.open:
                 return  # what cannot be journaled is not passed on
-            if not host.waiting:
+            if not journal.waiting:
                 server.flush()
                 client.flush()
                 if not client.open or (core.finished and not client.waiting):
@@ -116,15 +116,15 @@ class Shell:
                 self._read(descriptor)
 
     def _readable(self) -> list[int]:
-        client, server, host = self._client, self._server, self._host
+        client, server, journal = self._client, self._server, self._journal
         sources: tuple[int, ...] = (self._control,)
         sinks: tuple[int, ...] = ()
-        if not (host.waiting or self._core.finished):
+        if not (journal.waiting or self._core.finished):
             if not (self._client_ended or _is_behind(client, server)):
                 sources += (self._client_in,)
             if not _is_behind(server, client):
                 sources += (self._server_in,)
-        for outlet in (host,) if host.waiting else (client, server):
+        for outlet in (journal,) if journal.waiting else (client, server):
             if outlet.waiting:
                 sinks += (outlet.descriptor,)
         poll = _poll(sources, sinks)
@@ -166,9 +166,9 @@ class Shell:
             data = b""
         self._taken += len(data)
         if descriptor == self._control:
-            self._host.open &= bool(data)
+            self._journal.open &= bool(data)
             for kind, fields in self._answers.feed(data):
-                core.from_host(kind, fields)
+                core.from_journal(kind, fields)
         elif core.finished:
             return
         elif data:

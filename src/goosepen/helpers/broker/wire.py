@@ -25,15 +25,15 @@ FROM_BROKER = {
     "withheld": ("kind", "name", "digest", "text"),  # changed or new since then
     "listed": (),  # first use is over
     "flag": ("kind", "name", "reason"),
-    "ask": ("number", "tool", "arguments"),  # never cut. The host must answer, if only on timeout
+    "ask": ("number", "tool", "arguments"),  # never cut; it must be answered, if only on timeout
     "withdrawn": ("number",),  # the client no longer wants that call
 }
-FROM_HOST = {
+FROM_JOURNAL = {
     "allow": ("number",),
     "deny": ("number", "reason"),
 }
 
-_KINDS = FROM_BROKER | FROM_HOST
+_KINDS = FROM_BROKER | FROM_JOURNAL
 _SHAPES: dict[str, Callable[[str], bool]] = {
     "number": lambda text: text.isascii() and text.isdigit() and len(text) < 20,
     "digest": lambda text: len(text) == 64 and not text.strip("0123456789abcdef"),

@@ -3,7 +3,7 @@
 A checkpoint is a tree of hashes, as a git commit is, so an unchanged folder costs nothing and two
 checkpoints are quick to compare. The project itself is only read, and stays live.
 
-messages      what the host and the helper share
+messages      what the planner and the helper share
 trees         entries, their stored form, and the differences between two trees
 store         one project's contents, each kept once under its hash
 scanner       makes a checkpoint, reading only what has changed since the last

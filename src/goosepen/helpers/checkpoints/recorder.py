@@ -141,7 +141,7 @@ class Recorder:
             self._sample()
             pause = min(5, max(_SAMPLE_SECONDS, (time.process_time() - spent) / _SAMPLE_SHARE))
             if hooks and ready:
-                if not self._hear(hooks):
+                if not self._receive(hooks):
                     events.unregister(hooks)
             elif self._idleness.idle and time.monotonic() > self._next_idle and self._idle_room > 0:
                 self._while_idle()
@@ -167,7 +167,7 @@ class Recorder:
             _send(self._job, SUMMARY, line)
         self._prune_if_due()
 
-    def _hear(self, hooks: int) -> bool:
+    def _receive(self, hooks: int) -> bool:
         """Returns False once the agent has gone."""
         from goosepen.helpers.checkpoints import steps
 

@@ -1,4 +1,4 @@
-"""Hearing from an agent's hooks when each tool call begins and ends.
+"""Learns from an agent's hooks when each tool call begins and ends.
 
 The agent inherits a socket. A hook sends the start of the agent's JSON on it, as one message.
 Before a call it then waits for a line, so that the checkpoint comes first. The hook is a shell

@@ -7,10 +7,10 @@ places    which path a flag should name
 summary   many refusals in a few lines
 """
 
-from goosepen.backends.linux.trace import events
+from goosepen.backends import events
 from goosepen.helpers.denials import calls, summary
+from goosepen.helpers.denials.denial import Denial
 from goosepen.helpers.denials.files import Judge
-from goosepen.helpers.denials.refusal import Refusal
 from goosepen.policy.model import Policy
 
 MAX_REFUSALS = 2000
@@ -19,7 +19,7 @@ MAX_REFUSALS = 2000
 class Denials:
     def __init__(self, policy: Policy) -> None:
         self.policy, self._judge = policy, Judge(policy)
-        self._refusals: dict[tuple[str, str], Refusal] = {}
+        self._refusals: dict[tuple[str, str], Denial] = {}
         self.gaps: dict[str, None] = {}  # the reasons why there may have been more
 
     def add(self, text: str) -> dict[str, str | int] | None:
@@ -27,7 +27,7 @@ class Denials:
         refusal = self.explain(events.decode(text))
         return refusal.record() if refusal and self.keep(refusal) else None
 
-    def explain(self, event: events.Event) -> Refusal | None:
+    def explain(self, event: events.Event) -> Denial | None:
         if event.action == events.LOST:
             self.gaps[event.subject] = None
             return None
@@ -35,7 +35,7 @@ class Denials:
             return calls.explain(event, self.policy)
         return self._judge.explain(event) if event.subject.startswith("/") else None
 
-    def keep(self, refusal: Refusal) -> bool:
+    def keep(self, refusal: Denial) -> bool:
         """Add it to the summary. Returns whether it is new there."""
         if (key := (refusal.what, refusal.subject)) in self._refusals:
             return False
@@ -46,7 +46,7 @@ class Denials:
         return True
 
     @property
-    def refusals(self) -> list[Refusal]:
+    def refusals(self) -> list[Denial]:
         return list(self._refusals.values())
 
     def listing(self) -> list[str]:

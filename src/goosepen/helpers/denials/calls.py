@@ -2,8 +2,9 @@
 
 import errno
 
-from goosepen.backends.linux.trace import events, network
-from goosepen.helpers.denials.refusal import Grant, Refusal
+from goosepen.backends import events
+from goosepen.backends.linux.trace import network
+from goosepen.helpers.denials.denial import Denial, Grant
 from goosepen.policy import hosts
 from goosepen.policy.model import Policy
 
@@ -24,20 +25,20 @@ _BY_CALL = {call: reason for calls, reason in _REASONS.items() for call in calls
 _BY_CALL[events.FOREIGN_CALL] = "a pen runs only this machine's own 64-bit programs"
 
 
-def explain(event: events.Event, policy: Policy) -> Refusal | None:
+def explain(event: events.Event, policy: Policy) -> Denial | None:
     if event.action == events.CALL:
         usual = "not on the pen's list of system calls"
         reason = _BY_CALL.get(event.subject.partition("(")[0], usual)
-        return Refusal("call", "call", event.subject, reason)
+        return Denial("call", "call", event.subject, reason)
     if event.action == events.REACH:
         return _reach(event.subject, policy)
     apart = not policy.shares_network and network.has_abstract(event.subject)
     if apart or event.error == errno.EPERM:
-        return Refusal("connect to", "address", f"@{event.subject}", "an outside abstract socket")
+        return Denial("connect to", "address", f"@{event.subject}", "an outside abstract socket")
     return None
 
 
-def _reach(address: str, policy: Policy) -> Refusal | None:
+def _reach(address: str, policy: Policy) -> Denial | None:
     try:
         target = hosts.parse_target(address)
     except hosts.BadHost:
@@ -48,12 +49,12 @@ def _reach(address: str, policy: Policy) -> Refusal | None:
         what = "connect to"
     elif network.has_listener(target.port):
         reason = "the pen has a loopback of its own"
-        return Refusal("connect to", "address", address, reason, Grant(HOST, address))
+        return Denial("connect to", "address", address, reason, Grant(HOST, address))
     else:
         return None  # nothing listens there outside either
     if policy.hosts is not None:
         reason = "the gate is the pen's only route, and this program ignores the proxy settings"
-        return Refusal(what, "address", address, reason)
+        return Denial(what, "address", address, reason)
     name = policy.profile.name
     grant = Grant("--sandbox-profile", name.replace("closed", "open"))
-    return Refusal(what, "address", address, f"no network (the profile {name})", grant)
+    return Denial(what, "address", address, f"no network (the profile {name})", grant)

@@ -5,12 +5,12 @@ import os
 import stat
 from dataclasses import replace
 
+from goosepen.backends import events
+from goosepen.backends.events import Event
 from goosepen.backends.linux import plan as plans
-from goosepen.backends.linux.trace import events
-from goosepen.backends.linux.trace.events import Event
 from goosepen.base.paths import ancestors, child, follow, parent, within
 from goosepen.helpers.denials import places
-from goosepen.helpers.denials.refusal import Grant, Refusal
+from goosepen.helpers.denials.denial import Denial, Grant
 from goosepen.policy import model, verdict
 from goosepen.policy.model import Policy, rule_for
 
@@ -26,7 +26,7 @@ class Judge:
         self._fixed = {step.path for step in plan.steps}.union(*plan.pins.values())
         self.places = places.Places(policy)
 
-    def explain(self, event: Event) -> Refusal | None:
+    def explain(self, event: Event) -> Denial | None:
         if event.action == events.MOVE:
             return self._move(event)
         path = real_path(event)
@@ -42,7 +42,7 @@ class Judge:
             return self._read(event, path, kind)
         return self._write(event, path, kind)
 
-    def _read(self, event: Event, path: str, kind: str) -> Refusal | None:
+    def _read(self, event: Event, path: str, kind: str) -> Denial | None:
         what = _VERBS.get(event.action, "read")
         needed = {events.LOOK: os.F_OK, events.READ: os.R_OK, events.RUN: os.X_OK}[event.action]
         if not os.access(path, needed) or (kind == model.OWN and event.error != errno.ENOENT):
@@ -60,7 +60,7 @@ class Judge:
             grant = None if rule else Grant("--sandbox-profile", wider)
         return self._refusal(what, path, grant, event.subject)
 
-    def _write(self, event: Event, path: str, kind: str) -> Refusal | None:
+    def _write(self, event: Event, path: str, kind: str) -> Denial | None:
         what, exists = _VERBS.get(event.action, "write"), os.path.lexists(path)
         if is_bytecode(path) or not (exists or event.action in _MAKING):
             return None
@@ -85,15 +85,15 @@ class Judge:
             return self._refusal(what, path, None, more=f"; it would take all of {changed}")
         return self._refusal(what, path, replace(grant, value=spelled(grant.value, event.subject)))
 
-    def _held(self, event: Event, path: str) -> Refusal:
+    def _held(self, event: Event, path: str) -> Denial:
         what = "remove" if event.action == events.REMOVE else "replace"
         rule = self._policy.rules.get(path)
         if rule and rule.kind in EXCEPTIONS and not os.path.isdir(path):
             return self._refusal(what, path, Grant(places.WRITE, path))
         reason = "held in place, since a rule names it or something in it"
-        return Refusal(what, "path", path, reason, rule=rule_for(path, self._policy.rules))
+        return Denial(what, "path", path, reason, rule=rule_for(path, self._policy.rules))
 
-    def _connection(self, event: Event, path: str, kind: str) -> Refusal | None:
+    def _connection(self, event: Event, path: str, kind: str) -> Denial | None:
         # A socket that the pen made and left behind answers ECONNREFUSED.
         own = kind in (model.WRITE, model.TEMP) and event.error == errno.ECONNREFUSED
         if not event.error or own or kind == model.SOCKET or not os.access(path, os.W_OK):
@@ -104,27 +104,27 @@ class Judge:
         grant = Grant(places.SOCKET, event.subject) if places.SOCKET in found.allow else None
         reason = "an outside socket" + (f" ({found.origin})" if kind == model.HIDE else "")
         rule = rule_for(path, self._policy.rules)
-        return Refusal("connect to", "path", path, reason, grant, rule)
+        return Denial("connect to", "path", path, reason, grant, rule)
 
-    def _move(self, event: Event) -> Refusal | None:
+    def _move(self, event: Event) -> Denial | None:
         """Not onto a folder, which `mv` tries first, and which fails outside too."""
         if os.path.isdir(event.subject) or _device(event.subject) != _device(event.other):
             return None
         reason = "the two folders are separate mounts in a pen; a program must copy, as mv does"
-        return Refusal("rename or link to", "path", event.subject, reason)
+        return Denial("rename or link to", "path", event.subject, reason)
 
     def _refusal(
         self, what: str, path: str, grant: Grant | None, seen: str = "", *, more: str = ""
-    ) -> Refusal:
+    ) -> Denial:
         found = verdict.on(path, self._policy)
         if not found.allow and not found.read:
             grant, more = None, ""
         if seen not in ("", path) and found.read:  # it is the link that is out of sight
             rule = rule_for(seen, self._policy.rules)
-            return Refusal(what, "path", seen, "behind a link that the pen cannot see", grant, rule)
+            return Denial(what, "path", seen, "behind a link that the pen cannot see", grant, rule)
         reason = f"{found.verdict} ({found.origin}){more}"
         rule = verdict.deciding(path, self._policy, to_write=True)
-        return Refusal(what, "path", path, reason, grant, rule)
+        return Denial(what, "path", path, reason, grant, rule)
 
 
 def real_path(event: Event) -> str:
@@ -168,8 +168,8 @@ def _takes_privilege(path: str, needed: int) -> bool:
     return False
 
 
-def _for_root(what: str, path: str) -> Refusal:
-    return Refusal(what, "path", path, "its mode forbids it, and root has no privilege in a pen")
+def _for_root(what: str, path: str) -> Denial:
+    return Denial(what, "path", path, "its mode forbids it, and root has no privilege in a pen")
 
 
 def _is_socket(path: str) -> bool:

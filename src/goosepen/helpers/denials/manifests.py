@@ -1,7 +1,7 @@
 """What the tracer saw an extension being refused, with a manifest's keys in place of flags."""
 
 from goosepen.helpers.denials import Denials
-from goosepen.helpers.denials.refusal import Refusal
+from goosepen.helpers.denials.denial import Denial
 
 _KEYS = {
     "--allow-read": "files.read",
@@ -25,7 +25,7 @@ def summary(denials: Denials) -> list[str]:
     return [first, *lines]
 
 
-def _worded(refusal: Refusal) -> str:
+def _worded(refusal: Denial) -> str:
     grant, what = refusal.grant, f"{refusal.what} {refusal.subject}"
     if grant and grant.flag in _KEYS:
         first = f"run `{grant.preparation}`, and " if grant.new else ""

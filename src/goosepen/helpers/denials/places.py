@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from goosepen.backends.linux.trace import events
+from goosepen.backends import events
 from goosepen.base.paths import ancestors, follow, parent, within
-from goosepen.helpers.denials.refusal import NEW_FILE, NEW_FOLDER, Grant
+from goosepen.helpers.denials.denial import NEW_FILE, NEW_FOLDER, Grant
 from goosepen.policy.folders import XDG
 from goosepen.policy.model import Policy
 

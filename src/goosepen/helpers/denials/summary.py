@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from goosepen.base.messages import quoted
 from goosepen.helpers.denials import places
-from goosepen.helpers.denials.refusal import Grant, Refusal
+from goosepen.helpers.denials.denial import Denial, Grant
 from goosepen.policy.model import HIDE, PROTECT, Rule
 
 MAX_ENTRIES = 12
@@ -13,8 +13,8 @@ MAX_FLAGS = 6  # in one entry
 _NAMED = 3  # subjects in one entry
 
 
-def lines(refusals: Iterable[Refusal], where: places.Places) -> list[str]:
-    groups: dict[tuple[str, str, Rule | None, str | None], list[Refusal]] = {}
+def lines(refusals: Iterable[Denial], where: places.Places) -> list[str]:
+    groups: dict[tuple[str, str, Rule | None, str | None], list[Denial]] = {}
     for refusal in refusals:
         flag = refusal.grant.flag if refusal.grant else None
         groups.setdefault((refusal.what, refusal.reason, refusal.rule, flag), []).append(refusal)
@@ -26,7 +26,7 @@ def lines(refusals: Iterable[Refusal], where: places.Places) -> list[str]:
     return found
 
 
-def _entry(group: list[Refusal], where: places.Places) -> list[str]:
+def _entry(group: list[Denial], where: places.Places) -> list[str]:
     first, subjects = group[0], [refusal.subject for refusal in group]
     show = str if first.field == "call" else quoted
     named = ", ".join(map(show, subjects[:_NAMED]))
@@ -46,7 +46,7 @@ def _entry(group: list[Refusal], where: places.Places) -> list[str]:
     return found
 
 
-def _merged(group: list[Refusal], where: places.Places) -> list[Grant]:
+def _merged(group: list[Denial], where: places.Places) -> list[Grant]:
     grants = {refusal.grant.value: refusal.grant for refusal in group if refusal.grant}
     flag, rule = next((grant.flag for grant in grants.values()), ""), group[0].rule
     if flag not in (places.READ, places.WRITE):

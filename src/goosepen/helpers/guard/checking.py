@@ -1,8 +1,9 @@
 """One pen's guard: what it does at the start, at each check, and at the end."""
 
+from __future__ import annotations
+
 import os
 import time
-from collections.abc import Iterable
 
 from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
@@ -12,7 +13,6 @@ from goosepen.helpers.guard.changes import BRIEF_SETTLE_SECONDS, Changes, is_git
 from goosepen.helpers.guard.copies import Copies
 from goosepen.helpers.guard.covers import Covers
 from goosepen.helpers.guard.git import Reach
-from goosepen.helpers.guard.holding import Change, Holder
 from goosepen.helpers.guard.interface import Brief, Outcome
 from goosepen.helpers.guard.ledger import Ledger
 from goosepen.helpers.guard.lock import Turn
@@ -20,6 +20,12 @@ from goosepen.helpers.guard.search import Repositories
 from goosepen.helpers.guard.witness import Witness
 from goosepen.policy.model import WRITE, Rule, is_writable
 from goosepen.policy.watched import LOCK, SETTINGS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from goosepen.helpers.guard.holding import Change, Quarantine
 
 MAX_HOLDS, HOLD_SECONDS = 20, 120  # a pen that makes one path so often is trying to win a race
 MAX_NOTES = 40
@@ -37,7 +43,7 @@ class Guard:
         self._notes: list[str] = []
         self._told: set[str] = set()
         self._holds: dict[str, list[float]] = {}
-        self._holder: Holder | None = None
+        self._quarantine: Quarantine | None = None
         self._git_worked = self._next_search = self._next_tips = 0.0
         self._git_stamps: dict[str, object] = {}
         self._unsearched, self._unpublished, self._underived = True, False, False
@@ -237,21 +243,21 @@ class Guard:
 
     def _judge(self, path: str, *, at_end: bool = False, patient: bool = False) -> bool:
         """Under the project's lock. Returns whether the change was held."""
-        holder, change = self._holding(), self._change(path)
+        quarantine, change = self._holding(), self._change(path)
         try:
             if (now := files.read_at(path)) != change.new and not at_end:
                 if not (change.new and now and not change.new.whole):
                     self._changes.waiting[path].entry = now
                     change = self._change(path)
             began, waiting = time.monotonic(), self._changes.waiting[path]
-            if (ruling := holder.rule(change)) is None:
+            if (ruling := quarantine.rule(change)) is None:
                 self._let_stand(change)
                 return False
             # Reading the history is slow only once. git or the file may have moved on meanwhile.
             if patient and not waiting.put_off and time.monotonic() - began > _SLOW_SECONDS:
                 waiting.put_off = True
                 return False
-            self._notes += holder.hold(change, ruling)
+            self._notes += quarantine.hold(change, ruling)
             self._accept(path, ruling.instead and files.read_at(path), ruling.instead)
         except OSError as error:
             problem = f"{path} ({change.watch.origin}) was changed, and that cannot be held"
@@ -268,6 +274,8 @@ class Guard:
         return True
 
     def _change(self, path: str) -> Change:
+        from goosepen.helpers.guard.holding import Change
+
         waiting, repositories = self._changes.waiting[path], self._repositories
         restrains = repositories.still_stands(path)
         if is_gits(waiting.watch) and not waiting.entry and not repositories.git_folder_of(path):
@@ -341,16 +349,20 @@ class Guard:
         self._witness.publish(self._changes.scanner.watches, self._changes.kept, known)
         self._unpublished = False
 
-    def _holding(self) -> Holder:
-        if self._holder is None:
+    def _holding(self) -> Quarantine:
+        if self._quarantine is None:
+            from goosepen.helpers.guard.holding import Quarantine
+
             reach = Reach(self._rules, self._brief.folders)
-            self._holder = Holder(self._state, self._brief.project, reach, self._changes.kept)
-        return self._holder
+            self._quarantine = Quarantine(
+                self._state, self._brief.project, reach, self._changes.kept
+            )
+        return self._quarantine
 
     def _let_go(self) -> None:
-        if self._holder:
-            self._holder.close()
-            self._holder = None
+        if self._quarantine:
+            self._quarantine.close()
+            self._quarantine = None
 
     def _release_marks(self) -> None:
         """Under the project's lock."""

@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from goosepen.helpers.guard.holding import Holder
+    from goosepen.helpers.guard.holding import Quarantine
     from goosepen.helpers.guard.interface import Brief
     from goosepen.helpers.guard.own_git import Kept, Side
 
@@ -104,12 +104,14 @@ class Copies:
                 found.append(copy)
         return found
 
-    def merge(self, copy: OwnGit, holder: Callable[[], Holder], *, alone: bool) -> list[str]:
+    def merge(
+        self, copy: OwnGit, quarantine: Callable[[], Quarantine], *, alone: bool
+    ) -> list[str]:
         """Under the project's lock. Returns what to say."""
         sides = self._unsettled[copy.real][0]
         try:
             kept = copy.merge(Reach(self._brief.rules, self._brief.folders), alone=alone)
-            notes = _record(copy, kept, holder)
+            notes = _record(copy, kept, quarantine)
         except BusyError:
             return []  # the next check, or the next pen, tries again
         except (OSError, Refused) as error:
@@ -128,13 +130,13 @@ def _made(state: str, project: str, folder: str) -> OwnGit | None:
         return None
 
 
-def _record(copy: OwnGit, kept: Kept, holder: Callable[[], Holder]) -> list[str]:
-    """A file beside the copy says what was last recorded, so that most runs need no holder."""
+def _record(copy: OwnGit, kept: Kept, quarantine: Callable[[], Quarantine]) -> list[str]:
+    """A file beside the copy says what was last recorded, so that most runs need no quarantine."""
     path = f"{os.path.dirname(copy.hooks)}/recorded"
     hooks = {name: hook and hook.essence for name, hook in kept.hooks.items()}
     text = ascii((kept.change, hooks)).encode() if kept else b""
     if text == (read_if_possible(path, 1 << 30) or b""):
         return []
-    notes = holder().hold_in_copy(copy.real, copy.hooks, kept)
+    notes = quarantine().hold_in_copy(copy.real, copy.hooks, kept)
     write_atomically(path, text)
     return notes

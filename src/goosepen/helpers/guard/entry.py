@@ -132,10 +132,10 @@ class Work:
         if self._order.separates_links:
             self._links.watch()
         watcher = Watcher() if sys.platform == "linux" else None
-        heard = [monitor.fileno(), *([watcher.fd] if watcher and watcher.fd >= 0 else [])]
+        sources = [monitor.fileno(), *([watcher.fd] if watcher and watcher.fd >= 0 else [])]
         due = 0.0
         while True:
-            ready = select.select(heard, [], [], max(0, due - time.monotonic()))[0]
+            ready = select.select(sources, [], [], max(0, due - time.monotonic()))[0]
             if monitor.fileno() in ready:
                 return
             changes = watcher.changes() if watcher else []

@@ -50,7 +50,7 @@ class Ruling:
     settings: git.Change | None = None
 
 
-class Holder:
+class Quarantine:
     """For one look. With no state folder, nothing counts as had, and nothing leaves the project."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Hearing an extension's broker: its calls, its pins and its questions. None of it is trusted."""
+"""Listens to an extension's broker: its calls, pins and questions. None of it is trusted."""
 
 from __future__ import annotations
 
@@ -58,14 +58,14 @@ class BrokerEvents:
         self._known = set(self._pins.pinned)
         self._socket.setblocking(False)
         self._unsent = lines.frame("settings", given)
-        self._loop.readers[fd] = self._hear
+        self._loop.readers[fd] = self._receive
         self._send()
 
     async def close(self) -> None:
         await until(lambda: self._gone, _LAST_EVENTS_SECONDS)
         self._hang_up()
 
-    def _hear(self) -> None:
+    def _receive(self) -> None:
         try:
             data = self._socket.recv(_READ_BYTES)
         except ConnectionError:

@@ -56,9 +56,9 @@ class Session:
         self._closed = False
 
     async def serve(self) -> None:
-        self.loop.readers[self.monitor.fileno()] = self._hear
+        self.loop.readers[self.monitor.fileno()] = self._receive
         if self.monitor.waiting:
-            self._hear()
+            self._receive()
         await until(lambda: self._closed)
 
     def record(self, kind: str, fields: Fields) -> None:
@@ -151,7 +151,7 @@ class Session:
         self.monitor.send("done")
         self._closed = True
 
-    def _hear(self) -> None:
+    def _receive(self) -> None:
         while True:
             kind, values, self._fds = self.monitor.receive()
             if not kind:

@@ -1,4 +1,4 @@
-"""Hearing a pen's gate, ending it, and what the user is told about the network at the end."""
+"""Listens to a pen's gate, ends it, and sums up the pen's use of the network for the user."""
 
 import socket
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class GateEvents:
         self._loop, self._socket, self._record = loop, socket.socket(fileno=fd), record
         self._reader, self._summary = wire.Reader(), Summary()
         self._heard = self._gone = self._hurried = False
-        loop.readers[fd] = self._hear
+        loop.readers[fd] = self._receive
 
     async def close(self, *, drain: bool) -> list[str]:
         """With `drain`, it first passes on what the pen sent last. Returns what to say."""
@@ -49,7 +49,7 @@ class GateEvents:
     def hurry(self) -> None:
         self._hurried = True
 
-    def _hear(self) -> None:
+    def _receive(self) -> None:
         try:
             data = self._socket.recv(wire.LONGEST_LINE)
             events = self._reader.feed(data)

@@ -68,7 +68,7 @@ class Reader:
                 yield self._check(raw + b"\n")
 
     def follow(self) -> Iterator[Line]:
-        """Every line, until the session ends or its host dies."""
+        """Every line, until the session ends or its monitor dies."""
         while True:
             running = self.is_running()  # asked first, so that its last lines are not missed
             for line in self.read():

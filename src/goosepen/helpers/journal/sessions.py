@@ -22,7 +22,7 @@ class Session:
     state: str
     name: str | None = None
     started: str | None = None
-    pid: int | None = None  # of the host, and only while it runs: afterwards it may be reused
+    pid: int | None = None  # of the monitor, and only while it runs: afterwards it may be reused
     project: str | None = None
     command: tuple[str, ...] = ()
     own_work: bool = False  # an install, an audit or the like

@@ -1,6 +1,6 @@
 """The shell pen's first program: shell.py SHELL. Starts each command that a shim sends.
 
-The host hands it each shim's connection on stdin. It has no more rights than its commands, and
+The monitor hands it each shim's connection on stdin. It has no more rights than its commands, and
 lives as long as the session so that what one command leaves running is there for the next.
 """
 
@@ -121,9 +121,9 @@ def answer(shim: _socket.socket, status: int) -> None:
 
 
 def serve(shell: str) -> None:
-    host, events = _socket.socket(fileno=0), select.poll()
-    events.register(host, select.POLLIN)
-    host.send(b".")  # ready
+    monitor, events = _socket.socket(fileno=0), select.poll()
+    events.register(monitor, select.POLLIN)
+    monitor.send(b".")  # ready
     running: dict[int, tuple[int, _socket.socket]] = {}  # by what shows its end
     waiting: dict[int, int] = {}  # each shim's descriptor, and its command's pid
     while True:
@@ -150,7 +150,7 @@ def serve(shell: str) -> None:
                 events.unregister(fd)
                 del waiting[fd]
         else:
-            data, connections = receive(host, 1, 1)
+            data, connections = receive(monitor, 1, 1)
             if not data:
                 return
             for shim in (_socket.socket(fileno=connection) for connection in connections):

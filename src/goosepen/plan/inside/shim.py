@@ -68,10 +68,10 @@ def let_go(sent: _socket.socket) -> None:
 
 
 def ask(channel: int, verb: str, arguments: list[bytes]) -> bytes:
-    host = _socket.socket(fileno=channel)
+    monitor = _socket.socket(fileno=channel)
     ours, theirs = _socket.socketpair()
     if verb == "shell":
-        host.sendmsg([b"shell " + both_ends(b"".join(arguments[-1:]))], rights(theirs.fileno()))
+        monitor.sendmsg([b"shell " + both_ends(b"".join(arguments[-1:]))], rights(theirs.fileno()))
         let_go(theirs)
         variables = [n + b"=" + posix.environ[n] for n in _PASSED_ON if n in posix.environ]
         body = b"\0".join([posix.getcwdb(), *variables, b"", *arguments])
@@ -81,7 +81,7 @@ def ask(channel: int, verb: str, arguments: list[bytes]) -> bytes:
     else:
         name, seconds = arguments
         output, writing = posix.pipe()
-        host.sendmsg([b"extension " + name], rights(theirs.fileno(), 0, writing, 2))
+        monitor.sendmsg([b"extension " + name], rights(theirs.fileno(), 0, writing, 2))
         let_go(theirs)
         posix.close(writing)
         posix.close(0)

@@ -1,4 +1,4 @@
-"""The record of one install. Only the host writes it, and no pen sees it.
+"""The record of one install. Only goosepen writes it, and no pen sees it.
 
 It is lines of tab-separated words, since importing `json` would triple the cost of a lookup.
 """

@@ -13,8 +13,7 @@ from dataclasses import replace
 
 from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused, reason
-from goosepen.plan.supply import npm, osv, pens, pypi, records, store, upkeep
-from goosepen.plan.supply import outputs as leavings
+from goosepen.plan.supply import npm, osv, outputs, pens, pypi, records, store, upkeep
 from goosepen.plan.supply.installer import Installer
 from goosepen.plan.supply.order import END, SAY, Order, unpack
 from goosepen.plan.supply.wanted import NPM, PYPI, Wanted, is_version
@@ -84,9 +83,9 @@ def _install(order: Order, exact: Wanted, installer: Installer, shelf: str) -> r
     os.mkdir(folder, 0o700)
     try:
         report = pens.run(order, replace(job, writes=folder)).checked(installer.advice)
-        programs = leavings.programs(folder, report, exact.ecosystem)
+        programs = outputs.programs(folder, report, exact.ecosystem)
         if exact.ecosystem == PYPI:
-            leavings.restore_environment(folder, installer.runtime.interpreter)
+            outputs.restore_environment(folder, installer.runtime.interpreter)
         install = records.Install(
             folder=folder,
             made=time.time_ns(),

@@ -1,4 +1,4 @@
-"""Starting the audit's pen on a target, and hearing what it finds."""
+"""Starting the audit's pen on a target, and receiving what it finds."""
 
 import compileall
 import json
@@ -45,10 +45,10 @@ def examine(
             if within(rule.path, root) and os.path.lexists(rule.path):
                 yield NotExamined((name + rule.path[len(root) :]).lstrip("/"), rule.origin)
     command = [reading.own_python(), "-I", "-S", "-c", _BOOT, f"{reading.INSIDE}/job"]
-    heard, failure = False, "its pen ended early"
+    received, failure = False, "its pen ended early"
     try:
         for line in reading.lines(policy, [*command, *_import_paths(sources)], MAX_BYTES):
-            heard, message = True, wire.decode(line)
+            received, message = True, wire.decode(line)
             if isinstance(message, wire.Working):
                 tell(message)
             else:
@@ -57,7 +57,7 @@ def examine(
     except ValueError:
         failure = "its pen sent something that is no result"
     except Refused as error:
-        if not heard:
+        if not received:
             raise Refused(f"cannot audit {target.name}: {error}") from None
         failure = str(error)
     if failure:

@@ -59,53 +59,53 @@ class Auditor:
     )  # to mask, besides those in the environment
 
     def audit(self, target: Target) -> Section:
-        heard = self._hear(target)
-        silenced = [each.finding for each in _of(heard, wire.Silenced)]
+        received = self._receive(target)
+        silenced = [each.finding for each in _of(received, wire.Silenced)]
         variables = {**self.sources.environment, **self.secrets}
-        redact = Redaction(variables, [*_of(heard, Finding), *silenced])
+        redact = Redaction(variables, [*_of(received, Finding), *silenced])
         inference = None
-        if target.roots and target.kind != "configs" and _of(heard, wire.Done):
+        if target.roots and target.kind != "configs" and _of(received, wire.Done):
             # A right that masking has changed is not the one that the code names.
             uses = [
                 u if u.value == redact.text(u.value) else replace(u, value="")
-                for u in _of(heard, Use)
+                for u in _of(received, Use)
             ]
             command = wording.command(target.command or _UNKNOWN, variables)
             name = target.extension or _BARE_NAME.findall(target.name.rstrip("/"))[0]
             inference = permissions.infer(map(redact, uses), command, name)
-            heard += inference.findings
-        found = dict.fromkeys(map(redact, _of(heard, Finding)), "")
+            received += inference.findings
+        found = dict.fromkeys(map(redact, _of(received, Finding)), "")
         found |= dict.fromkeys(map(redact, silenced), "comment")
-        missed = [*map(redact, _of(heard, NotExamined))]
-        if any(len(_of(heard, kind, None)) > MOST for kind in (Finding, Fact, Use, NotExamined)):
+        missed = [*map(redact, _of(received, NotExamined))]
+        if any(len(_of(received, kind, None)) > MOST for kind in (Finding, Fact, Use, NotExamined)):
             missed.append(NotExamined(".", f"only the first {MOST} results of a kind are kept"))
         declared = target.manifest
         compared = permissions.compare(inference, declared) if inference and declared else None
         return Section(
             replace(target, name=redact.text(target.name)),
-            sum(done.files for done in _of(heard, wire.Done)),
+            sum(done.files for done in _of(received, wire.Done)),
             self._judged(found, target),
             tuple(dict.fromkeys(missed)),
-            tuple(dict.fromkeys(map(redact, _of(heard, Fact)))),
+            tuple(dict.fromkeys(map(redact, _of(received, Fact)))),
             inference,
             compared,
         )
 
-    def _hear(self, target: Target) -> list[wire.Message]:
+    def _receive(self, target: Target) -> list[wire.Message]:
         examined = self.settings.dependencies
-        heard: list[wire.Message] = [
+        received: list[wire.Message] = [
             each for each in target.left_out if not (examined and each.reason == SKIPPED)
         ]
         if target.pid:
-            heard += process.examine(target.pid)
+            received += process.examine(target.pid)
         elif target.roots or (examined and target.installed):
-            heard += examining.examine(target, self.sources, self.settings, self.tell)
-        elif not heard:
-            heard.append(NotExamined(".", "none of its own code was found"))
+            received += examining.examine(target, self.sources, self.settings, self.tell)
+        elif not received:
+            received.append(NotExamined(".", "none of its own code was found"))
         if self.settings.osv:
             self.tell(wire.Working("asking OSV", ""))
-            heard += advisories.known(_of(heard, Dependency, None), self.sources)
-        return heard
+            received += advisories.known(_of(received, Dependency, None), self.sources)
+        return received
 
     def _judged(self, found: Mapping[Finding, str], target: Target) -> tuple[Judged, ...]:
         ordered = sorted(found, key=_position)
@@ -138,5 +138,5 @@ def _position(finding: Finding) -> tuple[str, int, int, str, str]:
     return place.path, place.line, place.column, finding.rule, finding.message
 
 
-def _of(heard: Iterable[object], kind: type[_Kind], most: int | None = MOST) -> list[_Kind]:
-    return [each for each in heard if isinstance(each, kind)][:most]
+def _of(received: Iterable[object], kind: type[_Kind], most: int | None = MOST) -> list[_Kind]:
+    return [each for each in received if isinstance(each, kind)][:most]

@@ -1,7 +1,5 @@
 """What a session's journal says its pens were given, and where their secrets went."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Any
 

@@ -1,15 +1,12 @@
 """The collectors, in order. Each has a time cap and a size cap, and none can stop another."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from goosepen.base.errors import Refused, reason
-from goosepen.base.record import Record
 from goosepen.base.version import __version__
 from goosepen.helpers.journal.lines import now
 from goosepen.policy.folders import Folders
@@ -20,14 +17,13 @@ from goosepen.tools.incident.credentials import rotation, sources
 from goosepen.tools.incident.freezing.hold import Hold
 from goosepen.tools.incident.interruptions import Interrupted, Interruptions, OutOfTime
 from goosepen.tools.incident.scene import Caps, Collector, Scene
-
-if TYPE_CHECKING:
-    from goosepen.tools.incident.system import System
+from goosepen.tools.incident.system import System
 
 INTERRUPTED = "the capture was interrupted"
 
 
-class Order(Record):
+@dataclass(frozen=True)
+class Order:
     output: str | None
     recipients: Sequence[str]
     caps: Caps
@@ -35,7 +31,8 @@ class Order(Record):
     then: str  # what is to become of the suspect
 
 
-class Result(Record):
+@dataclass(frozen=True)
+class Result:
     path: str
     seal: str | None
     fault: str | None  # why it is not complete
@@ -146,7 +143,7 @@ def _check_hold(scene: Scene) -> None:
     try:
         scene.hold.refresh()
     except (OSError, Refused) as error:
-        notes.append(f"the holder is out of reach: {reason(error)}")
+        notes.append(f"the supervisor is out of reach: {reason(error)}")
     for note in (*scene.hold.state["notes"], *notes):
         scene.miss("a full freeze and cut", note)
 

@@ -4,8 +4,6 @@ That takes a checkpoint and reads the suspect's repositories, so a confined chil
 after the working directory is captured, since a checkpoint may have to unlock a folder.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import signal

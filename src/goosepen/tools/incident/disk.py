@@ -1,7 +1,5 @@
 """The collectors that need only the disk, and so work on every system."""
 
-from __future__ import annotations
-
 import os
 from functools import partial
 from typing import cast
@@ -11,7 +9,8 @@ from goosepen.base.errors import reason
 from goosepen.base.paths import ancestors, entries, follow, within
 from goosepen.helpers.goose import history
 from goosepen.helpers.journal.files import open_regular
-from goosepen.plan.goose import places, program
+from goosepen.plan.extensions import census
+from goosepen.plan.goose import extensions, places, program
 from goosepen.policy import sources
 from goosepen.policy.model import AGENT_CACHES, CACHES, Options
 from goosepen.tools.incident.bundle import layout
@@ -135,9 +134,6 @@ def _goose_records(scene: Scene) -> None:
 
 
 def _versions(scene: Scene) -> None:
-    from goosepen.plan.extensions import census
-    from goosepen.plan.goose import extensions
-
     if scene.uid != os.geteuid():  # measuring writes a cache, which must not become root's
         scene.miss("versions", "they are another user's; run `goosepen verify` as that user")
         return

@@ -1,7 +1,5 @@
 """Time caps and the user's signals, as exceptions that come only where they do no harm."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Callable
 

@@ -10,11 +10,11 @@ import signal
 import subprocess
 import time
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 from goosepen.base.errors import Refused, reason
-from goosepen.base.record import Record
 from goosepen.tools.incident.freezing.members import (
     FINISHER,
     HOST,
@@ -49,7 +49,8 @@ _LACKING = {
 }
 
 
-class _Row(Record):
+@dataclass(frozen=True)
+class _Row:
     parent: int
     state: str
     started: int

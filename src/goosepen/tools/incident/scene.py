@@ -1,7 +1,5 @@
 """What the collectors share: the suspect, the bundle, the caps, and the list of what was missed."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -9,7 +7,6 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from goosepen.base.record import Record
 from goosepen.policy.folders import Folders
 from goosepen.policy.values import show_size
 from goosepen.tools.incident.account import Account
@@ -23,14 +20,16 @@ NOT_THEIRS = "the suspect's user may not read it"
 _MOST_MISSED = 200  # for each kind of collector; the rest are counted
 
 
-class Caps(Record):
+@dataclass(frozen=True)
+class Caps:
     memory: int = 16 << 30  # bytes, for all cores together
     programs: int = 4 << 30
     files: int = 256 << 20  # for each other kind of collector
     seconds: float = 120  # for each collector
 
 
-class Collector(Record):
+@dataclass(frozen=True)
+class Collector:
     kind: str  # those of one kind share a size cap
     run: Callable[[], None]
     subject: str = ""
@@ -65,7 +64,7 @@ class Scene:
         names = ("pid", "parent", "name", "role", "held", "first")
         self.processes = [Process(*(each[n] for n in names)) for each in hold.state["members"]]
         self.suspects = [each for each in self.processes if each.role == SUSPECT]
-        self.environment: Mapping[str, str] = os.environ  # the host's, where that can be had
+        self.environment: Mapping[str, str] = os.environ  # the monitor's, where that can be had
         self.off_limits: dict[tuple[int, int], str] = {}  # files and folders, each with why
         self.temporary: dict[str, str] = {}  # private folders, by their names in the bundle
         self.lost: set[int] = set()  # processes whose memory is not all in the bundle

@@ -4,69 +4,71 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
-TYPE_CHECKING = False
+from goosepen.tools.incident.freezing.members import Member
+
 if TYPE_CHECKING:
-    from collections.abc import Collection, Sequence
-    from typing import Any, Protocol
-
-    from goosepen.tools.incident.freezing.members import Member
     from goosepen.tools.incident.freezing.target import Target
     from goosepen.tools.incident.scene import Collector, Scene
 
-    Socket = dict[str, Any]
-    Registers = list[tuple[int, dict[int, bytes]]]  # each thread's, by the type of their ELF note
 
-    class Freezer(Protocol):
-        """Holds one target's processes. It lives in the holder."""
+Socket = dict[str, Any]
+Registers = list[tuple[int, dict[int, bytes]]]  # each thread's, by the type of their ELF note
 
-        members: dict[int, Member]
-        notes: list[str]  # where it falls short
-        slips: bool  # a suspect has been seen to run in spite of it
 
-        def freeze(self) -> None:
-            """Returns once nothing of the suspect runs, or with a note that says otherwise."""
+class Freezer(Protocol):
+    """Holds one target's processes. It lives in the supervisor."""
 
-        def cut(self) -> list[Socket]:
-            """Record the sockets, cut them, and close the gates."""
+    members: dict[int, Member]
+    notes: list[str]  # where it falls short
+    slips: bool  # a suspect has been seen to run in spite of it
 
-        def secure(self) -> None:
-            """Whatever makes the freeze firmer, but takes too long to come before `cut`."""
+    def freeze(self) -> None:
+        """Returns once nothing of the suspect runs, or with a note that says otherwise."""
 
-        def watch(self) -> float:
-            """Stop again what has woken. Returns the seconds until the next look."""
+    def cut(self) -> list[Socket]:
+        """Record the sockets, cut them, and close the gates."""
 
-        def registers(self, pid: int) -> Registers: ...
+    def secure(self) -> None:
+        """Whatever makes the freeze firmer, but takes too long to come before `cut`."""
 
-        def alive(self, member: Member) -> bool: ...
+    def watch(self) -> float:
+        """Stop again what has woken. Returns the seconds until the next look."""
 
-        def send(self, member: Member, number: int) -> None:
-            """Signal a member, and never a later process with its pid."""
+    def registers(self, pid: int) -> Registers: ...
 
-        def thaw(self) -> None:
-            """Let the suspect's processes go. goosepen's own stay stopped."""
+    def alive(self, member: Member) -> bool: ...
 
-        def finish(self) -> None:
-            """The holder's last act."""
+    def send(self, member: Member, number: int) -> None:
+        """Signal a member, and never a later process with its pid."""
 
-    class System(Protocol):
-        NAME: str
+    def thaw(self) -> None:
+        """Let the suspect's processes go. goosepen's own stay stopped."""
 
-        def started(self, pid: int) -> int | None:
-            """What tells a process from a later one with its pid. None if there is none."""
+    def finish(self) -> None:
+        """The supervisor's last act."""
 
-        def parent_of(self, pid: int) -> int: ...
 
-        def is_monitor(self, pid: int, journal: str) -> bool:
-            """Whether the process that writes `journal` is a child of this one's watchdog."""
+class System(Protocol):
+    NAME: str
 
-        def freezer(self, target: Target, spared: Collection[int]) -> Freezer: ...
+    def started(self, pid: int) -> int | None:
+        """What tells a process from a later one with its pid. None if there is none."""
 
-        def leave_no_core(self) -> None:
-            """If this process or a child crashes: theirs would be plain text."""
+    def parent_of(self, pid: int) -> int: ...
 
-        def examine(self, scene: Scene) -> Sequence[Collector]:
-            """What collects all about the scene's processes. The first learns their secrets."""
+    def is_monitor(self, pid: int, journal: str) -> bool:
+        """Whether the process that writes `journal` is a child of this one's watchdog."""
+
+    def freezer(self, target: Target, spared: Collection[int]) -> Freezer: ...
+
+    def leave_no_core(self) -> None:
+        """If this process or a child crashes: theirs would be plain text."""
+
+    def examine(self, scene: Scene) -> Sequence[Collector]:
+        """What collects all about the scene's processes. The first learns their secrets."""
 
 
 def has_proc() -> bool:

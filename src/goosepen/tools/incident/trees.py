@@ -1,17 +1,15 @@
 """Folders: a hashed listing, and contents within the cap. No link is followed."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
 import stat
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from goosepen.base.errors import reason
 from goosepen.base.paths import ancestors
-from goosepen.base.record import Record
 from goosepen.tools.incident.bundle import layout
 from goosepen.tools.incident.scene import NOT_THEIRS, Scene, chunks_of
 
@@ -26,7 +24,8 @@ _CAREFULLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 Row = dict[str, Any]
 
 
-class Entry(Record):
+@dataclass(frozen=True)
+class Entry:
     path: str  # from the top
     folder: int  # a descriptor, which lasts until the next entry
     name: str

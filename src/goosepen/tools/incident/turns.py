@@ -1,7 +1,5 @@
 """Commands take turns by locking a folder. A suspect with no sandbox can lock it too."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import time

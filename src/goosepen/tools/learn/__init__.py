@@ -18,7 +18,7 @@ from typing import Any
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.denials.calls import HOST
-from goosepen.helpers.denials.refusal import Grant
+from goosepen.helpers.denials.denial import Grant
 from goosepen.helpers.journal.interface import Report
 from goosepen.monitor import session
 from goosepen.plan import pens
@@ -54,14 +54,14 @@ def watch(sources: Sources, command: Sequence[str]) -> tuple[Notebook, Outcome]:
 
 
 def _run(policy: Policy, command: Sequence[str], notebook: Notebook) -> Outcome:
-    def hear(kind: str, value: Any) -> None:
+    def listener(kind: str, value: Any) -> None:
         if kind == "traced":
             notebook.traced(value)
         else:
             notebook.at_gate(kind, value)
 
     report = Report("", command=tuple(command))
-    outcome = session.run(lambda new: pens.alone(new, policy, report), listener=hear)
+    outcome = session.run(lambda new: pens.alone(new, policy, report), listener=listener)
     if outcome.failure:
         raise Refused(outcome.failure)
     return outcome

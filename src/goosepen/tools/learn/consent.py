@@ -12,7 +12,7 @@ import secrets
 import termios
 from collections.abc import Sequence
 
-from goosepen.helpers.denials.refusal import Grant
+from goosepen.helpers.denials.denial import Grant
 
 # End any unfinished sequence; then plain ASCII, default colours, wrapping, and a visible cursor.
 _PLAIN = "\x18\x1b\\\x0f\x1b(B\x1b[0m\x1b[?7h\x1b[?25h"

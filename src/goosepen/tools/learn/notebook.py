@@ -5,12 +5,12 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping
 
-from goosepen.backends.linux.trace import events
-from goosepen.backends.linux.trace.events import Event
+from goosepen.backends import events
+from goosepen.backends.events import Event
 from goosepen.base.paths import ancestors
 from goosepen.helpers.denials import Denials, places
 from goosepen.helpers.denials.calls import HOST
-from goosepen.helpers.denials.refusal import Grant, Refusal
+from goosepen.helpers.denials.denial import Denial, Grant
 from goosepen.policy import hosts, model, verdict
 from goosepen.policy.model import THROWN_AWAY, Policy, rule_for
 
@@ -127,13 +127,13 @@ class Notebook:
             self.denials.gaps[f"only the first {MAX_WANTED} hosts and sockets are kept"] = None
 
 
-def _is_ordinary(refusal: Refusal) -> bool:
+def _is_ordinary(refusal: Denial) -> bool:
     """Whether no rule singles the path out: it was only beyond what this pen could offer."""
     grantable = refusal.grant is not None and refusal.grant.flag in (places.READ, places.WRITE)
     return grantable and (refusal.rule is None or refusal.rule.kind in (model.READ, model.TEMP))
 
 
-def _needs_consent(refusal: Refusal) -> bool:
+def _needs_consent(refusal: Denial) -> bool:
     in_store = refusal.rule is not None and refusal.rule.cause is not None
     return (
         not in_store and refusal.grant is not None and refusal.grant.flag in (HOST, places.SOCKET)

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from goosepen.backends.linux.trace import events
-from goosepen.backends.linux.trace.events import Event
+from goosepen.backends import events
+from goosepen.backends.events import Event
 from goosepen.base.messages import quoted
 from goosepen.base.paths import ancestors, follow, parent, within
+from goosepen.helpers.denials.denial import NEW_FILE, Grant
 from goosepen.helpers.denials.files import EXCEPTIONS, is_bytecode, real_path
 from goosepen.helpers.denials.places import READ, WRITE, Places
-from goosepen.helpers.denials.refusal import NEW_FILE, Grant
 from goosepen.policy import model, protected, verdict
 from goosepen.policy.model import Policy, Rule, Survey, kind_at, rule_for
 

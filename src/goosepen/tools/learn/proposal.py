@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from goosepen.helpers.denials import places
-from goosepen.helpers.denials.refusal import Grant
+from goosepen.helpers.denials.denial import Grant
 from goosepen.policy import model
 from goosepen.policy.model import Options, Policy, Profile, Rule
 from goosepen.policy.resolve import resolve

@@ -42,7 +42,7 @@ def objections(opened: Opened, doubtful: Sequence[Change], checkpoint: str) -> d
         return {}
     accepted = guards.Store(opened.state, opened.project)
     rules = {root: Rule(WRITE, root, "") for root in opened.cover.folders()}
-    judge = holding.Holder(None, opened.project, Reach(rules, opened.folders), {})
+    judge = holding.Quarantine(None, opened.project, Reach(rules, opened.folders), {})
     watches, found = _watches(opened, doubtful, checkpoint), {}
     for change in doubtful:
         assert change.new

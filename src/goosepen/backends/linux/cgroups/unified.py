@@ -25,7 +25,7 @@ _ATTEMPTS = 20  # at moving processes, any of which may fork meanwhile
 
 
 class Turn:
-    """Each pen's cgroup has its own keeper, and only one at a time may move the session."""
+    """Several pens may be starting, and only one at a time may move the session."""
 
     def __init__(self, monitor: int) -> None:
         self._fd = os.open(f"/proc/{monitor}", os.O_RDONLY)  # what all of them have in common

@@ -7,8 +7,7 @@ the pen at fewer calls, but a refusal outranks every action that a tracer would 
     files      which calls name a file, and what they do to it
     network    the addresses that calls name
     filtered   which failures came from the pen's own filter
-    observer   what is worth telling the host
-    events     how it is told
+    observer   what is worth telling the journal, as `backends.events`
 """
 
 import os

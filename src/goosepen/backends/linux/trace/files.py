@@ -3,8 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from goosepen.backends.linux.trace import ptrace
-from goosepen.backends.linux.trace.events import (
+from goosepen.backends.events import (
     ADD,
     CHANGE,
     LOOK,
@@ -15,6 +14,7 @@ from goosepen.backends.linux.trace.events import (
     RUN,
     WRITE,
 )
+from goosepen.backends.linux.trace import ptrace
 from goosepen.base.paths import child, follow
 from goosepen.base.record import Record
 

@@ -1,16 +1,17 @@
-"""From the calls of a pen's threads to events for the host, each sent once.
+"""From the calls of a pen's threads to events for the journal, each sent once.
 
-Only the host can see what is outside the pen, so it has the last word on what was a refusal.
+Only the journal can see what is outside the pen, so it has the last word on what was a refusal.
 """
 
 import errno
 import os
 from collections.abc import Sequence
 
+from goosepen.backends import events
+from goosepen.backends.events import Event
 from goosepen.backends.interface import Launch
 from goosepen.backends.linux.seccomp import numbers
-from goosepen.backends.linux.trace import events, files, filtered, network, ptrace
-from goosepen.backends.linux.trace.events import Event
+from goosepen.backends.linux.trace import files, filtered, network, ptrace
 from goosepen.base.paths import read_link
 from goosepen.policy.hosts import Target, is_loopback
 from goosepen.policy.model import HIDE, SHOWN, kind_at

@@ -7,7 +7,7 @@ from goosepen.helpers.broker.mcp import listing, messages, methods
 from goosepen.helpers.broker.mcp.calls import Calls
 from goosepen.helpers.broker.mcp.endpoint import Endpoint
 from goosepen.helpers.broker.mcp.features import Features
-from goosepen.helpers.broker.mcp.messages import META, Invalid, Json, Refusal, is_id, member
+from goosepen.helpers.broker.mcp.messages import META, Blocked, Invalid, Json, is_id, member
 from goosepen.helpers.broker.mcp.peer import Peer, Request
 from goosepen.helpers.broker.settings import Settings
 
@@ -23,7 +23,7 @@ class Mcp(Endpoint):
         self._catalogue = self._calls.catalogue
         self._envelope: Json = {}  # of the client's last listing
 
-    def from_host(self, kind: str, fields: wire.Fields) -> None:
+    def from_journal(self, kind: str, fields: wire.Fields) -> None:
         self._calls.answered(fields["number"], None if kind == "allow" else fields["reason"])
 
     def receive(self, sender: Peer, message: Json) -> None:
@@ -34,7 +34,7 @@ class Mcp(Endpoint):
                 self._request(sender, message)
             else:
                 self._notification(sender, message)
-        except Refusal as refusal:
+        except Blocked as refusal:
             self._journal(sender, refusal)
             if "id" in message:
                 error = messages.error(message["id"], refusal.code, str(refusal))
@@ -70,7 +70,7 @@ class Mcp(Endpoint):
             request.sent = True
             if request.method == methods.DISCOVER:
                 request.context = self.to_server[-1]
-        except (Refusal, Invalid, BadJson, MemoryError):
+        except (Blocked, Invalid, BadJson, MemoryError):
             sender.close(request)
             raise
 
@@ -110,7 +110,7 @@ class Mcp(Endpoint):
         try:
             if sender is self.server:
                 self._screen(request, message)
-        except Refusal as refusal:
+        except Blocked as refusal:
             self._journal(self.client, refusal)
             message = messages.error(request.id, refusal.code, str(refusal))
         if request is not self._calls.listing_request:
@@ -181,7 +181,7 @@ class Mcp(Endpoint):
         is_open = request and request.method == methods.LISTEN and not request.cancelled
         return request if is_open else None
 
-    def _journal(self, sender: Peer, refusal: Refusal) -> None:
+    def _journal(self, sender: Peer, refusal: Blocked) -> None:
         """A server can be refused without end, so not each of its refusals is told."""
         if sender is self.client or self.counted(sender):
             self.tell("refusal", what=refusal.what, reason=refusal.reason)

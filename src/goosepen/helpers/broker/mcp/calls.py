@@ -6,7 +6,7 @@ from goosepen.helpers.broker import canonical, limits, wire
 from goosepen.helpers.broker.arguments import Arguments, Denied
 from goosepen.helpers.broker.core import Core
 from goosepen.helpers.broker.mcp import catalogue, listing, messages, pins
-from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, UNANSWERED, Json, Refusal
+from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, UNANSWERED, Blocked, Json
 from goosepen.helpers.broker.mcp.peer import Peer, Request
 from goosepen.helpers.broker.settings import Settings
 from goosepen.helpers.broker.spelling import Words
@@ -38,7 +38,7 @@ class Calls:
         name = params.get("name")
         if not (catalogue.is_name(name) and isinstance(params.get("arguments"), dict | None)):
             reason = "it needs a tool's name, and its arguments as an object"
-            raise Refusal("a call", reason, INVALID_PARAMS)
+            raise Blocked("a call", reason, INVALID_PARAMS)
         self.catalogue.check_allowed(name)
         line = canonical.line(message)
         known = name in self.catalogue.current and name in self.catalogue.offered
@@ -103,7 +103,7 @@ class Calls:
                 if name not in names:
                     raise self.catalogue.why_absent(name)
                 self._decide(held.request, message, held.line)
-            except Refusal as refusal:
+            except Blocked as refusal:
                 self._refuse(held.request, refusal)
 
     def listing_failed(self, why: str, error: Json | None = None) -> None:
@@ -112,7 +112,7 @@ class Calls:
             self.catalogue.pins.end_first_use()
         reason = f"it cannot be checked against its pin, as the listing of tools failed: {why}"
         for held in self._end_listing():
-            self._refuse(held.request, Refusal("a call", reason, UNANSWERED), error)
+            self._refuse(held.request, Blocked("a call", reason, UNANSWERED), error)
 
     def _ask_for_page(self, current: listing.Listing) -> None:
         while (id := f"goosepen-{self._number()}") in self._client.requests:
@@ -172,7 +172,7 @@ class Calls:
 
     def _fail(self, request: Request, message: Json, reason: str) -> None:
         """As the tool's own failure, which clients show to the model so that it can do better."""
-        refusal = Refusal(f"a call of {message['params']['name']}", reason)
+        refusal = Blocked(f"a call of {message['params']['name']}", reason)
         if "task" in message["params"]:  # the client expects a task, or an error
             self._refuse(request, refusal)
             return
@@ -182,14 +182,14 @@ class Calls:
         self._core.tell("refusal", what=refusal.what, reason=refusal.reason)
         self._client.answer(request, {"jsonrpc": "2.0", "id": request.id, "result": result})
 
-    def _refuse(self, request: Request, refusal: Refusal, error: Json | None = None) -> None:
+    def _refuse(self, request: Request, refusal: Blocked, error: Json | None = None) -> None:
         self._core.tell("refusal", what=refusal.what, reason=refusal.reason)
         reply = messages.error(request.id, refusal.code, str(refusal))
         self._client.answer(request, reply | {"error": error} if error else reply)
 
     def _hold(self, request: Request, line: bytes) -> _Held:
         if self._held_bytes + len(line) > limits.HELD_BYTES:
-            raise Refusal("a call", "too much is waiting already; try again later")
+            raise Blocked("a call", "too much is waiting already; try again later")
         self._held_bytes += len(line)
         self._core.holding = True
         return _Held(request, line)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from goosepen.helpers.broker import limits, schemas, spelling
 from goosepen.helpers.broker.mcp import messages, pins
-from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, Invalid, Json, Refusal, member
+from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, Blocked, Invalid, Json, member
 from goosepen.helpers.broker.settings import INSTRUCTIONS, TOOL, Settings
 
 _IN_LISTING, _IN_GREETING = spelling.Words("tools", "nextCursor"), spelling.Words("instructions")
@@ -35,16 +35,16 @@ class Catalogue:
 
     def check_allowed(self, name: str) -> None:
         if reason := self._why_denied(name):
-            raise Refusal(f"the tool {name}", reason, INVALID_PARAMS)
+            raise Blocked(f"the tool {name}", reason, INVALID_PARAMS)
 
-    def why_absent(self, name: str) -> Refusal:
+    def why_absent(self, name: str) -> Blocked:
         reason = "the server lists no tool of that name"
         if self.pins.was_withheld(name):
             reason = (
                 "it is new, or has changed, since this extension's tools were pinned. To see the "
                 f"difference and allow it, run `goosepen ext approve {self._settings.name}`"
             )
-        return Refusal(f"the tool {name}", reason, INVALID_PARAMS)
+        return Blocked(f"the tool {name}", reason, INVALID_PARAMS)
 
     def screen_listing(self, result: Json, *, is_first_page: bool) -> None:
         """Leaves in `result` only the tools that may be offered."""

@@ -1,7 +1,7 @@
 """What a server may ask of its client: sampling, elicitation and roots, in both eras."""
 
 from goosepen.helpers.broker.mcp import messages
-from goosepen.helpers.broker.mcp.messages import META, NO_METHOD, Invalid, Json, Refusal, member
+from goosepen.helpers.broker.mcp.messages import META, NO_METHOD, Blocked, Invalid, Json, member
 from goosepen.helpers.broker.settings import Settings
 from goosepen.helpers.broker.spelling import Words
 from goosepen.policy.tool_rules import CLIENT_FEATURES
@@ -45,7 +45,7 @@ class Features:
             self._need(_REQUESTS[method], NO_METHOD)
         elif method != "ping" and not (method in _ABOUT_TASKS and {*self._granted} - {"roots"}):
             reason = "a server may ask its client only for what [client] can grant"
-            raise Refusal(f"the server's request {method!r}", reason, NO_METHOD)
+            raise Blocked(f"the server's request {method!r}", reason, NO_METHOD)
 
     def check_result(self, result: Json) -> None:
         """Since 2026-07-28 requests come inside results, and inside news of a task."""
@@ -75,6 +75,6 @@ class Features:
     def _need(self, feature: str, code: int = messages.REFUSED) -> None:
         if feature in self._denied:
             reason = f"to allow it, write `{feature} = true` under [client] in {self._manifest}"
-            raise Refusal(
+            raise Blocked(
                 f"the server's request for {feature}", f"it is not granted; {reason}", code
             )

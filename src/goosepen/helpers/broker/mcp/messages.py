@@ -21,7 +21,7 @@ class Invalid(Exception):
     """A message that breaks the protocol. Says how, and never quotes it."""
 
 
-class Refusal(Exception):
+class Blocked(Exception):
     """A proper message that is not passed on. Says which rule, and how to allow it."""
 
     def __init__(self, what: str, reason: str, code: int = REFUSED) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from goosepen.helpers.broker import canonical, limits
 from goosepen.helpers.broker.mcp.lines import Lines
-from goosepen.helpers.broker.mcp.messages import REFUSED, Id, Invalid, Json, Refusal, is_id, member
+from goosepen.helpers.broker.mcp.messages import REFUSED, Blocked, Id, Invalid, Json, is_id, member
 
 if TYPE_CHECKING:
     from goosepen.helpers.broker.core import Messages
@@ -57,7 +57,7 @@ class Peer:
             oldest = next((each for each in self.requests.values() if each.cancelled), None)
             if oldest is None:
                 reason = f"{limits.IN_FLIGHT} requests are waiting already; try again later"
-                raise Refusal(request.method, reason, REFUSED)
+                raise Blocked(request.method, reason, REFUSED)
             self.close(oldest)
         self.requests[request.id] = request
         if request.token is not None:

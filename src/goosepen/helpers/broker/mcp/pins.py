@@ -37,10 +37,10 @@ class Pins:
     def __init__(self, settings: Settings, tell: Callable[..., None]) -> None:
         self._tell = tell
         self._digests = {(pin.kind, pin.name): pin.digest for pin in settings.pins}
-        # A digest covers the name, which the host may have stored escaped or masked.
+        # A digest covers the name, which the journal may have stored escaped or masked.
         self._accepted = {(kind, found) for (kind, _), found in self._digests.items()}
         self.first_use = not (settings.listed or self.has_tools)
-        self._withheld: dict[tuple[str, str], str] = {}  # the digest that the host was told of
+        self._withheld: dict[tuple[str, str], str] = {}  # the digest that the journal was told of
         self._flagged: set[tuple[str, str, str]] = set()
         self._room = limits.PINNED_CHARACTERS
         self._others = {

@@ -17,7 +17,7 @@ _LINE_ENDS = bytes.maketrans(b"\r\n", b"  ")
 _STREAM_ENDS_WITHIN = 0.5  # seconds after its answer, or its connection is not worth keeping
 _parsing = threading.Lock()  # a parsed message can be many times the size of its text
 
-Heard = tuple[Message, bytes]  # a message, and its text on one line
+Received = tuple[Message, bytes]  # a message, and its text on one line
 
 
 class Rejected(Failure):
@@ -45,7 +45,7 @@ def written(message: Message) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode()
 
 
-def messages_in(data: bytes) -> list[Heard]:
+def messages_in(data: bytes) -> list[Received]:
     """The text is passed on as it came, so that the broker judges what the server wrote."""
     if len(data) > bounds.VALUES and sum(map(data.count, (b",", b"[", b"{"))) > 2 * bounds.VALUES:
         raise Failure(f"sent a message of more than {bounds.VALUES:,} values")
@@ -60,22 +60,22 @@ def messages_in(data: bytes) -> list[Heard]:
 
 
 class Exchange:
-    """`hear` takes each message, and says whether it was the answer that ends this exchange."""
+    """`listener` takes each message, and says whether it was the answer that ends this exchange."""
 
     def __init__(
         self,
         endpoint: Endpoint,
         room: bounds.Room,
         errand: Errand,
-        hear: Callable[[Message, bytes], bool],
+        listener: Callable[[Message, bytes], bool],
         patience: float | None,
     ) -> None:
         self._endpoint, self._room, self._errand = endpoint, room, errand
-        self._hear, self._patience = hear, patience
+        self._listener, self._patience = listener, patience
         self._events = Events()
         self._answered = False
         self.opened = threading.Event()  # set once a GET has been accepted
-        self.session_id: str | None = None  # known before any message is heard
+        self.session_id: str | None = None  # known before any message is received
 
     def tell(self, body: bytes, headers: Mapping[str, str]) -> None:
         """Send a notification or a response. Nothing answers those."""
@@ -104,7 +104,7 @@ class Exchange:
             raise Failure("ended its response with no answer in it")
 
     def listen(self, headers: Mapping[str, str]) -> None:
-        """Hear the server's own stream, until it is called off or the server refuses it."""
+        """Listen to the server's own stream, until it is called off or the server refuses it."""
         failures = 0
         while True:
             since, before = time.monotonic(), self._events.last_id
@@ -161,8 +161,8 @@ class Exchange:
         try:
             with self._room.share() as hold:
                 for data in (self._streamed if kind == _EVENTS else _whole)(response, hold):
-                    for heard in messages_in(data):
-                        if self._hear(*heard) and not self._answered:
+                    for received in messages_in(data):
+                        if self._listener(*received) and not self._answered:
                             self._answered = True
                             if kind == _EVENTS:
                                 timer.start()

@@ -22,7 +22,7 @@ class Relay:
 
     def __init__(self, endpoint: Endpoint, write: Callable[[bytes], None], login: str) -> None:
         self._name, self._write, self._login = endpoint.name, write, login
-        self._session = Session(endpoint, self._heard)
+        self._session = Session(endpoint, self._on_message)
         self._writing = threading.Lock()
         self._waiting: dict[Any, Errand] = {}  # by id; whoever takes one out writes its answer
         self._working: dict[threading.Thread, Message] = {}
@@ -47,10 +47,10 @@ class Relay:
 
     def _take(self, line: bytes) -> None:
         try:
-            heard = messages_in(line.strip())
+            received = messages_in(line.strip())
         except Failure:
             return  # the broker lets no such message through
-        for message, body in heard:
+        for message, body in received:
             method, identity = message.get("method"), _id(message.get("id"))
             if method == "notifications/cancelled":
                 cancelled = _id(at(message, "params", "requestId"))
@@ -118,7 +118,7 @@ class Relay:
         except Failure as failure:
             say(f"a notification or response was not delivered: {self._name} {failure}")
 
-    def _heard(self, message: Message, text: bytes) -> None:
+    def _on_message(self, message: Message, text: bytes) -> None:
         """Whatever is not the answer to the request on whose stream it came."""
         if "method" in message:
             self._send(text)

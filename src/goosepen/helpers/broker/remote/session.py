@@ -12,7 +12,7 @@ from goosepen.helpers.broker.remote.exchange import Exchange, Rejected, written
 from goosepen.helpers.broker.remote.mirror import Message, at
 from goosepen.helpers.broker.remote.web import Endpoint, Errand
 
-Hear = Callable[[Message, bytes], None]
+Listener = Callable[[Message, bytes], None]
 
 _ID = "Mcp-Session-Id"
 _OPENING = ("initialize", "server/discover")
@@ -21,10 +21,10 @@ _STREAM_OPENS_WITHIN = 0.5  # seconds; some servers send its head only with its 
 
 
 class Session:
-    """`hear` takes what the server sends besides the answer that is being waited for."""
+    """`listener` takes what the server sends besides the answer that is being waited for."""
 
-    def __init__(self, endpoint: Endpoint, hear: Hear) -> None:
-        self._endpoint, self._hear = endpoint, hear
+    def __init__(self, endpoint: Endpoint, listener: Listener) -> None:
+        self._endpoint, self._listener = endpoint, listener
         self._room, self._mirror = bounds.Room(), mirror.Mirror()
         self._own_ids = map(f"goosepen-{os.urandom(8).hex()}-{{}}".format, itertools.count())
         self._modern: str | None = None  # the version of the last request that named one
@@ -37,7 +37,7 @@ class Session:
     def is_modern(self, message: Message) -> bool:
         return self._modern_version(message) is not None
 
-    def ask(self, request: Message, body: bytes, errand: Errand, answered: Hear) -> None:
+    def ask(self, request: Message, body: bytes, errand: Errand, answered: Listener) -> None:
         if version := self._modern_version(request):
             self._modern = version
             self._ask_modern(request, body, version, errand, answered)
@@ -85,7 +85,7 @@ class Session:
     # Since 2026-07-28
 
     def _ask_modern(
-        self, request: Message, body: bytes, version: str, errand: Errand, answered: Hear
+        self, request: Message, body: bytes, version: str, errand: Errand, answered: Listener
     ) -> None:
         def checked(answer: Message, text: bytes) -> None:
             complaints = self._mirror.learn(answer) if request["method"] == "tools/list" else ()
@@ -118,12 +118,14 @@ class Session:
 
     # Until 2025-11-25
 
-    def _initialize(self, request: Message, body: bytes, errand: Errand, answered: Hear) -> None:
-        def hear(message: Message, text: bytes) -> bool:
+    def _initialize(
+        self, request: Message, body: bytes, errand: Errand, answered: Listener
+    ) -> None:
+        def listener(message: Message, text: bytes) -> bool:
             if exchange.session_id:  # the server may ask for something before it answers
                 self._headers = self._headers | {_ID: exchange.session_id}
             if not _answers(message, request):
-                self._hear(message, text)
+                self._listener(message, text)
                 return False
             if isinstance(version := at(message, "result", "protocolVersion"), str):
                 session = {_ID: exchange.session_id} if exchange.session_id else {}
@@ -132,7 +134,7 @@ class Session:
             answered(message, text)
             return True
 
-        exchange = Exchange(self._endpoint, self._room, errand, hear, bounds.BRIEF)
+        exchange = Exchange(self._endpoint, self._room, errand, listener, bounds.BRIEF)
         exchange.ask(body, {}, resumable=True)
 
     def _note(self, request: Message) -> None:
@@ -180,20 +182,25 @@ class Session:
     # In both
 
     def _post(
-        self, request: Message, body: bytes, headers: dict[str, str], errand: Errand, answered: Hear
+        self,
+        request: Message,
+        body: bytes,
+        headers: dict[str, str],
+        errand: Errand,
+        answered: Listener,
     ) -> None:
-        def hear(message: Message, text: bytes) -> bool:
+        def listener(message: Message, text: bytes) -> bool:
             if "error" in message and message.get("id") is None:  # it could not read the id
                 message = message | {"id": request["id"]}
                 text = written(message)
             is_answer = _answers(message, request)
-            (answered if is_answer else self._hear)(message, text)
+            (answered if is_answer else self._listener)(message, text)
             return is_answer
 
         patience: float | None = bounds.BRIEF if request["method"] in _OPENING else bounds.SILENCE
         if request["method"] == "subscriptions/listen":
             patience = None
-        exchange = Exchange(self._endpoint, self._room, errand, hear, patience)
+        exchange = Exchange(self._endpoint, self._room, errand, listener, patience)
         exchange.ask(body, headers, resumable=not self.is_modern(request))
 
     def _own(self, request: Message, headers: dict[str, str]) -> Message:
@@ -204,11 +211,11 @@ class Session:
         return answers[0]
 
     def _exchange(self, errand: Errand, patience: float | None) -> Exchange:
-        def hear(message: Message, text: bytes) -> bool:
-            self._hear(message, text)
+        def listener(message: Message, text: bytes) -> bool:
+            self._listener(message, text)
             return False
 
-        return Exchange(self._endpoint, self._room, errand, hear, patience)
+        return Exchange(self._endpoint, self._room, errand, listener, patience)
 
 
 def _answers(message: Message, request: Message) -> bool:

@@ -1,4 +1,4 @@
-"""The gate's line to the host. If the host stops reading, connections wait: none goes untold."""
+"""The gate's line to the journal. If that stops reading, connections wait: none goes untold."""
 
 import socket
 import threading
@@ -19,6 +19,6 @@ class Control:
         with self._telling:
             self.socket.sendall(line)
 
-    def hear(self) -> bool:
-        """When the socket is readable. Returns whether the host waits for a drain."""
+    def receive(self) -> bool:
+        """When the socket is readable. Returns whether the journal waits for a drain."""
         return self.socket.recv(1) == wire.DRAIN

@@ -29,7 +29,7 @@ class Link:
         self.private = False  # nobody on a network can read it
         self.forwarder: Proxy | None = None  # the proxy that takes its plain requests
         self.reused = False  # it has carried a request before
-        self.notices: set[tuple[str, str]] = set()  # about secrets, already told to the host
+        self.notices: set[tuple[str, str]] = set()  # about secrets, already told to the journal
 
 
 class Links:

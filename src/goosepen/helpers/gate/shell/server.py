@@ -25,7 +25,7 @@ from goosepen.policy.hosts import Target
 _STACK_BYTES = 512 * 1024
 _SPARE_DESCRIPTORS = 64
 _SPARE_THREADS = 4  # starting one takes as long as the rest of a connection's setup
-_LISTENER, _LOOPBACK = b"L", b"A"  # how the pen labels what it sends; see pen/linux/door.py
+_LISTENER, _LOOPBACK = b"L", b"A"  # how the pen labels what it sends; see `linux.listeners`
 _LONGEST_QUEUE = 4097  # of connections that the pen has made and the gate has not accepted
 
 Begin = Callable[[Stream], Passage]
@@ -48,7 +48,7 @@ class Server:
         self._events = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}
         self._loopback = list(hosts.LOCALHOST_ADDRESSES)  # where the pen's own servers are
-        self._watch(self._channel, self._hear_pen)
+        self._watch(self._channel, self._receive_from_pen)
         for fd, port in links.config.published:
             self._published.append(listener := socket.socket(fileno=fd))
             self._listen(
@@ -56,7 +56,7 @@ class Server:
             )
 
     def run(self) -> None:
-        """Until the host has no more use for the gate."""
+        """Until the journal has no more use for the gate."""
         threading.stack_size(_STACK_BYTES)
         self._events.register(self._control.socket, select.POLLIN)
         while True:
@@ -64,7 +64,7 @@ class Server:
                 if fd in self._handlers:
                     self._handlers[fd]()
                 else:
-                    self._end(patiently=self._control.hear())
+                    self._end(patiently=self._control.receive())
                     return
 
     def _end(self, *, patiently: bool) -> None:
@@ -80,7 +80,7 @@ class Server:
 
     def _accept_the_last(self) -> None:
         """A command can connect, send and end before the gate has had a turn."""
-        while wait([(self._channel.fileno(), READ)], 0) and self._hear_pen():
+        while wait([(self._channel.fileno(), READ)], 0) and self._receive_from_pen():
             pass
         for listener, begin in self._in_pen:
             for _ in range(_LONGEST_QUEUE):
@@ -95,7 +95,7 @@ class Server:
         listener.setblocking(False)
         self._watch(listener, partial(self._accept, listener, begin))
 
-    def _hear_pen(self) -> bool:
+    def _receive_from_pen(self) -> bool:
         """Returns whether there may be more to hear."""
         try:
             label, fds, _, _ = socket.recv_fds(self._channel, 128, 1)

@@ -1,7 +1,5 @@
 """Whom a bundle is sealed to, and what opens it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Version 1 of the bundle: what its items are called, and the header before each."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import tarfile

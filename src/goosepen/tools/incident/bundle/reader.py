@@ -4,19 +4,17 @@ Only what the writer writes is accepted, byte for byte. `tarfile` would also tak
 and headers of any size.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
 import tarfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import zstandard
 
 from goosepen.base.errors import Refused, reason
-from goosepen.base.record import Record
 from goosepen.helpers.journal.files import open_regular
 from goosepen.tools.incident.bundle import layout, sealing
 from goosepen.tools.incident.bundle.layout import BLOCK, CHUNK
@@ -29,7 +27,8 @@ _AGE = b"age-encryption.org/"
 Taker = Callable[[str, int, Iterator[bytes]], None]  # gets each item's name, size and content
 
 
-class Verdict(Record):
+@dataclass(frozen=True)
+class Verdict:
     state: str
     detail: str
     items: int
@@ -64,9 +63,9 @@ def read(
         detail = "its encryption does not hold to the end: it was changed, or cut short"
         return Verdict(ALTERED, detail, verdict.items)
     if verdict.state == UNFINISHED and seal is not None:
-        return verdict.replace(state=ALTERED, detail="it has no end, yet a seal says that it had")
+        return replace(verdict, state=ALTERED, detail="it has no end, yet a seal says that it had")
     if verdict.seal and seal is not None and seal.strip().lower() != verdict.seal:
-        return verdict.replace(state=ALTERED, detail="its seal is not the one given")
+        return replace(verdict, state=ALTERED, detail="its seal is not the one given")
     return verdict
 
 

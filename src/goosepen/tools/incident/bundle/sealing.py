@@ -2,8 +2,6 @@
 still seals all that it was given.
 """
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import fcntl

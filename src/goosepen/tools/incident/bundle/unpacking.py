@@ -1,7 +1,5 @@
 """Unpacking into a new, private folder. Only plain files are made, and none can be run."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator

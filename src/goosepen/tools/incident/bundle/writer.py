@@ -1,7 +1,5 @@
 """Writing a bundle in one pass. No plain text reaches the disk."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

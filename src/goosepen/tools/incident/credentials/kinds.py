@@ -1,16 +1,14 @@
 """Telling a credential's kind, by the table in kinds.toml."""
 
-from __future__ import annotations
-
 import re
 import tomllib
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from goosepen.base.record import Record
 
-
-class Kind(Record):
+@dataclass(frozen=True)
+class Kind:
     what: str
     revoke: str
     starts: str = ""

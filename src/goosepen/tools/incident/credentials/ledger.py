@@ -1,7 +1,5 @@
 """Every credential that a capture comes across, and where it was seen."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

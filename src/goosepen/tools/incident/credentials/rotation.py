@@ -1,7 +1,5 @@
 """The ledger as a ranked list, without values."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from typing import Any

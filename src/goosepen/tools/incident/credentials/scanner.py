@@ -1,7 +1,5 @@
 """Finding known values, and whatever has a token's shape, in a stream of any length."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 

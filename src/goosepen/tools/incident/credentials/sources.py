@@ -1,7 +1,5 @@
 """What the user holds, and what the suspect was granted. No keyring is opened: it could prompt."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -12,7 +10,8 @@ from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow, within
 from goosepen.helpers.goose import document
 from goosepen.helpers.journal.files import open_regular
-from goosepen.plan.goose import places, providers
+from goosepen.plan.extensions import shelf
+from goosepen.plan.goose import extensions, places, providers
 from goosepen.plan.secrets import store
 from goosepen.policy import stores
 from goosepen.policy.rules import Namer
@@ -96,9 +95,6 @@ def _of_extensions(scene: Scene) -> Iterator[tuple[str, str]]:
     """Each pen that was started, with each secret that its manifest or Goose's config gives it."""
     if not (pens := [pen for pen in scene.account.gated if pen.startswith(_EXTENSION)]):
         return
-    from goosepen.plan.extensions import shelf
-    from goosepen.plan.goose import extensions
-
     client = extensions.configured(scene.environment)
     for pen in pens:
         name, given = pen.removeprefix(_EXTENSION), set()

@@ -1,28 +1,26 @@
-"""A command's side of a freeze: starting the holder, finding it again, and asking it things.
+"""A command's side of a freeze: starting the supervisor, finding it again, and asking it things.
 
 All that a freeze stores is its socket's name, so it works on a full disk.
 """
 
 from __future__ import annotations
 
-import _socket
 import os
+import signal
+import socket
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import entries
-from goosepen.base.signals import signal
+from goosepen.policy.folders import Folders
 from goosepen.tools.incident import turns
-from goosepen.tools.incident.freezing import holder
+from goosepen.tools.incident.freezing import supervisor
 from goosepen.tools.incident.freezing import target as targets
 from goosepen.tools.incident.freezing.members import SUSPECT
 from goosepen.tools.incident.freezing.target import Target
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
-
-    from goosepen.policy.folders import Folders
     from goosepen.tools.incident.system import Registers, System
 
 _PREFIX, _SUFFIX = "frozen+", ".sock"  # between them: the target's key, a plus, and its name
@@ -30,30 +28,30 @@ _ANSWER_SECONDS = 60
 
 
 class Hold:
-    """Raises ConnectionError or FileNotFoundError if no holder is there."""
+    """Raises ConnectionError or FileNotFoundError if no supervisor is there."""
 
     def __init__(self, folder: str, name: str, *, fresh: bool = False) -> None:
         self._folder, self._name = folder, name
         self.fresh = fresh  # this command froze it
-        self.state: dict[str, Any] = self._ask(holder.STATE)
+        self.state: dict[str, Any] = self._ask(supervisor.STATE)
         self.target = Target(**self.state["target"])
         self.suspects = [member for member in self.state["members"] if member["role"] == SUSPECT]
 
     def refresh(self) -> None:
-        """Learn what the holder has noted since."""
-        state = self._ask(holder.STATE)
+        """Learn what the supervisor has noted since."""
+        state = self._ask(supervisor.STATE)
         self.state |= {key: state[key] for key in ("notes", "slips")}
 
     def registers(self, pid: int) -> Registers:
-        found: Registers = self._ask(holder.REGISTERS, pid)
+        found: Registers = self._ask(supervisor.REGISTERS, pid)
         return found
 
     def resume(self) -> int:
-        return self._end(holder.RESUME, None)[0]
+        return self._end(supervisor.RESUME, None)[0]
 
     def kill(self, grace: float | None) -> tuple[int, list[int]]:
         """How many there were, and the pids of any that are still dying."""
-        return self._end(holder.KILL, grace)
+        return self._end(supervisor.KILL, grace)
 
     def _end(self, verb: str, grace: float | None) -> tuple[int, list[int]]:
         count, left = self._ask(verb, grace, patience=grace or 0)
@@ -61,12 +59,12 @@ class Hold:
         return count, left
 
     def _ask(self, verb: str, argument: object = None, patience: float = 0) -> Any:
-        connection = _socket.socket(_socket.AF_UNIX)
+        connection = socket.socket(socket.AF_UNIX)
         try:
             connection.settimeout(_ANSWER_SECONDS + patience)
             _within(self._folder, lambda: connection.connect(self._name))
-            holder.send(connection, (verb, argument))
-            problem, answer = holder.receive(connection)
+            supervisor.send(connection, (verb, argument))
+            problem, answer = supervisor.receive(connection)
         except EOFError:
             raise ConnectionResetError("the process that held the suspect has ended") from None
         except TimeoutError:
@@ -98,7 +96,9 @@ def take(
         name = f"{_PREFIX}{target.key}+{target.name or ''}{_SUFFIX}"
         if hold := _find(folder, name):
             return hold
-        if only_frozen and name not in names:  # else its holder was killed, and a new one tidies up
+        if (
+            only_frozen and name not in names
+        ):  # else its supervisor was killed, and a new one tidies up
             raise Refused(f"{target.label} is not frozen")
         _start(target, system, folder, name)
         hold = Hold(folder, name, fresh=True)
@@ -112,7 +112,7 @@ def take(
 
 
 def frozen_keys(folders: Folders) -> set[str]:
-    """Of the targets that were frozen and not let go. No holder is asked."""
+    """Of the targets that were frozen and not let go. No supervisor is asked."""
     names = (entry.name for entry in entries(folders.own_state))
     return {n.removeprefix(_PREFIX).partition("+")[0] for n in names if n.startswith(_PREFIX)}
 
@@ -138,7 +138,7 @@ def _find(folder: str, name: str) -> Hold | None:
 
 
 def _start(target: Target, system: System, folder: str, name: str) -> None:
-    listener = _socket.socket(_socket.AF_UNIX)
+    listener = socket.socket(socket.AF_UNIX)
     _remove(f"{folder}/{name}")
     umask = os.umask(0o077)
     try:
@@ -151,13 +151,15 @@ def _start(target: Target, system: System, folder: str, name: str) -> None:
         os.umask(umask)
     listener.listen(16)
     command = os.getpid()
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # the holder keeps this
+    mask = signal.pthread_sigmask(
+        signal.SIG_BLOCK, signal.valid_signals()
+    )  # the supervisor keeps this
     try:
         if os.fork() == 0:
             try:
                 _detach(listener.fileno())
                 freezer = system.freezer(target, (command, os.getpid()))
-                holder.Holder(target, freezer, listener).run()
+                supervisor.Supervisor(target, freezer, listener).run()
             finally:
                 os._exit(0)
     finally:

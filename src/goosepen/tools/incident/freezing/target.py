@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.helpers.journal import files, lines
+from goosepen.policy.folders import Folders
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from goosepen.policy.folders import Folders
     from goosepen.tools.incident.system import System
 
 _CONTAINERS = ("podman", "docker")
 
 
-class Target(Record):
+@dataclass(frozen=True)
+class Target:
     pid: int
     started: int
     session: str | None = None  # None: goosepen did not start it
@@ -84,7 +84,7 @@ def process(pid: int, folders: Folders, system: System) -> Target:
     hosts = [each for each in running(folders) if system.is_monitor(each.pid, each.journal or "")]
     own = next((each for each in hosts if each.pid == pid), None)
     found = _in_reach(own) if own else Target(pid, started)
-    return found.replace(started=started, hosts=tuple(each.pid for each in hosts))
+    return replace(found, started=started, hosts=tuple(each.pid for each in hosts))
 
 
 def _checked(found: Target, system: System) -> Target:
@@ -95,7 +95,7 @@ def _checked(found: Target, system: System) -> Target:
             f"{found.label} has just ended, or runs in another container or on another machine; "
             "run this command where it was started"
         )
-    return _in_reach(found).replace(started=started)
+    return replace(_in_reach(found), started=started)
 
 
 def _in_reach(found: Target) -> Target:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from goosepen.backends.linux import kernel
 from goosepen.tools.incident.linux import procfs
 from goosepen.tools.incident.linux.freezer import Freezer
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from goosepen.tools.incident.scene import Collector, Scene
 
 NAME = "linux"

@@ -1,7 +1,5 @@
 """The system calls that reach into another process. Each needs the right to trace it."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import struct

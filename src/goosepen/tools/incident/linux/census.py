@@ -7,14 +7,13 @@ of pids, looks at each new one, and stops only when the count has stood still ov
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING
 
 from goosepen.tools.incident.freezing.members import HELPER, HOST, SUSPECT, Member, role_below
 from goosepen.tools.incident.linux import procfs
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable
-
     from goosepen.tools.incident.freezing.target import Target
 
 

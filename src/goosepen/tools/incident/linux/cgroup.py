@@ -3,8 +3,6 @@
 So its limits go on holding, and the way back needs no record.
 """
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends.linux.cgroups.files import read, write

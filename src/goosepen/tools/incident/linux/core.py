@@ -1,20 +1,16 @@
 """The front of an ELF core, for 64-bit little-endian Linux. This does no input or output."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
-from goosepen.base.record import Record
 from goosepen.tools.incident.linux.maps import PAGE, Mapping
-
-if TYPE_CHECKING:
-    from goosepen.tools.incident.system import Registers
+from goosepen.tools.incident.system import Registers
 
 
-class Machine(Record):
+@dataclass(frozen=True)
+class Machine:
     number: int
     registers: int  # how many general ones there are
     stack: int  # the places of these two among them
@@ -28,7 +24,8 @@ _MANY = 0xFFFF  # in place of the count of segments, which a section header then
 _HEADER, _SEGMENT, _SECTION = (struct.Struct(f) for f in ("<16s2HI3QI6H", "<2I6Q", "<2I4Q2I2Q"))
 
 
-class Subject(Record):
+@dataclass(frozen=True)
+class Subject:
     pid: int
     parent: int
     name: bytes

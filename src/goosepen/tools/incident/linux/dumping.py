@@ -1,12 +1,9 @@
 """One process's core: its registers, and the pages that no file on disk can give back."""
 
-from __future__ import annotations
-
 import contextlib
 import struct
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from goosepen.base.errors import Refused
 from goosepen.tools.incident.bundle.layout import CHUNK
@@ -14,9 +11,7 @@ from goosepen.tools.incident.linux import calls, core, maps, procfs
 from goosepen.tools.incident.linux.maps import Mapping
 from goosepen.tools.incident.linux.memory import Memory
 from goosepen.tools.incident.scene import Process, Scene
-
-if TYPE_CHECKING:
-    from goosepen.tools.incident.system import Registers
+from goosepen.tools.incident.system import Registers
 
 _ENVIRONMENT_END, _STACK_START = 51, 28  # fields of /proc/PID/stat
 

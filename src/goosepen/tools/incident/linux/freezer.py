@@ -10,10 +10,12 @@ from __future__ import annotations
 
 import _thread
 import os
+import signal
 import time
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from goosepen.backends.linux import kernel
-from goosepen.base.signals import signal
 from goosepen.tools.incident.freezing.members import (
     CGROUP,
     GATE,
@@ -24,17 +26,14 @@ from goosepen.tools.incident.freezing.members import (
     SUSPECT,
     TRACER,
     WATCHDOG,
+    Member,
 )
 from goosepen.tools.incident.linux import calls, gates, procfs, sockets
 from goosepen.tools.incident.linux.census import Census
+from goosepen.tools.incident.linux.cgroup import FrozenGroups
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from goosepen.tools.incident.freezing.members import Member
     from goosepen.tools.incident.freezing.target import Target
-    from goosepen.tools.incident.linux.cgroup import FrozenGroups
     from goosepen.tools.incident.system import Registers, Socket
 
 SETTLE_SECONDS = 5
@@ -47,7 +46,7 @@ _WOKEN = "some processes wake up from SIGSTOP, and run until they are stopped ag
 
 class Freezer:
     def __init__(self, target: Target, spared: Collection[int]) -> None:
-        kernel.set_name(b"goosepen-holder")
+        kernel.set_name(b"goosepen-freeze")
         self._census = Census(target, spared, self._grip)
         self.members = self._census.members
         self.notes: list[str] = []
@@ -237,8 +236,6 @@ class Freezer:
 
     def _cgroup(self) -> FrozenGroups:
         if self._groups is None:
-            from goosepen.tools.incident.linux.cgroup import FrozenGroups
-
             self._groups = FrozenGroups(self._key)
         return self._groups
 

@@ -1,17 +1,11 @@
 """Closing a session's gates, so that they can open again. helpers/gate/cutoff.py is their side."""
 
-from __future__ import annotations
-
+import signal
 import time
+from collections.abc import Callable, Sequence
 
-from goosepen.base.signals import signal
+from goosepen.tools.incident.freezing.members import Member
 from goosepen.tools.incident.linux import procfs
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from goosepen.tools.incident.freezing.members import Member
 
 _PATIENCE_SECONDS = 1
 

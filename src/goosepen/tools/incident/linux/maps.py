@@ -1,7 +1,5 @@
 """A process's mappings, and which of their pages belong in its core."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Reading a frozen process's memory."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The collectors that need /proc, most volatile first."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Reading /proc. A process may end at any moment, and then has nothing there."""
 
-from __future__ import annotations
-
 import os
 
 

@@ -1,7 +1,5 @@
 """The code that each process runs, as it is mapped, and the files that only it still has."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -11,16 +11,15 @@ import errno
 import fcntl
 import os
 import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from goosepen.backends.linux import kernel
 from goosepen.base.errors import reason
+from goosepen.tools.incident.freezing.members import Member
 from goosepen.tools.incident.linux import calls, procfs
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
-
-    from goosepen.tools.incident.freezing.members import Member
     from goosepen.tools.incident.system import Socket
 
 MOST_RECORDED = 10_000  # all are cut

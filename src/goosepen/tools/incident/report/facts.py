@@ -1,14 +1,12 @@
 """What a report says, from the items of a bundle. One that was cut short may lack any of them."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from goosepen.base.errors import Refused
-from goosepen.base.record import Record
 from goosepen.helpers.journal import wording
 from goosepen.helpers.journal.reader import parse
 from goosepen.tools.incident.bundle import layout, reader
@@ -31,7 +29,8 @@ _DEEPEST = 12
 Row = dict[str, Any]
 
 
-class Event(Record):
+@dataclass(frozen=True)
+class Event:
     time: str
     kind: str
     text: str
@@ -41,7 +40,8 @@ class Event(Record):
         return self.kind in _ALARMS
 
 
-class Facts(Record):
+@dataclass(frozen=True)
+class Facts:
     """None stands for what the bundle lacks."""
 
     verdict: reader.Verdict

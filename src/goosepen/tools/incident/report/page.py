@@ -1,7 +1,5 @@
 """A report as one HTML page."""
 
-from __future__ import annotations
-
 from goosepen.base import pages
 from goosepen.tools.incident.report import wording
 from goosepen.tools.incident.report.facts import Facts, moment

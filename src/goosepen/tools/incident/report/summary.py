@@ -1,7 +1,5 @@
 """A report for the terminal. Whoever prints its lines makes them printable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from goosepen.tools.incident.freezing.members import SUSPECT

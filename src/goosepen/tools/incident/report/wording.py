@@ -1,7 +1,5 @@
 """The lists that end a capture and a report, as lines. Whoever prints them makes them printable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 

@@ -194,11 +194,11 @@ def _has(machine: Machine, flow: Flow, texts: Sequence[str], at: int) -> Verdict
             doubt(machine, flow, v.HOST, at, _SUBSTRING)
     if flow.view == "changed":
         return 0, 0
-    refusal = patterns.Refusal(frozenset(t for t in texts if len(t) == 1), frozenset(texts))
+    refusal = patterns.Triggers(frozenset(t for t in texts if len(t) == 1), frozenset(texts))
     return 0, _without(machine, flow, refusal, at)
 
 
-def _without(machine: Machine, flow: Flow, refusal: patterns.Refusal, at: int) -> int:
+def _without(machine: Machine, flow: Flow, refusal: patterns.Triggers, at: int) -> int:
     left = patterns.EVERY - refusal.characters
     safe = patterns.harmless(left, left - refusal.starts)
     if refusal.words & {"..", "../"}:
@@ -280,7 +280,7 @@ def matches(machine: Machine, pattern: Value, subject: Value, how: str, at: int)
     for one in found:
         yes &= patterns.if_matched(one, how != "search", how == "fullmatch")
     refusals = [patterns.refusal(one) for one in found] if how == "search" else []
-    refusal = patterns.Refusal(*(frozenset().union(*sets) for sets in zip(*refusals, strict=True)))
+    refusal = patterns.Triggers(*(frozenset().union(*sets) for sets in zip(*refusals, strict=True)))
 
     def judge(flow: Flow) -> Verdict:
         if flow.view == "host":
@@ -315,7 +315,7 @@ def replaced(machine: Machine, subject: Data, old: Value, new: Value, every: boo
     if isinstance(old, v.Pattern):
         refusal, every = patterns.refusal(old), every or "g" in old.flags
     else:
-        refusal = patterns.Refusal(frozenset(v.word(old)[:1] if len(v.word(old)) == 1 else ""))
+        refusal = patterns.Triggers(frozenset(v.word(old)[:1] if len(v.word(old)) == 1 else ""))
         refusal = refusal._replace(words=frozenset([v.word(old)]))
     gone, text, safe = refusal.characters if every else frozenset(), v.word(new), 0
     if "\\" in text or gone & set(text):  # an escape

@@ -26,7 +26,7 @@ _FIXED_HOST = re.compile(r"\^?https?\??:\\?/\\?/(?:(?!\.[*+]|\[\^|\\S)[^/])*\\\.
 Tree = list[tuple[Any, Any]]
 
 
-class Refusal(NamedTuple):
+class Triggers(NamedTuple):
     """A text that has any of these is sure to match."""
 
     characters: frozenset[str] = frozenset()
@@ -71,7 +71,7 @@ def if_matched(pattern: v.Pattern, from_start: bool, to_end: bool) -> int:
 
 
 @lru_cache(1024)
-def refusal(pattern: v.Pattern) -> Refusal:
+def refusal(pattern: v.Pattern) -> Triggers:
     characters: set[str] = set()
     starts: set[str] = set()
     words = set()
@@ -84,7 +84,7 @@ def refusal(pattern: v.Pattern) -> Refusal:
             (starts if anchored else characters).update(_set(*rest[0]))
         elif not anchored and all(str(op) == "LITERAL" for op, _ in rest):
             words.add("".join(chr(code) for _, code in rest))
-    return Refusal(frozenset(characters), frozenset(words), frozenset(starts))
+    return Triggers(frozenset(characters), frozenset(words), frozenset(starts))
 
 
 def _parse(source: str) -> Tree:

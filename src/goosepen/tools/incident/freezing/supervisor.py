@@ -6,22 +6,26 @@ its libraries and its disk, can take it down.
 
 from __future__ import annotations
 
-import _socket
 import marshal
 import os
 import select
+import signal
+import socket
 import time
+from typing import TYPE_CHECKING, Any
 
 from goosepen.base.errors import Refused, reason
-from goosepen.base.signals import signal
 from goosepen.helpers.journal.lines import now
-from goosepen.tools.incident.freezing.members import FINISHER, HOST, JOURNAL, SUSPECT, WATCHDOG
+from goosepen.tools.incident.freezing.members import (
+    FINISHER,
+    HOST,
+    JOURNAL,
+    SUSPECT,
+    WATCHDOG,
+    Member,
+)
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
-    from goosepen.tools.incident.freezing.members import Member
     from goosepen.tools.incident.freezing.target import Target
     from goosepen.tools.incident.system import Freezer
 
@@ -34,18 +38,18 @@ _BY_JOURNAL = (
 )
 
 
-def send(connection: _socket.socket, value: Any) -> None:
+def send(connection: socket.socket, value: Any) -> None:
     connection.sendall(marshal.dumps(value))
-    connection.shutdown(_socket.SHUT_WR)
+    connection.shutdown(socket.SHUT_WR)
 
 
-def receive(connection: _socket.socket) -> Any:
+def receive(connection: socket.socket) -> Any:
     """Both ends are the user's own processes: no pen sees the folder that the socket is in."""
     return marshal.loads(b"".join(iter(lambda: connection.recv(1 << 16), b"")))
 
 
-class Holder:
-    def __init__(self, target: Target, freezer: Freezer, listener: _socket.socket) -> None:
+class Supervisor:
+    def __init__(self, target: Target, freezer: Freezer, listener: socket.socket) -> None:
         self._target, self._freezer, self._listener = target, freezer, listener
         self._facts: dict[str, Any] = {"frozen": None, "cut": None, "sockets": []}
         self._done = False
@@ -71,7 +75,7 @@ class Holder:
         try:
             return step()
         except Exception as error:
-            if (note := f"the holder met a fault: {reason(error)}") not in self._freezer.notes:
+            if (note := f"the supervisor met a fault: {reason(error)}") not in self._freezer.notes:
                 self._freezer.notes.append(note)
             return None
 
@@ -86,7 +90,7 @@ class Holder:
             self._freezer.notes.append(_BY_JOURNAL)
 
     def _answer(self) -> None:
-        connection = _socket.socket(fileno=self._listener._accept()[0])  # type: ignore[attr-defined]
+        connection = socket.socket(fileno=self._listener._accept()[0])  # type: ignore[attr-defined]
         try:
             connection.settimeout(_REQUEST_SECONDS)
             verb, argument = receive(connection)
@@ -105,7 +109,7 @@ class Holder:
         if verb == STATE:
             freezer = self._freezer
             members = [vars(m) for m in freezer.members.values() if freezer.alive(m)]
-            state = {"target": vars(self._target), "holder": os.getpid(), "members": members}
+            state = {"target": vars(self._target), "supervisor": os.getpid(), "members": members}
             return {**state, **self._facts, "notes": freezer.notes, "slips": freezer.slips}
         if verb == REGISTERS:
             return self._freezer.registers(argument)

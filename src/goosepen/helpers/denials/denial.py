@@ -30,7 +30,7 @@ class Grant:
 
 
 @dataclass(frozen=True)
-class Refusal:
+class Denial:
     what: str  # a verb
     field: str  # what the subject is: "path", "call" or "address"
     subject: str

@@ -1,4 +1,4 @@
-"""What the tracer tells the host. Every path in it was chosen by the pen."""
+"""What the tracer tells the journal. Every path in it was chosen by the pen."""
 
 import errno
 
@@ -31,7 +31,7 @@ WRITES = (CHANGE, WRITE, MAKE, ADD, REMOVE)
 OF_OVERLAYS = (errno.EOVERFLOW, errno.EIO)
 
 FOREIGN_CALL = "of another architecture"  # in place of a call's name
-MAX_BYTES = 4000  # a pipe keeps 4096 bytes together, and the keeper writes to the same one
+MAX_BYTES = 4000  # a pipe keeps 4096 bytes together
 
 
 class Event(Record):
