@@ -1,4 +1,11 @@
-"""From what every source asks for to the one policy that a pen gets."""
+"""Works out the one policy that a pen gets from what every source asks for.
+
+The rules are a table by path, which is built in steps, and each step may override those before it.
+First come the user's grants and the project, and then what every pen needs. Next the secrets are
+hidden: dot-files, credential stores, goosepen's own folders, what the user asked to hide, and what
+a search finds. Then the files that must not change are protected. The variables and the network
+come last.
+"""
 
 from __future__ import annotations
 

@@ -92,7 +92,7 @@ def gather(flags: Options, environment: Mapping[str, str], folder: str) -> Sourc
     for above in reversed(ancestors(project)):
         if hiding and os.path.lexists(child(above, ".git")):
             stored.append(Layer(hiding, above, above, True, config))
-        if _is_users(path := child(above, PROJECT_FILE)) and (found := _read(path)):
+        if is_users(path := child(above, PROJECT_FILE)) and (found := _read(path)):
             stored.insert(0, Layer(_narrowing(found[0], stored)[0], above, above, True, path))
     project_file = None
     if found := _read(path := child(project, PROJECT_FILE)):
@@ -159,7 +159,7 @@ def _from_environment(environment: Mapping[str, str]) -> list[Options]:
     return found
 
 
-def _is_users(path: str) -> bool:
+def is_users(path: str) -> bool:
     try:
         return os.lstat(path).st_uid in (os.geteuid(), os.stat(parent(path)).st_uid)
     except OSError:

@@ -58,7 +58,7 @@ def on(path: str, policy: Policy) -> Verdict:
     detail = _DETAILS[kind]
     if rule and rule.store:
         detail += "; what it writes there is kept for this project's pens"
-    if _is_socket(real) and kind != model.SOCKET:
+    if is_socket(real) and kind != model.SOCKET:
         detail, allow = "the pen cannot connect to an outside socket", ["--allow-socket"]
     if write and (watch := watched.covering(real, policy)):
         detail = "the pen can change it, but a change that could run a program is held"
@@ -117,7 +117,7 @@ def on_host(target: str, policy: Policy) -> tuple[bool, str, str | None]:
     return allowed, reason, flag
 
 
-def _is_socket(path: str) -> bool:
+def is_socket(path: str) -> bool:
     try:
         return stat.S_ISSOCK(os.stat(path).st_mode)
     except OSError:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import stat
 from dataclasses import replace
 
 from goosepen.backends import events
@@ -13,6 +12,7 @@ from goosepen.helpers.denials import places
 from goosepen.helpers.denials.denial import Denial, Grant
 from goosepen.policy import model, verdict
 from goosepen.policy.model import Policy, rule_for
+from goosepen.policy.verdict import is_socket
 
 _ON_THE_NAME = (events.ADD, events.REMOVE)  # and not on where a link there leads
 _MAKING = (events.WRITE, events.MAKE, events.ADD)
@@ -98,7 +98,7 @@ class Judge:
         own = kind in (model.WRITE, model.TEMP) and event.error == errno.ECONNREFUSED
         if not event.error or own or kind == model.SOCKET or not os.access(path, os.W_OK):
             return None
-        if not _is_socket(path):
+        if not is_socket(path):
             return None
         found = verdict.on(path, self._policy)
         grant = Grant(places.SOCKET, event.subject) if places.SOCKET in found.allow else None
@@ -170,13 +170,6 @@ def _takes_privilege(path: str, needed: int) -> bool:
 
 def _for_root(what: str, path: str) -> Denial:
     return Denial(what, "path", path, "its mode forbids it, and root has no privilege in a pen")
-
-
-def _is_socket(path: str) -> bool:
-    try:
-        return stat.S_ISSOCK(os.stat(path).st_mode)
-    except OSError:
-        return False
 
 
 def _device(path: str) -> int:

@@ -1,4 +1,12 @@
-"""One pen's guard: what it does at the start, at each check, and at the end."""
+"""One pen's guard, from the pen's start to its end.
+
+At the start it records the watched files as they are. Each check then compares them with that
+record. A change that no running pen could have made is the user's, and is accepted. Any other
+change waits until the file has settled, and is then judged under the project's lock: it stands if
+it can run nothing new, and is otherwise held for `goosepen approve`. Accepting a config can add
+files to watch, so the last check is repeated until nothing more is found. Checks are spaced out so
+that they take only a small share of the time.
+"""
 
 from __future__ import annotations
 

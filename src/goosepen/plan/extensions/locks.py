@@ -9,13 +9,13 @@ import os
 from goosepen.base import errands
 from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
-from goosepen.base.paths import ancestors, child, parent
+from goosepen.base.paths import ancestors, child
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.pens import Recorded
 from goosepen.policy.model import Policy
-from goosepen.policy.sources import Sources
+from goosepen.policy.sources import Sources, is_users
 
 FILE = "goosepen.lock"
 _MOST_TOLD = 3
@@ -27,7 +27,7 @@ def users(sources: Sources) -> str:
 
 def in_force(sources: Sources) -> list[str]:
     """One above the project counts too, or a pen could shed it by making a repository."""
-    above = filter(_is_users, (child(folder, FILE) for folder in ancestors(sources.project)))
+    above = filter(is_users, (child(folder, FILE) for folder in ancestors(sources.project)))
     paths = (users(sources), child(sources.project, FILE), *above)
     return list(dict.fromkeys(filter(_exists, paths)))
 
@@ -98,10 +98,3 @@ def _exists(path: str) -> bool:
         nearest = next(folder for folder in ancestors(path) if os.path.exists(folder))
         return os.stat(nearest).st_uid == os.geteuid()
     return True
-
-
-def _is_users(path: str) -> bool:
-    try:
-        return os.lstat(path).st_uid in (os.geteuid(), os.stat(parent(path)).st_uid)
-    except OSError:
-        return False

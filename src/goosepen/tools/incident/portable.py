@@ -22,12 +22,13 @@ from goosepen.tools.incident.freezing.members import (
     SUSPECT,
     WATCHDOG,
     Member,
+    Registers,
+    Socket,
 )
 from goosepen.tools.incident.freezing.target import Target
 
 if TYPE_CHECKING:
     from goosepen.tools.incident.scene import Collector, Scene
-    from goosepen.tools.incident.system import Registers, Socket
 
 NAME = "portable"
 _PS = (

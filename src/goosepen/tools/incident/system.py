@@ -5,17 +5,13 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from goosepen.tools.incident.freezing.members import Member
+from goosepen.tools.incident.freezing.members import Member, Registers, Socket
 
 if TYPE_CHECKING:
     from goosepen.tools.incident.freezing.target import Target
     from goosepen.tools.incident.scene import Collector, Scene
-
-
-Socket = dict[str, Any]
-Registers = list[tuple[int, dict[int, bytes]]]  # each thread's, by the type of their ELF note
 
 
 class Freezer(Protocol):

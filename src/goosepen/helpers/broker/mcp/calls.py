@@ -1,4 +1,10 @@
-"""The way of a tool call: its name, its pin, its arguments, the person, and then the server."""
+"""Decides whether a tool call reaches the server.
+
+The manifest must allow the tool's name, and the tool must match its pin. If the broker has not yet
+seen the tool's definition, it holds the call and asks the server for its list of tools. Next the
+arguments are checked against the manifest's rules. A tool under `tools.ask` is then held again,
+until the user answers. Held calls are kept as bytes, and their total size is limited.
+"""
 
 from goosepen.base.messages import printable
 from goosepen.base.record import Record

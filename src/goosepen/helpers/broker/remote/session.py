@@ -1,4 +1,10 @@
-"""What the two eras of MCP ask of an HTTP client, beyond posting each message."""
+"""What MCP asks of an HTTP client, beyond posting each message.
+
+Until the revision of 2025-11-25, a session begins with `initialize`, and later requests carry the
+headers that it led to. If the server has forgotten the session, the relay opens a new one and
+sends the request again. Since 2026-07-28 there is no handshake: each request names its version,
+and some of its fields are repeated in headers, which `mirror` works out.
+"""
 
 import itertools
 import os

@@ -1,4 +1,11 @@
-"""One connection from the pen, from its first byte to its last."""
+"""One connection from the pen, from its first byte to its last.
+
+The first byte tells SOCKS5 from HTTP, and a connection to a granted loopback port needs neither.
+Once the gate has connected to the target, it looks at what the pen sends first. A TLS hello must
+name the same host, and so must each plain HTTP request. TLS is ended here only for a host that has
+a secret, so that the stand-in can be swapped for it. All else is passed on unread. A refusal is
+worded in whichever protocol the client is speaking at that moment.
+"""
 
 import time
 from collections.abc import Callable

@@ -34,12 +34,12 @@ def _finding(
 def tls(machine: Machine, survey: Survey) -> Iterator[Finding]:
     conditional = cache(_conditional)
     for name in sorted(catalogue.TLS_SWITCHES):
-        for holder, node, at, scope in machine.index.settings[name]:
-            if not _is_about_tls(name, holder, scope):
+        for home, node, at, scope in machine.index.settings[name]:
+            if not _is_about_tls(name, home, scope):
                 continue
             value = machine.alone(node, scope)
             if isinstance(value, v.Data) and _is_off(name, value):
-                optional = holder in conditional(scope.function)
+                optional = home in conditional(scope.function)
                 when = " on some condition" if optional else " by default" if value.soft else ""
                 message = f"`{name}` turns the checks of TLS certificates off{when}."
                 severity: Severity = "low" if optional else "medium"
@@ -56,12 +56,12 @@ def _unverified(survey: Survey) -> Iterator[tuple[Module, int]]:
             yield mention.module, mention.at
 
 
-def _is_about_tls(name: str, holder: form.Node, scope: Scope) -> bool:
+def _is_about_tls(name: str, home: form.Node, scope: Scope) -> bool:
     if name == "ssl":  # elsewhere it means no TLS at all
-        called = form.last_name(holder) if isinstance(holder, form.Call) else ""
+        called = form.last_name(home) if isinstance(home, form.Call) else ""
         return called in catalogue.CLIENT_METHODS or called == "TCPConnector"
     if name == "verify":
-        return scope.module.language == "python" and form.last_name(holder) != "decode"
+        return scope.module.language == "python" and form.last_name(home) != "decode"
     return True
 
 

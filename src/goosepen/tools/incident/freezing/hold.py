@@ -17,11 +17,11 @@ from goosepen.policy.folders import Folders
 from goosepen.tools.incident import turns
 from goosepen.tools.incident.freezing import supervisor
 from goosepen.tools.incident.freezing import target as targets
-from goosepen.tools.incident.freezing.members import SUSPECT
+from goosepen.tools.incident.freezing.members import SUSPECT, Registers
 from goosepen.tools.incident.freezing.target import Target
 
 if TYPE_CHECKING:
-    from goosepen.tools.incident.system import Registers, System
+    from goosepen.tools.incident.system import System
 
 _PREFIX, _SUFFIX = "frozen+", ".sock"  # between them: the target's key, a plus, and its name
 _ANSWER_SECONDS = 60

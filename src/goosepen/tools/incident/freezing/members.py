@@ -6,6 +6,8 @@ in a pen can pass for goosepen's own, whose memory holds the real secrets and is
 
 from __future__ import annotations
 
+from typing import Any
+
 HOST = "host"  # the monitor. It is left running, so the user's shell sees no stopped job
 JOURNAL = "journal"  # it goes on too, and records the freeze
 # The parent of every helper and pen. While it is held, the monitor can neither start nor end one,
@@ -33,6 +35,9 @@ _NAMED = {
     "goosepen-gate": GATE,
     "pen-init": INIT,
 }
+
+Socket = dict[str, Any]
+Registers = list[tuple[int, dict[int, bytes]]]  # each thread's, by the type of their ELF note
 
 
 class Member:

@@ -5,8 +5,8 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from goosepen.tools.incident.freezing.members import Registers
 from goosepen.tools.incident.linux.maps import PAGE, Mapping
-from goosepen.tools.incident.system import Registers
 
 
 @dataclass(frozen=True)

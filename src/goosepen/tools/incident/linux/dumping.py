@@ -7,11 +7,11 @@ from itertools import chain
 
 from goosepen.base.errors import Refused
 from goosepen.tools.incident.bundle.layout import CHUNK
+from goosepen.tools.incident.freezing.members import Registers
 from goosepen.tools.incident.linux import calls, core, maps, procfs
 from goosepen.tools.incident.linux.maps import Mapping
 from goosepen.tools.incident.linux.memory import Memory
 from goosepen.tools.incident.scene import Process, Scene
-from goosepen.tools.incident.system import Registers
 
 _ENVIRONMENT_END, _STACK_START = 51, 28  # fields of /proc/PID/stat
 

@@ -27,6 +27,8 @@ from goosepen.tools.incident.freezing.members import (
     TRACER,
     WATCHDOG,
     Member,
+    Registers,
+    Socket,
 )
 from goosepen.tools.incident.linux import calls, gates, procfs, sockets
 from goosepen.tools.incident.linux.census import Census
@@ -34,7 +36,6 @@ from goosepen.tools.incident.linux.cgroup import FrozenGroups
 
 if TYPE_CHECKING:
     from goosepen.tools.incident.freezing.target import Target
-    from goosepen.tools.incident.system import Registers, Socket
 
 SETTLE_SECONDS = 5
 _WATCH_SECONDS, _WATCH_WEAK_SECONDS = 0.25, 0.02

@@ -4,23 +4,17 @@ The kernel goes on sending what a frozen process has queued, even after `shutdow
 copy of the socket to no address resets it, and drops the queue.
 """
 
-from __future__ import annotations
-
 import _socket
 import errno
 import fcntl
 import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from goosepen.backends.linux import kernel
 from goosepen.base.errors import reason
-from goosepen.tools.incident.freezing.members import Member
+from goosepen.tools.incident.freezing.members import Member, Socket
 from goosepen.tools.incident.linux import calls, procfs
-
-if TYPE_CHECKING:
-    from goosepen.tools.incident.system import Socket
 
 MOST_RECORDED = 10_000  # all are cut
 _NO_ADDRESS = bytes(16)

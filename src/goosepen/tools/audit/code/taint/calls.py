@@ -1,4 +1,10 @@
-"""Calls. A function of the audited code is run afresh at each, with the values that it is given."""
+"""Follows calls in the audited code.
+
+A function is run afresh at each call, with the values that it is given there. To keep that
+affordable, the depth is limited, and more tightly for calls that carry none of a tool's arguments.
+After a few runs on the same origins, a function's last result is used again. If the callee may be
+one of several values, each is tried, and their results are joined.
+"""
 
 from __future__ import annotations
 
@@ -362,7 +368,10 @@ class Calls:
         for call, where in calls[: 4 * _MOST_CALLERS]:
             callee = call.callee
             if isinstance(callee, form.Name):
-                if where.holder(callee.id).outer and where.holder(callee.id) is not scope.outer:
+                if (
+                    where.declaring(callee.id).outer
+                    and where.declaring(callee.id) is not scope.outer
+                ):
                     continue
             elif only_method and name not in catalogue.COMMON:
                 yield call, where

@@ -123,15 +123,15 @@ class Index:
 
     def _give(self, target: Node, value: Node, scope: Scope) -> None:
         for name in names_in(target):
-            holder = scope.holder(name)
-            holder.given.setdefault(name, []).append((target, value, scope))
-            if holder is not scope:
-                holder.shared.add(name)
+            home = scope.declaring(name)
+            home.given.setdefault(name, []).append((target, value, scope))
+            if home is not scope:
+                home.shared.add(name)
 
     def _change(self, changed: Node, how: Node, scope: Scope) -> None:
         changed = Name("exports") if _is_exports(changed) else changed
         if isinstance(changed, Name):
-            scope.holder(changed.id).changed.setdefault(changed.id, []).append((how, scope))
+            scope.declaring(changed.id).changed.setdefault(changed.id, []).append((how, scope))
         elif isinstance(changed, Member) and (fields := self._own_fields(changed, scope)):
             fields[0].append((Op("change", [how]), scope))
 

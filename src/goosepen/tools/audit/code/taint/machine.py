@@ -1,4 +1,10 @@
-"""Runs statements and expressions on abstract values. Both sides of a test are run, a loop once."""
+"""Runs statements and expressions on abstract values.
+
+A value stands for all that a variable may hold, and for the tool arguments that flow into it. Both
+sides of a test are run, each with the facts that the test proves on that side, and the variables
+are joined where the two ways meet. A loop's body is run once. Calls, fields and sinks are left to
+`calls`, `members` and `sinks`, which call back into the machine.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence

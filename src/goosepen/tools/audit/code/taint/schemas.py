@@ -235,7 +235,7 @@ def _typed(machine: Machine, annotation: Node, value: Value, at: int, depth: int
         if is_enum(kind):
             return _marked(value, v.ALL)
         return fill(machine, Thing(kind=kind), Arguments([], mapping=value), at, depth + 1)
-    for _, alias, scope in machine.frame.scope.holder(name).given.get(name, [])[:1]:
+    for _, alias, scope in machine.frame.scope.declaring(name).given.get(name, [])[:1]:
         if isinstance(alias, Member) and isinstance(alias.owner, form.Import):
             module = machine.index.imports.find(alias.owner.module, scope.module)
             if not module:

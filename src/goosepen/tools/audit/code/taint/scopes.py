@@ -18,7 +18,7 @@ class Scope:
     changed: dict[str, list[tuple[Node, Scope]]] = field(default_factory=dict)
     shared: set[str] = field(default_factory=set)  # variables that inner functions assign
 
-    def holder(self, name: str) -> Scope:
+    def declaring(self, name: str) -> Scope:
         scope = self
         while scope.outer and name not in scope.function.variables:
             scope = scope.outer
