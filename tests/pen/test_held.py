@@ -487,3 +487,34 @@ def test_what_is_held_follows_a_renamed_project(linux):
     moved = linux.box.project.rename(linux.box.project.with_name("moved"))
     linux.box.must([GOOSEPEN, "approve", "--yes"], cwd=moved)
     assert (moved / ".nvim.lua").read_text() == "x\n"
+
+
+DEEP = "d/" * 45
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        f"mkdir -p .claude/hooks/{DEEP}; echo made > .claude/hooks/mine",
+        f"mkdir -p .git/hooks/{DEEP}",
+        "echo 'a: !!bool x' > .aider.conf.yml",
+        r"""python3 -c 'print(chr(34) + (chr(92) + chr(34)) * 400000)' > .devcontainer.json""",
+    ],
+    ids=["deep folder", "deep hooks", "bad tag", "endless string"],
+)
+def test_a_change_that_is_hard_to_judge_lets_no_other_past(project, trouble):
+    project.box.file(".claude/hooks/mine", "mine")
+    done = project.box.bare(project.command(f"echo '{server('x')}' > .mcp.json; {trouble}"))
+    assert ".mcp.json" in done.stderr and project.text(".mcp.json") is None
+    assert project.text(".claude/hooks/mine") == "mine"
+    assert project.text(".aider.conf.yml") is None
+    assert project.run("git status") == []
+
+
+def test_a_folder_that_the_user_fills_stays(linux):
+    pen = linux.start()
+    linux.wait_for_rest()
+    linux.box.must(f"mkdir -p .claude/hooks/{DEEP}")
+    assert "too much to watch" in pen.stderr.read()
+    pen.communicate()
+    assert (linux.box.project / ".claude/hooks" / DEEP).is_dir()

@@ -101,6 +101,7 @@ class Changes:
     def begin(self, peers: Sequence[Peer], vouches_for: Callable[[str, int], bool]) -> None:
         """Take what is there for the user's, except where another pen has changed it."""
         found = self.found = self.scanner.look(afresh=False)
+        found.refuse_too_large()
         for path in found.entries.keys() - self._watches.keys():
             self._watches[path] = found.watches[path]
             self.accept(path, found.entries[path])
@@ -130,7 +131,9 @@ class Changes:
         first_seen: list[str] = []
         for path in found.entries.keys() | self._seen.keys() | self.waiting.keys():
             entry = found.entries.get(path)
-            if (waiting := self.waiting.get(path)) is not None:
+            if any(within(path, top) for top in found.too_large):
+                self.waiting.pop(path, None)
+            elif (waiting := self.waiting.get(path)) is not None:
                 if entry == self._seen.get(path):
                     del self.waiting[path]
                 elif entry != waiting.entry:

@@ -55,6 +55,8 @@ class Guard:
         self._git_worked = self._next_search = self._next_tips = 0.0
         self._git_stamps: dict[str, object] = {}
         self._unsearched, self._unpublished, self._underived = True, False, False
+        self._unfinished = False
+        self._too_large: dict[str, bool] = {}  # and whether a pen may have made it so
         self._state = _claim(brief) if self._roots else None
         self._ledger = Ledger(self._state) if self._state else None
         self._copies = Copies(brief)
@@ -96,15 +98,14 @@ class Guard:
 
     def finish(self) -> list[str]:
         """Call when nothing in the pen is running. Returns what to say."""
-        try:
-            self._changes.watch(self._covers.check()[1], self._rules)
-            self._search(at_end=True)
-            for _ in range(_MAX_ROUNDS):
-                if self._check(at_end=True):
-                    break
-        except Refused as error:
-            self._notes.append(f"not all that the pen changed could be judged: {error}")
-        self._witness.leave()
+        for step in (self._watch_what_is_new, self._check_to_the_end, self._judge_what_is_left):
+            try:
+                step()
+            except Exception as error:  # a pen must not get one change past by way of another
+                self._notes.append(f"not all that the pen changed could be judged: {reason(error)}")
+                self._unfinished = True
+        if not self._unfinished:  # otherwise the next guard goes on, as for one that was killed
+            self._witness.leave()
         return self._take_notes()
 
     def abandon(self) -> None:
@@ -114,6 +115,21 @@ class Guard:
 
     def close(self) -> None:
         self._witness.close()
+
+    def _watch_what_is_new(self) -> None:
+        self._changes.watch(self._covers.check()[1], self._rules)
+        self._search(at_end=True)
+
+    def _check_to_the_end(self) -> None:
+        for _ in range(_MAX_ROUNDS):
+            if self._check(at_end=True):
+                return
+
+    def _judge_what_is_left(self) -> None:
+        if self._changes.waiting:
+            with Turn(self._state):
+                for path in sorted(self._changes.waiting):
+                    self._judge(path, at_end=True)
 
     def _begin(self) -> None:
         brief = self._brief
@@ -161,6 +177,7 @@ class Guard:
         try:
             changed, first_seen = changes.look(afresh=busy)
             self._sort(changed, first_seen)
+            self._deal_with_too_large(at_end=at_end)
             self._follow_git(busy=busy)
             due, copies = self._due(at_end), self._copies.due(at_once=at_end)
             lent = self._copies.lent_hooks_changed()
@@ -208,6 +225,16 @@ class Guard:
         for top in self._covers.release(stores if changed or first_seen else ()):
             changes.unwatch(top)
 
+    def _deal_with_too_large(self, *, at_end: bool) -> None:
+        """Such a folder ends the pen. If a pen filled it, it then gives way to the user's files."""
+        found = self._changes.found
+        for top, watch in found.too_large.items():
+            suspected = at_end or any(pen.reaches(top) for pen in self._witness.suspects())
+            if self._too_large.setdefault(top, suspected) and at_end:
+                self._notes.append(self._holding().hold_folder(top, watch))
+        if not at_end:
+            found.refuse_too_large()
+
     def _follow_git(self, *, busy: bool) -> None:
         """Enter new tips in the ledger, and note whether git is at work."""
         stamps = {folder: _git_stamp(folder) for folder in self._repositories.git_folders}
@@ -235,6 +262,7 @@ class Guard:
                     self._ledger.enter(folder, new, by_user=vouched)
         except OSError as error:
             self._notes.append(f"cannot note which commits are a pen's: {reason(error)}")
+            self._unfinished = True
 
     def _due(self, at_end: bool) -> list[str]:
         due = []
@@ -267,7 +295,7 @@ class Guard:
                 return False
             self._notes += quarantine.hold(change, ruling)
             self._accept(path, ruling.instead and files.read_at(path), ruling.instead)
-        except OSError as error:
+        except Exception as error:
             problem = f"{path} ({change.watch.origin}) was changed, and that cannot be held"
             self._notes.append(f"{problem}: {reason(error)}. Check it before you use this folder")
             del self._changes.waiting[path]

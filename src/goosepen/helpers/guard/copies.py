@@ -94,7 +94,10 @@ class Copies:
         """The copies of which either side has changed, and then been left alone for a moment."""
         found, now = [], time.monotonic()
         for copy in self._copies:
-            sides = copy.sides()
+            try:
+                sides = copy.sides()
+            except Refused:
+                continue  # nothing of a copy that is too large reaches the real files
             if sides == self._merged.get(copy.real) and not at_once:
                 self._unsettled.pop(copy.real, None)
                 continue

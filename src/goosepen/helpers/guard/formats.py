@@ -95,7 +95,7 @@ FORMATS = {
     watched.SETTINGS: Format("files files/hide process network incident"),
 }
 _ASKS_BY_ITSELF = "version files/read files/write network/sockets network/publish process/env"
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # with no end too, or the search would be quadratic
 _COMMENT = re.compile(rf"({_STRING})|//[^\r\n\u2028\u2029]*+|/\*(?s:.*?)(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _HEADER = re.compile(r"\A---\r?\n(.*?)^---\r?$", re.DOTALL | re.MULTILINE)
@@ -163,11 +163,10 @@ def _load(name: str, text: str) -> Any:
         return tomllib.loads(text)
     if name.endswith((".yaml", ".yml")):
         from ruamel.yaml import YAML
-        from ruamel.yaml.error import YAMLError
 
         try:
             return YAML(typ="safe", pure=True).load(text) or {}
-        except YAMLError as error:
+        except Exception as error:  # a tag with a bad value raises KeyError, for one
             raise ValueError(error) from None
     if not name.endswith((".json", ".jsonc")):
         raise ValueError("not a known kind of file")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from goosepen.base.errors import reason
-from goosepen.base.paths import ancestors, parent
+from goosepen.base.paths import ancestors, parent, within
 from goosepen.helpers.guard import files, git, judge, lending
 from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.history import Absence, History, Memo
@@ -113,7 +113,7 @@ class Quarantine:
             # goosepen's own restraints hold on every branch.
             if why and new is None and form not in (SETTINGS, LOCK, FIXED):
                 why = None if self._absence(change) is Absence.USERS else why
-        except (OSError, ValueError, RecursionError, MemoryError) as error:
+        except Exception as error:  # a parser of a pen's bytes can raise anything
             why = f"it cannot be judged ({reason(error)})"
         return Ruling(why, old) if why else None
 
@@ -147,6 +147,21 @@ class Quarantine:
             place = f"is now {aside}" if aside else "is undone"
             return [*notes, f"{note}. It cannot be stored ({reason(error)}), and {place}"]
         return [*notes, f"{note}. {_ASK}"]
+
+    def hold_folder(self, top: str, watch: Watch) -> str:
+        """For one that is too large to judge, or to store. Returns what to say."""
+        note = _note(top, watch.origin, "it is too large to judge")
+        try:
+            aside = files.set_aside(top)
+        except OSError as error:
+            return f"{top} is too large to judge, and cannot be moved: {reason(error)}. Check it"
+        try:
+            for path, entry in self._accepted.items():
+                if within(path, top) and entry.whole:
+                    files.replace(path, entry)
+        except OSError as error:
+            note += f". Your earlier files cannot all be put back: {reason(error)}"
+        return f"{note}. What the pen left is now {aside}"
 
     def _in_main_work_tree(self, path: str) -> Iterator[Entry]:
         """An installer, such as husky, writes the same files in each work tree."""

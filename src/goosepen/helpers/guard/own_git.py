@@ -16,6 +16,7 @@ import marshal
 import os
 
 from goosepen.base.erasing import erase
+from goosepen.base.errors import Refused
 from goosepen.base.files import read_if_possible, write_atomically
 from goosepen.base.paths import within
 from goosepen.base.record import Record
@@ -64,8 +65,13 @@ class OwnGit:
         """Returns whether the copy can stand in for the real files."""
         if not os.path.lexists(f"{self.real}/hooks"):
             os.mkdir(f"{self.real}/hooks")  # there must be something to mount on
+        try:
+            everything_in(self.hooks, GIT_HOOK)
+        except Refused:  # a pen has filled it, so it starts afresh
+            files.set_aside(self.hooks)
+            self.drop(None)
+        os.makedirs(self.hooks, mode=0o700, exist_ok=True)
         if not os.path.islink(self.link):
-            os.makedirs(self.hooks, mode=0o700, exist_ok=True)
             os.symlink(f"hooks/{OWN_CONFIG}", self.link)
         real = self.sides()[0]
         plain = bool(real.config and real.config.is_file) and not os.path.islink(

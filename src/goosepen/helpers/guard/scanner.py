@@ -10,7 +10,7 @@ import os
 import stat
 
 from goosepen.base.errors import Refused
-from goosepen.base.paths import child, parent
+from goosepen.base.paths import child, parent, within
 from goosepen.helpers.guard import files
 from goosepen.policy.watched import GIT_HOOK, GIT_POINTER, PROGRAM, Watch
 
@@ -32,6 +32,14 @@ class Found:
         self.watches: dict[str, Watch] = {}
         self.changed: dict[str, int] = {}  # each entry's change time
         self.folders: list[str] = []
+        self.too_large: dict[str, Watch] = {}  # nothing in these is among the entries
+
+    def refuse_too_large(self) -> None:
+        for path, watch in self.too_large.items():
+            raise Refused(
+                f"{path} ({watch.origin}) has more than {MAX_FILES} files or {MAX_DEPTH} levels, "
+                "which is too much to watch. To leave it unwatched, name it with --allow-write"
+            )
 
 
 class _Node:
@@ -118,15 +126,13 @@ class Scanner:
         try:
             self._visit(path, node, watch, 0)
         except _TooLargeError:
-            raise Refused(
-                f"{path} ({watch.origin}) has more than {MAX_FILES} files or {MAX_DEPTH} levels, "
-                "which is too much to watch. Check it, and to leave it unwatched pass "
-                "--allow-write with its path"
-            ) from None
+            found = self._found
+            found.too_large[path] = watch
+            found.entries = {p: each for p, each in found.entries.items() if not within(p, path)}
 
     def _visit(self, path: str, node: _Node | None, watch: Watch | None, depth: int) -> None:
         name = path.rpartition("/")[2]
-        if watch and watch.form == GIT_HOOK and name.endswith(".sample"):
+        if watch and watch.form == GIT_HOOK and name.endswith(".sample") and depth == 1:
             return
         try:
             info = os.lstat(path)
@@ -164,8 +170,9 @@ def everything_in(folder: str, form: str) -> dict[str, Entry]:
     """By relative path."""
     scanner = Scanner()
     scanner.add(Watch(folder, form, form), parent(folder))
-    found = scanner.look(afresh=True).entries
-    return {path[len(folder) + 1 :]: entry for path, entry in found.items() if path != folder}
+    found = scanner.look(afresh=True)
+    found.refuse_too_large()
+    return {p[len(folder) + 1 :]: entry for p, entry in found.entries.items() if p != folder}
 
 
 def _matching(node: _Node, name: str) -> Watch | None:
