@@ -58,6 +58,15 @@ def test_a_pen_cannot_get_a_folder_skipped(project, name, trick):
     assert [path.read_text() for path in project.box.project.rglob("a")] == [CANARY]
 
 
+def test_nor_in_two_sessions(project):
+    project.file("lib/a")
+    project.pen("mv lib node_modules")
+    project.pen("mkdir in; mv node_modules in; cd in/node_modules; seq 2500 | xargs touch")
+    project.pen("rm in/node_modules/a")
+    project.undo()
+    assert (project / "in/node_modules/a").read_text() == CANARY
+
+
 def test_a_large_install_is_not_stored_and_is_still_taken_back(project):
     project.pen(f"mkdir node_modules; cd node_modules; seq 2500 | xargs touch; echo {CANARY} > a")
     after = project.picture()
@@ -147,6 +156,20 @@ def test_a_full_disk_is_said_before_the_command_runs(project):
     project.pen("rm large")
     project.undo()
     assert (project / "large").stat().st_size == 1 << 20
+
+
+@in_own_mounts
+def test_old_sessions_make_room_only_where_that_helps(project):
+    disk = Disk(project.box, project.box.folder(project.box.home / ".local"))
+    project.file("old", os.urandom(1 << 20))
+    project.pen("rm old")
+    project.pen("touch later")
+    for size, stays in ((4 << 20, True), (900_000, False)):
+        project.file("large", os.urandom(size))
+        with disk.full(220):
+            stderr = project.pen("true").stderr
+        held = [path for path in project.store.glob("objects/*") if path.stat().st_size == 1 << 20]
+        assert (bool(held), "no room" in stderr) == (stays, stays)
 
 
 def test_old_sessions_go_first_and_the_latest_stays_whatever_its_size(project):

@@ -241,3 +241,92 @@ def test_a_project_cannot_switch_checkpoints_off_by_itself(project):
     assert "nothing can be undone" in project.goosepen("approve", "--yes")
     project.pen("touch b")
     assert "has no checkpoints" in project.box.goosepen("diff").stderr
+
+
+@pytest.mark.parametrize("name", [".env", "config/key"])
+@pytest.mark.parametrize("script", ["rm -r .env config", "touch new config/new"])
+def test_what_an_earlier_session_hid_is_covered_in_the_next(project, name, script):
+    project.file(".env")
+    project.file("config/key")
+    before = project.picture()
+    time.sleep(0.05)
+    for _ in range(2):
+        project.pen("true", "--hide", name)
+    project.pen(script)
+    project.undo()
+    assert project.picture() == before
+
+
+def test_a_hidden_file_survives_whatever_became_of_its_folder(project):
+    project.file("config/in/key")
+    project.box.pen("mv config moved", "--hide", "config/in/key")
+    project.undo()
+    assert (project / "config/in/key").read_text() == CANARY
+
+
+@pytest.mark.parametrize("script", ["truncate -s 3G a", "echo pen > a"])
+def test_a_file_that_was_left_comes_back_once_it_is_out_of_the_way(project, script):
+    project.file("a", "old")
+    project.pen(script)
+    (project / "a").unlink()
+    project.undo("--path", "a")
+    assert (project / "a").read_text() == "old"
+
+
+def test_a_folder_that_a_pen_swaps_in_is_the_pens_though_the_user_wrote_it(project):
+    project.file("live/in/a", "old")
+    project.file("live/in/b", "old")
+    pen = project.open_pen("true", "rm -r live; mv draft live")
+    time.sleep(1)
+    project.file("draft/in/a", "mine")
+    (record,) = project.store.glob("sessions/*")
+    wait_for(lambda: b"\tstep\t" in record.read_bytes())
+    pen.communicate("\n")
+    project.undo()
+    found = [(project / name).read_text() for name in ("live/in/a", "live/in/b", "draft/in/a")]
+    assert found == ["old", "old", "mine"]
+
+
+def test_what_the_user_deletes_soon_after_a_pen_has_come_to_rest_is_the_users(project):
+    for number in range(28):
+        project.file(f"f{number}")
+    pen = project.open_pen("true", "true")
+    time.sleep(1.2)
+    project.must("rm f*")
+    time.sleep(0.6)
+    assert "deleted" not in pen.communicate("\n")[1]
+    assert "nothing to undo" in project.undo()
+
+
+def test_an_undo_beside_an_idle_pen_leaves_what_the_user_has_just_written(project):
+    project.file("theirs", "old")
+    project.file("large", "old")
+    pen = project.open_pen("echo pen > theirs", "true")
+    time.sleep(1.2)
+    project.file("large", mine := "mine" * (1 << 19))
+    project.undo()
+    assert (project / "theirs").read_text() == "old"
+    assert len((project / "large").read_text()) == len(mine)
+    pen.communicate("\n")
+
+
+def test_no_name_reaches_the_terminal_as_a_control_character(project):
+    project.file("old\x1b]0;x\x07")
+    name = "$(printf 'e\\033[2J\\r\\302\\233')"
+    said = project.pen(f'rm old*; touch "{name}"; mkdir -m 0 "d{name}"').stderr
+    for arguments in (["diff"], ["undo", "--yes"], ["redo", "--yes"]):
+        done = project.box.goosepen(*arguments)
+        said += done.stdout + done.stderr
+    assert "[2J" in said and set(said).isdisjoint("\x1b\x07\x9b")
+
+
+def test_a_large_file_that_the_user_moves_beside_an_idle_pen_stays(project):
+    project.file("assets/large", os.urandom(2 << 20))
+    pen = project.open_pen("true", "true")
+    time.sleep(1.2)
+    project.must("mv assets media")
+    (record,) = project.store.glob("sessions/*")
+    wait_for(lambda: b"\tstep\t" in record.read_bytes())
+    pen.communicate("\n")
+    project.undo()
+    assert (project / "media/large").exists()

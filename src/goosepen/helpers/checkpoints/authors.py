@@ -49,6 +49,10 @@ class Idleness:
             self._spans = [*self._spans[-_MOST_SPANS:], (first, started)]
         self._sampled = time.time_ns()
 
+    def began_after(self, when: int) -> bool:
+        """Whether the pens are idle, and have been so only since after that time."""
+        return self.idle and self._spans[-1][0] > when
+
     def any_pen_lives(self) -> bool:
         return self._own(self._register.pens(ended_too=False))
 
@@ -63,14 +67,22 @@ class Idleness:
 
 
 def from_outside(
-    changes: Iterable[Change], project: str, spans: Sequence[Span], last_checkpoint: int
+    changes: Iterable[Change],
+    project: str,
+    spans: Sequence[Span],
+    last_checkpoint: int,
+    was_replaced: Callable[[str], bool],
 ) -> list[str]:
     """`changes` are those since the time `last_checkpoint`, each folder before what is in it."""
     found: dict[str, bool] = {}
     new_folders = set()
     for change in changes:
         above = change.path.rpartition("/")[0]
-        when = _change_time(change.path, project)
+        when, folder = _change_time(change.path, project), above
+        while folder:  # to rename a folder leaves the times of all that is in it as they were
+            if was_replaced(folder):
+                when = max(when, _change_time(folder, project))
+            folder = folder.rpartition("/")[0]
         idle = [first for first, last in spans if _is_between(first, when, last)]
         if change.new is None:
             # Its folder's time is only that of the last name to come or go there.

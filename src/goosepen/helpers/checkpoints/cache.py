@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 NEVER = 1 << 63  # as a folder's latest change: it is always looked at again
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _CHECK_EVERY = 24 * 3600  # seconds
-_FORM = f"1 {sys.version_info[:2]}"
+_FORM = f"2 {sys.version_info[:2]}"
 
 
 class Cache:

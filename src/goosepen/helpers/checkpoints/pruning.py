@@ -14,8 +14,11 @@ SPARE_BYTES = 2 << 30  # beyond the project as it is now, and the latest session
 MOST_UNCHANGED = 200  # sessions that changed nothing
 
 
-def prune(store: Store, spare: int = SPARE_BYTES) -> int:
-    """Drop the oldest sessions, and what only they held. Hold the store. Returns bytes freed."""
+def prune(store: Store, spare: int = SPARE_BYTES, at_least: int = 0) -> int:
+    """Drop the oldest sessions, and what only they held. Hold the store. Returns bytes freed.
+
+    Nothing is dropped if that would not free `at_least` bytes.
+    """
     sizes = {e.name: on_disk(e.stat().st_size) for e in os.scandir(store.objects)}
     live = _Live(store, sizes)
     cache = Cache(store)
@@ -23,7 +26,7 @@ def prune(store: Store, spare: int = SPARE_BYTES) -> int:
     live.add_trees(folder[1] for folder in cache.folders.values())
     running, oldest = sessions.unfinished(store), time.time_ns() - KEPT_DAYS * 86400 * 10**9
     records = undone.listed(store)
-    has_latest, unchanged = False, 0
+    has_latest, unchanged, dropped = False, 0, []
     for name in sessions.names(store):
         try:
             session = sessions.read(store, name)
@@ -47,7 +50,11 @@ def prune(store: Store, spare: int = SPARE_BYTES) -> int:
                 live.refs |= new.refs
                 continue
         if name not in running:
-            Path(store.folder, "sessions", name).unlink()
+            dropped.append(name)
+    if sum(sizes[ref] for ref in sizes.keys() - live.refs) < at_least:
+        return 0
+    for name in dropped:
+        Path(store.folder, "sessions", name).unlink()
     kept = set(sessions.names(store))
     for record in records:
         if record.session not in kept:

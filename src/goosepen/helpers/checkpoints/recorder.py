@@ -2,7 +2,8 @@
 
 It takes the first before the pen starts, one before and after each tool call of an agent, and the
 last when the pens have ended. In between it samples whether the pens are running. While they are
-idle it takes a checkpoint now and then, so that the user's own edits are held as the user's.
+idle it takes a checkpoint now and then, so that the user's own edits are held as the user's. The
+first comes as soon as they are idle, since a file that is gone has no time to tell who removed it.
 
 It can read the covered folders and write the store, and nothing else. If the monitor is killed, it
 waits for the pen to end and still takes the last checkpoint.
@@ -44,7 +45,7 @@ _SAMPLE_SECONDS = 0.2
 _SAMPLE_SHARE = _IDLE_SHARE = 0.01  # of the time, at most, for samples and for idle checkpoints
 _IDLE_SECONDS = 2
 _FRESH_SECONDS = 0.005
-_IDLE_LARGEST, _IDLE_BYTES = 1 << 20, 256 << 20  # what idle checkpoints store: each, and in all
+_IDLE_BYTES = 256 << 20  # once idle checkpoints have stored so much, no more are taken
 _PROGRESS_AFTER, _PROGRESS_EVERY = 0.7, 0.1  # seconds
 _ORPHANED_SECONDS = 10  # for the pens to end after their host
 _PRUNE_EVERY, _PRUNE_AFTER_BYTES = 24 * 3600, 256 << 20
@@ -106,7 +107,7 @@ class Recorder:
         self._step = 0
         self._hooked, self._works_unheard = False, job.other_hooks
         self._told: set[str] = set()
-        self._next_progress = self._next_idle = self._fresh_until = 0.0
+        self._next_progress = self._next_idle = self._last_idle = self._fresh_until = 0.0
         self._idle_room = _IDLE_BYTES
 
     def begin(self) -> None:
@@ -119,13 +120,12 @@ class Recorder:
                 from goosepen.helpers.checkpoints import pruning
 
                 self._taker.save()
-                if pruning.prune(store, spare=0):
+                if pruning.prune(store, spare=0, at_least=self._taker.shortfall):
                     tree = self._taker.take(scan)
             self._last = Checkpoint(sessions.START, time.time_ns(), 0, tree)
             sessions.write_checkpoint(store, self._name, self._last)
             self._taker.save()
         self._tell_uncovered()
-        self._next_idle = time.monotonic() + _IDLE_SECONDS
 
     def follow(self) -> None:
         """Until the session's pens have ended."""
@@ -143,7 +143,7 @@ class Recorder:
             if hooks and ready:
                 if not self._receive(hooks):
                     events.unregister(hooks)
-            elif self._idleness.idle and time.monotonic() > self._next_idle and self._idle_room > 0:
+            elif self._idle_one_is_due():
                 self._while_idle()
             if ready or not self._idleness.idle:
                 self._note_running(pause)
@@ -181,7 +181,7 @@ class Recorder:
         if event.begins or during != self._under_way():
             # A call that waited for the checkpoint of the one before needs none of its own.
             if self._calls or not event.begins or time.monotonic() > self._fresh_until:
-                self._between_calls(Scan(), during)
+                self._between_calls(during)
                 self._fresh_until = 0 if event.begins else time.monotonic() + _FRESH_SECONDS
             self._step += 1
         self._works_unheard |= event.works_unheard
@@ -200,17 +200,24 @@ class Recorder:
         label = "\n".join(self._calls.values())[: 4 * LONGEST_LABEL]
         return self._step, label
 
-    def _while_idle(self) -> None:
-        started, size = time.monotonic(), self._store.size
-        self._between_calls(Scan(largest=_IDLE_LARGEST), self._under_way())
-        self._idle_room -= max(0, self._store.size - size)
-        self._next_idle = started + max(_IDLE_SECONDS, (time.monotonic() - started) / _IDLE_SHARE)
+    def _idle_one_is_due(self) -> bool:
+        assert self._last
+        now = time.monotonic()
+        if not self._idleness.idle or now < self._next_idle or self._idle_room <= 0:
+            return False
+        return self._idleness.began_after(self._last.time) or now > self._last_idle + _IDLE_SECONDS
 
-    def _between_calls(self, scan: Scan, during: tuple[int, str]) -> None:
+    def _while_idle(self) -> None:
+        self._last_idle, spent, size = time.monotonic(), time.process_time(), self._store.size
+        self._between_calls(self._under_way())
+        self._idle_room -= max(0, self._store.size - size)
+        self._next_idle = self._last_idle + (time.process_time() - spent) / _IDLE_SHARE
+
+    def _between_calls(self, during: tuple[int, str]) -> None:
         """A checkpoint that fails here costs only a step, since the next one holds its changes."""
         self._next_progress = float("inf")
         try:
-            self._take(sessions.STEP, scan, during)
+            self._take(sessions.STEP, Scan(), during)
         except (OSError, Damaged):
             pass
 

@@ -52,7 +52,6 @@ class Scan(Record):
 
     by_user: bool = False  # no pen has run since the last, so what is new is the user's
     doubt_since: int = NEVER  # read again whatever has changed since this time
-    largest: int = NEVER  # a larger file that has changed is left for a later checkpoint
     hold: Collection[str] = ()  # rebuildable folders to hold all the same
 
 
@@ -61,6 +60,7 @@ class Scanner:
         self, store: Store, cache: Cache, cover: Cover, progress: Callable[[int], None]
     ) -> None:
         self.uncovered: dict[str, str] = {}  # why each path is not in the last checkpoint
+        self.shortfall = 0  # the fewest bytes to free for one more of them to fit, if any would
         self._store, self._cache, self._cover, self._progress = store, cache, cover, progress
         self.project = cover.project  # it may be renamed meanwhile
         self._handle = open_folder(cover.project) if trees.PROJECT in cover.roots else None
@@ -68,11 +68,13 @@ class Scanner:
         self._above_left_out = {path.rpartition("/")[0] for path in cover.left_out}
         self._scan, self._started, self._doubt_since, self._count = Scan(), 0, NEVER, 0
         self._found: dict[str, Folder] = {}
+        self._found_before: dict[str, Folder] = {}
         self._by_inode: dict[int, str] | None = None
 
     def checkpoint(self, scan: Scan) -> str:
         """Returns its hash. The caller holds the store, and loads and saves the cache."""
         self._scan, self._started, self._count = scan, time.time_ns(), 0
+        self._found_before, self.shortfall = self._found, 0
         self.uncovered, self._found, self._by_inode = {}, {}, None
         if self._handle is not None:
             os.fchdir(self._handle)
@@ -87,6 +89,11 @@ class Scanner:
         self._cache.changed |= len(known) != len(others) + len(self._found)
         self._cache.folders = others | self._found
         return self._store.put_tree(found)
+
+    def was_replaced(self, path: str) -> bool:
+        """Whether another folder took this one's place between this scanner's last two walks."""
+        before, now = self._found_before.get(path), self._found.get(path)
+        return bool(before and now and before[0][1] != now[0][1])
 
     def _root(self, root: str) -> Entry | None:
         real = trees.real_path(root, self.project)
@@ -148,8 +155,10 @@ class Scanner:
         known = self._cache.folders.get(path)
         if known and known[0][1] != own[1]:
             known = None  # another folder has taken its place
+        if partial := path in self._above_left_out:
+            own = (0, own[1], 0)  # a session that hides less must not trust this list of names
         settled = bool(known and known[0] == own and self._is_settled(known[3], known[2]))
-        if known and settled and path not in self._above_left_out:
+        if known and settled and not partial:
             files, folders = known[4], known[6]
         else:
             files, folders = self._list(fd, path)
@@ -175,15 +184,13 @@ class Scanner:
             self._found[path] = known
             return Entry((kind, mode, 0, known[1]))
 
-        by_name = dict(zip(files, stamps, strict=True))
-        held = self._files(fd, path, by_name, known)
+        held = self._files(fd, path, dict(zip(files, stamps, strict=True)), known)
         ref = self._store.put_tree(held | below)
         latest = max([own[0], *(stamp[0] for stamp in stamps)])
         if len(below) < len(folders) or any(entry[0] == UNHELD for entry in held.values()):
             latest = NEVER
-        seen, stamps = self._started, list(by_name.values())
         plain: list[Plain] = [(*entry,) for entry in below.values()]
-        self._found[path] = (own, ref, seen, latest, files, stamps, list(below), plain)
+        self._found[path] = (own, ref, self._started, latest, files, stamps, list(below), plain)
         self._cache.changed = True
         return Entry((kind, mode, 0, ref))
 
@@ -215,9 +222,11 @@ class Scanner:
         if (path := self._by_inode.get(inode)) is None:
             return False
         known = self._cache.folders[path]
-        had = {*known[4], *known[6]}
-        was_so = rebuildable.looks_so(path.rpartition("/")[2], had)
-        return not was_so and not had.isdisjoint(os.listdir(fd))
+        above, _, name = path.rpartition("/")
+        beside = self._cache.folders.get(above)
+        if beside and name in beside[6] and beside[7][beside[6].index(name)][0] != FOLDER:
+            return False
+        return not {*known[4], *known[6]}.isdisjoint(os.listdir(fd))
 
     def _is_tracked(self, path: str) -> bool:
         if not path.startswith("./") or path.endswith("/__pycache__"):
@@ -228,7 +237,6 @@ class Scanner:
     def _files(
         self, fd: int, path: str, stamps: dict[str, Stamp], known: Folder | None
     ) -> dict[str, Entry]:
-        """The stamp of a file that is left for later is wiped from `stamps`."""
         earlier = dict(zip(known[4], known[5], strict=True)) if known else {}
         try:
             entries = self._store.tree(known[1]) if known else {}
@@ -239,10 +247,7 @@ class Scanner:
             entry = entries.get(name)
             same = known and earlier.get(name) == stamp and self._is_settled(stamp[0], known[2])
             if not (same and entry and entry[0] != UNHELD):
-                if stamp[2] > self._scan.largest:
-                    stamps[name] = (0, 0, 0)
-                else:
-                    entry = self._file(fd, name, f"{path}/{name}", entry)
+                entry = self._file(fd, name, f"{path}/{name}", entry)
             if entry:
                 held[name] = entry
         return held
@@ -274,9 +279,15 @@ class Scanner:
     def _content(self, fd: int, info: os.stat_result) -> Entry:
         if info.st_size > LARGEST_FILE:
             raise OSError(errno.EFBIG, f"it is larger than {LARGEST_FILE >> 30} GiB")
-        if info.st_size > _LARGE and self._store.size + info.st_size > MOST_BYTES * 0.8:
-            raise OSError(errno.ENOSPC, "")
-        ref, size = self._store.put_file(fd, info.st_size)
+        over = self._store.size + info.st_size - MOST_BYTES * 4 // 5 if info.st_size > _LARGE else 0
+        try:
+            if over > 0:
+                raise OSError(errno.ENOSPC, "")
+            ref, size = self._store.put_file(fd, info.st_size)
+        except OSError:
+            lacking = max(1, over, info.st_size - self._store.room)
+            self.shortfall = min(lacking, self.shortfall or lacking)
+            raise
         if size > _LARGE:
             self._progress(self._count)
         return Entry((trees.FILE, stat.S_IMODE(info.st_mode), size, ref))

@@ -135,6 +135,14 @@ def unfinished(store: Store) -> dict[str, int | None]:
     return found
 
 
+def last_ran(store: Store, name: str) -> int | None:
+    """Until when the pens of a running session may have run, as far as its helper has seen."""
+    try:
+        return os.stat(f"{store.folder}/running/{name}").st_mtime_ns
+    except FileNotFoundError:
+        return None
+
+
 def note_call(mark: int, step: int, label: str) -> None:
     """In a running session's mark, so that its last changes have a label even if it is killed."""
     try:

@@ -30,6 +30,10 @@ class Taker:
     def uncovered(self) -> dict[str, str]:
         return self._scanner.uncovered
 
+    @property
+    def shortfall(self) -> int:
+        return self._scanner.shortfall
+
     def take(self, scan: Scan) -> str:
         """It also ends the sessions that were killed, since the project is about to change."""
         self._cache.load()
@@ -37,7 +41,6 @@ class Taker:
         if killed:
             earliest = min(int(name.partition("-")[0]) for name in killed)
             scan = scan.replace(by_user=False, doubt_since=min(earliest, scan.doubt_since))
-            scan = scan.replace(largest=NEVER)
         tree = self._scanner.checkpoint(scan)
         for name, last_ran in killed.items():
             self._end_late(name, tree, last_ran)
@@ -51,7 +54,8 @@ class Taker:
         if tree == last.tree or not spans:
             return ""
         changes = trees.compare_checkpoints(self._store.tree, last.tree, tree)
-        paths = authors.from_outside(changes, self._scanner.project, spans, last.time)
+        project, was_replaced = self._scanner.project, self._scanner.was_replaced
+        paths = authors.from_outside(changes, project, spans, last.time, was_replaced)
         return self._store.put(os.fsencode("\0".join(paths))) if paths else ""
 
     def _end_late(self, name: str, tree: str, last_ran: int) -> None:

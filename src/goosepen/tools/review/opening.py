@@ -9,6 +9,7 @@ from goosepen.base import projects
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors
 from goosepen.helpers.checkpoints import changes, sessions
+from goosepen.helpers.checkpoints.cache import NEVER
 from goosepen.helpers.checkpoints.messages import PLACE, Cover
 from goosepen.helpers.checkpoints.overview import count
 from goosepen.helpers.checkpoints.scanner import Scan
@@ -114,11 +115,13 @@ class Opened:
         if up_to_now and not self.session.ended:
             with self.store:
                 tree = self.now()
-            self.session = session = sessions.read(self.store, self.session.name)
-            if not session.ended:
-                step, label = sessions.call_under_way(self.store, session.name)
-                last = Checkpoint(sessions.END, time.time_ns(), step, tree, "", label)
-                self.session = session.replace(checkpoints=(*session.checkpoints, last))
+                self.session = session = sessions.read(self.store, self.session.name)
+                if not session.ended:
+                    ran = sessions.last_ran(self.store, session.name) or NEVER
+                    outside = self._taker.outside(session.checkpoints[-1], tree, [(ran, NEVER)])
+                    step, label = sessions.call_under_way(self.store, session.name)
+                    last = Checkpoint(sessions.END, time.time_ns(), step, tree, outside, label)
+                    self.session = session.replace(checkpoints=(*session.checkpoints, last))
         self.parts = changes.parts(self.store, self.session)
         if up_to_now and self.store.damaged:  # the project may still have what was lost
             with self.store:

@@ -20,7 +20,7 @@ class Wish:
     after: str  # one of what was left
     ended: int  # when that was, in nanoseconds
     outside: Collection[str] = ()  # the paths that were changed from outside meanwhile
-    begun: Collection[str] = ()  # the paths that an interrupted undo was working on
+    even_if_gone: Collection[str] = ()  # the paths that were named, or whose undo was interrupted
     was_there: bool = False  # for a redo, which brings back only what the user had before the undo
 
 
@@ -52,8 +52,9 @@ def to_undo(opened: Opened, step: int | None, paths: Sequence[str]) -> Wish:
     before = chosen[0].before if chosen else last.tree
     outside_paths = {change.path for part in chosen for change in part.outside}
     interrupted = unfinished(opened)
-    begun = {change.path for change in interrupted.changes} if interrupted else ()
-    return Wish(trails, before, last.tree, last.time, outside_paths, begun)
+    begun = {change.path for change in interrupted.changes} if interrupted else set()
+    named = trails.keys() if paths else set()
+    return Wish(trails, before, last.tree, last.time, outside_paths, begun | named)
 
 
 def to_redo(opened: Opened, undo: undone.Undo, now: str) -> Wish:

@@ -50,7 +50,7 @@ def plan(opened: Opened, wish: Wish, only: Collection[str] | None = None) -> Pla
         is_the_pens = any(alike(now, version) for version in trail.versions)
         if alike(now, target) or (alike(target, trail.versions[-1]) and not is_the_pens):
             continue
-        if why := _why_not(opened, path, trail, now, path in wish.begun):
+        if why := _why_not(opened, path, trail, now, now is None and path in wish.even_if_gone):
             found.left[path] = why
         elif only is None or path in only:
             found.changes[path] = Change(path, now, target)
@@ -82,7 +82,7 @@ def _is_untouched(path: str, project: str, since: int) -> bool:
         os.close(above)
 
 
-def _why_not(opened: Opened, path: str, trail: Trail, now: Entry | None, begun: bool) -> str | None:
+def _why_not(opened: Opened, path: str, trail: Trail, now: Entry | None, free: bool) -> str | None:
     target = trail.versions[0]
     if target and target.kind == trees.SKIPPED:
         return REBUILD
@@ -90,8 +90,9 @@ def _why_not(opened: Opened, path: str, trail: Trail, now: Entry | None, begun: 
         return _DAMAGED if target == trees.DAMAGED else _NOT_HELD
     if is_opaque(now):
         return _HAS_LATER if now and now.kind == trees.SKIPPED else _NO_COPY
-    as_left = any(alike(now, version) for version in trail.versions) or (begun and now is None)
-    if trail.overtaken or not (as_left or _is_as_stamped(trail.versions[-1], path, opened.project)):
+    as_left = any(alike(now, version) for version in trail.versions)
+    as_left = as_left or _is_as_stamped(trail.versions[-1], path, opened.project)
+    if not free and (trail.overtaken or not as_left):
         return LATER
     if target and target.kind in (trees.FILE, trees.LINK):
         try:
