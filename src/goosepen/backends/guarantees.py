@@ -1,7 +1,5 @@
 """What a pen can promise. A method that cannot give one of the first three refuses to run."""
 
-from __future__ import annotations
-
 WRITES, READS, NETWORK = "writes", "reads", "network"
 FIFOS, NAMES, LOOPBACK = "fifos", "names", "loopback"
 PROCESSES, SIGNALS, SOCKETS, IPC = "processes", "signals", "sockets", "ipc"

@@ -4,8 +4,6 @@ Every step is taken from a descriptor, and none follows a link. A link that is i
 removed. Anything else in the way may be someone's data, so it is renamed.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

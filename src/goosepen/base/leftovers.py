@@ -1,7 +1,5 @@
 """Temporary files whose names say who made them, so that a later run can clear up after a kill."""
 
-from __future__ import annotations
-
 import os
 import time
 

@@ -1,7 +1,5 @@
 """One HTML page that loads nothing and runs nothing, and in which every value stays text."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from pathlib import Path

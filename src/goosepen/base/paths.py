@@ -1,7 +1,5 @@
 """Questions about absolute, normalised paths."""
 
-from __future__ import annotations
-
 import os
 
 MAX_LINKS = 40  # the kernel's own limit for one lookup

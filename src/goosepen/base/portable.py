@@ -1,7 +1,5 @@
 """What Linux has one call for, and macOS does another way."""
 
-from __future__ import annotations
-
 import _socket  # `socket` takes 4 ms to import
 import os
 import select

@@ -10,8 +10,6 @@ unless that one still lies beside it under another name.
     projects/index/NAME     a link to an ID, for each identity and each path's digest
 """
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -12,13 +12,12 @@ from goosepen.backends import temporary
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import entries, follow, parent
 from goosepen.policy.folders import account
-from goosepen.policy.model import COPY, READ, Rule, kind_at
+from goosepen.policy.model import COPY, READ, Policy, Rule, kind_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from goosepen.policy.model import Policy
 
 _SSH_SETTINGS, _ACCOUNTS = "/etc/ssh/ssh_config", "/etc/passwd"
 _PING_GROUPS = "/proc/sys/net/ipv4/ping_group_range"

@@ -1,7 +1,5 @@
 """Rules made from paths as people and programs name them."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused

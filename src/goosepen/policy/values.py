@@ -1,7 +1,5 @@
 """Profiles, methods and amounts, read from the words that people write for them."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.errors import Refused

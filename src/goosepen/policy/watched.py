@@ -12,7 +12,7 @@ from goosepen.base.files import read_if_possible
 from goosepen.base.paths import child, entries, follow, parent, within
 from goosepen.base.record import Record
 from goosepen.policy import protected
-from goosepen.policy.model import WRITE, is_writable, rule_for
+from goosepen.policy.model import WRITE, Policy, Rule, is_writable, rule_for
 from goosepen.policy.repositories import git_folder_of, pointer
 
 TYPE_CHECKING = False
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
     from goosepen.policy.folders import Folders
     from goosepen.policy.gitconfig import Setting
-    from goosepen.policy.model import Policy, Rule
 
 # The forms. helpers/guard/formats.py says what is harmless in each of the structured ones.
 PROGRAM = "program"  # any of it may run

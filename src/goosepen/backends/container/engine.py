@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Mapping, Sequence
 
 from goosepen.backends import OFF, instead_of
 from goosepen.backends.container import FOR_ENGINE, engines_own
+from goosepen.backends.container.handover import Mount
 from goosepen.backends.linux import landlock
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, parent
 from goosepen.base.record import Record
-from goosepen.policy.model import is_writable
+from goosepen.policy.model import Limits, Policy, is_writable
 from goosepen.policy.toolchains import find_program, search_path
 from goosepen.policy.values import default_pids
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
-
-    from goosepen.backends.container.handover import Mount
-    from goosepen.policy.model import Limits, Policy
 
 _ALWAYS = (
     *("--rm", "--pull=never", "--read-only", "--cap-drop=ALL", "--ipc=private", "--init=false"),

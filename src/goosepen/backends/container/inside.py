@@ -1,7 +1,5 @@
 """Entering a container's pen, as its pid 1. It checks the engine's work, and locks it further."""
 
-from __future__ import annotations
-
 import _socket
 import fcntl
 import os
@@ -9,15 +7,12 @@ import stat
 
 from goosepen.backends import init
 from goosepen.backends.container import checks, handover
+from goosepen.backends.container.handover import Handover
+from goosepen.backends.interface import Launch
 from goosepen.backends.linux import common, landlock, listeners, seccomp
 from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
 from goosepen.base.signals import signal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.backends.container.handover import Handover
-    from goosepen.backends.interface import Launch
 
 _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK
 

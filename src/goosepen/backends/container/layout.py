@@ -3,8 +3,6 @@
 Whatever is the pen's own lies in a scratch folder, at its path in the pen.
 """
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends.container import ACCOUNTS, OWN, view
@@ -14,10 +12,7 @@ from goosepen.backends.linux.plan import Step
 from goosepen.base import beneath
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import ancestors, entries, follow, parent, within
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
+from goosepen.policy.model import Policy
 
 _PINS = f"{OWN}/pins"
 _FROM_OUTSIDE = {

@@ -1,7 +1,5 @@
 """Planning a `podman` or `docker` pen."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends import guarantees, scratch

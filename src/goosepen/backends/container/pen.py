@@ -4,10 +4,9 @@ It keeps the user's rights, as the engine's own command does. It passes its line
 to the container's first process, which is then the pen's.
 """
 
-from __future__ import annotations
-
 import os
 import select
+import signal
 import socket
 import stat
 import struct
@@ -24,7 +23,6 @@ from goosepen.backends.linux.streams import Streams
 from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import to_null
-from goosepen.base.signals import signal
 from goosepen.policy.model import SOCKET, Survey
 
 _INPUT = f"{OWN}/input"

@@ -1,7 +1,5 @@
 """This Python, with its own loader and libraries, so that it runs in any image."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

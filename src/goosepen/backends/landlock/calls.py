@@ -1,7 +1,5 @@
 """The calls that a pen with no namespaces must not simply make. This adds to the allowlist."""
 
-from __future__ import annotations
-
 import errno
 import os
 

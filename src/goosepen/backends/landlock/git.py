@@ -8,8 +8,6 @@ without their secrets. A program that sets its own HOME or GIT_CONFIG_GLOBAL is 
 The supervisor could reopen the file instead, but only by taking every `fopen` of every pen.
 """
 
-from __future__ import annotations
-
 import os
 import time
 
@@ -17,11 +15,7 @@ from goosepen.base.errors import reason
 from goosepen.base.files import read_if_possible, write_atomically
 from goosepen.base.paths import follow
 from goosepen.policy import protected
-from goosepen.policy.model import COPY, SHOWN, Rule, is_writable, kind_at
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
+from goosepen.policy.model import COPY, SHOWN, Policy, Rule, is_writable, kind_at
 
 _LOOK_SECONDS = 0.2
 _GIT = """#!/bin/sh

@@ -1,7 +1,5 @@
 """Planning a `landlock` pen."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends import OFF, guarantees, instead_of, scratch
@@ -9,10 +7,7 @@ from goosepen.backends.interface import Means, Method
 from goosepen.backends.linux import aliases, landlock
 from goosepen.backends.linux.method import Linux, of_old_landlock
 from goosepen.base.errors import Refused
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
+from goosepen.policy.model import Policy
 
 # A socket's address holds 107 bytes, and Chromium's takes 49 below the scratch folder.
 _LONGEST_SCRATCH = 58

@@ -10,23 +10,21 @@ import _socket
 import errno
 
 from goosepen.backends.landlock import calls, members
-from goosepen.backends.landlock.devices import Devices
+from goosepen.backends.landlock.devices import Devices, Memory
 from goosepen.backends.landlock.metadata import Metadata
 from goosepen.backends.linux.sockets import caller
 from goosepen.backends.linux.sockets.supervisor import Supervisor
-from goosepen.policy.model import WRITE
+from goosepen.policy.model import WRITE, Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from goosepen.backends.landlock.devices import Memory
     from goosepen.backends.landlock.ipc import Objects
     from goosepen.backends.landlock.loopback import Loopback
     from goosepen.backends.landlock.saving import Saving
     from goosepen.backends.linux.sockets.listener import Call, Listener
     from goosepen.backends.linux.sockets.servers import Servers
-    from goosepen.policy.model import Policy
 
 _INTERNET = (_socket.AF_INET, _socket.AF_INET6)
 

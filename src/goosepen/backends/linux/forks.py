@@ -14,12 +14,11 @@ import time
 
 from goosepen.backends.linux import kernel
 from goosepen.base.files import read_if_possible
-from goosepen.policy.model import CONTAINERS, Limits
+from goosepen.policy.model import CONTAINERS, Limits, Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from goosepen.backends.interface import Launch
-    from goosepen.policy.model import Policy
 
 _RLIMIT_NPROC = 6
 _OWN_COUNT_SINCE = (5, 14)

@@ -1,7 +1,5 @@
 """Tells at once when something changes in a folder."""
 
-from __future__ import annotations
-
 import os
 import struct
 

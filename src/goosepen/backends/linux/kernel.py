@@ -1,7 +1,5 @@
 """The system calls that Python does not wrap, each under its own name. A failure raises."""
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os

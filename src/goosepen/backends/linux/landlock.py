@@ -1,7 +1,5 @@
 """Landlock, which stops what a read-only mount lets through: FIFOs, sockets and signals."""
 
-from __future__ import annotations
-
 import os
 import stat
 import struct

@@ -1,14 +1,9 @@
 """The `linux` method: namespaces, Landlock and seccomp."""
 
-from __future__ import annotations
-
 from goosepen.backends import guarantees
 from goosepen.backends.interface import Means, Method, Setup
 from goosepen.backends.linux import aliases, forks, landlock
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Limits, Policy
+from goosepen.policy.model import Limits, Policy
 
 
 def method(name: str) -> Method:

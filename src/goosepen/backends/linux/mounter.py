@@ -4,8 +4,6 @@ Only the owner of those mounts can change them, and Landlock would forbid it, so
 confined. It reads no file, and the monitor has checked what it is asked for.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 

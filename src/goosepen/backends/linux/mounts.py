@@ -4,8 +4,6 @@ Every path is opened through no link and mounted by descriptor, since another pe
 changing the project at this moment.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 

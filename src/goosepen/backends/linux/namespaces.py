@@ -1,7 +1,5 @@
 """Whether this process may have the namespaces of a `linux` pen."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 

@@ -19,19 +19,16 @@ import time
 
 from goosepen.backends.linux import aliases, plan
 from goosepen.backends.linux.inotify import Watcher
-from goosepen.backends.linux.plan import Step
+from goosepen.backends.linux.plan import Plan, Step
 from goosepen.base import projects, wire
 from goosepen.base.paths import ancestors, entries, follow, parent, read_link, within
-from goosepen.policy.model import COPY, HIDE, READ, Rule
+from goosepen.policy.model import COPY, HIDE, READ, Policy, Rule
 from goosepen.policy.plans import Entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Any
-
-    from goosepen.backends.linux.plan import Plan
-    from goosepen.policy.model import Policy
 
     Version = tuple[int, int, int]  # device, inode, and for a copy the time of change
 

@@ -7,8 +7,6 @@ through a read-only mount. Everything else is copied through a pipe, by threads 
 process that made the `Streams`.
 """
 
-from __future__ import annotations
-
 import _thread
 import fcntl
 import os

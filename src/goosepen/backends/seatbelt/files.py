@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 
-from goosepen.backends.seatbelt.language import unix
+from goosepen.backends.seatbelt.language import Profile, unix
 from goosepen.base.paths import ancestors, parent, within
 from goosepen.policy.model import (
     HIDE,
@@ -17,6 +17,7 @@ from goosepen.policy.model import (
     SOCKET,
     UNLISTED,
     WRITE,
+    Rule,
     is_writable,
     kind_above,
     kind_at,
@@ -26,8 +27,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-    from goosepen.backends.seatbelt.language import Profile
-    from goosepen.policy.model import Rule
 
 FIND = "file-read-metadata file-test-existence"
 # `file-clone` is asked of the original, and `file-write-create` of the copy.

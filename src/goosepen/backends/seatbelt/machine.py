@@ -1,18 +1,12 @@
 """What a Mac adds to a policy, and what Seatbelt cannot enforce."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends.seatbelt import system
 from goosepen.base.errors import Refused
 from goosepen.base.paths import child, entries, parent, within
-from goosepen.policy.model import HIDE, READ, SHOWN, SOCKET, WRITE, Rule, kind_at, rule_for
+from goosepen.policy.model import HIDE, READ, SHOWN, SOCKET, WRITE, Policy, Rule, kind_at, rule_for
 from goosepen.policy.rules import named
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
 
 _SYSTEM_FOLDERS = """
     /System /Library/Apple /Library/Developer /Library/Fonts /Library/Frameworks /Library/Java

@@ -1,7 +1,5 @@
 """Planning a `seatbelt` pen."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends import flat, guarantees, scratch

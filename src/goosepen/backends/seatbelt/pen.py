@@ -3,8 +3,6 @@
 The first process has a profile of its own, which lets it only find and signal processes.
 """
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends import family, interface

@@ -4,18 +4,12 @@ A Mach service acts with its own rights, so each one that is not named here is r
 those are the Keychain, the pasteboard, Launch Services, Apple events and the window server.
 """
 
-from __future__ import annotations
-
 from goosepen.backends.seatbelt import files
 from goosepen.backends.seatbelt.language import Profile, numbers, unix, words
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, within
 from goosepen.base.record import Record
-from goosepen.policy.model import WRITE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
+from goosepen.policy.model import WRITE, Policy
 
 MOST_PATHS = 4000
 

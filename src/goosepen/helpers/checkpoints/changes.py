@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from goosepen.base.record import Record
 from goosepen.helpers.checkpoints import trees
-from goosepen.helpers.checkpoints.trees import Change
+from goosepen.helpers.checkpoints.trees import Change, Entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
     from goosepen.helpers.checkpoints.sessions import Session
     from goosepen.helpers.checkpoints.store import Store
-    from goosepen.helpers.checkpoints.trees import Entry
 
 
 class Part(Record):

@@ -1,7 +1,5 @@
 """The process that takes a session's checkpoints. It reads what they cover into the store."""
 
-from __future__ import annotations
-
 import os
 import time
 

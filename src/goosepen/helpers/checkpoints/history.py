@@ -1,7 +1,5 @@
 """What happened to a repository's branches and commits between two checkpoints."""
 
-from __future__ import annotations
-
 import heapq
 import re
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """What the checkpoint helper is told, and what it says."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 

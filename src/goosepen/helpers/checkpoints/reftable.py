@@ -1,7 +1,5 @@
 """The refs in git's reftable files, as its `Documentation/technical/reftable` lays them out."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 

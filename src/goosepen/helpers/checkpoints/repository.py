@@ -1,7 +1,5 @@
 """A git folder as a checkpoint holds it. Nothing is run, and the real folder is not read."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterator

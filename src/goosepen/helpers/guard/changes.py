@@ -13,7 +13,7 @@ import time
 from goosepen.base.paths import follow, parent, within
 from goosepen.helpers.guard.scanner import Found, Scanner
 from goosepen.policy import watched
-from goosepen.policy.model import PROTECT, is_writable, kind_at
+from goosepen.policy.model import PROTECT, Rule, is_writable, kind_at
 from goosepen.policy.watched import FIXED, GIT_CONFIG, GIT_HOOK, GIT_POINTER, STORE, Watch
 
 TYPE_CHECKING = False
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
     from goosepen.helpers.guard.files import Entry
     from goosepen.helpers.guard.witness import Peer
-    from goosepen.policy.model import Rule
 
 SETTLE_SECONDS, BRIEF_SETTLE_SECONDS, MAX_WAIT_SECONDS = 0.3, 0.05, 5
 

@@ -10,7 +10,7 @@ from goosepen.base.files import read_if_possible, write_atomically
 from goosepen.base.paths import entries
 from goosepen.helpers.guard.changes import BRIEF_SETTLE_SECONDS
 from goosepen.helpers.guard.git import Reach
-from goosepen.helpers.guard.own_git import BusyError, OwnGit
+from goosepen.helpers.guard.own_git import BusyError, Kept, OwnGit, Side
 from goosepen.policy import protected
 from goosepen.policy.model import PROTECT, READ, WRITE, Rule
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
     from goosepen.helpers.guard.holding import Quarantine
     from goosepen.helpers.guard.interface import Brief
-    from goosepen.helpers.guard.own_git import Kept, Side
 
 
 class Copies:

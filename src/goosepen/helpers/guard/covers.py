@@ -20,6 +20,7 @@ from goosepen.policy.model import (
     PROTECT,
     UNSEARCHED,
     WRITE,
+    Rule,
     is_writable,
     rule_above,
 )
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Mapping
 
     from goosepen.helpers.guard.interface import Brief
-    from goosepen.policy.model import Rule
 
 SAVE_SECONDS = 2  # for an editor to have a file away, and for every pen to cover it again
 

@@ -5,8 +5,6 @@ fills the scratch folder. It then gives up all but the pen's writable folders, a
 until the pen has ended. If the monitor is killed, it still waits for that, and finishes.
 """
 
-from __future__ import annotations
-
 import os
 import select
 import sys
@@ -21,16 +19,12 @@ from goosepen.helpers.guard.checking import Guard
 from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK, Order, adapted, brief
 from goosepen.helpers.hardlinks.watch import HardLinks
 from goosepen.helpers.storage import InUse
-from goosepen.policy.model import COPY
-from goosepen.policy.plans import Changes
+from goosepen.policy.model import COPY, Policy
+from goosepen.policy.plans import Changes, Cover
 
 if sys.platform == "linux":
     from goosepen.backends.linux.inotify import Watcher
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
-    from goosepen.policy.plans import Cover
 
 _FIRST_CHECK_SECONDS = 0.02  # a command that is over by then needs only the last one
 _PAUSE_SECONDS = 0.002  # lets the changes of a busy build gather

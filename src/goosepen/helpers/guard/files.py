@@ -1,7 +1,5 @@
 """Reading and replacing files in folders that a running pen can change, through no link."""
 
-from __future__ import annotations
-
 import os
 import stat
 

@@ -8,7 +8,7 @@ from goosepen.base.paths import follow, parent, within
 from goosepen.base.record import Record
 from goosepen.policy import gitconfig
 from goosepen.policy.gitconfig import Setting
-from goosepen.policy.model import is_writable
+from goosepen.policy.model import Rule, is_writable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
     from goosepen.helpers.guard.files import Entry
     from goosepen.policy.folders import Folders
-    from goosepen.policy.model import Rule
 
 # The hook only calls the user's own git-lfs. Its versions differ in the words of the complaint.
 _LFS_HOOK = (

@@ -8,8 +8,6 @@ A tip that appears while a pen may be running is a pen's. Nothing is read from t
 `history` does that, when a change has to be judged.
 """
 
-from __future__ import annotations
-
 import os
 import time
 

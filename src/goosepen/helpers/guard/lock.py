@@ -1,7 +1,5 @@
 """Taking turns with the other guards of a project, and with `goosepen approve`."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import time

@@ -1,18 +1,12 @@
 """What the guard must be able to read beyond its pen's writable folders, and goosepen's own."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import child, follow, parent
 from goosepen.policy import protected
-from goosepen.policy.model import WRITE
+from goosepen.policy.model import WRITE, Policy
 from goosepen.policy.repositories import checkout_of
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goosepen.policy.model import Policy
 
 _LONGEST_LIST = 1 << 16
 

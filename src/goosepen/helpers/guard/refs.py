@@ -1,7 +1,5 @@
 """Reading a repository's refs, from loose files, `packed-refs` and reftables alike."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.base.files import read_if_possible

@@ -13,7 +13,7 @@ from goosepen.base.files import read_bounded
 from goosepen.base.paths import child, entries, follow, parent, within
 from goosepen.policy import repositories, watched
 from goosepen.policy.hidden import MAX_INDEX_BYTES
-from goosepen.policy.model import is_writable
+from goosepen.policy.model import Rule, is_writable
 from goosepen.policy.watched import GIT_POINTER, PROGRAM, Watch
 
 TYPE_CHECKING = False
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
     from goosepen.helpers.guard.interface import Brief
     from goosepen.helpers.guard.witness import Peer
-    from goosepen.policy.model import Rule
 
 _MOST_LOCKED_LEVELS = 8  # one inside another; each takes a search
 _SUBMODULE_MODE = (0o160000).to_bytes(4)

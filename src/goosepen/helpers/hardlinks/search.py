@@ -18,13 +18,11 @@ import time
 
 from goosepen.base.paths import child, parent, within
 from goosepen.base.record import Record
-from goosepen.policy.model import PROTECT, WRITE
+from goosepen.policy.model import PROTECT, WRITE, Rule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
-
-    from goosepen.policy.model import Rule
 
     Identity = tuple[int, int]  # device and inode
     # A folder's inode and change time, its folders, its witness with that one's link count, and

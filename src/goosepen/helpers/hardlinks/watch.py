@@ -13,16 +13,14 @@ import time
 from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
 from goosepen.base.signals import signal
-from goosepen.helpers.hardlinks.search import Search
-from goosepen.policy.model import READ, Rule
+from goosepen.helpers.hardlinks.search import Search, Shared
+from goosepen.policy.model import READ, Policy, Rule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from goosepen.helpers.hardlinks.search import Shared
     from goosepen.helpers.hardlinks.separation import Failures
-    from goosepen.policy.model import Policy
 
 _ORIGIN = "a hard link to a file outside"
 _ATTEMPTS = 3

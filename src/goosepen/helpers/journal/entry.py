@@ -18,7 +18,7 @@ from goosepen.base.version import __version__
 from goosepen.helpers.journal.interface import Report
 from goosepen.helpers.journal.masking import Mask
 from goosepen.helpers.journal.writer import Journal
-from goosepen.policy.model import HIDE, PROTECT
+from goosepen.policy.model import HIDE, PROTECT, Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from goosepen.helpers.journal.brokers import BrokerEvents
     from goosepen.helpers.journal.network import GateEvents
     from goosepen.helpers.journal.writer import Fields
-    from goosepen.policy.model import Policy
     from goosepen.policy.plans import Outcome
 
 _LONGEST_TEXT, _LONGEST_LINE, _MOST_LINES, _MOST_TOLD = 4096, 1024, 24, 60

@@ -1,7 +1,5 @@
 """Opening a journal to read it, and asking whether its session still runs."""
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """Removing old journals. A running session's is never removed."""
 
-from __future__ import annotations
-
 import os
 import time
 

@@ -15,14 +15,13 @@ from goosepen.base.errors import reason
 from goosepen.base.files import make_private_folder
 from goosepen.helpers.journal import lines
 from goosepen.helpers.journal.masking import Mask
-from goosepen.policy.model import SOCKET, USERS, WRITE
+from goosepen.policy.model import SOCKET, USERS, WRITE, Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from goosepen.helpers.journal.names import Claim
-    from goosepen.policy.model import Policy
 
     Fields = Mapping[str, str | int | bool | None]
 

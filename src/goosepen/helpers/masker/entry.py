@@ -4,8 +4,6 @@ It knows the values, which the broker must not. So it comes after the broker, pa
 gives up the same rights.
 """
 
-from __future__ import annotations
-
 import os
 import select
 from typing import Any

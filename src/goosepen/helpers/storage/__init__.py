@@ -24,7 +24,7 @@ from goosepen.base import beneath, projects
 from goosepen.base.disks import free_bytes
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import ancestors, follow, parent, within
-from goosepen.policy.model import CACHE
+from goosepen.policy.model import CACHE, Policy, Rule
 from goosepen.policy.toolchains import is_lock
 
 TYPE_CHECKING = False
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from goosepen.helpers.storage.layers import Layers
-    from goosepen.policy.model import Policy, Rule
 
 VERSION = "1"
 _MEASURE_AFTER_SECONDS, _MEASURE_AFTER_BYTES = 24 * 3600, 1 << 30

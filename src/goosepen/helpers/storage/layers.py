@@ -15,8 +15,6 @@ index of the rest, as pre-commit's database is, so the pens' version goes once t
     layers/ID/         one pen's: KEY is its top layer, and KEY.path a link to the user's cache
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import stat

@@ -12,7 +12,7 @@ import sys
 
 from goosepen.base.paths import entries, follow, parent, within
 from goosepen.policy import toolchains
-from goosepen.policy.folders import absolute
+from goosepen.policy.folders import Folders, absolute
 from goosepen.policy.home import harmless, ways
 from goosepen.policy.home.index import Index
 from goosepen.policy.home.search import DEPTH, DEPTH_IN_SETTINGS, Search, of_system
@@ -32,7 +32,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
 
-    from goosepen.policy.folders import Folders
     from goosepen.policy.sources import Sources
 
 ORIGIN = "a dot-file or application data that is not known to be harmless"

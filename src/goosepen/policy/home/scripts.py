@@ -3,8 +3,6 @@
 The paths keep their variables, other than those that the script itself sets to a path.
 """
 
-from __future__ import annotations
-
 import os
 from itertools import pairwise
 

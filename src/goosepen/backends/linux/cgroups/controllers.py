@@ -1,7 +1,5 @@
 """How each limit is set and read back, and how to tell afterwards that it was reached."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends.linux.cgroups.files import counter, read, write

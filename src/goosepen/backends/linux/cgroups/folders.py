@@ -4,8 +4,6 @@ A run holds a lock on each of its cgroups for as long as it lives. A process id 
 not do: it means nothing to a run in another pid namespace.
 """
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """Which cgroup this process is in, for one controller, and where that is mounted."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends.linux.cgroups.files import read

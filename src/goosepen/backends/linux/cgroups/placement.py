@@ -1,7 +1,5 @@
 """Where a pen's cgroup goes: below the caller's own, or else in a new scope from systemd."""
 
-from __future__ import annotations
-
 import os
 
 from goosepen.backends.linux.cgroups import systemd, unified

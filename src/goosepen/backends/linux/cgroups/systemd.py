@@ -3,8 +3,6 @@
 The environment is not consulted: PATH, or the address of a bus, may lead into the project.
 """
 
-from __future__ import annotations
-
 import _socket
 import os
 import struct

@@ -1,7 +1,5 @@
 """The system call allowlist. `rules` says what; `numbers` and `bpf` say it to the kernel."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import struct

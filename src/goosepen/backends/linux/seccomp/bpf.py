@@ -1,7 +1,5 @@
 """Turns a table of verdicts into the classic BPF program that the kernel runs on every call."""
 
-from __future__ import annotations
-
 import struct
 
 from goosepen.base.record import Record

@@ -1,7 +1,5 @@
 """System call numbers. Each row gives a number, then the calls that count up from it."""
 
-from __future__ import annotations
-
 # The kernel's AUDIT_ARCH values. i386 and 32-bit Arm have others. x32 shares x86-64's, but sets
 # bit 30 of every number, so each of its calls is an unknown one.
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}

@@ -4,8 +4,6 @@ A call that is not named here fails with ENOSYS, as on a kernel too old to have 
 the one failure that every C library and runtime is ready for.
 """
 
-from __future__ import annotations
-
 import errno
 
 from goosepen.backends.linux.seccomp.bpf import ALLOW, Argument, Case, Verdict, fail

@@ -1,7 +1,5 @@
 """Socket addresses as the kernel takes them, and `connect` with one that never waits."""
 
-from __future__ import annotations
-
 import _socket
 import ctypes
 import errno

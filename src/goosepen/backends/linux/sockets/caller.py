@@ -1,7 +1,5 @@
 """Reaching into one of the pen's threads: its memory, its sockets, and paths as it sees them."""
 
-from __future__ import annotations
-
 import _socket
 import ctypes
 import errno

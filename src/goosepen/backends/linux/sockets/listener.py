@@ -1,7 +1,5 @@
 """Seccomp user notification: system calls that wait for an answer, and the answers."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import struct

@@ -5,6 +5,7 @@ All that a freeze stores is its socket's name, so it works on a full disk.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import socket
@@ -194,7 +195,5 @@ def _within(folder: str, act: Callable[[], None]) -> None:
 
 
 def _remove(path: str) -> None:
-    try:
+    with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
-    except FileNotFoundError:
-        pass

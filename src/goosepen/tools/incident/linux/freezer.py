@@ -8,9 +8,9 @@ watchdog is traced as well, since `fg`, or the monitor's death, continues its wh
 
 from __future__ import annotations
 
-import _thread
 import os
 import signal
+import threading
 import time
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -58,7 +58,7 @@ class Freezer:
         self._looks: dict[int, tuple[str, ...]] = {}  # the last at each thread that is not seized
         self._rounds: dict[int, int] = {}  # in which each process had new threads
         self._in_kernel = False  # a thread is held, but may yet finish a fork
-        _thread.start_new_thread(_keep_reaping, ())
+        threading.Thread(target=_keep_reaping, daemon=True).start()
 
     def freeze(self) -> None:
         deadline = time.monotonic() + SETTLE_SECONDS

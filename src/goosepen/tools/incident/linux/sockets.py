@@ -4,10 +4,10 @@ The kernel goes on sending what a frozen process has queued, even after `shutdow
 copy of the socket to no address resets it, and drops the queue.
 """
 
-import _socket
 import errno
 import fcntl
 import os
+import socket
 import struct
 from collections.abc import Callable, Iterator, Sequence
 
@@ -109,17 +109,17 @@ def _with_own_descriptors(member: Member) -> list[int]:
 
 
 def _record_and_cut(fd: int) -> Socket:
-    copy = _socket.socket(fileno=fd)
+    copy = socket.socket(fileno=fd)
     try:
-        protocol = "unix" if copy.family == _socket.AF_UNIX else f"family {copy.family}"
-        if copy.family in (_socket.AF_INET, _socket.AF_INET6):
+        protocol = "unix" if copy.family == socket.AF_UNIX else f"family {copy.family}"
+        if copy.family in (socket.AF_INET, socket.AF_INET6):
             protocol = _PROTOCOLS.get(copy.proto, f"ip {copy.proto}")
         found: Socket = {"protocol": protocol, "state": "", "cut": False}
         found |= {"local": _address(copy.getsockname), "remote": _address(copy.getpeername)}
         found |= {"unsent": _queued(fd, _UNSENT), "unread": _queued(fd, _UNREAD)}
         if protocol == "tcp":
             try:
-                found["state"] = _state(copy.getsockopt(6, _socket.TCP_INFO, 1)[0])
+                found["state"] = _state(copy.getsockopt(6, socket.TCP_INFO, 1)[0])
                 if found["state"] not in ("listening", "closed"):
                     kernel.check(kernel.libc.connect(fd, _NO_ADDRESS, len(_NO_ADDRESS)), "")
                     found["cut"] = True
@@ -182,5 +182,5 @@ def _unpacked(text: str) -> str:
     host, _, port = text.partition(":")
     packed = b"".join(struct.pack("I", int(host[i : i + 8], 16)) for i in range(0, len(host), 8))
     if len(packed) == 4:
-        return f"{_socket.inet_ntop(_socket.AF_INET, packed)}:{int(port, 16)}"
-    return f"[{_socket.inet_ntop(_socket.AF_INET6, packed)}]:{int(port, 16)}"
+        return f"{socket.inet_ntop(socket.AF_INET, packed)}:{int(port, 16)}"
+    return f"[{socket.inet_ntop(socket.AF_INET6, packed)}]:{int(port, 16)}"
