@@ -3,7 +3,7 @@
 import errno
 from collections.abc import Sequence
 
-from goosepen.backends.linux import landlock, sockets
+from goosepen.backends.linux import landlock
 from goosepen.backends.linux.seccomp import bpf, rules
 
 # The C library tries it for each new thread, and always has `clone` to fall back on.
@@ -16,6 +16,8 @@ class Filters:
     def __init__(self, landlock_abi: int) -> None:
         self._tables = [(rules.verdicts(landlock_abi), rules.UNKNOWN)]
         if landlock_abi < landlock.UNIX_SOCKETS_ABI:
+            from goosepen.backends.linux import sockets  # it cannot be imported on a Mac
+
             self._tables.append((sockets.VERDICTS, bpf.ALLOW))
 
     def refused(self, call: str, arguments: Sequence[int], error: int) -> bool:
