@@ -518,3 +518,20 @@ def test_a_folder_that_the_user_fills_stays(linux):
     assert "too much to watch" in pen.stderr.read()
     pen.communicate()
     assert (linux.box.project / ".claude/hooks" / DEEP).is_dir()
+
+
+def test_a_file_that_is_written_again_as_it_is_put_back_is_held_again(project):
+    project.commit(".mcp.json", "{}")
+    project.box.file("new", server("a"))
+    project.box.file(
+        "again.py",
+        "import pathlib, time\n"
+        "file, new = pathlib.Path('.mcp.json'), pathlib.Path('new').read_text()\n"
+        "file.write_text(new)\n"
+        "end = time.monotonic() + 20\n"
+        "while file.read_text() != '{}':\n"
+        "    assert time.monotonic() < end\n"
+        "file.write_text(new)\n",
+    )
+    assert project.run("python3 again.py")
+    assert project.text(".mcp.json") == "{}"

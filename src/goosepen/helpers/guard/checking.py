@@ -294,7 +294,8 @@ class Guard:
                 waiting.put_off = True
                 return False
             self._notes += quarantine.hold(change, ruling)
-            self._accept(path, ruling.instead and files.read_at(path), ruling.instead)
+            # Not what is there by now: the pen may have written it again, and that is a new change.
+            self._accept(path, ruling.instead if ruling.instead and ruling.instead.whole else None)
         except Exception as error:
             problem = f"{path} ({change.watch.origin}) was changed, and that cannot be held"
             self._notes.append(f"{problem}: {reason(error)}. Check it before you use this folder")
