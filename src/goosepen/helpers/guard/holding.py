@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from goosepen.base.errors import reason
 from goosepen.base.paths import ancestors, parent, within
-from goosepen.helpers.guard import files, git, judge, lending
+from goosepen.helpers.guard import files, git, judge, lending, own_git
 from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.history import Absence, History, Memo
 from goosepen.helpers.guard.own_git import Kept
@@ -206,12 +206,30 @@ class Quarantine:
         if self._store is None or (aside and taken is None):
             raise OSError(0, "goosepen has no place for it")
         held = Held(change.path, change.watch.origin, ruling.why)
-        if ruling.settings and taken and change.new and taken.content == change.new.content:
-            self._store.hold(replace(held, change=ruling.settings), None)
+        if ruling.settings and (later := self._changed_since(change, taken)) is not None:
+            harmless, rest = later
+            try:
+                own_git.apply(change.path, harmless)
+                harmless = git.Change()
+            except (own_git.BusyError, OSError, ValueError):
+                pass  # it is held too, so that it is not lost
+            for settings in filter(None, (ruling.settings, rest, harmless)):
+                self._store.hold(replace(held, why=settings.objection(), change=settings), None)
         else:
             self._store.hold(held, taken, aside)
         if aside:
             files.replace(aside, None)
+
+    def _changed_since(
+        self, change: Change, taken: Entry | None
+    ) -> tuple[git.Change, git.Change] | None:
+        """What git saved to a config while it was judged: the harmless part, and the rest."""
+        if not (change.new and taken and taken.is_file):
+            return None
+        try:
+            return git.sort_change(change.path, change.new.content, taken.content, self._reach)
+        except ValueError:
+            return None
 
     def hold_in_copy(self, git_folder: str, own_hooks: str, kept: Kept) -> list[str]:
         """Record what stays in the pens' own copy. Returns what to say of all that is new."""

@@ -183,6 +183,16 @@ class OwnGit:
         files.replace(path, entry)
 
 
+def apply(path: str, change: git.Change) -> None:
+    """Make a change to a config. Raises BusyError, OSError and ValueError."""
+    if not change:
+        return
+    if (found := files.read_at(path)) is None or not found.is_file:
+        raise BusyError
+    changed = change.applied_to(found.content)
+    _save(path, found.content, lambda: files.rewrite(path, changed))
+
+
 def _save(path: str, expected: bytes, write: Callable[[], None]) -> None:
     """Under git's own lock, and only if nobody has saved it meanwhile."""
     folder, lock = files.open_folder(os.path.dirname(path)), f"{os.path.basename(path)}.lock"
