@@ -115,3 +115,10 @@ def test_the_summary_and_the_records_are_bounded(own_box, monkeypatch):
     text = "\n".join(found.summary())
     assert text.count("--allow-write") == summary.MAX_FLAGS
     assert "44 more flags" in text and "only the first 50" in text
+
+
+def test_a_refused_push_suggests_the_whole_bare_repository(own_box):
+    remote = own_box.home / "remotes/site.git"
+    own_box.must(f"git init -q --bare {remote}")
+    grant = Places(policy(own_box)).to_write(events.MAKE, f"{remote}/objects/incoming")
+    assert grant.value == str(remote)

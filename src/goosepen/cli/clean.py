@@ -18,6 +18,7 @@ from goosepen.helpers.journal import lines, sessions
 from goosepen.helpers.storage import upkeep
 from goosepen.plan.extensions import inventory
 from goosepen.plan.supply import store as installs
+from goosepen.policy.model import AGENT_CACHES
 from goosepen.policy.sources import Sources
 
 HELP = """\
@@ -103,6 +104,8 @@ def _stores(sources: Sources) -> Iterator[Item]:
     for each in upkeep.listed(sources.folders):
         stays = f"your data, in {each.path}" if each.is_data else "in use" if each.in_use else ""
         kind, what = None if each.is_data else CACHES, _WORDS.get(each.kind, "extension's home")
+        if each.kind == upkeep.CACHE and os.path.basename(each.path) == AGENT_CACHES:
+            what = "Goose's own cache"
         free = partial(upkeep.free, each.path)
         yield Item(kind, what, each.whose, each.size, each.last_used, stays, free)
 

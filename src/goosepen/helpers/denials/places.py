@@ -35,6 +35,10 @@ class Places:
         def fits(place: str) -> bool:
             return within(place, inside) and not self.is_wide(place)
 
+        # A push writes all over a bare repository, and git stops at the first refusal.
+        for folder in filter(fits, ancestors(path)):
+            if _is_bare_repository(folder):
+                return Grant(WRITE, folder)
         missing = [p for p in (path, *ancestors(path)) if not os.path.lexists(p)]
         if not missing and action not in (events.ADD, events.REMOVE):
             return Grant(WRITE, path) if fits(path) else None
@@ -61,6 +65,11 @@ class Places:
                 if count >= MANY and within(folder, inside) and not self.is_wide(folder)
             )
         return outermost(kept)
+
+
+def _is_bare_repository(folder: str) -> bool:
+    parts = (f"{folder}/{name}" for name in ("HEAD", "objects", "refs"))
+    return os.path.basename(folder) != ".git" and all(map(os.path.exists, parts))
 
 
 def outermost(paths: Iterable[str]) -> list[str]:
