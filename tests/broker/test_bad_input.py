@@ -201,14 +201,15 @@ def test_the_host_can_read_whatever_the_broker_tells_it(name, text):
 @pytest.mark.parametrize(
     "data",
     [
-        b"allow\t1\n",
-        b"call\ta\n",
-        b"call\ta\t\x1b\n",
-        b"withdrawn\t-1\n",
+        b'["allow","1"]\n',
+        b'["call","a"]\n',
+        b'["call","a","\\u001b"]\n',
+        b'["call","a",1]\n',
+        b'["withdrawn","-1"]\n',
         b"\xff\n",
-        b"x" * (3 << 20),
+        b"x" * (wire.LONGEST_LINE + 1),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_the_host_takes_nothing_else(data):
     with pytest.raises(ValueError):

@@ -13,7 +13,8 @@ from contextlib import suppress
 import pytest
 
 from fuzz.targets import CONVERSATIONS, RULES
-from goosepen.helpers.broker import limits, settings, shell
+from goosepen.base.wire import dumps
+from goosepen.helpers.broker import limits, shell, wire
 from goosepen.helpers.broker.mcp import Mcp
 from support.mcp_link import configured, line, notice, request, result, tool
 
@@ -77,8 +78,8 @@ def test_a_call_that_waits_for_the_person_outlasts_the_clients_input(running):
     running.client.close()
     running.server.write(line(result(listing["id"], tools=[tool("asked")])))
     with running.host.makefile("rb") as events:
-        number = next(each for each in events if each.startswith(b"ask\t")).split(b"\t")[1]
-    running.host.sendall(b"allow\t%b\n" % number)
+        number = next(each for each in map(json.loads, events) if each[0] == "ask")[1]
+    running.host.sendall(wire.encode("allow", number=number))
     assert json.loads(running.sent.read()) == call
 
 
@@ -115,7 +116,7 @@ def test_a_call_is_not_passed_on_before_the_host_can_take_its_record(running):
     running.server.write(line(result(listing["id"], tools=[tool("a")])))
     assert not select.select([running.sent], [], [], 0.2)[0]
     with running.host.makefile("rb") as events:
-        next(each for each in events if each.startswith(b"call\t"))
+        next(each for each in events if each.startswith(b'["call",'))
     assert json.loads(running.sent.readline()) == call
 
 
@@ -139,9 +140,10 @@ def test_a_large_result_is_whole_however_it_is_read_and_the_next_follows(running
 
 WITHOUT_IMPORTS = """
 import marshal, sys
-from goosepen.helpers.broker import mcp, settings
+from goosepen.base.wire import loads
+from goosepen.helpers.broker import mcp
 given, talks = marshal.load(sys.stdin.buffer)
-cores = [mcp.Mcp(settings.load(given)) for _ in talks]
+cores = [mcp.Mcp(loads(given, trusted=True)) for _ in talks]
 before = set(sys.modules)
 for core, talk in zip(cores, talks):
     for step in talk.splitlines(keepends=True):
@@ -155,7 +157,7 @@ def test_a_core_imports_nothing_once_it_is_made():
     urls = ("https://[::1]/", "https://127.0.0.1/", "https://xn--a.test", "file:///ok/%ff\uff46")
     prompts = (request(u, "prompts/get", name="p", arguments={"a": f'["{u}"]'}) for u in urls)
     talks = [*CONVERSATIONS, b"".join(b"C" + line(each) for each in prompts)]
-    given = marshal.dumps((settings.dump(RULES), talks))
+    given = marshal.dumps((dumps(RULES), talks))
     assert (
         subprocess.check_output([sys.executable, "-c", WITHOUT_IMPORTS], input=given) == b"set()\n"
     )

@@ -70,7 +70,7 @@ def filled(net, way, then=""):
             process.stdout.readline()
         reader = net.connect("127.0.0.1", 3000) if way == "published" else listener.accept()[0]
     reader.settimeout(60)
-    sent = int(process.stdout.readline())
+    sent = int(process.stdout.readline() or pytest.fail(process.stderr.read()))
     wait_for(lambda: is_refused(net, 3001))  # so the gate has heard that the command has ended
     return process, reader, sent
 

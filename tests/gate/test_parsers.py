@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from goosepen.base.wire import frame
 from goosepen.helpers.gate import hello, opening, socks, wire
 from goosepen.helpers.gate.refusal import Malformed, Refusal, TooLarge
 from goosepen.policy.hosts import Target
@@ -140,9 +141,10 @@ def test_no_text_breaks_out_of_its_field(reason, port, cut):
 @pytest.mark.parametrize(
     "data",
     [
-        *(b"exit\n", b"refusal\tpath=/\n", b"refusal\tport=-1\n", b"refusal\tport=1\tport=2\n"),
-        *(b"refusal\treason=\x1b[2J\n", b"refusal\treason=\xff\n", b"r" * 70_000),
-        b"refusal\treason=" + b"a" * 2000 + b"\n",
+        *(frame("exit", {}), frame("refusal", {}, {}), frame("refusal", {"path": "/"})),
+        *(frame("refusal", {"port": port}) for port in (-1, "1", True)),
+        *(frame("refusal", {"reason": text}) for text in ("\x1b[2J", "\xff", "a" * 2000, 1)),
+        b"r" * 70_000,
     ],
     ids=lambda data: str(data[:24]),
 )

@@ -219,7 +219,7 @@ def test_the_command_runs_on_a_full_disk(box):
     script = f"""mount -t tmpfs -o size=16k tmpfs {state} || exit
         head -c 20000 /dev/zero > {state}/filler 2> /dev/null
         goosepen run -- echo ran; goosepen ps --all
-        rm {state}/filler; goosepen run -- true; goosepen log --verify"""
+        mount -o remount,size=16m {state}; goosepen run -- true; goosepen log --verify"""
     own = ["unshare", "--mount", *(["--map-root-user"] if box.uid else [])]
     done = box.bare([*own, "sh", "-c", script], env={"XDG_STATE_HOME": str(state)})
     assert done.stdout.startswith("ran\nno session has a journal\nintact"), done.stderr
