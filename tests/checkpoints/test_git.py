@@ -43,6 +43,14 @@ def test_a_later_commit_keeps_all_that_it_needs(repository, start, then):
     assert repository.must("git status --short") == " D b\n"
 
 
+def test_the_branch_that_you_are_on_stays_though_the_pen_packed_it(repository):
+    repository.pen(f"git switch -qc topic; {COMMIT}; git gc -q")
+    repository.must("echo mine > c; git add c")
+    assert "HEAD and the index stay" in repository.undo()
+    assert subjects(repository) == ["pen", "add second", "add first"]
+    assert subjects(repository, "main") == ["add second", "add first"]
+
+
 def test_a_branch_comes_back_though_another_has_moved(repository):
     repository.must("git branch work; git reset -q --hard HEAD~")
     expire = "git reflog expire --all --expire=now"

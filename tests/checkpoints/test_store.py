@@ -32,8 +32,10 @@ def test_what_can_be_rebuilt_is_skipped_and_its_changes_are_still_named(project,
     assert "install or build it again" in project.undo()
 
 
-def test_a_folder_that_git_tracks_is_held(project):
-    project.commit("node_modules/a", CANARY)
+@pytest.mark.parametrize("init", ["init", "init in", "init in --separate-git-dir=apart"])
+def test_a_folder_that_git_tracks_is_held(project, init):
+    project.file("in/node_modules/a")
+    project.must(f"git {init} -q; git -C in add node_modules")
     project.pen("true")
     assert project.holding(CANARY)
 

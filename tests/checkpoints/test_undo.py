@@ -7,6 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from goosepen.helpers.checkpoints import changes, sessions
+from goosepen.helpers.checkpoints.messages import Cover
+from goosepen.helpers.checkpoints.store import Store
+from goosepen.helpers.checkpoints.trees import Change
+from goosepen.tools.review.restoring import DRAFT, Restorer
 from support.sandbox import CANARY, GOOSEPEN, python, wait_for
 from support.terminal import Terminal
 
@@ -313,7 +318,8 @@ def test_an_undo_beside_an_idle_pen_leaves_what_the_user_has_just_written(projec
 def test_no_name_reaches_the_terminal_as_a_control_character(project):
     project.file("old\x1b]0;x\x07")
     name = "$(printf 'e\\033[2J\\r\\302\\233')"
-    said = project.pen(f'rm old*; touch "{name}"; mkdir -m 0 "d{name}"').stderr
+    said = project.pen(f'rm old*; touch "{name}"; truncate -s 3G "large{name}"').stderr
+    assert "does not cover large" in said
     for arguments in (["diff"], ["undo", "--yes"], ["redo", "--yes"]):
         done = project.box.goosepen(*arguments)
         said += done.stdout + done.stderr
@@ -330,3 +336,48 @@ def test_a_large_file_that_the_user_moves_beside_an_idle_pen_stays(project):
     pen.communicate("\n")
     project.undo()
     assert (project / "media/large").exists()
+
+
+def test_a_pen_cannot_take_the_name_of_the_draft(project):
+    project.file("a", "old")
+    project.pen(f"echo pen > a; mkdir {DRAFT}; truncate -s 3G {DRAFT}/too-large-to-remove")
+    project.box.goosepen("undo", "--yes")
+    assert (project / "a").read_text() == "old"
+
+
+def test_a_save_after_the_plan_was_made_is_kept(project):
+    project.file("changed", "old")
+    project.file("deleted", "old")
+    project.pen("echo pen | tee changed added; rm deleted")
+    store = Store(str(project.store))
+    (part,) = changes.parts(store, sessions.read(store, *sessions.names(store)))
+    restorer = Restorer(store, Cover(str(project.box.project), (".",)))
+    time.sleep(0.03)
+    for change in part.changes:
+        project.file(change.path, "mine")
+    failed = restorer.apply(Change(c.path, c.new, c.old) for c in part.changes)
+    assert list(failed.values()) == ["it was changed just now"] * 3
+    assert [path.read_text() for path in project.box.project.iterdir()] == ["mine"] * 3
+
+
+def test_nothing_is_written_through_a_link_that_came_after_the_plan(project):
+    project.file("lib/a", "old")
+    project.pen("rm lib/a")
+    store = Store(str(project.store))
+    (part,) = changes.parts(store, sessions.read(store, *sessions.names(store)))
+    restorer = Restorer(store, Cover(str(project.box.project), (".",)))
+    project.must(f"rmdir lib; ln -s {project.box.outside} lib")
+    assert "./lib/a" in restorer.apply(Change(c.path, c.new, c.old) for c in part.changes)
+    assert not os.listdir(project.box.outside)
+
+
+def test_a_file_that_the_user_changed_last_stays_as_it_is(project):
+    project.file("a", "old")
+    pen = project.open_pen("echo pen > a", "true")
+    (record,) = project.store.glob("sessions/*")
+    wait_for(lambda: b"\tstep\t" in record.read_bytes())
+    project.must("echo mine >> a")
+    time.sleep(0.7)
+    pen.communicate("\n")
+    assert "a: it was changed afterwards" in project.undo()
+    assert (project / "a").read_text() == "pen\nmine\n"

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import os
 
+from goosepen.base.files import read_if_possible
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection
@@ -38,6 +40,13 @@ def looks_so(name: str, names: Collection[str]) -> bool:
     if name in BY_NAME or any(marker in names for marker in _BY_MARKER.get(name, ())):
         return True
     return "pyvenv.cfg" in names and (name in (".venv", "venv") or set(names) <= _IN_ENVIRONMENT)
+
+
+def index_of(work_tree: str) -> bytes:
+    """Empty if there is none. In a submodule or a linked work tree, `.git` names the folder."""
+    pointer = read_if_possible(f"{work_tree}/.git", 4096) or b".git"
+    named = os.fsdecode(pointer.partition(b"\0")[0]).removeprefix("gitdir: ").rstrip("\r\n")
+    return read_if_possible(os.path.join(work_tree, named, "index"), 256 << 20) or b""
 
 
 def is_tracked(path: str, index: bytes) -> bool:

@@ -18,7 +18,6 @@ import sys
 import time
 from _operator import attrgetter
 
-from goosepen.base.files import read_if_possible
 from goosepen.base.paths import open_folder, parent
 from goosepen.base.record import Record
 from goosepen.helpers.checkpoints import rebuildable, trees
@@ -231,8 +230,12 @@ class Scanner:
     def _is_tracked(self, path: str) -> bool:
         if not path.startswith("./") or path.endswith("/__pycache__"):
             return False
-        index = read_if_possible(f"{self.project}/.git/index", 256 << 20)
-        return rebuildable.is_tracked(path[2:], index or b"")
+        top = path
+        while top := top.rpartition("/")[0]:
+            index = rebuildable.index_of(trees.real_path(top, self.project))
+            if rebuildable.is_tracked(path[len(top) + 1 :], index):
+                return True
+        return False
 
     def _files(
         self, fd: int, path: str, stamps: dict[str, Stamp], known: Folder | None

@@ -91,6 +91,7 @@ class Opened:
             ),
             None,
         )
+        self._frozen = frozen  # its helper is too, and may not have seen the pens run
         self.running = frozen or self._is_running(found.name)
         self.session = session = sessions.read(found.store, found.name)
         if not session.checkpoints:
@@ -117,8 +118,9 @@ class Opened:
                 tree = self.now()
                 self.session = session = sessions.read(self.store, self.session.name)
                 if not session.ended:
-                    ran = sessions.last_ran(self.store, session.name) or NEVER
-                    outside = self._taker.outside(session.checkpoints[-1], tree, [(ran, NEVER)])
+                    ran = sessions.last_ran(self.store, session.name)
+                    idle = [(ran, NEVER)] if ran and not self._frozen else []
+                    outside = self._taker.outside(session.checkpoints[-1], tree, idle)
                     step, label = sessions.call_under_way(self.store, session.name)
                     last = Checkpoint(sessions.END, time.time_ns(), step, tree, outside, label)
                     self.session = session.replace(checkpoints=(*session.checkpoints, last))

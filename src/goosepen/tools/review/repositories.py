@@ -5,7 +5,10 @@ comes back byte for byte. Otherwise they cannot be judged one by one: a later co
 objects that the pen wrote, and HEAD, the index and the current branch belong together.
 """
 
+import os
 from collections.abc import Mapping
+
+from dulwich.refs import Ref, check_ref_format
 
 from goosepen.helpers.checkpoints import history, overview, trees
 from goosepen.helpers.checkpoints.changes import Trail
@@ -67,6 +70,8 @@ def _keep(store: Store, plan: Plan, wish: Wish, folder: str, used: set[str]) -> 
     for path, change in list(plan.changes.items()):
         if f"{path}/".startswith(f"{folder}/") and stays(path[len(folder) + 1 :], change):
             del plan.changes[path]
+    if checked_out and f"{folder}/packed-refs" in plan.changes and current not in before.refs:
+        _unpack(store, plan, folder, current, now.refs.get(current))
     shown = overview.shown(folder)
     if not before.exists:
         plan.notes.append(f"The repository {shown} stays, since it has been used since.")
@@ -81,3 +86,13 @@ def _keep(store: Store, plan: Plan, wish: Wish, folder: str, used: set[str]) -> 
             plan.notes.append(f"{what} {why}. Before, it was at {was}.")
     if checked_out:
         plan.notes.append(f"In {shown}, HEAD and the index stay, since you have used them since.")
+
+
+def _unpack(store: Store, plan: Plan, folder: str, branch: str, value: str | None) -> None:
+    """Give a branch that must stay a file of its own, since `packed-refs` goes back."""
+    path = f"{folder}/{branch}"
+    is_branch = branch.startswith("refs/heads/") and check_ref_format(Ref(os.fsencode(branch)))
+    if value and is_branch and trees.look_up(store.tree, plan.now, path) is None:
+        content = os.fsencode(f"{value}\n")
+        entry = trees.Entry((trees.FILE, 0o644, len(content), store.put(content)))
+        plan.changes[path] = trees.Change(path, None, entry)

@@ -60,27 +60,26 @@ class Restorer:
             finally:
                 os.close(fd)
             return
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(DRAFT, dir_fd=folder)
+        draft = _free_name(folder)
         try:
-            self._draft(folder, change.new)
+            self._draft(folder, draft, change.new)
             self._check_unchanged(folder, name, None if _must_go(change) else change.old)
-            os.rename(DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         except BaseException:
             with contextlib.suppress(FileNotFoundError):
-                os.unlink(DRAFT, dir_fd=folder)
+                os.unlink(draft, dir_fd=folder)
             raise
 
-    def _draft(self, folder: int, entry: Entry) -> None:
+    def _draft(self, folder: int, draft: str, entry: Entry) -> None:
         """It gets the present time, as from git, so that build tools see that it has changed."""
         if entry.kind == trees.LINK:
-            os.symlink(self._store.get(entry.ref), DRAFT, dir_fd=folder)
+            os.symlink(self._store.get(entry.ref), draft, dir_fd=folder)
             return
         if entry.kind == trees.FIFO:
-            os.mkfifo(DRAFT, 0o600, dir_fd=folder)
-            fd = os.open(DRAFT, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
+            os.mkfifo(draft, 0o600, dir_fd=folder)
+            fd = os.open(draft, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
         else:
-            fd = os.open(DRAFT, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+            fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
         try:
             if entry.kind == trees.FILE:
                 self._store.write_to(entry.ref, fd)
@@ -121,6 +120,16 @@ class Restorer:
                 if locked:
                     stack.callback(os.fchmod, fd, stat.S_IMODE(info.st_mode))
             yield fd, name
+
+
+def _free_name(folder: int) -> str:
+    try:
+        os.unlink(DRAFT, dir_fd=folder)
+    except FileNotFoundError:
+        pass
+    except OSError:  # a pen has made a folder of that name
+        return f".{os.urandom(6).hex()}{DRAFT}"
+    return DRAFT
 
 
 def _must_go(change: Change) -> bool:
