@@ -88,8 +88,8 @@ def test_a_linked_work_tree_is_covered_with_its_repository(repository):
 @pytest.mark.parametrize(
     ("script", "said"),
     [
-        ("git reset -q --soft HEAD~", "no branch in .git leads to 1 commit any more"),
-        ("git gc -q; git reset -q --soft HEAD~", "no branch in .git leads to 1 commit any more"),
+        ("git reset -q --soft HEAD~", "1 commit in .git can no longer be reached from a branch"),
+        ("git gc -q; git reset -q --soft HEAD~", "1 commit in .git can no longer be reached from a branch"),
         ("rm -rf .git/objects/??", "5 files of objects in .git went or changed"),
         ("rm -rf .git/objects .git/HEAD", "the repository .git was deleted, with 2 commits"),
         ("rm first second", "2 files were deleted"),
