@@ -89,7 +89,10 @@ def test_a_linked_work_tree_is_covered_with_its_repository(repository):
     ("script", "said"),
     [
         ("git reset -q --soft HEAD~", "1 commit in .git can no longer be reached from a branch"),
-        ("git gc -q; git reset -q --soft HEAD~", "1 commit in .git can no longer be reached from a branch"),
+        (
+            "git gc -q; git reset -q --soft HEAD~",
+            "1 commit in .git can no longer be reached from a branch",
+        ),
         ("rm -rf .git/objects/??", "5 files of objects in .git went or changed"),
         ("rm -rf .git/objects .git/HEAD", "the repository .git was deleted, with 2 commits"),
         ("rm first second", "2 files were deleted"),

@@ -55,7 +55,9 @@ class History:
             return [f"the repository {shown(self.folder)} was deleted, with {commits}"]
         found = []
         if self.lost:
-            found.append(f"{commits} in {shown(self.folder)} can no longer be reached from a branch")
+            found.append(
+                f"{commits} in {shown(self.folder)} can no longer be reached from a branch"
+            )
         if self.destroyed:
             files = count(self.destroyed, "file")
             found.append(f"{files} of objects in {shown(self.folder)} went or changed")

@@ -45,7 +45,10 @@ def find(folders: Folders, folder: str, wanted: str | None) -> Found:
     here = of_project(folders, folder)
     if wanted is None:
         if here is None:
-            raise Refused(f"no session has checkpoints of {folder}; change to the project's folder")
+            raise Refused(
+                f"no session has checkpoints of {folder}: none has run in this project, "
+                "or its checkpoints were freed"
+            )
         return Found(*here, sessions.names(here[0])[0])
     try:
         wanted = files.session_of(journals.find(lines.folder_of(folders), wanted)) or wanted
