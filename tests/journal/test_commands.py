@@ -216,10 +216,10 @@ def test_a_write_that_fails_midway_is_taken_back(box):
 def test_the_command_runs_on_a_full_disk(box):
     need(shutil.which("unshare"), "unshare")
     state = box.folder(box.home / "state")
-    script = f"""mount -t tmpfs -o size=16k tmpfs {state} || exit
-        head -c 20000 /dev/zero > {state}/filler 2> /dev/null
+    script = f"""mount -t tmpfs -o size=4m tmpfs {state} || exit
+        head -c 5000000 /dev/zero > {state}/filler 2> /dev/null
         goosepen run -- echo ran; goosepen ps --all
-        mount -o remount,size=16m {state}; goosepen run -- true; goosepen log --verify"""
+        rm {state}/filler; goosepen run -- true; goosepen log --verify"""
     own = ["unshare", "--mount", *(["--map-root-user"] if box.uid else [])]
     done = box.bare([*own, "sh", "-c", script], env={"XDG_STATE_HOME": str(state)})
     assert done.stdout.startswith("ran\nno session has a journal\nintact"), done.stderr
