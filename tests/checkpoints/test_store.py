@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.helpers.checkpoints import pruning, sessions, trees
+from goosepen.helpers.checkpoints import pruning, sessions, stores, trees
 from goosepen.helpers.checkpoints.store import Store
 from stress.disks import Disk, in_own_mounts
-from support.sandbox import CANARY, process_named, python
+from support.sandbox import CANARY, process_named, python, wait_for
 
 SAMPLE = os.path.join(os.path.dirname(__file__), "../samples/v1/checkpoints")
 MARKERS = "touch pyvenv.cfg CACHEDIR.TAG CMakeCache.txt"
@@ -77,6 +77,14 @@ def test_a_large_install_is_not_stored_and_is_still_taken_back(project):
     assert not project.picture()
     project.goosepen("redo", "--yes")
     assert project.picture() == after
+
+
+def test_a_large_install_stays_once_the_user_has_worked_in_it(project):
+    project.pen("mkdir node_modules; cd node_modules; seq 2500 | xargs touch")
+    time.sleep(0.03)
+    project.file("node_modules/1", "mine")
+    assert "node_modules: it holds later work" in project.undo()
+    assert (project / "node_modules/1").read_text() == "mine"
 
 
 def test_each_content_is_held_once_and_out_of_every_pens_reach(project):
@@ -186,6 +194,58 @@ def test_old_sessions_go_first_and_the_latest_stays_whatever_its_size(project):
         assert len(sessions.names(store)) == 1
     project.undo()
     assert (project / "third").exists()
+
+
+@in_own_mounts
+def test_a_change_that_found_no_room_is_undone_once_there_is_some(project):
+    disk = Disk(project.box, project.box.folder(project.box.home / ".local"))
+    project.file("a", "old")
+    with disk.full(200):
+        assert "no room" in project.pen("head -c 1000000 /dev/urandom > a").stderr
+    project.undo()
+    assert (project / "a").read_text() == "old"
+
+
+def test_pruning_and_freeing_spare_a_running_session(project):
+    project.file("a")
+    pen = project.open_pen("rm a", "true")
+    wait_for(lambda: project.changes() == {"a": "deleted"})
+    with Store(str(project.store)) as store:
+        pruning.prune(store, spare=0)
+    assert not stores.free(str(project.store))
+    pen.communicate("\n")
+    project.undo()
+    assert (project / "a").read_text() == CANARY
+
+
+def test_pruning_keeps_what_redo_needs_and_whose_each_change_was(project):
+    pen = project.open_pen("mkdir node_modules; cd node_modules; seq 2500 | xargs touch", "true")
+    time.sleep(1.2)
+    project.file("mine", "mine")
+    time.sleep(0.7)
+    pen.communicate("\n")
+    after = project.picture()
+    project.undo()
+    assert os.listdir(project.box.project) == ["mine"]
+    with Store(str(project.store)) as store:
+        pruning.prune(store, spare=0)
+    project.goosepen("redo", "--yes")
+    assert project.picture() == after
+
+
+@pytest.mark.parametrize(("bound", "value"), [("MOST_IN_ALL", 80_000), ("KEPT_DAYS", 1)])
+def test_the_store_that_was_used_least_recently_goes(project, monkeypatch, bound, value):
+    project.file("a", CANARY * 3000)
+    project.pen("true")
+    first, other = project.store, project.box.folder(project.box.home / "other")
+    os.utime(first / "running", (time.time() - 2 * 86400,) * 2)
+    project.box.pen("head -c 50000 /dev/urandom > a", cwd=other)
+    own_state = str(project.box.home / ".local/state/goosepen")
+    stores.sweep(own_state)
+    assert len(stores.listed(own_state)) == 2
+    monkeypatch.setattr(stores, bound, value)
+    stores.sweep(own_state)
+    assert [each.project for each in stores.listed(own_state)] == [str(other)]
 
 
 def test_sessions_go_with_age(project, monkeypatch):

@@ -101,14 +101,16 @@ def test_it_asks_first_and_a_dry_run_changes_nothing(project):
 
 def test_a_save_while_the_question_is_open_is_kept(project):
     project.file("a", "old")
-    project.pen("echo pen > a")
+    project.pen("echo pen | tee a unlisted")
+    project.file("unlisted", "mine")
     with Terminal(project.box) as terminal:
         terminal.type(f"{GOOSEPEN} undo\n")
         terminal.expect(r"Go ahead\?")
         project.file("a", "mine")
+        project.file("unlisted", "pen\n")
         terminal.type("y\n")
         terminal.expect("a: it was changed afterwards")
-    assert (project / "a").read_text() == "mine"
+    assert (project / "a").read_text() == "mine" and (project / "unlisted").exists()
 
 
 def test_a_change_that_keeps_size_and_time_is_seen(project):
@@ -376,8 +378,9 @@ def test_a_file_that_the_user_changed_last_stays_as_it_is(project):
     pen = project.open_pen("echo pen > a", "true")
     (record,) = project.store.glob("sessions/*")
     wait_for(lambda: b"\tstep\t" in record.read_bytes())
-    project.must("echo mine >> a")
+    project.must("echo mine > a")
     time.sleep(0.7)
     pen.communicate("\n")
+    project.must("echo pen > a")  # the same bytes, but now the user's own choice
     assert "a: it was changed afterwards" in project.undo()
-    assert (project / "a").read_text() == "pen\nmine\n"
+    assert (project / "a").read_text() == "pen\n"
