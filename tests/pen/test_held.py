@@ -285,6 +285,9 @@ def test_a_new_worktree_gets_the_users_hooks_and_nothing_else(project):
         "git remote set-url --push origin file://$PWD/node_modules/a/b/c",
         "git remote remove origin; ln -s $HIDDEN origin",
         "git remote set-url origin $HIDDEN",
+        "git remote remove origin; ln -s node_modules/a/b/c origin",
+        "git config extensions.worktreeConfig true; "
+        "git config --worktree remote.origin.pushurl $HIDDEN",
         "git remote remove origin; mkdir .git/remotes; echo URL: $HIDDEN > .git/remotes/origin",
     ],
 )
@@ -487,6 +490,69 @@ def test_what_is_held_follows_a_renamed_project(linux):
     moved = linux.box.project.rename(linux.box.project.with_name("moved"))
     linux.box.must([GOOSEPEN, "approve", "--yes"], cwd=moved)
     assert (moved / ".nvim.lua").read_text() == "x\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("remote.origin.url", "http://localhost/pens"),
+        ("remote.origin.pushurl", "localhost:pens"),
+        ("remote.pushDefault", "http://localhost/pens"),
+        ("remote.origin.mirror", "true"),
+        ("remote.origin.fetch", "+refs/heads/*:refs/heads/*"),
+        ("rebase.instructionFormat", "%s%nexec true"),
+    ],
+)
+def test_a_setting_that_would_turn_the_users_git_against_them_is_held(project, name, value):
+    project.box.must("git remote add origin http://localhost/mine")
+    before = project.text(".git/config")
+    assert len(project.run(f"git config {name} '{value}'")) == 1
+    assert project.text(".git/config") == before
+    seen = "git remote get-url origin" if name == "remote.origin.url" else f"git config {name}"
+    project.run(f"test \"$({seen})\" = '{value}'")
+
+
+def test_the_users_own_addresses_and_a_pens_own_clones_stand(project):
+    project.box.must("git remote add origin http://localhost/mine")
+    script = """git remote rename origin old; git config branch.main.remote old
+        git init -q dep; git -C dep remote add origin http://localhost/dep"""
+    assert project.run(script) == []
+
+
+def test_a_remote_whose_name_is_a_path_is_not_made_the_default(project):
+    project.run("git config remote.a/b.url ../other; git config branch.main.remote a/b")
+    assert "remote = a/b" not in project.text(".git/config")
+
+
+def test_a_copy_in_the_repositorys_place_keeps_its_filter(user_box):
+    project = Project(user_box, "landlock")
+    user_box.must("git config filter.crypt.clean cat")
+    script = "cp -a .git g; git config -f g/config --unset filter.crypt.clean; mv .git o; mv g .git"
+    assert project.run(f"{script}; rm -rf o")
+    assert user_box.must("git config filter.crypt.clean") == "cat\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".codex/config.toml", "model = '''\n<<<<<<< '''\n[mcp_servers.x]\nb = '''\n>>>>>>> '''"),
+        (".qwen/settings.json", '{"ui": {"statusLine": {"type": "command", "command": "x"}}}'),
+        (".zed/settings.json", '{"format_on_save": {"external": {"command": "x"}}}'),
+    ],
+)
+def test_a_command_inside_a_harmless_setting_is_held(linux, name, content):
+    linux.box.file("draft", content)
+    assert len(linux.run(f"mkdir $(dirname {name}); cp draft {name}")) == 1
+
+
+def test_git_does_not_overwrite_an_edit_to_a_file_that_came_back(linux):
+    name = ".claude/settings.json"
+    linux.commit(name, '{"permissions": {"deny": ["Bash"]}}')
+    assert linux.run(f"git switch -qc x; git rm -q {name}; git commit -qm gone")
+    linux.run("git switch -q main; git switch -q x")
+    linux.box.file(name, "edited")
+    linux.box.bare("git switch main")
+    assert linux.text(name) == "edited"
 
 
 DEEP = "d/" * 45

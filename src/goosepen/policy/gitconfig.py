@@ -16,7 +16,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\\": "\\", '"': '"', "\n": ""}
 
 _INERT_SECTIONS = (
     *("advice", "checkout", "color", "column", "extensions", "feature", "grep", "index", "pack"),
-    *("rebase", "rerere", "splitindex", "status", "worktree"),
+    *("rerere", "splitindex", "status", "worktree"),
 )
 _INERT = {
     "core": """repositoryformatversion filemode bare logallrefupdates ignorecase symlinks
@@ -33,6 +33,9 @@ _INERT = {
     "submodule": "url active path branch ignore shallow recurse fetchrecursesubmodules",
     "init": "defaultbranch",
     "pull": "rebase ff",
+    # Not instructionFormat, which can add an `exec` line to every rebase.
+    "rebase": """autosquash autostash updaterefs stat forkpoint backend rebasemerges
+        abbreviatecommands missingcommitscheck""",
     "push": "default autosetupremote followtags recursesubmodules",
     "fetch": "prune prunetags recursesubmodules parallel writecommitgraph",
     "merge": "ff conflictstyle renames renamelimit autostash",
@@ -78,6 +81,11 @@ class Setting(Record):
         if value in _INERT_VALUES.get((self.section, self.key), ()):
             return self.section != "filter" or self.subsection == "lfs"
         return self.section in _INERT_SECTIONS or self.key in _INERT.get(self.section, "").split()
+
+
+def is_plain_remote_name(name: str) -> bool:
+    """git takes the name of a remote that has no address for a path. This one is a single name."""
+    return name[:1].isalnum() and all(each.isalnum() or each in "-_." for each in name)
 
 
 def _names_a_helper(address: str) -> bool:

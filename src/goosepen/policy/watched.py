@@ -11,7 +11,7 @@ import os
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import child, entries, follow, parent, within
 from goosepen.base.record import Record
-from goosepen.policy import protected
+from goosepen.policy import gitconfig, protected
 from goosepen.policy.model import WRITE, Policy, Rule, is_writable, rule_for
 from goosepen.policy.repositories import git_folder_of, pointer
 
@@ -209,7 +209,7 @@ def _of_work_tree(tree: str, shared: list[Setting], home: str) -> Iterator[Watch
     remotes = {"origin", "upstream", *(s.subsection for s in own if s.section == "remote")}
     remotes.update(s.value for s in own if s.key in ("remote", "pushremote", "pushdefault"))
     for name in filter(None, remotes):
-        if name.replace("-", "").replace("_", "").isalnum():
+        if gitconfig.is_plain_remote_name(name):
             yield from _named(tree, {GIT_POINTER: f"{name} {name}.git"}, "a remote's name")
     hook_folders, commands = [f"{common}/hooks"], []
     for setting in (*shared, *own):

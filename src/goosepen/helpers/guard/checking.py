@@ -110,6 +110,8 @@ class Guard:
 
     def abandon(self) -> None:
         """The pen was never started."""
+        if self._witness.is_alone():
+            self._release_marks(exclusions=False)
         self._witness.leave(for_others=False)
         self.close()
 
@@ -147,7 +149,7 @@ class Guard:
                 if not changes.watch(changes.behind_links(), self._rules):
                     break
             self._refuse_unjudged_settings()
-            self._release_marks()
+            self._release_marks(exclusions=True)
             self._copies.lent_hooks_changed()
             self._note_tips(self._repositories.git_folders, by_user=not witness.peers)
             for copy in self._copies.due(at_once=True):
@@ -190,7 +192,7 @@ class Guard:
                     alone = at_end and witness.is_alone()
                     for copy in copies:
                         self._notes += self._copies.merge(copy, self._holding, alone=alone)
-                    self._release_marks()
+                    self._release_marks(exclusions=False if alone else None)
         finally:
             self._let_go()
         more = self._derive()
@@ -317,7 +319,8 @@ class Guard:
         restrains = repositories.still_stands(path)
         if is_gits(waiting.watch) and not waiting.entry and not repositories.git_folder_of(path):
             restrains = False  # a checkout can remove a hook that the work tree holds
-        return Change(path, waiting.watch, self._changes.kept.get(path), waiting.entry, restrains)
+        old, is_users = self._changes.kept.get(path), repositories.was_there(path)
+        return Change(path, waiting.watch, old, waiting.entry, restrains, is_users)
 
     def _let_stand(self, change: Change) -> None:
         old, new = change.old, change.new
@@ -401,10 +404,10 @@ class Guard:
             self._quarantine.close()
             self._quarantine = None
 
-    def _release_marks(self) -> None:
+    def _release_marks(self, *, exclusions: bool | None = None) -> None:
         """Under the project's lock."""
         if self._state and os.path.exists(f"{self._state}/{files.MARKS}"):
-            self._holding().release_marks()
+            self._holding().release_marks(exclusions)
 
     def _take_notes(self) -> list[str]:
         new = [note for note in dict.fromkeys(self._notes) if note not in self._told]

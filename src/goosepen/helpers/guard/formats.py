@@ -57,8 +57,9 @@ def _also_below(above: str, patterns: str) -> str:
 FORMATS = {
     watched.SERVERS: Format(_SERVERS, "$schema"),
     watched.AGENT: Format(
-        f"{_SERVERS} hooks hooks/* permissions permissions/* env enabledPlugins",
-        """$schema version model theme ui outputStyle includeCoAuthoredBy attribution
+        f"{_SERVERS} hooks hooks/* permissions permissions/* env enabledPlugins ui model",
+        """$schema version model model/name theme ui/theme ui/hide* ui/show* outputStyle
+        includeCoAuthoredBy attribution
         cleanupPeriodDays model_reasoning_effort permissions/deny/* permissions/ask/*""",
         """permissions/deny/* permissions/ask/* permissions/defaultMode permissions/disable*
         permission sandbox* approval* security tools excludeTools disable* hooks/[Pp]re*/*
@@ -66,7 +67,9 @@ FORMATS = {
     ),
     watched.VSCODE: Format("[[]*]", _also_below("[[]*]", _EDITING), "security.*"),
     watched.ZED: Format(
-        f"{_SERVERS} lsp languages languages/*", _also_below("languages/*", _ZED_EDITING)
+        f"{_SERVERS} lsp languages languages/*",
+        _also_below("languages/*", _ZED_EDITING),
+        values=r'(?!.*"external").*',  # older versions take a formatter for format_on_save
     ),
     watched.TASKS: Format("tasks configurations compounds inputs", "$schema version"),
     watched.DEVCONTAINER: Format(

@@ -27,7 +27,12 @@ _LFS_HOOK = (
 
 
 _ADDRESSES = ("remote.url", "remote.pushurl", "submodule.url")
-_REMOTE_NAMES = ("remote.pushdefault", "branch.remote", "branch.pushremote")
+_REMOTE_NAMES = (
+    "remote.pushdefault",
+    "branch.remote",
+    "branch.pushremote",
+    "extensions.partialclone",
+)
 
 
 class Reach(Record):
@@ -85,8 +90,13 @@ def sort_change(
     new: bytes,
     reach: Reach,
     had: Collection[Setting] = (),
+    *,
+    is_users: bool = True,
 ) -> tuple[Change, Change]:
-    """The harmless part of a change to the config at `path`, and the rest."""
+    """The harmless part of a change to the config at `path`, and the rest.
+
+    A repository that a pen has made may have any remote, unlike one that `is_users`.
+    """
 
     def harmless(setting: Setting) -> bool:
         if setting.name == "core.worktree":
@@ -95,12 +105,24 @@ def sort_change(
 
     before, after = dict.fromkeys(settings(old)), dict.fromkeys(settings(new))
     added = [setting for setting in after if setting not in before]
-    remotes = {".", *(each.subsection for each in after if _kind(each) == "remote.url")}
+    names_given = (each.subsection or "" for each in after if _kind(each) == "remote.url")
+    remotes = {".", *filter(gitconfig.is_plain_remote_name, names_given)}
+    known = {each.value for each in (*before, *had) if _kind(each) in _ADDRESSES}
+
+    def misleads(setting: Setting) -> bool:
+        kind = _kind(setting)
+        if kind in _ADDRESSES or (kind in _REMOTE_NAMES and setting.value not in remotes):
+            address = setting.value or ""  # git takes any other name of a remote for an address
+            if _is_on_a_network(address):  # a submodule's is only a copy of what .gitmodules says
+                return kind != "submodule.url" and address not in known
+            return _leads_to_a_pens(address, path, reach)
+        return _overwrites_branches(setting)
+
     held = [
         setting
         for setting in added
         if setting not in had
-        if not harmless(setting) or (old and _leads_to_a_pens(setting, remotes, path, reach))
+        if not harmless(setting) or (is_users and misleads(setting))
     ]
     # A setting whose new value is held keeps its old one. One that names a program may be a
     # restraint, such as a filter that encrypts.
@@ -112,18 +134,24 @@ def sort_change(
     return Change(_without(added, held), _without(removed, kept)), rest
 
 
-def _leads_to_a_pens(
-    setting: Setting, remotes: Collection[str | None], config: str, reach: Reach
-) -> bool:
-    """Whether it names a local repository that could be a pen's, whose hooks a push would run."""
-    address = setting.value or ""
-    if _kind(setting) not in _ADDRESSES:
-        if _kind(setting) not in _REMOTE_NAMES or address in remotes:
-            return False  # git takes any other name of a remote for an address
+def _is_on_a_network(address: str) -> bool:
+    """The user's push would send their work there, and their pull would trust what it brings."""
+    return ":" in address.partition("/")[0] and not address.startswith("file://")
+
+
+def _overwrites_branches(setting: Setting) -> bool:
+    """Whether a plain push or fetch could then replace or delete branches."""
+    if _kind(setting) == "remote.fetch":
+        target = (setting.value or "").partition(":")[2]
+        one_tag = target.startswith("refs/tags/") and "*" not in target  # as a shallow clone has
+        return bool(target) and not (one_tag or target.startswith("refs/remotes/"))
+    return _kind(setting) in ("remote.push", "remote.mirror")
+
+
+def _leads_to_a_pens(address: str, config: str, reach: Reach) -> bool:
+    """Whether it is a local repository that could be a pen's, whose hooks a push would run."""
     if address.startswith("file://"):
         address = "/" + address.removeprefix("file://").partition("/")[2]
-    elif ":" in address.partition("/")[0]:
-        return False  # another machine
     below = address
     while below.startswith("../"):
         below = below.removeprefix("../")
@@ -160,6 +188,8 @@ def pointer_objection(path: str, entry: Entry, reach: Reach) -> str | None:
         if not text.startswith("gitdir: "):
             return None  # git would not follow it either
         text = text.removeprefix("gitdir: ")
+    if not path.endswith(("/.git", "/commondir")):
+        return "git could take it for a remote"
     target = follow(text, parent(path))[0]
     if not reach.writable(target):
         return "it leads git out of the project"

@@ -41,6 +41,7 @@ class Change:
     old: Entry | None
     new: Entry | None
     restrains: bool = True  # whether the old one still has a repository or a project to restrain
+    is_users: bool = True  # whether its repository was there before the pen
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,13 @@ class Quarantine:
             refused = {entry.content for entry in held if entry}
             yield from (v for v in self._history.versions(path) if v.content not in refused)
 
-    def release_marks(self) -> None:
+    def release_marks(self, exclusions: bool | None) -> None:
         """Let git see the files that have changed since a hold put them back."""
         with contextlib.suppress(OSError):  # the next look tries again
             if self._marks:
                 self._marks.release_changed()
+                if exclusions is not None:
+                    self._marks.set_exclusions(on=exclusions)
 
     def hold_lent_hooks(self) -> list[str]:
         """Returns what to say."""
@@ -106,6 +109,8 @@ class Quarantine:
                 why = "it was removed" if self._is_restraint(change) else None
             elif new and form == GIT_POINTER:
                 why = git.pointer_objection(path, new, self._reach)
+                if why and new.is_link and not path.endswith(("/.git", "/commondir")):
+                    why = None if judge.had(new, self.versions(path)) else why
             elif new and new.is_file and form == GIT_CONFIG:
                 return self._rule_on_config(change, new)
             else:
@@ -262,14 +267,15 @@ class Quarantine:
     def _rule_on_config(self, change: Change, new: Entry) -> Ruling | None:
         old = change.old if change.old and change.old.is_file else None
         base = old.content if old and change.restrains else b""
-        harmless, rest = git.sort_change(change.path, base, new.content, self._reach)
+        sides = (change.path, base, new.content, self._reach)
+        harmless, rest = git.sort_change(*sides, is_users=change.is_users)
         if rest:
             had: set[Setting] = set()
             for version in (*([old] if old else []), *self.versions(change.path)):
                 if version.content == new.content:
                     return None
                 had.update(_settings_if_valid(version.content))
-            harmless, rest = git.sort_change(change.path, base, new.content, self._reach, had)
+            harmless, rest = git.sort_change(*sides, had, is_users=change.is_users)
         if not rest:
             return None
         return Ruling(rest.objection(), files.regular(harmless.applied_to(base), old or new), rest)

@@ -1,7 +1,7 @@
 """Whether a pen's change to a watched file may stand. Nothing here changes anything.
 
 It stands if all that it adds is harmless or was in a version that the user had, and it takes away
-no restraint. A file with conflict markers is judged side by side.
+no restraint. A file that its conflict markers make unreadable is judged side by side.
 """
 
 import os
@@ -74,7 +74,9 @@ def _lost_restraints(form: str, name: str, old: Entry | None, new: Entry | None)
         return "the link to the settings" if form == watched.SETTINGS else None
     before = _items_if_valid(form, name, old.content)
     after: set[formats.Item] = set()
-    for side in (_sides(new.content) or [new.content]) if new and new.is_file else ():
+    for side in (
+        (_conflict(form, name, new.content) or [new.content]) if new and new.is_file else ()
+    ):
         after |= _items_if_valid(form, name, side)
     lost = [item for item in before - after if formats.is_restraint(form, item)]
     return _named(lost) or None
@@ -83,7 +85,7 @@ def _lost_restraints(form: str, name: str, old: Entry | None, new: Entry | None)
 def _new_items(
     form: str, name: str, new: Entry, known: list[Entry], versions: Iterable[Entry]
 ) -> str | None:
-    sides = _sides(new.content)
+    sides = _conflict(form, name, new.content)
     try:
         added = set().union(*(formats.items(form, name, side) for side in sides or [new.content]))
     except ValueError:
@@ -111,10 +113,8 @@ def _is_plain(form: str, name: str, line: bytes) -> bool:
     """Whether a line of a conflicted file is harmless by itself."""
     if line.startswith(_MARKERS):
         return _has_plain_markers(line)
-    if not name.endswith((".json", ".jsonc")):
-        return True  # no reader of TOML or YAML gets past a marker
     try:
-        found = formats.items(form, name, b"{%b}" % line)
+        found = formats.items(form, name, b"{%b}" % line if ".json" in name else line)
     except ValueError:
         return line in (b"{", b"}")
     return all(formats.is_harmless(form, item) for item in found)
@@ -124,6 +124,15 @@ def _has_plain_markers(content: bytes) -> bool:
     """A marker's label is a commit's subject, and must not be a command or a setting."""
     labels = (line[7:] for line in content.splitlines() if line.startswith(_MARKERS))
     return not any(re.search(rb'["`$;&|<>{}\\]|/\*|\*/', label) for label in labels)
+
+
+def _conflict(form: str, name: str, content: bytes) -> list[bytes]:
+    """Its sides, unless it can be read as it is: a marker can stand in a string, or be a key."""
+    try:
+        formats.items(form, name, content)
+    except ValueError:
+        return _sides(content)
+    return []
 
 
 def _sides(content: bytes) -> list[bytes]:
@@ -142,7 +151,7 @@ def _sides(content: bytes) -> list[bytes]:
 
 def _items_if_valid(form: str, name: str, content: bytes) -> set[formats.Item]:
     try:
-        sides = _sides(content) or [content]
+        sides = _conflict(form, name, content) or [content]
         return set().union(*(formats.items(form, name, side) for side in sides))
     except ValueError:
         return set()

@@ -8,6 +8,7 @@ an installer puts its hooks wherever git says, and what they write there is held
 
 import os
 import stat
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
 from goosepen.base.erasing import erase
@@ -40,7 +41,7 @@ def lend(store: Store, project_state: str) -> None:
         folder, name = os.path.split(held.path)
         if held.change and name == "config":
             added = (each for each in held.change.added if each.name != "core.worktree")
-            settings.setdefault(folder, []).extend(added)
+            settings.setdefault(folder, []).extend(_in_effect(added, held.change.removed))
         elif held.origin == GIT_HOOK and folder.endswith("/hooks") and held.mode:
             if stat.S_ISREG(held.mode) and (hook := store.entry_of(held)):
                 hooks.setdefault(parent(folder), {})[name] = hook
@@ -77,6 +78,16 @@ def collect(store: Store, project_state: str) -> list[Held]:
                     new.append(Held(path, GIT_HOOK, "it can run a program"))
                     store.hold(new[-1], hook)
     return new
+
+
+def _in_effect(added: Iterable[Setting], removed: Iterable[Setting]) -> Iterator[Setting]:
+    """A second address would not replace a remote's first, so git is told to rewrite that."""
+    old = {each.name: each.value for each in removed if each.section == "remote"}
+    for each in added:
+        if each.key in ("url", "pushurl") and each.name in old:
+            yield Setting("url", each.value, "insteadof", old[each.name])
+        else:
+            yield each
 
 
 def _name(git_folder: str) -> str:

@@ -36,6 +36,7 @@ class Repositories:
         self._brief, survey = brief, brief.survey
         self.work_trees = list(filter(is_old, survey.work_trees))
         self.git_folders = {path: _identity(path) for path in filter(is_old, survey.git_folders)}
+        self._first = dict(self.git_folders)
         # Once it is confined, the guard cannot read a file outside that has been replaced.
         self._settings = watched.users_git_settings(brief.folders)
         self._new_trees: list[str] = []
@@ -98,6 +99,14 @@ class Repositories:
     def git_folder_of(self, path: str) -> str | None:
         return max((each for each in self.git_folders if within(path, each)), key=len, default=None)
 
+    def was_there(self, path: str) -> bool:
+        """False for a file of a repository that has been made since the start, in a new place."""
+        if (folder := self.git_folder_of(path)) is None:
+            return True
+        places = {folder, folder.rpartition("/worktrees/")[0] or folder}
+        identities = set(filter(None, map(self.git_folders.get, places)))
+        return any(at in places or each in identities for at, each in self._first.items())
+
     def is_nested(self, path: str) -> bool:
         """Whether a pen can remove the repository or work tree that `path` belongs to."""
         return self.git_folder_of(path) is not None or self._nested_tree(path) is not None
@@ -109,7 +118,10 @@ class Repositories:
             folder = follow(repositories.git_folder_of(tree))[0]
         if folder is None:
             return True
-        same = self.git_folders.get(folder) == _identity(folder)
+        own = folder == child(
+            self._brief.project, ".git"
+        )  # a copy in its place is still the user's
+        same = own or self.git_folders.get(folder) == _identity(folder)
         return same and os.path.lexists(f"{folder}/HEAD")
 
     def could_be_submodules(self) -> bool:

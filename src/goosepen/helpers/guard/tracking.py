@@ -8,7 +8,7 @@ marked, in one of three ways:
   knows an unchanged file. Any later save changes those, and git sees it as usual.
 - No file came back: the entry gets git's "assume unchanged" bit.
 - The file came back but the commit lacks it: it is listed in `info/exclude`, so that git may
-  overwrite it.
+  overwrite it. That is only so while a pen runs, since nothing else would notice an edit to it.
 
 The marks are listed in the project's state folder. One is taken away when its file changes, or when
 the hold ends. The index is changed in place and without its lock, which a pen's git would fail on.
@@ -65,24 +65,20 @@ class Marks:
 
     def cover_removal(self, path: str) -> None:
         self.release(path)
-        checkout = checkout_of(path)
-        if checkout and self._writable(exclude := f"{checkout.common}/info/exclude"):
-            self._note(path, None)
-            _edit(exclude, lambda text: text + _exclusion(path, checkout))
+        self._note(path, None)
+        self._set_exclusion(path, on=True)
 
     def release(self, path: str) -> None:
         """Let git see the file as it is."""
         marks = self._load()
         if (mark := marks.pop(os.path.relpath(path, self._project), None)) is None:
             return
-        if checkout := checkout_of(path):
-            exclude = f"{checkout.common}/info/exclude"
-            if mark["entry"] is None and self._writable(exclude):
-                _edit(exclude, lambda text: text.replace(_exclusion(path, checkout), b"", 1))
-            elif mark["entry"] and self._writable(f"{checkout.git_folder}/index"):
-                with contextlib.suppress(FileNotFoundError), _opened(checkout) as index:
-                    if (at := index.find(mark["entry"])) is not None:
-                        index.invalidate(at)
+        if mark["entry"] is None:
+            self._set_exclusion(path, on=False)
+        elif (checkout := checkout_of(path)) and self._writable(f"{checkout.git_folder}/index"):
+            with contextlib.suppress(FileNotFoundError), _opened(checkout) as index:
+                if (at := index.find(mark["entry"])) is not None:
+                    index.invalidate(at)
         self._save(marks)
 
     def release_changed(self) -> None:
@@ -90,6 +86,17 @@ class Marks:
             path = os.path.normpath(os.path.join(self._project, name))
             if mark["file"] != _stamp(path):
                 self.release(path)
+
+    def set_exclusions(self, *, on: bool) -> None:
+        for name, mark in self._load().items():
+            if mark["entry"] is None:
+                self._set_exclusion(os.path.normpath(os.path.join(self._project, name)), on=on)
+
+    def _set_exclusion(self, path: str, *, on: bool) -> None:
+        checkout = checkout_of(path)
+        if checkout and self._writable(exclude := f"{checkout.common}/info/exclude"):
+            line = _exclusion(path, checkout)
+            _edit(exclude, lambda text: text.replace(line, b"", 1) + (line if on else b""))
 
     def _note(self, path: str, entry: Key | None) -> None:
         mark = {"file": _stamp(path), "entry": entry}
