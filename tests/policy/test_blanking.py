@@ -30,6 +30,7 @@ def blanked(name, text, how=ways.SETTINGS):
         f'if true; then export API_KEY="{WORD}"; fi',
         f'export A_SECRET="one\n{WORD}"',
         f'export A_TOKEN="${{A_TOKEN:-{WORD}}}"',
+        f'export A_PASSWORD="!{WORD}"',
         f"export STRIPE={RANDOM}",
         f"export DATABASE_URL=postgres://me:{WORD}@db/x",
         f"alias up='A_TOKEN={WORD} deploy --password {WORD}'",

@@ -47,7 +47,7 @@ _SCHEMES = ("bearer ", "basic ", "authorization: token ")
 _WEBHOOKS = ("hooks.slack.com/services/", "discord.com/api/webhooks/", "anaconda.org/t/")
 _MARKS_OF_DIGESTS = ("signingkey", "ssh-", "sha256", "sha512", "sha1-", "integrity", "pubkey")
 _PASSWORD_FLAGS = (("sshpass", " -p "), ("mysql ", " -p"), ("redis-cli ", " -a "))
-_USER_FLAGS = (" -u ", " --user ", "user = ", "user=")
+_USER_FLAGS = (" -u ", " --user ", "user = ", "user=", "proxy-user = ", "proxy-user=")
 
 
 def edits(data: bytes, style: str) -> Edits:
@@ -130,7 +130,7 @@ def _of_variable(text: str, start: int, line: str, style: str) -> Iterator[Edit]
     end = _end_of_word(text, start + begin)
     word = text[start + begin : end]
     value = word.strip(_QUOTES)
-    if name and _is_literal(value, expands=not word.startswith("'")):
+    if name and _is_literal(value.lstrip("!"), expands=not word.startswith("'")):
         if style == ALL_VALUES or _is_secret(name, value, style):
             yield start + begin, end, new
 

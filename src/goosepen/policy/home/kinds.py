@@ -36,7 +36,7 @@ def _names(text: str) -> frozenset[str]:
 
 
 _BY_ENDING = {
-    ENV: ".env .dev.vars .flaskenv .renviron",
+    ENV: ".env .dev.vars .flaskenv .renviron env.local",
     PRIVATE_KEY: ".p12 .pfx .jks .keystore .ppk .keytab .agekey age.txt secring.gpg",
     STATE: ".tfstate .tfvars .tfvars.json .tfplan kubeconfig kubeconfig.yaml kubeconfig.yml",
     PASSWORDS: """
@@ -46,7 +46,8 @@ _BY_ENDING = {
     LOGIN: """
         .netrc .git-credentials .pgpass .my.cnf .htpasswd .s3cfg .vault-token .vault_pass
         .vault_pass.txt .vault-password .secret .secrets .token accesskeys.csv credentials.csv
-        rclone.conf cookies.txt cookies.sqlite .har""",
+        rclone.conf cookies.txt cookies.sqlite .har _netrc .terraformrc .dockercfg .boto
+        rootkey.csv api_key.txt api_keys.txt api-key.txt api-keys.json api_keys.json""",
 }
 _ENDINGS = {kind: tuple(endings.split()) for kind, endings in _BY_ENDING.items()}
 _ANY_ENDING = tuple(" ".join(_BY_ENDING.values()).split())
@@ -68,6 +69,7 @@ _FOLDERS = {
 _PASSWORD_FOLDERS = (".opvault", ".agilekeychain")
 # A file of data whose name ends in one of these words is a login.
 _LOGIN_WORDS = ("credentials", "creds", "secret", "secrets", "token", "apikey", "password")
+_LOGIN_STARTS = ("secrets.", "credentials.")  # as in secrets.prod.yaml
 # Among settings these say as much. In source they are as often a colour scheme or a route.
 _LOGIN_WORDS_IN_SETTINGS = ("auth", "tokens", "credential", "session", "cookies", "oauth", "key")
 _DATA = ("json", "yml", "yaml", "toml", "ini", "txt", "conf", "cfg", "properties", "xml", "")
@@ -75,6 +77,8 @@ _SETTINGS_TYPES = (*_DATA, "config", "sh", "bash", "zsh", "fish", "exs", "clj", 
 _EXAMPLES = ("example", "sample", "template", "tmpl", "tpl", "dist", "schema", "defaults")
 _BACKUPS = (".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo", "~")
 _KEY_TYPES = ("pem", "key", "asc", "p8", "pk8", "priv", "ovpn")
+# A key is often named after its kind, or after the host that it is for.
+_PLAIN_TYPES = _names("json txt conf yaml yml crt ssh rsa ed25519 private gpg com org net io")
 # Projects' own settings, which are source but often hold a login.
 _SETTINGS_OF_PROJECTS = _names("""
     .npmrc .yarnrc .yarnrc.yml .pypirc pip.conf bunfig.toml auth.json nuget.config .sentryclirc
@@ -232,6 +236,8 @@ def _by_name(name: str) -> str:
     if name.endswith(_BACKUPS):
         original = name[:-1] if name.endswith("~") else name.rpartition(".")[0]
         return _by_name(original) or _by_name(original.removeprefix("."))
+    if (original := _original(name)) != name:
+        return _by_name(original)
     if name in _SETTINGS_OF_PROJECTS:
         return ways.SETTINGS
     if name in _SHELL_OF_PROJECTS:
@@ -243,11 +249,23 @@ def _by_name(name: str) -> str:
         kind = next(kind for start, kind in _BY_START.items() if name.startswith(start))
     elif type_ in _KEY_TYPES or (name.startswith("id_") and not type_):
         return ways.KEY
-    elif type_ in _DATA and _last_word(name) in _LOGIN_WORDS:
+    elif type_ in _DATA and (_last_word(name) in _LOGIN_WORDS or name.startswith(_LOGIN_STARTS)):
         kind = LOGIN
     if kind and any(word in _EXAMPLES for word in _words(name)):
         return ""
     return kind
+
+
+def _original(name: str) -> str:
+    """The name that a browser, a file manager or wget gave a second copy, less what it added."""
+    before, mark, rest = name.rpartition(" (")
+    number, _, after = rest.partition(")")
+    if mark and number.isdigit():
+        return before + after
+    before, mark, after = name.rpartition(" copy")
+    if mark and after[:1] in ("", "."):
+        return before + after
+    return name.rpartition(".")[0] if _type(name).isdigit() else name
 
 
 def _by_content(data: bytes) -> str:
@@ -284,7 +302,7 @@ def _has_pem_key(data: bytes) -> bool:
 
 
 def _could_be_a_key(name: str) -> bool:
-    return _type(name) in ("", "json", "txt", "conf", "yaml", "yml", "crt")
+    return not _type(name) or _type(name) in _PLAIN_TYPES or name.startswith("id_")
 
 
 def _is_named_like_settings(name: str) -> bool:
