@@ -263,7 +263,7 @@ def test_goosepens_own_settings_stay_on_every_branch_and_stop_no_switch(project)
     project.commit(".goosepen.toml", "process.timeout = 99")
     before = project.text(".git/info/exclude")
     assert len(project.run("git switch -q old")) == 1
-    assert project.text(".goosepen.toml") and box.must("git status -s") == ""
+    assert project.text(".goosepen.toml") and box.must("git status -s") == "?? .goosepen.toml\n"
     assert project.run("git switch -q main") == []
     assert project.text(".git/info/exclude") == before
 

@@ -131,6 +131,10 @@ class Quarantine:
             in_the_way = Change(folder, change.watch, None, files.read_at(folder))
             notes += self.hold(in_the_way, Ruling(f"it is in the way of {path}", None))
         self._lend_first(change, ruling)
+        checkout = checkout_of(path)
+        if self._marks and not instead:
+            with contextlib.suppress(OSError):  # git then shows the file as removed
+                self._marks.cover_ahead(path)
         note = _note(path, change.watch.origin, ruling.why)
         try:
             if instead and not instead.whole:
@@ -145,6 +149,8 @@ class Quarantine:
                 and os.path.exists(copy := self._store.place_of(path, instead))
             ):
                 note += f"; it is in {copy}, after the first byte"
+        if aside and checkout:  # storing it takes a while, in which `git add -A` would take it
+            aside = files.move_to(checkout.git_folder, aside)
         self._mark(change, instead, aside)
         try:
             self._keep(change, ruling, aside)

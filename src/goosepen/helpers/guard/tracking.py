@@ -63,6 +63,14 @@ class Marks:
                     self._note(path, _key(taken))
                     index.assume_unchanged(at)
 
+    def cover_ahead(self, path: str) -> None:
+        """Before a file goes with none in its place, or a git that starts then would miss it."""
+        self.release(path)
+        if (checkout := checkout_of(path)) and self._writable(f"{checkout.git_folder}/index"):
+            with _opened(checkout) as index:
+                if (at := index.find(_key(os.lstat(path)))) is not None:
+                    index.assume_unchanged(at)
+
     def cover_removal(self, path: str) -> None:
         self.release(path)
         self._note(path, None)
@@ -78,7 +86,7 @@ class Marks:
         elif (checkout := checkout_of(path)) and self._writable(f"{checkout.git_folder}/index"):
             with contextlib.suppress(FileNotFoundError), _opened(checkout) as index:
                 if (at := index.find(mark["entry"])) is not None:
-                    index.invalidate(at)
+                    index.invalidate(at, only_the_bit=mark["file"] is None)
         self._save(marks)
 
     def release_changed(self) -> None:
@@ -151,10 +159,14 @@ class _Index:
         self._data[at + _ENTRY.size + self._name_size] |= _ASSUME_UNCHANGED
         self._save(at)
 
-    def invalidate(self, at: int) -> None:
-        """With no times and no size, git compares the content."""
-        mode = _ENTRY.unpack_from(self._data, at)[_MODE]
-        _ENTRY.pack_into(self._data, at, 0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
+    def invalidate(self, at: int, *, only_the_bit: bool) -> None:
+        """With no times and no size, git compares the content.
+
+        Where the bit was the mark, these stay: they may by now be a new checkout's, in that inode.
+        """
+        if not only_the_bit:
+            mode = _ENTRY.unpack_from(self._data, at)[_MODE]
+            _ENTRY.pack_into(self._data, at, 0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
         self._data[at + _ENTRY.size + self._name_size] &= ~_ASSUME_UNCHANGED
         self._save(at)
 
