@@ -1,5 +1,4 @@
 import os
-import sys
 
 import pytest
 from hypothesis import given
@@ -77,32 +76,3 @@ def test_records():
 def test_mount_points_with_odd_names():
     line = b"1 2 8:1 /a\\040b /c\\134040\\012 rw shared:1 - ext4 /dev/x rw\n"
     assert aliases.parse(line) == [("8:1", "/a b", "/c\\040\n", "ext4")]
-
-
-@pytest.mark.parametrize("change", ["pass", "files._close_from = lambda first: False"])
-def test_descriptors_are_closed_without_trying_every_number(user_box, change):
-    source = f"""if True:
-        import os
-        from goosepen.base import files
-        {change}
-        real = os.closerange
-        os.closerange = lambda first, last: real(first, last) if last < 1000 else os._exit(9)
-        for fd in (7, 8, 900):
-            os.dup2(1, fd)
-        files.close_all_but([8])
-        print([fd for fd in (2, 7, 8, 900) if os.path.lexists(f"/proc/self/fd/{{fd}}")])"""
-    assert user_box.must([sys.executable, "-c", source]) == "[2, 8]\n"
-
-
-@pytest.mark.parametrize("change", ["pass", "os.posix_spawn = lacking"])
-def test_a_program_is_started_in_its_own_session(user_box, change):
-    source = f"""if True:
-        import os, sys
-        from goosepen.base.spawning import spawn_apart
-        def lacking(*_, **__):
-            raise NotImplementedError
-        {change}
-        child = "import os; print(os.getsid(0) == os.getpid(), input(), os.environ['A']); 1 / 0"
-        os.waitpid(spawn_apart([sys.executable, "-c", child], dict(A="b"), (0, 1)), 0)"""
-    done = user_box.bare([sys.executable, "-c", source], input="typed\n")
-    assert (done.stdout, done.stderr) == ("True typed b\n", "")

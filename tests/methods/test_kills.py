@@ -36,7 +36,13 @@ def kill_and_look(method, victim, *flags, **more):
         first = int(method.engine.ask("inspect", "--format={{.State.Pid}}", name, uid=box.uid))
         everyone |= {first: "pen-init"} | descendants(first)
     assert {"sh", "python3"} <= set(everyone.values())
-    ids = {kind: pid for pid, name in everyone.items() for kind in NAMES if NAMES[kind] == name}
+    # The first of each name: a new child of the watchdog still has its parent's.
+    ids = {
+        kind: pid
+        for pid, name in reversed(everyone.items())
+        for kind in NAMES
+        if NAMES[kind] == name
+    }
     os.kill({"monitor": pen.pid, "group": -pen.pid, **ids}[victim], signal.SIGKILL)
 
     pen.wait(90)

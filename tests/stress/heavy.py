@@ -93,6 +93,8 @@ def test_each_process_killed_at_each_stage(box, shape, method):
                 what = f"{kind}, {stage}: {status}, {said}"
                 if stage == "running" and kind in ("watchdog", "guard", "init", "broker"):
                     assert "ended" in said, what
+                if kind == "goose":  # the next session removes its copies of Goose's folders
+                    assert run_through(box, shape, method, "--pids=500", **limited)[:2] == (True, 0)
                 assert not [*temporary_files(box), *cgroups.children(), *mounts_in(box)], what
         session = Session(box, shape, method, "--pids=500", **limited)
         session.wait_until_up()

@@ -19,7 +19,8 @@ KINDS = {
     "plain": _ALWAYS,
     "gate": [*_ALWAYS, "gate"],
     "extension": [*_ALWAYS, "broker"],
-    "goose": [*_ALWAYS, "goose"],
+    # The gate ends with the journal, and Goose then keeps trying to reach its model.
+    "goose": [*(kind for kind in _ALWAYS if kind != "journal"), "goose"],
 }
 _NAMED = {f"goosepen-{kind}"[:15]: kind for kinds in KINDS.values() for kind in kinds}
 _NAMED |= {"pen-init": "init", "goosepen-watch": "watchdog"}
@@ -181,7 +182,11 @@ def kill_at(session, kind, stage, delay=0.0):
             break
     if kind in _DISPENSABLE or stage == "starting":  # or it had just handed over
         session.release()
-    return session.end()
+    try:
+        return session.end(30)
+    except AssertionError as error:
+        error.add_note(f"after killing the {kind} while {stage}")
+        raise
 
 
 def _kill_after(session, pid, stage, delay):

@@ -300,7 +300,9 @@ class Pen:
             self._watchdog.kill(first)
             await until(lambda: first.code is not None)
         if limits := self._limits:
-            if limits.code and self.running:  # it was killed, and a new one clears up after it
+            if (
+                limits.closed and limits.code and self.running
+            ):  # it was killed, and a new one clears up after it
                 limits = self._start_limits()
             limits.send("finish")
             await until(lambda: limits.closed)

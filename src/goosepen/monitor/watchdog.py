@@ -118,6 +118,7 @@ class Watchdog:
             self._children[number].namespaces = fds
             self._monitor.send("held", number, self._children[number].pid)
         else:
+            self._monitor.send("refused", number, "the pen's first process was killed")
             for fd in fds:
                 os.close(fd)
 
