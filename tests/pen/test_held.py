@@ -556,6 +556,14 @@ def test_git_does_not_overwrite_an_edit_to_a_file_that_came_back(linux):
     assert linux.text(name) == "edited"
 
 
+def test_a_branch_that_a_pen_kept_out_of_sight_is_not_the_users(linux):
+    script = """echo x > .nvim.lua; git add .; git commit -qm x; git branch kept
+        git reset -q --hard HEAD~; truncate -s 5000 .git/refs/heads/kept"""
+    linux.run(script)
+    linux.box.must("truncate -s 41 .git/refs/heads/kept")
+    assert len(linux.run("git checkout -q kept -- .nvim.lua")) == 1
+
+
 DEEP = "d/" * 45
 
 

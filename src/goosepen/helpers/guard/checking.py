@@ -256,12 +256,14 @@ class Guard:
     def _note_tips(self, git_folders: Iterable[str], *, by_user: bool) -> None:
         if self._ledger is None:
             return
+
+        def vouched() -> bool:
+            running = bool(self._git_stamps)
+            return by_user and not (running and self._witness.suspects())
+
         try:
             for folder in git_folders:
-                if new := self._ledger.new_tips(folder):
-                    running = bool(self._git_stamps)
-                    vouched = by_user and not (running and self._witness.suspects())
-                    self._ledger.enter(folder, new, by_user=vouched)
+                self._ledger.note(folder, vouched)
         except OSError as error:
             self._notes.append(f"cannot note which commits are a pen's: {reason(error)}")
             self._unfinished = True
