@@ -27,6 +27,7 @@ def at(tmp_path, monkeypatch):
     state, keys = f"{home}/{OWN[2]}", f"{home}/.ssh"
     rules = [rule(READ, "/"), rule(WRITE, project), rule(HIDE, keys)]
     rules += [rule(PROTECT, f"{project}/.git/config"), rule(SOCKET, f"{home}/granted.sock")]
+    rules += [rule(PROTECT, f"{project}/.envrc")]
     rules += [rule(HIDE, f"{home}/{name}") for name in OWN]
     rules = {each.path: each for each in rules}
     lent = f"{state}/projects/a/caches"
@@ -96,10 +97,21 @@ CHANGES = {
         adding(CACHE, f"{at.home}/.npm", source=at.lent),
         adding(CACHE, at.keys, source=at.lent),
     ),
-    "a source is shown already": lambda at: (
-        adding(READ, "/a", source=f"{at.home}/notes"),
-        adding(READ, "/a", source=at.keys),
+    "a protected path stays": lambda at: ({}, {"removed": (f"{at.project}/.envrc",)}),
+    "and stays protected": lambda at: (
+        adding(READ, f"{at.project}/.envrc"),
+        adding(WRITE, f"{at.project}/.envrc"),
     ),
+    "only a rule can go": lambda at: ({}, {"removed": ("/none",)}),
+    "no second way to a hidden path": lambda at: (
+        adding(READ, "/a", source=at.lent),
+        adding(READ, "/a", source=at.home),
+    ),
+    "a source is no excuse": lambda at: (
+        adding(PROTECT, f"{at.project}/a", source=at.lent),
+        adding(PROTECT, at.keys, source=at.lent),
+    ),
+    "no unknown kind": lambda at: (adding(HIDE, at.keys), adding("other", at.keys)),
     "a private folder is lent": lambda at: (
         adding(TEMP, "/tmp", source=at.lent),
         adding(TEMP, "/tmp", source=at.home),
@@ -137,8 +149,14 @@ def test_only_what_is_lent_is_mounted_in_a_running_pen(at):
 def test_a_running_pen_is_shown_no_more_than_its_plan_has(at):
     checks, notes = Checks(at.rules), f"{at.home}/notes"
     checks.entries([Entry(at.keys), Entry(notes, shown=True)])
-    checks.entries([Entry(f"{at.project}/a", shown=True, writable=True)])
-    for entry in (Entry(at.keys, shown=True), Entry(notes, shown=True, writable=True)):
+    granted = Checks(at.rules | {notes: rule(WRITE, notes)})
+    granted.entries([Entry(notes, shown=True, writable=True)])
+    for entry in (
+        Entry(at.keys, shown=True),
+        Entry(at.home, shown=True),
+        Entry(notes, shown=True, writable=True),
+        Entry(f"{at.project}/.envrc"),
+    ):
         with pytest.raises(Refused):
             checks.entries([entry])
 

@@ -1,5 +1,6 @@
 """Which of a session's processes have the user's rights or secrets, and how much they load."""
 
+import contextlib
 import re
 import shutil
 import subprocess
@@ -136,3 +137,24 @@ def test_they_load_no_more_than_the_manual_says(box):
 def test_the_planner_can_read_and_do_nothing_else(box):
     box.file("canary")
     assert box.must(python(PLANNER)) == "1000000 1111111\n"
+
+
+def test_a_helper_that_is_not_needed_does_not_stay(box):
+    command = ["goosepen", "ext", "run", "any", "--", "/bin/sh", "-c", "echo up >&2; cat"]
+    session = box.start(command, stdin=subprocess.PIPE)
+    assert "up\n" in session.stderr
+    filters = status("self", "Seccomp_filters")
+
+    def unconfined():
+        with contextlib.suppress(OSError):  # one has just ended
+            return [pid for pid in family(session.pid) if status(pid, "Seccomp_filters") == filters]
+
+    wait_for(lambda: len(unconfined() or ()) == 2, 5)
+
+
+@pytest.mark.parametrize(("write", "mode"), [("[]", 0o644), ("['.']", 0o600)])
+def test_a_helper_with_nothing_to_write_cannot_change_a_mode(box, write, mode):
+    canary = box.file("canary")
+    start = "import os; from goosepen.backends import confinement as c"
+    box.bare(python(f"{start}; c.to_files(['/'], {write}); os.chmod('canary', 0o600)"))
+    assert canary.stat().st_mode & 0o777 == mode

@@ -1,7 +1,8 @@
 """What the monitor makes sure of before it applies a plan, or a helper's change to one.
 
 These few checks do not work out a policy again. They keep a planner or a helper that has been
-misled from opening goosepen's own folders, and from widening a pen behind the plan's back.
+misled from opening goosepen's own folders, and from widening a pen behind the plan's back. They are
+no defence against a planner that has been taken over, since it chooses all the rest of the policy.
 """
 
 from __future__ import annotations
@@ -9,19 +10,20 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused
-from goosepen.base.paths import follow, within
+from goosepen.base.paths import follow, parent, within
 from goosepen.policy import folders as user_folders
 from goosepen.policy.model import (
     CACHE,
     COPY,
     HIDE,
     PROTECT,
+    READ,
     SHOWN,
     SOCKET,
     TEMP,
     WRITE,
     Rule,
-    kind_at,
+    is_writable,
     rule_for,
 )
 from goosepen.policy.plans import Changes, Cover, Entry, PenPlan
@@ -34,6 +36,10 @@ if TYPE_CHECKING:
 _LENT_STATE = ("projects", "pens", "goose-config")
 _LENT_DATA = ("installs", "homes", "goose")
 _SCRATCH = ("/tmp", "/var/tmp")  # where a scratch folder goes if the state folder will not do
+# For each kind of rule that shows the user's files, the kinds that already give as much.
+_AT_LEAST = {WRITE: (WRITE,), SOCKET: (SOCKET,)} | dict.fromkeys(
+    (READ, PROTECT, CACHE), (*SHOWN, COPY)
+)
 
 
 class Checks:
@@ -70,39 +76,41 @@ class Checks:
     def changes(self, changes: Changes) -> None:
         """The guard may lend a pen goosepen's stores and copies. It may not show or open more."""
         for path in changes.removed:
-            self._require(self._rules[path].kind != HIDE, path)
+            self._require(path in self._rules and _may_go(self._rules[path]), path)
         for source in changes.sources.values():
             self._require(self._is_lent(source), source)
         self._require(not changes.scratch or self._is_lent(changes.scratch), changes.scratch)
         for rule in changes.rules:
             for folder in vars(rule.layer).values() if rule.layer else ():
                 self._require(self._is_lent(folder), folder)
-            if rule.source and rule.kind != HIDE:
-                self._require(self._allows(rule.kind, rule.source), rule.source)
-            if rule.kind in (*SHOWN, SOCKET) and (rule.kind == CACHE or not rule.source):
-                kind = PROTECT if rule.kind == CACHE else rule.kind
-                self._require(self._allows(kind, rule.path), rule.path)
+            if rule.source:
+                self._require(self._is_lent(rule.source), rule.source)
+            if rule.kind not in (HIDE, COPY, TEMP):
+                self._require(self._allows(rule.kind, rule.path), rule.path)
 
     def cover(self, cover: Cover) -> None:
         self._require(cover.source is None or self._is_lent(cover.source), cover.path)
 
     def entries(self, entries: list[Entry]) -> None:
+        """Each takes the place of a mount. None may be a cover, or have one below it."""
         for entry in entries:
+            path, kind = entry.path, WRITE if entry.writable else READ
+            self._require(os.path.normpath(path) == path, path)
+            self._require(not is_writable(parent(path), self._rules), path)
             if entry.shown:
-                kind = WRITE if entry.writable else PROTECT
-                self._require(self._allows(kind, entry.path), entry.path)
+                has_below = any(other.startswith(f"{path}/") for other in self._rules)
+                self._require(self._allows(kind, path) and path != "/" and not has_below, path)
 
     def _allows(self, kind: str, real: str) -> bool:
+        """Whether the plan gives the pen the user's own `real` in that way, or a wider one."""
         if self._is_lent(real):
             return True
-        if os.path.normpath(real) != real:
-            return False
-        rule = rule_for(real, self._rules)
         if any(each.source == real and each.kind == kind for each in self._rules.values()):
             return True
-        if kind in (WRITE, TEMP, CACHE):
-            return rule is not None and rule.kind in (WRITE, PROTECT) and not rule.source
-        return kind_at(real, self._rules) in ((SOCKET,) if kind == SOCKET else (*SHOWN, COPY))
+        rule = rule_for(real, self._rules)
+        if os.path.normpath(real) != real or rule is None or rule.source not in (None, rule.path):
+            return False
+        return rule.kind in _AT_LEAST.get(kind, ())
 
     def _is_lent(self, path: str) -> bool:
         if os.path.normpath(path) != path:
@@ -115,3 +123,12 @@ class Checks:
     def _require(allowed: bool, path: str) -> None:
         if not allowed:
             raise Refused(f"a helper asked for {path}, which the pen's plan does not have")
+
+
+def _may_go(rule: Rule) -> bool:
+    """A cache; or what a method cannot mount, and so is guarded or put in the scratch folder."""
+    if rule.kind == PROTECT:
+        return rule.path.endswith(("/config", "/hooks"))
+    if rule.kind == COPY:
+        return rule.path.startswith("/run/goosepen") or rule.path.endswith("/info/exclude")
+    return rule.kind != HIDE and bool(rule.store)

@@ -43,7 +43,7 @@ class JobControl:
         if (first := self._pen.first) is None or self._pen.is_over:
             return False
         first.on["stopped"] = self._stop_too
-        return self._terminal is not None and self._terminal.attach(first)
+        return self._terminal is not None and self._terminal.attach(first, self._pen.filters_keys)
 
     def end(self, outcome: Outcome) -> bool:
         """Returns whether the command died of a Ctrl-C."""

@@ -81,6 +81,9 @@ class Peer:
                 self._take(kind, values)
         except BlockingIOError:
             return
+        except OSError as error:  # such as having no descriptor left for what it asks
+            self.heard.setdefault("failed", [f"cannot answer the {self.name} ({error.strerror})"])
+            data = b""
         except (ValueError, TypeError, AttributeError, LookupError) as error:
             self.heard.setdefault("failed", [f"the {self.name} broke its protocol ({error})"])
             data = b""
@@ -151,6 +154,7 @@ class Watchdog(Peer):
         """It loads its code, and waits for `give`. The mounter is started `beside` a pen."""
         ours, theirs = wire.pair()
         self._count += 1
+        self._children = {n: p for n, p in self._children.items() if p.code is None or not p.closed}
         peer = self._children[self._count] = Peer(self._loop, ours, name, self._count)
         peer.table = table
         self.send("start", peer.number, name, beside and beside.number, fds=[theirs])
@@ -196,8 +200,6 @@ class Watchdog(Peer):
         peer.fds += self.take_fds()
         if kind == "gone":
             peer.code = values[0]
-            if peer.closed:
-                del self._children[number]
         elif kind == "pid":
             peer.pid = values[0]
         else:

@@ -18,7 +18,7 @@ from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import private_copy
 from goosepen.base.loop import until
-from goosepen.base.messages import debug
+from goosepen.base.messages import debug, say
 from goosepen.base.signals import signal
 from goosepen.monitor.checks import Checks
 from goosepen.monitor.peers import Peer
@@ -58,6 +58,8 @@ _FROM_VIEW: Table = {"show": (list,)}
 _FILTERED = {"broker": (0, 1), "acp": (0, 1), "masker": (1, 2)}  # the streams that each takes
 _GATE_SECONDS, _GRACE_SECONDS = 30, 2
 _VIEW_AFTER_SECONDS = 0.05  # a command that is over by then pays nothing for it
+_NO_JOURNAL = "the journal's process has ended, and no pen runs without it"
+_UNCHECKED = "the pen's last changes were not checked; the next pen in this project does that"
 
 
 class Pen:
@@ -72,6 +74,7 @@ class Pen:
         self.failure = plan.refusal
         self.begun = self.running = self.reported = self._cut_short = False
         self.hurried = False  # a signal has come since the pen ended
+        self.filters_keys = False  # its terminal is read by a filter, which is not in the pen
         self._guard: Peer | None = None
         self._limits: Peer | None = None
         self._helpers: list[Peer] = []
@@ -100,10 +103,12 @@ class Pen:
     async def follow(self) -> None:
         if not (self.first and self._guard and self.running):
             return
-        first, guard = self.first, self._guard
+        first, guard, journal = self.first, self._guard, self._session.journal
 
         def over() -> bool:
             lost = guard.closed or guard.failure or first.code is not None  # as with the watchdog
+            if journal.closed:
+                self.failure = self.failure or journal.failure or _NO_JOURNAL
             return self.is_over or bool(lost) or self._broken_filter()
 
         if not await until(over, _VIEW_AFTER_SECONDS):
@@ -152,6 +157,8 @@ class Pen:
             await until(lambda: self.reported or journal.closed)
         for helper in (*self._helpers, *self._filters):
             self._watchdog.kill(helper)
+        if self.failure and not (self.reported or self._plan.label):
+            say(self.failure)  # in the journal's place
         os.close(self.stderr)
         return outcome.replace(failure=self.failure)
 
@@ -202,7 +209,7 @@ class Pen:
         await first.expect("ready")
         await until(lambda: self.begun or self.failure or session.journal.closed)
         if not self.begun:
-            raise Refused(session.journal.failure or "the journal's process has ended")
+            raise Refused(session.journal.failure or _NO_JOURNAL)
 
     def _reporting(self) -> list[str]:
         """The helpers that tell the journal, each on a line of its own, what they see."""
@@ -226,11 +233,9 @@ class Pen:
         outer, inner = [], []
         for number in _FILTERED[job.helper]:
             reader, writer = os.pipe()
-            stream, self._fds[str(number)] = self._fds[str(number)], writer if number else reader
-            if self._session.terminal and os.isatty(stream):  # the user's, and not the pen's
-                os.close(stream)
-                stream = private_copy(number)
-            outer.append(stream)
+            outer.append(self._fds[str(number)])
+            self._fds[str(number)] = writer if number else reader
+            self.filters_keys |= number == 0 and os.isatty(outer[-1])
             inner.append(reader if number else writer)
         events = [self._fds.pop("broker events")] if job.helper == "broker" else []
         helper = self._watchdog.start(job.helper, {})
@@ -318,7 +323,10 @@ class Pen:
             guard.send("finish")
             await until(lambda: guard.closed or "done" in guard.heard)
             guard.close()
-            if "done" in guard.heard or is_second or not self.running or self._watchdog.closed:
+            if "done" in guard.heard or not self.running:
+                return
+            if is_second or self._watchdog.closed:
+                self._pass("held")(f"{_UNCHECKED} ({guard.failure or 'its guard was killed'})")
                 return
             self._watchdog.kill(guard)
             await until(lambda: guard.code is not None)  # until then, it still holds its locks

@@ -140,6 +140,8 @@ class Session:
             helper.send("agent", main.first.heard.get("held", [0])[0] if main.first else 0)
 
         self._planner.end()
+        while self._early:  # one that has had no job has not been confined
+            self.watchdog.kill(self._early.popitem()[1])
         jobs = JobControl(self, main)
         main.go(in_front=jobs.begin())
         await main.follow()

@@ -80,13 +80,13 @@ class Terminal:
     def in_front(self) -> bool:
         return not self.is_controlling or _front_group(self._outer) == os.getpgrp()
 
-    def attach(self, first: Peer) -> bool:
+    def attach(self, first: Peer, always_reading: bool) -> bool:
         """Once the pen is ready. Returns whether this job is in the foreground."""
         self._first, self._front = first, self.in_front()
         # The command's, the first process's, and none once that has ended.
         own = (first.heard["entered"][0], *first.heard["held"], 0, None)
         self._own_groups = (_front_group(self._master), *own)
-        first.on["reading"] = self._hear_reading
+        first.on["reading"] = lambda reading: self._hear_reading(reading or always_reading)
         self._loop.start(self._keep_looking())
         return self._front
 

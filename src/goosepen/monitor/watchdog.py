@@ -37,7 +37,7 @@ class Child:
         self.pid, self.name = pid, name
         self.seconds = float("inf") if helpers.HELPERS[name][2] and name != "pen" else 0.5
         self.namespaces: list[int] = []  # of a pen, for the mounter
-        self.wakes_monitor = False
+        self.wakes_monitor = name == "guard"  # no pen may outlive its guard, even after Ctrl-Z
         self.method = self.mark = ""
 
 

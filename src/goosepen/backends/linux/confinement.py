@@ -34,13 +34,14 @@ _READING = """
     pselect6 close_range flock mmap mprotect getppid getuid geteuid getgid getegid getgroups
     getrlimit sysinfo wait4 fork vfork recvfrom recvmsg getsockname getsockopt shutdown
     landlock_create_ruleset"""
-# Landlock decides which files. It has no say in modes, owners, times and attributes.
+# Landlock decides which files.
 _WRITING = """
     open openat openat2 pwrite64 mkdir mkdirat mknodat unlink unlinkat rmdir rename renameat
     renameat2 symlink symlinkat link linkat ftruncate fallocate fsync fdatasync syncfs sync sendfile
-    copy_file_range umask chmod fchmod fchmodat fchown utimensat fsetxattr fremovexattr setxattr
-    removexattr inotify_init1 inotify_add_watch inotify_rm_watch pidfd_open sendto sendmsg
+    copy_file_range umask inotify_init1 inotify_add_watch inotify_rm_watch pidfd_open sendto sendmsg
     landlock_add_rule landlock_restrict_self"""
+# It has no say in these, so only a process that has something to write gets them.
+_ATTRIBUTES = "chmod fchmod fchmodat fchown utimensat fsetxattr fremovexattr setxattr removexattr"
 
 _FORBIDDEN, _ABSENT = fail(errno.EPERM), fail(errno.ENOSYS)
 _CLONE_THREAD, _NAMESPACES = 0x10000, 0x7E020080
@@ -123,7 +124,8 @@ def to_files(read: Iterable[str], write: Iterable[str]) -> None:
             ),
             "fcntl": _only(Argument(1, (*_FLAGS_AND_COPIES, *_LEASES))),
         }
-        _filter(f"{_BASIC} {_THREADS} {_READING} {_WRITING}", cases, _ABSENT)
+        attributes = _ATTRIBUTES if write else ""
+        _filter(f"{_BASIC} {_THREADS} {_READING} {_WRITING} {attributes}", cases, _ABSENT)
     ruleset.restrict_self()
     os.close(ruleset.fd)
 

@@ -3,6 +3,9 @@
 Before the pen starts, it separates hard links, opens the pen's stores, copies git's config and
 fills the scratch folder. It then gives up all but the pen's writable folders, and runs the guard
 until the pen has ended. If the monitor is killed, it still waits for that, and finishes.
+
+The monitor stops when the command does, while the rest of the pen runs on. So the guard never waits
+long for the monitor: notes and mounts are kept for later, and the checks go on.
 """
 
 import os
@@ -28,7 +31,11 @@ if sys.platform == "linux":
 
 _FIRST_CHECK_SECONDS = 0.02  # a command that is over by then needs only the last one
 _PAUSE_SECONDS = 0.002  # lets the changes of a busy build gather
-_MOUNT_SECONDS, _ORPHANED_SECONDS = 30, 90
+_ANSWER_SECONDS, _ORPHANED_SECONDS = 2, 90
+_LATE = (
+    "{} was written anew while goosepen was stopped or busy. It is covered again now, but until "
+    "then the pen could have read or changed it"
+)
 
 
 def main(
@@ -45,7 +52,10 @@ class Work:
         self._monitor, self._order, self._planned = monitor, order, policy
         self._links, self._storage = HardLinks(policy, self._tell), InUse(self._tell)
         self._guard: Guard | None = None
-        self._scratch, self._pen = "", -1
+        self._scratch = ""
+        self._untold: dict[str, None] = {}
+        self._uncovered: dict[str, Cover] = {}  # by path
+        self._asked: tuple[wire.Channel, Cover] | None = None  # a mounter that is late
 
     def serve(self, port: int, certificate: str) -> None:
         started = False
@@ -57,6 +67,8 @@ class Work:
                 self._follow(*values)
         finally:
             self._links.stop()
+            for note in self._untold:
+                self._tell(note, "held")
             if self._guard and (started or self._guard.has_killed_peers):
                 for note in self._guard.finish():
                     self._tell(note, "held")
@@ -115,6 +127,8 @@ class Work:
             pass  # the monitor still says when the rest of the pen has ended
         except Exception as error:  # the last check must wait for the pen's end all the same
             self._monitor.send("failed", reason(error))
+            if not select.select([self._monitor.fileno()], [], [], _ANSWER_SECONDS)[0]:
+                os._exit(1)  # the watchdog wakes the monitor, and a new guard makes that check
         if self._monitor.receive()[0] != "finish" and ended:
             select.select(ended, [], [], _ORPHANED_SECONDS)
 
@@ -135,36 +149,57 @@ class Work:
             changes = watcher.changes() if watcher else []
             if any(guard.concerns(*change) for change in changes) or time.monotonic() >= due:
                 outcome = guard.check()
-                for note in outcome.notes:
-                    self._tell(note, "held")
+                self._untold |= dict.fromkeys(outcome.notes)
+                self._tell_without_waiting()
                 if outcome.failure:
                     raise Refused(outcome.failure)
-                for cover in outcome.covers:
-                    if self._cover(cover) and cover.note:
-                        self._tell(cover.note, "held")
+                self._uncovered |= {cover.path: cover for cover in outcome.covers}
+                self._cover()
                 # A folder may have changed between the guard's look and the start of its watch.
                 unwatched = [watcher.watch(folder) for folder in outcome.folders] if watcher else []
                 due = time.monotonic() + (0 if any(unwatched) else outcome.next_check)
             if ready:
                 time.sleep(_PAUSE_SECONDS)
 
-    def _cover(self, cover: Cover) -> bool:
-        """Returns whether the pen had lost its protection there."""
-        if not self._order.mounts:
-            return not self._order.means.protects
-        mounter = wire.ask_for_line(self._monitor, "cover", cover)
-        answered = select.select([mounter.fileno()], [], [], _MOUNT_SECONDS)[0]
-        kind, values, _ = mounter.receive() if answered else ("", [], [])
-        if kind != "done":
-            raise Refused(
-                f"ended the pen: {cover.path} was replaced, and cannot be covered again. Check it, "
-                "and start again"
+    def _cover(self) -> None:
+        """One at a time. Where the pen had lost its protection, the user is told."""
+        if self._asked and select.select([self._asked[0]], [], [], 0)[0]:
+            (mounter, cover), self._asked = self._asked, None
+            if _was_exposed(mounter, cover) and cover.note:
+                self._untold[_LATE.format(cover.path)] = None
+        while self._uncovered and not self._asked:
+            cover, exposed = (
+                self._uncovered.pop(next(iter(self._uncovered))),
+                not self._order.means.protects,
             )
-        return bool(values[0])
+            if self._order.mounts:
+                mounter = wire.ask_for_line(self._monitor, "cover", cover)
+                if not select.select([mounter], [], [], _ANSWER_SECONDS)[0]:
+                    self._asked = mounter, cover
+                    break
+                exposed = _was_exposed(mounter, cover)
+            if exposed and cover.note:
+                self._untold[cover.note] = None
+        self._tell_without_waiting()
+
+    def _tell_without_waiting(self) -> None:
+        while self._untold and select.select([], [self._monitor], [], 0)[1]:
+            del self._untold[note := next(iter(self._untold))]
+            self._tell(note, "held")
 
     def _tell(self, text: str, kind: str = "tell") -> None:
         if not self._monitor.send(kind, text):
             say(text)
+
+
+def _was_exposed(mounter: wire.Channel, cover: Cover) -> bool:
+    kind, values, _ = mounter.receive()
+    if kind != "done":
+        raise Refused(
+            f"ended the pen: {cover.path} was replaced, and cannot be covered again. Check it, "
+            "and start again"
+        )
+    return bool(values[0])
 
 
 def _with_gate(policy: Policy, port: int, certificate: str) -> Policy:
