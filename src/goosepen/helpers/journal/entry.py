@@ -1,9 +1,9 @@
 """The journal's process. It hears all that a session's pens, gates and brokers report.
 
-It takes the secrets out of that, writes the journal, and words what the user is told. So it is the
-one process that has both secrets and a pen's text, and it can write nothing but the journal and the
-pins. What concerns the main pen is said at once. What concerns a sibling is said at the end, since
-the agent has the terminal until then.
+It takes the secrets out of that, writes the journal, and words what the user is told. Since it has
+both secrets and a pen's text, it can write nothing but the journal and the pins. What concerns the
+main pen is said at once. What concerns a sibling is said at the end, since the agent has the
+terminal until then.
 """
 
 from __future__ import annotations
