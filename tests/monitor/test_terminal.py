@@ -198,3 +198,48 @@ def test_ctrl_c_in_a_program_with_modes_of_its_own_ends_the_script_around_it(she
     shell.expect("quiet")
     shell.type("\x03")
     assert "went-on" not in shell.expect(PROMPT)
+
+
+def test_a_line_typed_after_a_password_is_left_for_the_shell(shell, prefix):
+    shell.type(f"{prefix}bash -c 'read -sp \"say$?: \" word; echo ${{#word}}.; sleep 0.3'\n")
+    shell.expect("say0: ")
+    shell.type("secret\necho next-$((1 + 1))\n")
+    assert "secret" not in shell.expect(r"(?s)6\..*next-2")
+
+
+def test_a_control_character_in_a_line_is_text_and_is_echoed_once(shell, prefix):
+    shell.type(f"{prefix}python -c 'print(6 * 7); print(ascii(input()))'\n")
+    shell.expect("42\r\n")
+    shell.type("one\x16\x03\x16\x7f\x1b[A\n")
+    assert shell.expect(r"'one\\x03\\x7f\\x1b\[A'").count("one") == 2
+
+
+def test_keys_typed_before_a_raw_program_starts_gain_no_ctrl_d(user_box, prefix):
+    reader = "import sys, termios, tty\ntty.setraw(0, termios.TCSANOW)\nprint('raw')\n"
+    user_box.file("keys.py", f"{reader}print(sys.stdin.buffer.read(4))")
+    with Terminal(user_box, ("bash", "--norc", "-i"), own_pids=True) as shell:
+        shell.expect(PROMPT)
+        shell.type(f"{prefix}python keys.py\rab\r")
+        shell.expect("raw")
+        shell.type("c")
+        shell.expect(r"b'ab\\rc'")
+
+
+@pytest.mark.parametrize("work", ["stty raw -echo </dev/tty", "stty -echo </dev/tty", "seq 30000"])
+def test_pens_side_by_side_leave_the_terminal_sane(user_box, shell, work):
+    """The first to change the modes is also the first to end."""
+    user_box.file("1", f"until [ -e up ]; do sleep 0.05; done; {work}; sleep 0.2; : >a; sleep 0.5")
+    user_box.file("2", f": >up; until [ -e a ]; do sleep 0.05; done; {work}; sleep 1.5")
+    before = termios.tcgetattr(shell.slave)
+    shell.type("seq 2 | xargs -P2 -n1 goosepen run -- sh; echo end-$?\n")
+    shell.expect("end-0")
+    assert termios.tcgetattr(shell.slave) == before
+
+
+def test_ctrl_c_in_a_pager_reaches_what_feeds_it(user_box, shell, prefix):
+    user_box.need("less")
+    feeder = "sh -c 'trap \": >heard; exit\" INT; seq 100; sleep 30'"
+    shell.type(f"{feeder} | TERM=xterm {prefix}less\n")
+    shell.expect("\n23\r")
+    shell.type("\x03")
+    wait_for((user_box.project / "heard").exists)

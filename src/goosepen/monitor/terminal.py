@@ -5,10 +5,12 @@ afterwards, or for another program in the pipeline. The relay is in one of two s
 
 - Shared. The user's terminal stays as it is: it echoes, edits lines and sends signals. A finished
   line is taken from it only when something in the pen is waiting to read.
-- Taken. The pen has changed its terminal's modes, as an editor or a password prompt does, or it
-  runs jobs of its own. The user's terminal is then raw, and every key is passed on.
+- Taken. The pen has changed its terminal's modes, as an editor does, or it runs jobs of its own.
+  The user's terminal is then raw, and every key is passed on. For a password prompt it only stops
+  echoing, and lines are passed on as before.
 
 In either state the monitor reads nothing, and changes no mode, unless its job is in the foreground.
+Other programs of that job, and other monitors, may change the modes too.
 """
 
 from __future__ import annotations
@@ -35,6 +37,8 @@ _INPUT, _OUTPUT, _LOCAL, _KEYS = 0, 1, 3, 6  # in a list of modes
 _COOKED_INPUT = termios.BRKINT | termios.PARMRK | termios.ISTRIP | termios.IXON
 _COOKED_INPUT |= termios.INLCR | termios.IGNCR | termios.ICRNL
 _COOKED_LOCAL = termios.ECHO | termios.ECHONL | termios.ICANON | termios.ISIG | termios.IEXTEN
+_EDITING = termios.ICANON | termios.ECHO
+_CONTROLS = {*range(32), 127} - {*b"\t\n"}
 _NEW_LINES = termios.OPOST | termios.ONLCR
 _SIGNAL_KEYS = {termios.VINTR: signal.SIGINT, termios.VSUSP: signal.SIGTSTP}
 _CHUNK, _MOST_PIECES, _FLOOD_BYTES = 1 << 16, 64, 1 << 13
@@ -59,12 +63,14 @@ class Terminal:
         self._saved: list[Any] | None = None  # the user's modes, while the terminal is taken
         self._raw: list[Any] | None = None
         self._streaming: list[Any] | None = None  # the same, while output floods in
-        self._alone = all(map(self.is_outer, (1, 2)))  # in no pipeline that writes here too
+        # Nothing else in its job writes here: no pipeline, and no `make` or `xargs` above it.
+        self._alone = os.getpgrp() == os.getpid() and all(map(self.is_outer, (1, 2)))
+        self._piped = self.is_controlling and not self.is_outer(0)
         self._typed = self._echo = self._unshown = b""
         self._left_on: dict[bytes, None] = {}
         self._waiting = 0  # bytes of finished lines that nothing in the pen wants yet
         self._pause = _LOOK_SECONDS
-        self._closed = self._drawn = self._draining = False
+        self._closed = self._drawn = self._draining = self._every_key = False
         self._copy_modes()
         loop.readers[self._master] = self._show
         if self.is_outer(2):
@@ -102,10 +108,11 @@ class Terminal:
                 if front and modes == self._plain:  # the shell's own were in force until now
                     modes = self._copy_modes()
                 self.resize()
-            if not front:
+            has_jobs = _front_group(self._master) not in self._own_groups
+            if not front or _is_cooked(self._outer):
                 self._forget_modes()
-            elif modes != self._plain or _front_group(self._master) not in self._own_groups:
-                self._take(modes)
+            if front and (modes != self._plain or has_jobs):
+                self._take(modes, has_jobs)
             else:
                 self._restore_modes()
         except (OSError, termios.error):
@@ -170,18 +177,27 @@ class Terminal:
         self.resize()
         return self._plain
 
-    def _take(self, inner: list[Any]) -> None:
-        if self._saved is None:
-            while self._plain[_LOCAL] & termios.ICANON and self._pass_line():
+    def _take(self, inner: list[Any], has_jobs: bool) -> None:
+        every_key = has_jobs or inner[_LOCAL] & _EDITING != termios.ICANON
+        if every_key and not self._every_key:
+            while termios.tcgetattr(self._outer)[_LOCAL] & termios.ICANON and self._pass_line():
                 pass  # a Ctrl-D among these would turn into a zero byte with the change of mode
+            self._waiting = 0
+        self._every_key = every_key
+        if self._saved is None:
             self._stream(False)
-            self._saved, self._raw, self._waiting = termios.tcgetattr(self._outer), None, 0
+            self._saved, self._raw = termios.tcgetattr(self._outer), None
             self._watchdog.send("terminal", self._saved, fds=[os.dup(self._outer)])
-        raw: list[Any] = [*self._saved[:_KEYS], list(self._saved[_KEYS])]
-        raw[_INPUT] &= ~_COOKED_INPUT
+        raw: list[Any] = [*self._saved[:_KEYS], list(inner[_KEYS])]
         raw[_OUTPUT] = inner[_OUTPUT]  # other programs in a pipeline write here too
-        raw[_LOCAL] &= ~_COOKED_LOCAL
-        raw[_KEYS][termios.VMIN], raw[_KEYS][termios.VTIME] = 1, 0
+        if every_key:
+            raw[_INPUT] &= ~_COOKED_INPUT
+            raw[_LOCAL] &= ~_COOKED_LOCAL
+            raw[_KEYS][termios.VMIN], raw[_KEYS][termios.VTIME] = 1, 0
+            if self._piped and not has_jobs:  # Ctrl-C in a pager is for what feeds it too
+                raw[_LOCAL] |= inner[_LOCAL] & termios.ISIG
+        else:
+            raw[_INPUT], raw[_LOCAL] = inner[_INPUT], inner[_LOCAL] & ~termios.ECHONL
         if raw != self._raw:
             termios.tcsetattr(self._outer, termios.TCSANOW, raw)
             self._raw = raw
@@ -202,13 +218,14 @@ class Terminal:
                 pass  # hung up
 
     def _restore_modes(self) -> None:
-        if self._saved is not None and self.in_front():
+        """If another program has made the terminal sane, what was saved may be its raw modes."""
+        if self._saved is not None and self.in_front() and not _is_cooked(self._outer):
             termios.tcsetattr(self._outer, termios.TCSANOW, self._saved)
         self._forget_modes()
 
     def _forget_modes(self) -> None:
         if self._saved is not None:
-            self._saved = None
+            self._saved, self._every_key = None, False
             self._watchdog.send("terminal", None)
 
     # Input
@@ -222,7 +239,7 @@ class Terminal:
     def _hear_keys(self) -> None:
         if not self.look():
             return
-        if self._saved is None:
+        if not self._every_key:
             self._waiting, self._pause = max(1, self._pending()), _SOONEST_SECONDS
             self._listen(False)
         elif data := self._read():
@@ -235,11 +252,11 @@ class Terminal:
     def _hear_reading(self, reading: bool) -> None:
         """A program that only glances at its terminal is never seen waiting. So an empty line is
         passed on in any case, with all that came before it."""
-        if not (self._waiting and self.look() and self._saved is None):
+        if not (self._waiting and self.look() and not self._every_key):
             return
         before, pending = self._waiting, self._pending()
         self._waiting = max(1, pending)
-        if pending == 1 or pending == before + 1:
+        if pending in (1, before + 1) and termios.tcgetattr(self._outer)[_LOCAL] & termios.ICANON:
             while self._pass_line():
                 pass
         elif reading:
@@ -258,11 +275,15 @@ class Terminal:
             return False
         self._drain()
         modes = termios.tcgetattr(self.inner)
+        edits, keys, echo = modes[_LOCAL] & termios.ICANON, modes[_KEYS], line
+        ended = not line or (edits and not line.endswith(b"\n"))  # as by Ctrl-D
+        if edits and modes[_LOCAL] & termios.IEXTEN:  # no byte may act as a key a second time
+            quote = keys[termios.VLNEXT]
+            echo = b"".join(b"^\b^%c" % (c ^ 64) if c in _CONTROLS else b"%c" % c for c in line)
+            line = b"".join((quote if c in _CONTROLS else b"") + b"%c" % c for c in line)
         if modes[_LOCAL] & termios.ECHO:
-            self._echo += line
-        if self._plain[_LOCAL] & termios.ICANON and not line.endswith(b"\n"):
-            line += self._plain[_KEYS][termios.VEOF]
-        self._type(line)
+            self._echo += echo
+        self._type(line + keys[termios.VEOF] if ended else line)
         return True
 
     def _read(self) -> bytes | None:
@@ -365,6 +386,10 @@ def _front_group(fd: int) -> int | None:
         return os.tcgetpgrp(fd)
     except OSError:
         return None
+
+
+def _is_cooked(fd: int) -> bool:
+    return bool(termios.tcgetattr(fd)[_LOCAL] & _EDITING == _EDITING)
 
 
 def _is_ready(fd: int) -> bool:
