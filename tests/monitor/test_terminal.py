@@ -243,3 +243,13 @@ def test_ctrl_c_in_a_pager_reaches_what_feeds_it(user_box, shell, prefix):
     shell.expect("\n23\r")
     shell.type("\x03")
     wait_for((user_box.project / "heard").exists)
+
+
+def test_a_resize_while_the_job_is_stopped_is_known_after_fg(shell, prefix):
+    shell.type(f"{prefix}sh -c 'echo up-$?; read _; stty size'\n")
+    shell.expect("up-0")
+    shell.type("\x1a")
+    shell.expect(f"(?s)Stopped.*{PROMPT}")
+    shell.resize(30, 91)
+    shell.type("fg\n\n")
+    shell.expect("30 91")

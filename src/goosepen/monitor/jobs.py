@@ -84,6 +84,8 @@ class JobControl:
     def _resume(self) -> None:
         assert self._pen.first
         self._resumed += 1
+        if self._terminal:
+            self._terminal.resize()  # while the job was stopped, only the shell was told
         self._pen.first.send("resume", self._terminal is not None and self._terminal.look())
 
     def _stop_too(self, number: int, resumed: int) -> None:
