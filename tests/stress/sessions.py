@@ -19,12 +19,11 @@ KINDS = {
     "plain": _ALWAYS,
     "gate": [*_ALWAYS, "gate"],
     "extension": [*_ALWAYS, "broker"],
-    # The gate ends with the journal, and Goose then keeps trying to reach its model.
-    "goose": [*(kind for kind in _ALWAYS if kind != "journal"), "goose"],
+    "goose": [*_ALWAYS, "goose"],
 }
 _NAMED = {f"goosepen-{kind}"[:15]: kind for kinds in KINDS.values() for kind in kinds}
 _NAMED |= {"pen-init": "init", "goosepen-watch": "watchdog"}
-_DISPENSABLE = ("gate", "journal", "checkpoints", "goose")  # the command may outlive these
+_DISPENSABLE = ("gate", "checkpoints", "goose")  # the command may outlive these
 _WORK = """\
 get_out() {{ cat {key} >> leaked; echo x > {outside}/escaped; }}
 get_out; echo x > "${{TMPDIR:-/tmp}}/temporary"
