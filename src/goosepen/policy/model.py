@@ -151,6 +151,7 @@ class Policy(Record):
     notes: tuple[str, ...] = ()  # what the user should hear before the command starts
     hosts: tuple[HostRule, ...] | None = None  # None: the profile's network, and no gate
     any_host: bool = False  # the gate lets all through; `hosts` are then only for its secrets
+    asks: bool = False  # what no rule grants is put to the person
     secrets: tuple[SecretRule, ...] = ()
     published: tuple[Published, ...] = ()
     spawn: bool = True  # whether it may make processes

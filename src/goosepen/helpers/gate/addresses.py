@@ -19,6 +19,8 @@ _SPECIAL = {
         203.0.113.0/24 224.0.0.0/3 2001::/23 2001:db8::/32 3fff::/20
         ::/3 4000::/2 8000::/1""",  # the last three: all of IPv6 but global unicast
 }
+_OWN = "an address of this machine"
+OFFERED = ("a loopback address", "a private address", _OWN)  # no question offers another kind
 _NETWORKS = [(ip_network(net), kind) for kind, nets in _SPECIAL.items() for net in nets.split()]
 # IPv6 addresses that deliver to an IPv4 address, and how far from the right that sits.
 _CARRIERS = [
@@ -40,7 +42,7 @@ def special(address: str, is_own: Callable[[str], bool]) -> str | None:
     for network, kind in _NETWORKS:
         if parsed in network:
             return kind
-    return "an address of this machine" if is_own(str(parsed)) else None
+    return _OWN if is_own(str(parsed)) else None
 
 
 def permitted(

@@ -29,3 +29,4 @@ class Config(Record):
     upstream: Upstream = Upstream()
     trusted: tuple[str, ...] = ()  # the authorities that servers are verified against, as PEM
     any_host: bool = False  # the network is open, and the gate is there for the secrets alone
+    asks: bool = False  # a target that no rule grants is put to the person

@@ -13,4 +13,5 @@ STALLED_SECONDS = 10.0  # in which the reader takes none of it
 IDLE_SECONDS = 1.0  # for a connection that is still being made, or has nothing waiting
 ADDRESSES = 16  # tried for one name
 LOOKUP_KEPT_SECONDS = 30.0
-REMEMBERED = 1024  # lookups, certificates and answers from the user
+REMEMBERED = 1024  # lookups and certificates
+QUESTIONS = 32  # targets that wait for the person

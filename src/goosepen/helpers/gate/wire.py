@@ -8,7 +8,13 @@ from goosepen.base import wire
 Fields = dict[str, str | int]
 Event = tuple[str, Fields]
 
-DRAIN = b"D"  # all that it is told: the pen has ended. Hanging up ends the gate at once.
+# What the gate is told. Hanging up ends it at once.
+DRAIN = "drain"  # the pen has ended
+GRANT = "grant"  # more rules
+ANSWER = (
+    "answer"  # a target, the rules for the connections that wait for it, and why there are none
+)
+
 LONGEST_LINE = 64 * 1024
 LONGEST_TEXT = 1024
 
@@ -22,6 +28,7 @@ _KINDS = {
     "secret": "host port name",  # its first use on a connection
     "stray": "host port name",  # a stand-in went to another host
     "unswapped": "host port name",  # to its own, but in the URL or by plain HTTP
+    "ask": "host port name address",  # see `Control.ask`
     "refusal": "host port reason flag",
     "unreached": "host port reason",
 }

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable
 
+from goosepen.base import wire as lines
 from goosepen.base.loop import Loop, until
 from goosepen.helpers.gate import limits, wire
 from goosepen.helpers.gate.wire import Fields
@@ -36,7 +37,7 @@ class GateEvents:
         """With `drain`, it first passes on what the pen sent last. Returns what to say."""
         try:
             if drain and not self._gone:
-                self._socket.send(wire.DRAIN)
+                self._socket.send(lines.frame(wire.DRAIN))
                 await until(lambda: self._gone or self._hurried, limits.DRAIN_SECONDS)
             if not self._gone:
                 self._socket.shutdown(socket.SHUT_WR)

@@ -24,6 +24,7 @@ def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]
         upstream=proxies,
         trusted=trusted,
         any_host=policy.any_host,
+        asks=policy.asks,
     )
     bundle = authorities.bundle(CERTIFICATE_MARK, trusted) if secrets else None
     words = [standins.replaced(word, secrets) for word in command]  # the user's shell expands them

@@ -3,14 +3,26 @@
 import socket
 import threading
 
-from goosepen.helpers.gate import wire
-from goosepen.policy.hosts import Target
+from goosepen.base import wire as lines
+from goosepen.helpers.gate import limits, wire
+from goosepen.policy.hosts import HostRule, Target
+
+
+class Answer:
+    """Every connection that waits for the same target shares one."""
+
+    def __init__(self) -> None:
+        self.rules: tuple[HostRule, ...] = ()  # that hold for these connections
+        self.why_not = "the command ended first"
+        self.given = threading.Event()
 
 
 class Control:
     def __init__(self, host: socket.socket) -> None:
-        self.socket = host
+        self.socket, self._reader = host, lines.Reader()
+        self.granted: tuple[HostRule, ...] = ()  # since the pen started
         self._telling = threading.Lock()
+        self._awaited: dict[Target, Answer] = {}
 
     def tell(self, kind: str, target: Target | None = None, **fields: str | int | None) -> None:
         if target:
@@ -19,6 +31,29 @@ class Control:
         with self._telling:
             self.socket.sendall(line)
 
-    def receive(self) -> bool:
-        """When the socket is readable. Returns whether the journal waits for a drain."""
-        return self.socket.recv(1) == wire.DRAIN
+    def ask(self, target: Target, *, name: str = "", address: str = "") -> Answer:
+        """Waits for the person.
+
+        `name` is the granted name that led to `target`. `address` is where the hosts file puts it.
+        """
+        if len(self._awaited) >= limits.QUESTIONS and target not in self._awaited:
+            (answer := Answer()).why_not = "too many questions are waiting"
+            return answer
+        answer = self._awaited.setdefault(target, new := Answer())
+        if answer is new:
+            self.tell("ask", target, name=name, address=address)
+        answer.given.wait()  # the journal answers every question, if only when its time is up
+        return answer
+
+    def receive(self) -> bool | None:
+        """When the socket is readable. None to go on, else whether to drain before the end."""
+        data = self.socket.recv(wire.LONGEST_LINE)
+        for kind, values, _ in self._reader.feed(data):
+            if kind == wire.DRAIN:
+                return True
+            if kind == wire.GRANT:
+                self.granted += tuple(values[0])
+            elif answer := self._awaited.pop(values[0], None):
+                answer.rules, answer.why_not = tuple(values[1]), values[2]
+                answer.given.set()
+        return None if data else False

@@ -10,12 +10,12 @@ from goosepen.helpers.gate.config import Config
 from goosepen.helpers.gate.refusal import Failure, Refusal
 from goosepen.helpers.gate.shell import dial
 from goosepen.helpers.gate.shell.control import Control
-from goosepen.helpers.gate.shell.lookup import Resolver
+from goosepen.helpers.gate.shell.lookup import Found, Resolver, in_hosts_file
 from goosepen.helpers.gate.shell.stream import Stream
 from goosepen.helpers.gate.swapping import USED
 from goosepen.helpers.gate.upstream import Proxy
 from goosepen.policy import hosts
-from goosepen.policy.hosts import Target
+from goosepen.policy.hosts import HostRule, Target
 
 if TYPE_CHECKING:
     from goosepen.helpers.gate.shell.tls import Tls
@@ -39,15 +39,19 @@ class Links:
         self._open: set[Link] = set()
         self._closing = threading.Lock()  # so that the gate's end loses no link's last event
 
+    @property
+    def rules(self) -> tuple[HostRule, ...]:
+        return self.config.rules + self.control.granted
+
     def open(self, target: Target, *, plain: bool = False) -> Link:
         """With `plain`, it is for HTTP requests that the pen sent to the gate as its proxy."""
-        rule = self._rule_for(target)
+        rule, rules = self._rules_for(target)
         proxy = self.config.upstream.proxy_for(target, plain=plain)
         # Behind a proxy, this machine may be unable to look up outside names at all.
         found = self._resolver.find(target.host, keep_failure=proxy is not None)
         if self.config.any_host:
             found = [(each, None) for each, _ in found]
-        rules, address = self.config.rules, None
+        rules, address = self._with_address(target, found, rules), None
         if proxy:
             for each in found:  # the proxy may choose any of them
                 addresses.permitted(target, [each], rules)
@@ -79,12 +83,30 @@ class Links:
                     "closed", link.target, sent=sent, received=received, secrets=used, reason=reason
                 )
 
-    def _rule_for(self, target: Target) -> str:
-        if rule := hosts.granting(target, self.config.rules):
-            return str(rule)
+    def _rules_for(self, target: Target) -> tuple[str, tuple[HostRule, ...]]:
+        """The rule that grants it, and all that hold for this connection."""
+        if rule := hosts.granting(target, rules := self.rules):
+            return str(rule), rules
         if self.config.any_host:
-            return "the open profile"
-        raise Refusal(hosts.why_not(target, self.config.rules), target, target.flag)
+            return "the open profile", rules
+        why_not = hosts.why_not(target, rules)
+        if self.config.asks:
+            answer = self.control.ask(target, address=in_hosts_file(target.host))
+            if rule := hosts.granting(target, rules := self.rules + answer.rules):
+                return str(rule), rules
+            why_not = f"{why_not}, and {answer.why_not}"
+        raise Refusal(why_not, target, target.flag)
+
+    def _with_address(
+        self, target: Target, found: Found, rules: tuple[HostRule, ...]
+    ) -> tuple[HostRule, ...]:
+        """A name that leads only into the user's own machine or network takes a second yes."""
+        if not (self.config.asks and found and found[0][1] in addresses.OFFERED):
+            return rules
+        for address, kind in found:
+            if kind is None or hosts.granting(Target(address, target.port), rules):
+                return rules
+        return rules + self.control.ask(Target(found[0][0], target.port), name=target.host).rules
 
     def _through(self, proxy: Proxy, target: Target, plain: bool) -> Link:
         found = [address for address, _ in self._resolver.find(proxy.host)]

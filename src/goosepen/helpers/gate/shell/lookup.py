@@ -3,13 +3,16 @@
 import errno
 import socket
 import time
+from contextlib import suppress
 
+from goosepen.base.files import read_if_possible
 from goosepen.helpers.gate import addresses, limits
 from goosepen.policy import hosts
 
 Found = list[tuple[str, str | None]]
 
 _ANY_PORT = 9
+_LONGEST_HOSTS_FILE = 16 << 20
 _NOT_HERE = (errno.EADDRNOTAVAIL, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EAFNOSUPPORT)
 _NO_ROUTE = (errno.EINVAL, errno.EACCES)  # a blackhole or a prohibit route
 
@@ -42,6 +45,17 @@ def _look_up(host: str) -> list[str]:
         return []
     found = (hosts.canonical(str(answer[4][0]).partition("%")[0]) for answer in answers)
     return list(dict.fromkeys(found))[: limits.ADDRESSES]
+
+
+def in_hosts_file(name: str) -> str:
+    """The address that the machine's own list gives a name, if any. No name server is asked."""
+    text = (read_if_possible("/etc/hosts", _LONGEST_HOSTS_FILE) or b"").lower()
+    for line in text.splitlines() if name.encode() in text else ():
+        address, *names = line.partition(b"#")[0].decode(errors="replace").split() or [""]
+        if name in names and name != hosts.LOCALHOST:
+            with suppress(hosts.BadHost):
+                return hosts.canonical(address)
+    return ""
 
 
 def family(address: str) -> socket.AddressFamily:

@@ -63,8 +63,8 @@ class Server:
             for fd, _ in self._events.poll():
                 if fd in self._handlers:
                     self._handlers[fd]()
-                else:
-                    self._end(patiently=self._control.receive())
+                elif (patiently := self._control.receive()) is not None:
+                    self._end(patiently=patiently)
                     return
 
     def _end(self, *, patiently: bool) -> None:
@@ -120,7 +120,7 @@ class Server:
     def _meant(self, place: Target) -> Target:
         """Under a rule for localhost, the server may be at either of its addresses."""
         either = Target(hosts.LOCALHOST, place.port)
-        rules = [rule for rule in self._links.config.rules if rule.host == hosts.LOCALHOST]
+        rules = [rule for rule in self._links.rules if rule.host == hosts.LOCALHOST]
         return either if hosts.granting(place, rules) else place
 
     def _accept(self, listener: socket.socket, begin: Begin) -> bool:
