@@ -39,7 +39,7 @@ FOR_PROGRAMS = "for programs"  # a folder of the system, or its name server sett
 TOOL_CACHE = "tool cache"
 OWN_INSTALL = "own install"
 OTHER_WORK_TREE = "other work tree"  # the state of one that is outside the project
-UNSEARCHED = "unsearched"  # a folder that could hold a git repository
+UNSEARCHED = "unsearched"  # a folder that could hold a git repository, or a secret
 THROWN_AWAY = "thrown away"  # by `goosepen learn`
 
 # The stores in a project's folder. An agent's own pen shares no cache with its shell.

@@ -73,7 +73,7 @@ def rules(
     yield from _of_git(list(tops), found, writable, namer)
     for path in found.unlisted:
         yield Rule(PROTECT, path, "could not be searched for git repositories", purpose=UNSEARCHED)
-    for path in _own_install():
+    for path in own_install():
         yield namer(PROTECT, path, "goosepen's own install", OWN_INSTALL)
 
 
@@ -129,7 +129,7 @@ def _of_git(
                 yield namer(PROTECT, f"{dot_git}/config", GIT_CONFIG)
 
 
-def _own_install() -> list[str]:
+def own_install() -> list[str]:
     """What the next goosepen will run with all of the user's rights."""
     main = os.path.abspath(sys.argv[0])
     script = [main, main.removesuffix("-main")] if main.endswith("/goosepen-main") else []

@@ -1,7 +1,6 @@
 """What a policy says about one path or host, in words."""
 
 import os
-import stat
 from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
@@ -10,6 +9,7 @@ from goosepen.policy import hosts, model, stores, watched
 from goosepen.policy.home import dotfiles
 from goosepen.policy.model import Policy, Rule, rule_above, rule_for
 from goosepen.policy.rules import Namer
+from goosepen.policy.sockets import is_socket
 
 MEANINGS = {
     model.WRITE: "writable",
@@ -115,10 +115,3 @@ def on_host(target: str, policy: Policy) -> tuple[bool, str, str | None]:
     if policy.hosts is None:
         reason = f"the profile {policy.profile.name} reaches no host"
     return allowed, reason, flag
-
-
-def is_socket(path: str) -> bool:
-    try:
-        return stat.S_ISSOCK(os.stat(path).st_mode)
-    except OSError:
-        return False

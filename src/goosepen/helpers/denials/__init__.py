@@ -1,6 +1,7 @@
 """Explains what a traced pen was refused: what, by which rule, and the flag that would allow it.
 
-refusal   one explanation
+denial    one explanation
+offers    which grants may be suggested at all
 files     refusals of paths, told from failures that the command would have had anyway
 calls     refusals of system calls and of the network
 places    which path a flag should name

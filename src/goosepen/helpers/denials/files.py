@@ -12,7 +12,7 @@ from goosepen.helpers.denials import places
 from goosepen.helpers.denials.denial import Denial, Grant
 from goosepen.policy import model, verdict
 from goosepen.policy.model import Policy, rule_for
-from goosepen.policy.verdict import is_socket
+from goosepen.policy.sockets import is_socket
 
 _ON_THE_NAME = (events.ADD, events.REMOVE)  # and not on where a link there leads
 _MAKING = (events.WRITE, events.MAKE, events.ADD)

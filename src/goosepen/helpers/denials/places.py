@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from goosepen.backends import events
 from goosepen.base.paths import ancestors, follow, parent, within
 from goosepen.helpers.denials.denial import NEW_FILE, NEW_FOLDER, Grant
-from goosepen.policy.folders import XDG
+from goosepen.policy.folders import XDG, absolute
 from goosepen.policy.model import Policy
 
-READ, WRITE, SOCKET = "--allow-read", "--allow-write", "--allow-socket"
+READ, WRITE, SOCKET, ENV = "--allow-read", "--allow-write", "--allow-socket", "--allow-env"
 MANY = 4  # this many entries of one folder stand for the folder
 
 _SHARED = """
@@ -22,12 +22,13 @@ class Places:
         folders = policy.folders
         wide = [*_SHARED.split(), folders.config, folders.data, folders.state, folders.cache]
         wide += [f"{home}/{name}" for home in folders.homes for name in XDG.values()]
+        wide += filter(None, [absolute(policy.given, "XDG_RUNTIME_DIR")])
         real = [*wide, *(follow(path)[0] for path in wide), parent(policy.project)]
         self._wide = {above for path in real for above in (path, *ancestors(path))}
 
     def is_wide(self, path: str) -> bool:
         """Whether a folder holds the home, the project, or the files of many programs."""
-        return path in self._wide
+        return path in self._wide or parent(path) in ("/home", "/Users", "/run/user")
 
     def to_write(self, action: str, path: str, inside: str = "/") -> Grant | None:
         """The least that allows `action` on a real path. The grant does not go above `inside`."""

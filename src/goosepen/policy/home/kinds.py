@@ -8,6 +8,7 @@ a key under an arbitrary name is looked into when its folder changes.
 from __future__ import annotations
 
 import os
+import stat
 
 from goosepen.base.files import read_if_possible
 from goosepen.policy.home import blanking, scripts, ways
@@ -191,6 +192,24 @@ def of_setting(name: str) -> str:
         return UNREAD
     kind = _by_name(name)
     return "" if kind in (ways.SETTINGS, ways.SHELL) else kind
+
+
+def may_be_secret(path: str, *, in_settings: bool) -> bool:
+    """For one who cannot read it: by its name, its folders' names and its mode."""
+    *folders, name = path.split("/")
+    if any(part in _FOLDERS or part.endswith(_PASSWORD_FOLDERS) for part in (*folders, name)):
+        return True
+    try:
+        info = os.stat(path)
+    except OSError:
+        return False
+    if stat.S_ISDIR(info.st_mode):
+        return False
+    if _by_name(name) or path.endswith("/.git/config") or (in_settings and of_setting(name)):
+        return True
+    # ssh takes a key under any name, but only if nobody else can read it.
+    is_private = not info.st_mode & 0o177 and 0 < info.st_size <= _KEY_BYTES
+    return is_private and not _type(name)
 
 
 def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[str, ...]]:

@@ -13,7 +13,7 @@ import sys
 
 from goosepen.base.paths import entries, follow, parent, within
 from goosepen.policy.home import index, stamps, ways
-from goosepen.policy.model import CACHE, COPY, FOUND, HIDE, READ, Rule, rule_for
+from goosepen.policy.model import CACHE, COPY, FOUND, HIDE, READ, UNSEARCHED, Rule, rule_for
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
 
 TYPE_CHECKING = False
@@ -86,7 +86,8 @@ class Search:
                 continue
             except OSError:
                 if os.access(folder, os.X_OK):  # else a pen cannot get in either
-                    self._hide(follow(folder)[0], "not searched for secrets: it cannot be listed")
+                    origin = "not searched for secrets: it cannot be listed"
+                    self._hide(follow(folder)[0], origin, UNSEARCHED)
                 continue
             folders[folder] = self._index.stamp(info)
             if found:
@@ -150,15 +151,15 @@ class Search:
         rule = rule_for(path, self._rules)
         return rule is not None and rule.kind in (READ, CACHE) and path not in self._named
 
-    def _hide(self, path: str, origin: str) -> None:
+    def _hide(self, path: str, origin: str, purpose: str | None = None) -> None:
         if self._is_ours(path):
-            self._rules[path] = Rule(HIDE, path, origin, cause=FOUND)
+            self._rules[path] = Rule(HIDE, path, origin, cause=FOUND, purpose=purpose)
 
     def _give_up(self, folder: str, reason: str) -> None:
         if folder in self._named:
             self.notes.append(f"{folder} was not wholly searched for secrets, since {reason}")
         else:
-            self._hide(folder, f"not searched for secrets: {reason}")
+            self._hide(folder, f"not searched for secrets: {reason}", UNSEARCHED)
 
 
 def of_system(path: str) -> bool:
