@@ -180,9 +180,10 @@ def main() -> None:
 
 
 def _compile_once() -> None:
-    """Some installers write no bytecode, and the planner and the helpers cannot."""
-    sample = f"{PACKAGE}/helpers/guard/__pycache__/entry.{sys.implementation.cache_tag}.pyc"
-    if not os.path.exists(sample) and os.access(PACKAGE, os.W_OK):
+    """Some installers write no bytecode, and confined processes cannot. No run writes these two."""
+    names = ("__pycache__/__main__", "plan/__pycache__/pens")
+    samples = (f"{PACKAGE}/{name}.{sys.implementation.cache_tag}.pyc" for name in names)
+    if not all(map(os.path.exists, samples)) and os.access(PACKAGE, os.W_OK):
         import compileall
 
         for folder in (PACKAGE, *(f"{PACKAGE}/../{name}" for name in _CONFINED_IMPORTS)):
