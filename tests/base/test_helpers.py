@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import given
@@ -76,3 +77,18 @@ def test_records():
 def test_mount_points_with_odd_names():
     line = b"1 2 8:1 /a\\040b /c\\134040\\012 rw shared:1 - ext4 /dev/x rw\n"
     assert aliases.parse(line) == [("8:1", "/a b", "/c\\040\n", "ext4")]
+
+
+@pytest.mark.parametrize("change", ["pass", "os.posix_spawn = lacking"])
+def test_a_program_is_started_in_its_own_session(user_box, change):
+    source = f"""if True:
+        import os, sys
+        from goosepen.plan.inside.shell import spawn
+        def lacking(*_, **__):
+            raise NotImplementedError
+        {change}
+        child = "import os; print(os.getsid(0) == os.getpid(), input(), os.environ['A'])"
+        streams = [*map(os.dup, (0, 1, 2))]
+        os.waitpid(spawn([sys.executable, "-c", child], dict(A="b"), streams), 0)"""
+    done = user_box.bare([sys.executable, "-c", source], input="typed\n")
+    assert (done.stdout, done.stderr) == ("True typed b\n", "")

@@ -205,7 +205,7 @@ def test_git_goes_on_after_a_pull_brought_something_to_hold(project, before):
     other = upstream(project, ".mcp.json", server("theirs"))
     script = f"""git switch -qc topic; echo two > a; git commit -qam two
         git pull -q --rebase {other} main
-        while grep -qs theirs .mcp.json .goosepen-*; do sleep 0.05; done  # until the hold is over
+        while grep -qs theirs .mcp.json; do sleep 0.05; done; sleep 0.05
         echo three > a; git add -A; git commit -qam three; git rebase -qf HEAD~2
         git switch -q main; git switch -q topic"""
     assert len(project.run(script)) == 1

@@ -179,7 +179,9 @@ def kill_at(session, kind, stage, delay=0.0):
         assert pid, f"this session has no {kind}"
         if _kill_after(session, pid, stage, delay) or stage == "ending":
             break
-    if kind in _DISPENSABLE or stage == "starting":  # or it had just handed over
+    while (kind, stage) == ("init", "starting") and (successor := session.find(kind, 1)):
+        kill(successor)
+    if kind in _DISPENSABLE:
         session.release()
     try:
         return session.end(30)

@@ -156,6 +156,21 @@ def swap(path: str, entry: Entry) -> str | None:
     return kept
 
 
+def move_into(folder: str, aside: str) -> str:
+    """Returns where the file that was set aside is now, which may be where it was."""
+    name, opened = os.path.basename(aside), []
+    try:
+        opened.append(open_folder(parent(aside)))
+        opened.append(open_folder(folder))
+        os.rename(name, name, src_dir_fd=opened[0], dst_dir_fd=opened[1])
+    except OSError:
+        return aside
+    finally:
+        for fd in opened:
+            os.close(fd)
+    return f"{folder}/{name}"
+
+
 def rewrite(path: str, content: bytes) -> None:
     """Change a git config with one write and no rename, so that the mounts on it stay."""
     fd = open_file(path, os.O_WRONLY)

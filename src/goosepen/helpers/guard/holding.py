@@ -132,6 +132,7 @@ class Quarantine:
             notes += self.hold(in_the_way, Ruling(f"it is in the way of {path}", None))
         self._lend_first(change, ruling)
         checkout = checkout_of(path)
+        checkout = checkout_of(path)
         if self._marks and not instead:
             with contextlib.suppress(OSError):  # git then shows the file as removed
                 self._marks.cover_ahead(path)
@@ -151,6 +152,8 @@ class Quarantine:
                 note += f"; it is in {copy}, after the first byte"
         if aside and checkout:  # storing it takes a while, in which `git add -A` would take it
             aside = files.move_to(checkout.git_folder, aside)
+        if aside and checkout and self._reach.writable(checkout.git_folder):
+            aside = files.move_into(checkout.git_folder, aside)  # or `git add -A` would take it
         self._mark(change, instead, aside)
         try:
             self._keep(change, ruling, aside)

@@ -115,7 +115,7 @@ class Witness:
     def leave(self, *, for_others: bool = True) -> None:
         """Once all has been judged, also for the killed pens whose folders are this one's."""
         killed = (peer.pen for peer in self.peers if peer.pen.killed and for_others)
-        names = [pen.name for pen in killed if all(map(self._is_in_a_root, pen.writable))]
+        names = [pen.name for pen in killed if all(map(self._is_judged, pen.writable))]
         for name in filter(None, (self._name, *names)):
             record = f"{self._register.folder}/{name}"
             activity.retire(record)
@@ -139,6 +139,10 @@ class Witness:
 
     def _is_in_a_root(self, path: str) -> bool:
         return any(within(path, root) for root in self._roots)
+
+    def _is_judged(self, folder: str) -> bool:
+        """A folder that was made for one session is gone with it."""
+        return self._is_in_a_root(folder) or not os.path.lexists(folder)
 
     def _is_below_a_root(self, path: str) -> bool:
         return self._is_in_a_root(path) and path not in self._roots
