@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 
+from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.loop import Loop, until
 from goosepen.base.signals import signal
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from goosepen.monitor.pens import Pen
     from goosepen.monitor.planner import Planning
     from goosepen.monitor.terminal import Terminal
-    from goosepen.policy.plans import Outcome, SessionPlan
+    from goosepen.policy.plans import Job, Outcome, SessionPlan
 
     # Takes "traced" and the tracer's text, or one of the gate's events and its fields.
     Listener = Callable[[str, object], None]
@@ -186,11 +187,23 @@ class Session:
     def files_are_ready(self, pen: Pen) -> None:
         """The first checkpoint is taken while the backend builds the main pen."""
         if self._plan and self._plan.checkpoints and pen.number == 1:
-            peer = self._checkpoints = self.started("checkpoints", _FROM_CHECKPOINTS)
-            peer.on["call"] = lambda text: self.journal.send("call", 1, text)
-            peer.on["warning"] = lambda text: self._warn(text, pen)
-            peer.on["progress"] = self._show_progress
-            self.watchdog.give(peer, self._plan.checkpoints, fds=self._steps)
+            self._start_checkpoints(self._plan.checkpoints, self._steps)
+
+    async def cover(self, paths: list[str], rules: str = "") -> None:
+        """Have checkpoints cover these too. `rules` are those of the pen that is to write them."""
+        if (old := self._checkpoints) and self._plan and (job := self._plan.checkpoints):
+            job = job.replace(read=(*job.read, *map(os.path.dirname, paths)))  # it narrows this
+            self._plan, (first, second) = self._plan.replace(checkpoints=job), wire.pair()
+            old.send("hand over", fds=[first])
+            new = self._start_checkpoints(job, [second], paths, rules or self._plan.main.rules)
+            await until(lambda: "ready" in new.heard or new.closed)
+
+    def _start_checkpoints(self, job: Job, fds: list[int], *more: object) -> Peer:
+        peer = self._checkpoints = self.started("checkpoints", _FROM_CHECKPOINTS)
+        peer.on["call"] = lambda text: self.journal.send("call", 1, text)
+        peer.on["warning"] = self._warn
+        peer.on["progress"] = self._show_progress
+        return self.watchdog.give(peer, job, *more, fds=fds)
 
     @staticmethod
     def message_pair() -> tuple[int, int]:
@@ -254,8 +267,8 @@ class Session:
         if self.terminal:
             self.terminal.show_progress(f"taking a checkpoint, {int(count):,} files so far")
 
-    def _warn(self, text: str, pen: Pen) -> None:
-        self.record(pen, "note", {"text": text})
+    def _warn(self, text: str) -> None:
+        self.journal.send("record", 1, "note", {"text": text})
         self._warnings.append(text)
 
     async def _hear_checkpoints(self, kind: str) -> None:

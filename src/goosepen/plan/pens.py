@@ -101,10 +101,9 @@ def journal(policy: Policy, *, pins: bool = False) -> Job:
 
 def checkpoints_of(
     policy: Policy, report: Report, more: Iterable[str] = (), *, other_hooks: bool = False
-) -> Job | None:
+) -> Job:
     """`more` is what the pen's siblings can write."""
-    if (cover := _cover(policy, more)) is None:
-        return None
+    cover = _cover(policy, more)
     state, secrets = policy.folders.own_state, tuple(rule.name for rule in policy.secrets)
     masked = (report.command, dict(policy.given), secrets)
     order = checkpoints.Order(
@@ -174,13 +173,11 @@ def _own_folders_to_make(policy: Policy) -> list[str]:
     return [p for p in own if is_writable(parent(p), policy.rules) and not os.path.lexists(p)]
 
 
-def _cover(policy: Policy, more: Iterable[str]) -> Cover | None:
-    """What the session can write of the user's. None if nothing."""
+def _cover(policy: Policy, more: Iterable[str]) -> Cover:
+    """What the session can write of the user's."""
     project, rules = policy.project, policy.rules
     granted = {*(rule.path for rule in policy.of_kind(WRITE) if rule.source is None), *more}
     paths = {path for path in granted if not within(path, "/dev") or within(path, "/dev/shm")}
-    if not paths:
-        return None
     has_project = is_writable(project, rules)
     others = [
         path

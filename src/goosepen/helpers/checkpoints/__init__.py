@@ -14,6 +14,7 @@ authors       which changes were made from outside the pen
 taking        takes a checkpoint, and ends the sessions that were killed
 steps         hears when an agent's tool calls begin and end
 recorder      the helper process that does all this for one session
+widening      adds a path that is granted while the session runs
 changes       a session's changes, by step and by path
 overview      the same, sorted into files, rebuildable folders and repositories
 history       what happened to branches and commits

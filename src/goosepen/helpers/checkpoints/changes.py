@@ -42,14 +42,13 @@ class Trail:
 def parts(store: Store, session: Session) -> list[Part]:
     found: list[Part] = []
     number, call = 0, None
-    left_out = tuple(f"{path}/" for path in session.left_out)
     for earlier, later in pairwise(session.checkpoints):
         marked = set(os.fsdecode(store.get(later.outside)).split("\0")) if later.outside else ()
         own: list[Change] = []
         outside: list[Change] = []
-        for change in trees.compare_checkpoints(store.tree, earlier.tree, later.tree):
-            if not f"{change.path}/".startswith(left_out):
-                (outside if change.path in marked else own).append(change)
+        both = (earlier.tree, later.tree)
+        for change in trees.compare_checkpoints(store.tree, *both, session.left_out):
+            (outside if change.path in marked else own).append(change)
         if own:
             number, call = number + (later.step != call), later.step
         if own or outside:

@@ -16,6 +16,8 @@ CALL = "call"  # a tool's name, a space, and what it was called on
 READY = "ready"  # the pen may start
 DONE = "done"
 
+HAND_OVER = "hand over"  # from the monitor, with a socket that leads to the successor
+
 
 class Cover(Record):
     """What a session's checkpoints are of."""
@@ -23,12 +25,14 @@ class Cover(Record):
     project: str  # where it is now
     roots: tuple[str, ...]
     bounded: tuple[str, ...] = ()  # those of them that are covered only if they are not large
-    left_out: tuple[str, ...] = ()  # hidden paths, which no pen can change
+    left_out: tuple[str, ...] = ()  # hidden paths, and roots that lie inside another
+
+    def paths(self) -> list[str]:
+        return [real_path(root, self.project) for root in self.roots]
 
     def folders(self) -> list[str]:
         """Where the roots are. For a file that is its folder, since a save may replace it."""
-        paths = [self.project if root == PROJECT else root for root in self.roots]
-        return [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
+        return [path if os.path.isdir(path) else os.path.dirname(path) for path in self.paths()]
 
 
 class Order(Record):
@@ -40,6 +44,10 @@ class Order(Record):
     secrets: tuple[str, ...]  # the names of those that are secret whatever they look like
     wanted: bool  # else it is only noted that the session has none
     other_hooks: bool  # some plugin's hook, such as a formatter, writes between the agent's calls
+
+
+def real_path(path: str, project: str) -> str:
+    return project.rstrip("/") + path[1:] or "/" if path.startswith(PROJECT) else path
 
 
 def open_session(project_folder: str, name: str) -> tuple[str, int]:

@@ -16,16 +16,14 @@ import os
 import select
 import time
 
-from goosepen.base.errors import Refused, reason
+from goosepen.base.errors import reason
 from goosepen.base.record import Record
 from goosepen.helpers import activity
 from goosepen.helpers.checkpoints import sessions, trees
 from goosepen.helpers.checkpoints.authors import Idleness
 from goosepen.helpers.checkpoints.messages import (
     CALL,
-    DONE,
     PROGRESS,
-    READY,
     SUMMARY,
     WARNING,
     Cover,
@@ -39,7 +37,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from goosepen.base.wire import Channel
+    from goosepen.base.wire import Channel, Message
 
 _SAMPLE_SECONDS = 0.2
 _SAMPLE_SHARE = _IDLE_SHARE = 0.01  # of the time, at most, for samples and for idle checkpoints
@@ -48,6 +46,7 @@ _FRESH_SECONDS = 0.005
 _IDLE_BYTES = 256 << 20  # once idle checkpoints have stored so much, no more are taken
 _PROGRESS_AFTER, _PROGRESS_EVERY = 0.7, 0.1  # seconds
 _ORPHANED_SECONDS = 10  # for the pens to end after their host
+_HAND_OVER_SECONDS = 5  # for which the pens count as running, until a successor samples them
 _PRUNE_EVERY, _PRUNE_AFTER_BYTES = 24 * 3600, 256 << 20
 LONGEST_LABEL = 2000
 _MOST_NAMED = 5
@@ -65,31 +64,22 @@ class Job(Record):
     other_hooks: bool
 
 
-def serve(job: Job, mask: Callable[[str, int], str], confine: Callable[[], None]) -> None:
-    """`mask` takes secrets out of a label, and cuts it to a length."""
-    try:
-        activity.make_register(job.own_state)  # only what exists can be granted
-        confine()
-        recorder = Recorder(job, mask)
-        recorder.begin()
-    except (OSError, Refused) as error:
-        _send(job, WARNING, f"undo does not cover this session: {_why(error)}")
-        _send(job, DONE)
-        return
-    _send(job, READY)
-    recorder.follow()
-    try:
-        recorder.end()
-    except (OSError, Refused) as error:
-        _send(job, WARNING, f"cannot finish this session's checkpoints: {_why(error)}")
-    _send(job, DONE)
+class Progress(Record):
+    """How far a session has come, for a successor."""
+
+    cover: Cover
+    name: str
+    last: Checkpoint
+    changed: bool
+    step: int
+    calls: dict[str, str]
+    hooked: bool
+    works_unheard: bool
+    told: frozenset[str]
+    idle_room: int
 
 
-def _send(job: Job, kind: str, text: str = "") -> None:
-    job.monitor.send(kind, text)
-
-
-def _why(error: Exception) -> str:
+def why(error: Exception) -> str:
     full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
     return "the disk with goosepen's state is full; see `goosepen clean`" if full else reason(error)
 
@@ -127,8 +117,39 @@ class Recorder:
             self._taker.save()
         self._tell_uncovered()
 
-    def follow(self) -> None:
-        """Until the session's pens have ended."""
+    def take_over(self, progress: Progress) -> None:
+        """Go on from a predecessor. Its cover stays, if the wider one cannot be recorded."""
+        from goosepen.helpers.checkpoints import widening
+
+        self._last, self._changed, self._step = progress.last, progress.changed, progress.step
+        self._calls, self._hooked = progress.calls, progress.hooked
+        self._works_unheard, self._told = progress.works_unheard, set(progress.told)
+        self._idle_room, self._next_progress = progress.idle_room, float("inf")
+        if self._cover == progress.cover:
+            return
+        try:
+            with self._store as store:
+                tree = widening.backdate(store, self._name, self._cover, self._taker.take(Scan()))
+                self._last = self._last.replace(tree=tree)
+                self._taker.save()
+        except (OSError, Damaged) as error:
+            added = ", ".join(self._cover.paths()[len(progress.cover.roots) :])
+            self._job.monitor.send(WARNING, f"undo does not cover {added}: {why(error)}")
+            self._cover = progress.cover
+            self._taker = Taker(self._store, self._cover, self._progress)
+        self._tell_uncovered()
+
+    def hand_over(self) -> Progress:
+        """What changed until now is recorded first, since only this process knows who ran."""
+        self._between_calls(self._under_way())
+        self._note_running(_HAND_OVER_SECONDS)
+        assert self._last
+        calls = (self._step, self._calls, self._hooked, self._works_unheard)
+        rest = (frozenset(self._told), self._idle_room)
+        return Progress(self._cover, self._name, self._last, self._changed, *calls, *rest)
+
+    def follow(self) -> Message:
+        """Until the monitor says something, which is returned, or has been killed."""
         events, monitor, hooks = select.poll(), self._job.monitor, self._job.steps
         for fd in (monitor.fileno(), *([hooks] if hooks else [])):
             events.register(fd, select.POLLIN)
@@ -147,8 +168,9 @@ class Recorder:
                 self._while_idle()
             if ready or not self._idleness.idle:
                 self._note_running(pause)
-        if not monitor.receive()[0]:  # it has been killed
+        if not (message := monitor.receive())[0]:
             self._wait_for_pens()
+        return message
 
     def end(self) -> None:
         self._next_progress = time.monotonic() + _PROGRESS_AFTER
@@ -163,8 +185,8 @@ class Recorder:
             session = sessions.read(self._store, self._name)
             warnings, line = summary.of(self._store, session)
             for text in warnings:
-                _send(self._job, WARNING, text)
-            _send(self._job, SUMMARY, line)
+                self._job.monitor.send(WARNING, text)
+            self._job.monitor.send(SUMMARY, line)
         self._prune_if_due()
 
     def _receive(self, hooks: int) -> bool:
@@ -192,7 +214,7 @@ class Recorder:
         if event.begins:
             self._note_running(_SAMPLE_SECONDS)
             steps.release(hooks)
-            _send(self._job, CALL, f"{tool.replace(' ', '')} {subject}")
+            self._job.monitor.send(CALL, f"{tool.replace(' ', '')} {subject}")
         return True
 
     def _under_way(self) -> tuple[int, str]:
@@ -261,19 +283,19 @@ class Recorder:
     def _progress(self, count: int) -> None:
         if time.monotonic() > self._next_progress:
             self._next_progress = time.monotonic() + _PROGRESS_EVERY
-            _send(self._job, PROGRESS, str(count))
+            self._job.monitor.send(PROGRESS, str(count))
 
     def _tell_uncovered(self) -> None:
         by_reason: dict[str, list[str]] = {}
-        for path, why in self._taker.uncovered.items():
+        for path, cause in self._taker.uncovered.items():
             if path not in self._told:
                 self._told.add(path)
                 shown = path.removeprefix("./") if path != trees.PROJECT else self._cover.project
-                by_reason.setdefault(why, []).append(shown)
-        for why, paths in by_reason.items():
+                by_reason.setdefault(cause, []).append(shown)
+        for cause, paths in by_reason.items():
             more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
             named = ", ".join(sorted(paths)[:_MOST_NAMED])
-            _send(self._job, WARNING, f"undo does not cover {named}{more}: {why}")
+            self._job.monitor.send(WARNING, f"undo does not cover {named}{more}: {cause}")
 
     def _prune_if_due(self) -> None:
         mark = f"{self._store.folder}/pruned"

@@ -99,8 +99,10 @@ class Scanner:
         name = real.rpartition("/")[2] or "."
         try:
             above = open_folder(parent(real))
-        except FileNotFoundError:
-            return None
+        except OSError as error:  # a pen can replace what lies between one root and another
+            if error.errno in _GONE:
+                return None
+            raise
         try:
             info = os.stat(name, dir_fd=above, follow_symlinks=False)
             doubt = self._scan.doubt_since

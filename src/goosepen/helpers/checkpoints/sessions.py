@@ -1,4 +1,4 @@
-"""Each session's list of checkpoints: the file `sessions/STARTED-ID`, which only grows.
+"""Each session's list of checkpoints: the file `sessions/STARTED-ID`.
 
 A line is a check value and then fields, with tabs between them. Text is in hexadecimal.
 
@@ -8,7 +8,8 @@ A line is a check value and then fields, with tabs between them. Text is in hexa
              the checkpoint; the hash of the list of those changes that were made from outside; the
              step's label. `late` is an end that was recorded after goosepen had been killed.
 
-A session that ran with --no-checkpoint has an empty file.
+The file only grows, unless a path is added to the cover. A session that ran with
+--no-checkpoint has an empty file.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from __future__ import annotations
 import fcntl
 import os
 
+from goosepen.base.files import write_atomically
 from goosepen.base.record import Record
 from goosepen.helpers.checkpoints.store import Damaged, Store, digest, remove, write_all
 
@@ -73,28 +75,48 @@ def names(store: Store) -> list[str]:
         found = os.listdir(f"{store.folder}/sessions")
     except FileNotFoundError:
         return []
-    return sorted((name for name in found if name.partition("-")[0].isdigit()), reverse=True)
+    whole = (name for name in found if not name.endswith(".draft"))
+    return sorted((name for name in whole if name.partition("-")[0].isdigit()), reverse=True)
 
 
 def write_cover(store: Store, name: str, cover: Cover, command: str) -> None:
-    lists = (cover.roots, cover.bounded, cover.left_out)
-    append(store, name, [COVER, *(_hex("\0".join(paths)) for paths in lists), _hex(command)])
+    _append(store, name, _cover_line(cover, command))
 
 
 def write_checkpoint(store: Store, name: str, checkpoint: Checkpoint) -> None:
+    _append(store, name, _checkpoint_line(checkpoint))
+
+
+def rewrite(
+    store: Store, name: str, cover: Cover, command: str, checkpoints: Sequence[Checkpoint]
+) -> None:
+    lines = [_cover_line(cover, command), *map(_checkpoint_line, checkpoints)]
+    write_atomically(f"{store.folder}/sessions/{name}", b"".join(lines))
+
+
+def _cover_line(cover: Cover, command: str) -> bytes:
+    lists = (cover.roots, cover.bounded, cover.left_out)
+    return _line([COVER, *(_hex("\0".join(paths)) for paths in lists), _hex(command)])
+
+
+def _checkpoint_line(checkpoint: Checkpoint) -> bytes:
     kind, time, step, tree, outside, label = vars(checkpoint).values()
-    append(store, name, [kind, str(time), str(step), tree, outside, _hex(label)])
+    return _line([kind, str(time), str(step), tree, outside, _hex(label)])
 
 
-def append(store: Store, name: str, fields: Sequence[str]) -> None:
-    """A whole line or none."""
+def _line(fields: Sequence[str]) -> bytes:
     line = "\t".join(fields).encode()
+    return b"%s\t%s\n" % (digest(line)[:_CHECK].encode(), line)
+
+
+def _append(store: Store, name: str, line: bytes) -> None:
+    """A whole line or none."""
     fd = os.open(f"{store.folder}/sessions/{name}", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
     try:
         size = os.fstat(fd).st_size
         if size and os.pread(fd, 1, size - 1) != b"\n":  # its writer was killed
             os.ftruncate(fd, os.pread(fd, size, 0).rfind(b"\n") + 1)
-        write_all(fd, b"%s\t%s\n" % (digest(line)[:_CHECK].encode(), line))
+        write_all(fd, line)
     finally:
         os.close(fd)
 

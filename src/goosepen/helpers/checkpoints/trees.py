@@ -12,10 +12,11 @@ import os
 from goosepen.base.errors import Refused
 from goosepen.base.record import Record
 from goosepen.helpers.checkpoints.messages import PROJECT as PROJECT
+from goosepen.helpers.checkpoints.messages import real_path as real_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping
+    from collections.abc import Callable, Collection, Iterator, Mapping
 
     Tree = Mapping[str, "Entry"]
 
@@ -116,11 +117,17 @@ def _opened(load: Callable[[str], Tree], entry: Entry | None) -> tuple[Entry | N
         return DAMAGED, {}
 
 
-def compare_checkpoints(load: Callable[[str], Tree], old: str, new: str) -> Iterator[Change]:
+def compare_checkpoints(
+    load: Callable[[str], Tree], old: str, new: str, left_out: Collection[str] = ()
+) -> Iterator[Change]:
+    """A path in `left_out` is left out of the roots above it, and may still be a root itself."""
     if old != new:
         before, after = load(old), load(new)
         for root in sorted(before.keys() | after.keys()):
-            yield from compare(load, root, before.get(root), after.get(root))
+            skipped = tuple(f"{path}/" for path in left_out if path.startswith(f"{root}/"))
+            for change in compare(load, root, before.get(root), after.get(root)):
+                if not f"{change.path}/".startswith(skipped):
+                    yield change
 
 
 def look_up(load: Callable[[str], Tree], checkpoint: str, path: str) -> Entry | None:
@@ -133,7 +140,3 @@ def look_up(load: Callable[[str], Tree], checkpoint: str, path: str) -> Entry | 
                 entry = entry if is_opaque(entry) else inside.get(name)
             return _opened(load, entry)[0]
     return None
-
-
-def real_path(path: str, project: str) -> str:
-    return project.rstrip("/") + path[1:] or "/" if path.startswith(PROJECT) else path

@@ -120,6 +120,8 @@ class Opened:
             with self.store:
                 tree = self.now()
                 self.session = session = sessions.read(self.store, self.session.name)
+                if session.roots != self.cover.roots:
+                    raise Refused("that session has just been granted a path; run this again")
                 if not session.ended:
                     ran = sessions.last_ran(self.store, session.name)
                     idle = [(ran, NEVER)] if ran and not self._frozen else []
