@@ -4,6 +4,9 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
+
+import pytest
 
 from support.sandbox import wait_for
 from support.terminal import PROMPT, Terminal
@@ -22,6 +25,7 @@ def test_a_stop_right_after_a_continue_is_not_lost(method):
     assert pen.communicate("ran\n", 60)[0] == "ran\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the terminal is made with `setsid`")
 def test_a_command_in_a_pipeline_still_has_a_terminal(method):
     command = shlex.join(method.command("echo up$((1+1)); read a </dev/tty; echo got $a"))
     with Terminal(method.box) as terminal:
