@@ -140,7 +140,7 @@ def test_the_planner_can_read_and_do_nothing_else(box):
 
 
 def test_a_helper_that_is_not_needed_does_not_stay(box):
-    command = ["goosepen", "ext", "run", "any", "--", "/bin/sh", "-c", "echo up >&2; cat"]
+    command = ["goosepen", "ext", "run", "any", "--", "/bin/sh", "-c", "echo up >&2; read x"]
     session = box.start(command, stdin=subprocess.PIPE)
     assert "up\n" in session.stderr
     filters = status("self", "Seccomp_filters")
