@@ -43,7 +43,7 @@ _FROM_CHECKPOINTS: Table = {
     "progress": (str,),
     "warning": (str,),
     "summary": (str,),
-    "call": (str,),
+    "call": (str, str, dict),
     "ready": (str,),
     "done": (str,),
 }
@@ -200,7 +200,7 @@ class Session:
 
     def _start_checkpoints(self, job: Job, fds: list[int], *more: object) -> Peer:
         peer = self._checkpoints = self.started("checkpoints", _FROM_CHECKPOINTS)
-        peer.on["call"] = lambda text: self.journal.send("call", 1, text)
+        peer.on["call"] = lambda *call: self.journal.send("call", 1, *call)
         peer.on["warning"] = self._warn
         peer.on["progress"] = self._show_progress
         return self.watchdog.give(peer, job, *more, fds=fds)

@@ -100,14 +100,19 @@ def journal(policy: Policy, *, pins: bool = False) -> Job:
 
 
 def checkpoints_of(
-    policy: Policy, report: Report, more: Iterable[str] = (), *, other_hooks: bool = False
+    policy: Policy,
+    report: Report,
+    more: Iterable[str] = (),
+    *,
+    other_hooks: bool = False,
+    agent: str = "",
 ) -> Job:
     """`more` is what the pen's siblings can write."""
     cover = _cover(policy, more)
     state, secrets = policy.folders.own_state, tuple(rule.name for rule in policy.secrets)
     masked = (report.command, dict(policy.given), secrets)
     order = checkpoints.Order(
-        cover, policy.session, state, *masked, policy.checkpoints, other_hooks
+        cover, policy.session, state, *masked, policy.checkpoints, other_hooks, agent
     )
     write = (f"{state}/projects/", f"{state}/running/")
     return Job("checkpoints", wire.dumps(order), (*cover.folders(), "/proc"), write)

@@ -7,6 +7,7 @@ two share a socket, on which the old one passes on its progress and its descript
 from __future__ import annotations
 
 import os
+import select
 import time
 
 from goosepen.backends import confinement
@@ -17,6 +18,12 @@ from goosepen.helpers.checkpoints import messages, recorder
 from goosepen.helpers.checkpoints.messages import DONE, HAND_OVER, READY, WARNING, Cover, Order
 from goosepen.helpers.checkpoints.recorder import Progress, Recorder
 from goosepen.helpers.journal.masking import Mask
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from goosepen.helpers.checkpoints.steps import Event, Listener
 
 _SWEEP_EVERY = 24 * 3600  # seconds
 _WAITING, _RECORDING, _OFF = "waiting", "recording", "off"  # it waits while nothing is writable
@@ -56,6 +63,8 @@ class Helper:
         self._state = _WAITING
         self._progress: Progress | None = None
         self._recorder: Recorder | None = None
+        self._listener: Listener | None = None
+        self._mask = Mask(order.variables, order.secrets)
 
     def succeed(self, predecessor: wire.Channel, added: list[str], rules: str) -> None:
         from goosepen.helpers.checkpoints import widening
@@ -81,7 +90,15 @@ class Helper:
             self._state = _RECORDING if self._recorder else _OFF
 
     def follow(self) -> wire.Message:
-        return self._recorder.follow() if self._recorder else self._monitor.receive()
+        if self._recorder:
+            return self._recorder.follow(self.hooks, self._hear)
+        if self.hooks:  # the model is told of refusals all the same
+            confinement.to_files([], [])
+            both = [self._monitor.fileno(), self.hooks]
+            while not self._monitor.waiting and select.select(both, [], [])[0] == [self.hooks]:
+                if not self._hear(lambda event: None):
+                    break
+        return self._monitor.receive()
 
     def hand_over(self, successor: wire.Channel) -> None:
         progress = self._recorder.hand_over() if self._recorder else None
@@ -110,16 +127,23 @@ class Helper:
             return None
         register = activity.make_register(order.own_state)  # only what exists can be granted
         confinement.to_files([*cover.folders(), "/proc", register], [store])
-        mask = Mask(order.variables, order.secrets)
-        label = " ".join(mask.words(order.command, recorder.LONGEST_LABEL))
-        lines = (self.hooks, self._monitor, self._mark)
+        label = " ".join(self._mask.words(order.command, recorder.LONGEST_LABEL))
+        lines = (self._monitor, self._mark)
         job = recorder.Job(store, cover, name, label, order.own_state, *lines, order.other_hooks)
-        started = Recorder(job, mask.ends)
+        started = Recorder(job)
         if self._progress:
             started.take_over(self._progress)
         else:
             started.begin()
         return started
+
+    def _hear(self, take: Callable[[Event], None]) -> bool:
+        if self._listener is None:
+            from goosepen.helpers.checkpoints.steps import Listener
+
+            assert self.hooks
+            self._listener = Listener(self.hooks, self._monitor, self._order.agent, self._mask.ends)
+        return self._listener.hear(take)
 
     def _warn(self, text: str) -> None:
         if self._order.wanted:

@@ -12,9 +12,9 @@ PROJECT = "."  # its name among the covered paths
 PROGRESS = "progress"  # how many files have been looked at
 WARNING = "warning"  # for the user, terminal or not
 SUMMARY = "summary"  # for the user, on a terminal
-CALL = "call"  # a tool's name, a space, and what it was called on
 READY = "ready"  # the pen may start
 DONE = "done"
+CALL = "call"  # a tool's name, what it was called on, and the fields of its refusal, if any
 
 HAND_OVER = "hand over"  # from the monitor, with a socket that leads to the successor
 
@@ -44,6 +44,7 @@ class Order(Record):
     secrets: tuple[str, ...]  # the names of those that are secret whatever they look like
     wanted: bool  # else it is only noted that the session has none
     other_hooks: bool  # some plugin's hook, such as a formatter, writes between the agent's calls
+    agent: str = ""  # sealed: its own pen, by which its file tools are judged
 
 
 def real_path(path: str, project: str) -> str:

@@ -22,7 +22,6 @@ from goosepen.helpers import activity
 from goosepen.helpers.checkpoints import sessions, trees
 from goosepen.helpers.checkpoints.authors import Idleness
 from goosepen.helpers.checkpoints.messages import (
-    CALL,
     PROGRESS,
     SUMMARY,
     WARNING,
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from goosepen.base.wire import Channel, Message
+    from goosepen.helpers.checkpoints.steps import Event
 
 _SAMPLE_SECONDS = 0.2
 _SAMPLE_SHARE = _IDLE_SHARE = 0.01  # of the time, at most, for samples and for idle checkpoints
@@ -58,7 +58,6 @@ class Job(Record):
     name: str  # of the session's record
     command: str
     own_state: str
-    steps: int | None  # the socket of the agent's hooks
     monitor: Channel
     running: int  # the session's mark
     other_hooks: bool
@@ -85,8 +84,8 @@ def why(error: Exception) -> str:
 
 
 class Recorder:
-    def __init__(self, job: Job, mask: Callable[[str, int], str]) -> None:
-        self._job, self._cover, self._name, self._mask = job, job.cover, job.name, mask
+    def __init__(self, job: Job) -> None:
+        self._job, self._cover, self._name = job, job.cover, job.name
         self._store = Store(job.store)
         self._register = activity.Register(job.own_state, job.cover.folders())
         self._taker = Taker(self._store, job.cover, self._progress)
@@ -148,9 +147,9 @@ class Recorder:
         rest = (frozenset(self._told), self._idle_room)
         return Progress(self._cover, self._name, self._last, self._changed, *calls, *rest)
 
-    def follow(self) -> Message:
+    def follow(self, hooks: int | None, hear: Callable[[Callable[[Event], None]], bool]) -> Message:
         """Until the monitor says something, which is returned, or has been killed."""
-        events, monitor, hooks = select.poll(), self._job.monitor, self._job.steps
+        events, monitor = select.poll(), self._job.monitor
         for fd in (monitor.fileno(), *([hooks] if hooks else [])):
             events.register(fd, select.POLLIN)
         pause = _SAMPLE_SECONDS
@@ -162,7 +161,7 @@ class Recorder:
             self._sample()
             pause = min(5, max(_SAMPLE_SECONDS, (time.process_time() - spent) / _SAMPLE_SHARE))
             if hooks and ready:
-                if not self._receive(hooks):
+                if not hear(self._take_event):
                     events.unregister(hooks)
             elif self._idle_one_is_due():
                 self._while_idle()
@@ -189,12 +188,7 @@ class Recorder:
             self._job.monitor.send(SUMMARY, line)
         self._prune_if_due()
 
-    def _receive(self, hooks: int) -> bool:
-        """Returns False once the agent has gone."""
-        from goosepen.helpers.checkpoints import steps
-
-        if (event := steps.receive(hooks)) is None:
-            return False
+    def _take_event(self, event: Event) -> None:
         self._hooked, during = True, self._under_way()
         if event.ends_all:
             self._calls.clear()
@@ -208,14 +202,10 @@ class Recorder:
             self._step += 1
         self._works_unheard |= event.works_unheard
         if event.begins:
-            tool, subject = event.tool[:100], self._mask(event.subject, LONGEST_LABEL)
-            self._calls[event.call] = f"{tool}: {subject}".removesuffix(": ")
+            self._calls[event.call] = f"{event.tool}: {event.subject}".removesuffix(": ")
         sessions.note_call(self._job.running, *self._under_way())
         if event.begins:
             self._note_running(_SAMPLE_SECONDS)
-            steps.release(hooks)
-            self._job.monitor.send(CALL, f"{tool.replace(' ', '')} {subject}")
-        return True
 
     def _under_way(self) -> tuple[int, str]:
         """The step, and its label. An agent may make several calls at once."""

@@ -5,5 +5,6 @@ config     the config folder, which lasts one session
 tokens     taking back the sign-ins that Goose renewed there
 history    the project's sessions and /tmp, which last
 hooks      the plugin by which Goose tells of each step
+refusals   what the model is told when one of Goose's own file tools is refused
 document   reading Goose's YAML and JSON
 """

@@ -52,13 +52,10 @@ class ConfigCopy:
         for name in IN_CONFIG:
             self._make_room(name, mounts)
 
-    def make_root(self, store: str, agents: str | None) -> None:
-        """Where nothing can be mounted, a folder of links is named to Goose as its root.
-
-        With no `agents`, the caller makes `.agents` there.
-        """
-        led_to = {"config": self.folder} | ({".agents": agents} if agents else {})
-        for name, place in (led_to | {n: f"{store}/{n}" for n in ("data", "state")}).items():
+    def make_root(self, store: str) -> None:
+        """Where nothing can be mounted, a folder of links is named to Goose as its root."""
+        led_to = {"config": self.folder, "data": f"{store}/data", "state": f"{store}/state"}
+        for name, place in led_to.items():
             os.symlink(place, f"{self.root}/{name}")
 
     def close(self, *, on_terminal: bool) -> None:

@@ -25,7 +25,7 @@ class Order(Record):
     files: Mapping[str, bytes]  # for the config folder, by their paths in it
     tokens: Mapping[str, bytes]  # the same, for those that may be renewed
     mounts: bool
-    steps: int | None  # the descriptor on which Goose is to tell of them
+    steps: int  # the descriptor on which Goose is to tell of them
     writable: tuple[str, ...]
 
 
@@ -63,12 +63,10 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
 def _make(order: Order, history: History, config: ConfigCopy) -> Made:
     last_path = history.open()
     config.fill(order.files, order.tokens, mounts=order.mounts)
-    plugin = ""
-    if not order.mounts:
-        config.make_root(history.folder, None if order.steps else order.agents)
-    if order.steps and order.mounts:
+    if order.mounts:
         plugin = hooks.write(config.root, order.steps)
-    elif order.steps:
+    else:
+        config.make_root(history.folder)
         plugin = hooks.write(f"{config.root}/.agents/plugins", order.steps)
         hooks.link_the_rest(order.agents, f"{config.root}/.agents")
     return Made(config.folder, config.root, plugin, history.folder, history.tmp, last_path)

@@ -1,4 +1,4 @@
-"""The plugin by which Goose says when each tool call begins and ends, for checkpoints.
+"""The plugin by which Goose says when each tool call begins and ends.
 
 It is shown among the user's own plugins, in Goose's pen alone. Its name is new for each session,
 so that a project's settings cannot switch it off.
@@ -13,7 +13,7 @@ from goosepen.helpers.checkpoints import steps
 
 def write(parent: str, fd: int) -> str:
     """Returns its name."""
-    name = f"goosepen-steps-{os.urandom(6).hex()}"
+    name = f"goosepen-{os.urandom(6).hex()}"
     file = Path(parent, name, "hooks/hooks.json")
     file.parent.mkdir(parents=True)
     file.write_bytes(steps.hooks(fd))

@@ -112,10 +112,13 @@ class Session:
         if at_the_end:
             self._agent.tell(at_the_end)
 
-    def on_call(self, number: int, text: str) -> None:
-        tool, _, subject = text.partition(" ")
+    def on_call(self, number: int, tool: str, subject: str, refusal: dict[str, str]) -> None:
         if tool != "shell" and "__" not in tool:  # those are heard as requests, and by a broker
             self.record("call", {"pen": "agent", "tool": tool, "arguments": subject})
+        if refusal:
+            from goosepen.helpers.goose.refusals import Refusal
+
+            self._agent.record("refusal", Refusal(**refusal).denial().record())
 
     def on_tell(self, number: int, text: str) -> None:
         self._pens[number].tell(text)

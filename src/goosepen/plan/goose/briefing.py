@@ -1,4 +1,4 @@
-"""What the model is told about the sandbox, so that it does not retry what cannot work."""
+"""What the model is told about the sandbox, so that it asks and does not retry."""
 
 import json
 from collections.abc import Iterable
@@ -25,8 +25,13 @@ def text(shell: Policy, has_tmp: bool) -> str:
     reads = "most files" if shell.profile.reads_anywhere else "system folders and toolchains"
     if shell.shares_network:
         network = "The network is open."
+    elif shell.asks:
+        allowed = f"These hosts are allowed: {_listed(shell.hosts)}. " if shell.hosts else ""
+        network = (
+            f"{allowed}A connection to a new host waits while the user is asked; allow it time."
+        )
     elif shell.hosts:
-        network = f"Only these hosts can be reached, by the proxy settings: {_listed(shell.hosts)}."
+        network = f"Only these hosts can be reached: {_listed(shell.hosts)}."
     else:
         network = "There is no network, so downloads and installs from a registry fail."
     return (
@@ -35,10 +40,14 @@ def text(shell: Policy, has_tmp: bool) -> str:
         f"- {private} is not the user's own, so save what they should see in the project.\n"
         f"- {network}\n"
         "- Credentials, the user's other processes, Docker and sudo are out of reach.\n"
-        "- Git hooks and config, .envrc, and the settings of agents and editors are read-only.\n"
+        "- You can edit git's hooks and config and the settings of agents and editors, but a change"
+        " that would make a program outside run something is held until the user approves it.\n"
         "- A server that you start in the background lasts until the session ends.\n"
-        "A refusal by the sandbox is final: do not retry it or look for a way round. Tell the user "
-        "what you need; they can allow it with --allow-read, --allow-write or --allow-host.\n"
+        "When the sandbox refuses something, do not retry it or look for a way round. Only the "
+        "user can allow it. To ask, run `goosepen request --allow-write PATH` (or `--allow-read "
+        "PATH`, or `--allow-host HOST`) as a shell command of its own. A new grant reaches only "
+        "the shell, so use the shell for that path, and not your file tools. If the answer is no, "
+        "do without, or tell the user what you need.\n"
     )
 
 

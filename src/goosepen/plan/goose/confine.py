@@ -1,9 +1,11 @@
 """The plan of a session of Goose: its own pen, with its shell and each extension beside it."""
 
 from goosepen import backends
+from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
 from goosepen.helpers.activity import AGENT
+from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import pens, siblings
 from goosepen.plan.extensions import locks, running
@@ -41,8 +43,7 @@ def plan(session: str, program: Program, line: CommandLine, sources: Sources) ->
 
     descriptors = siblings.descriptors(command)
     files = {**needed.files, briefing.FILE: briefing.text(plain, method.mounts).encode()}
-    steps = descriptors[1] if sources.checkpoints else None
-    made = folders.make(sources, where, files, needed.caches, steps, mounts=method.mounts)
+    made = folders.make(sources, where, files, needed.caches, descriptors[1], mounts=method.mounts)
     debug(f"Goose's history: {made.history}")
     added, variables = folders.additions(made, where, needed, plain, mounts=method.mounts)
     variables = {**needed.variables, **program.variables, **variables}
@@ -66,10 +67,13 @@ def plan(session: str, program: Program, line: CommandLine, sources: Sources) ->
     filters = [Job("acp")] if line.subcommand == "acp" and not line.asks_help else []
     written = [path for _, paths in extensions.values() for path in paths]
     other_hooks = folders.has_other_hooks(where.agents, f"{plain.folder}/.agents")
+    own_pen = wire.dumps(
+        OwnPen(agent.replace(home_index=b""), method.mounts, method.scratch(agent))
+    )
     return SessionPlan(
         pens.pen(agent, report, *filters),
         pens.journal(agent, pins=True),
-        pens.checkpoints_of(agent, report, written, other_hooks=other_hooks),
+        pens.checkpoints_of(agent, report, written, other_hooks=other_hooks, agent=own_pen),
         siblings.shell_pen(_for_shell(plain, needed), shell, made.tmp),
         {name: pen for name, (pen, _) in extensions.items()},
         descriptors,

@@ -24,7 +24,7 @@ def make(
     where: places.Places,
     files: Mapping[str, bytes],
     caches: frozenset[str],
-    steps: int | None,
+    steps: int,
     *,
     mounts: bool,
 ) -> Made:
@@ -63,19 +63,18 @@ def additions(
     if not mounts:
         rules.append(named(READ, made.root, "Goose's folders, for this session only"))
         variables[places.ROOT_SETTING], agents = rules[0].path, f"{rules[0].path}/.agents"
-    if made.plugin:
-        known = {  # Goose would otherwise save the new plugin in its settings
-            path: {"enabled": str(entry.get("enabled")).lower() != "false"}
-            for path, entry in needed.settings.get_table(_PLUGINS).items()
-            if isinstance(entry, dict)
-        }
-        ours = {f"{agents}/plugins/{made.plugin}": {"enabled": True}}
-        variables[_PLUGINS] = json.dumps(known | ours)
-        place = f"{follow(f'{agents}/plugins')[0]}/{made.plugin}"
-        # In a writable folder, a mount point would have to be made among the user's files.
-        if mounts and not is_writable(place, policy.rules):
-            source = f"{made.root}/{made.plugin}"
-            rules.append(Rule(READ, place, "tells goosepen of each step", source=source))
+    known = {  # Goose would otherwise save the new plugin in its settings
+        path: {"enabled": str(entry.get("enabled")).lower() != "false"}
+        for path, entry in needed.settings.get_table(_PLUGINS).items()
+        if isinstance(entry, dict)
+    }
+    ours = {f"{agents}/plugins/{made.plugin}": {"enabled": True}}
+    variables[_PLUGINS] = json.dumps(known | ours)
+    place = f"{follow(f'{agents}/plugins')[0]}/{made.plugin}"
+    # In a writable folder, a mount point would have to be made among the user's files.
+    if mounts and not is_writable(place, policy.rules):
+        source = f"{made.root}/{made.plugin}"
+        rules.append(Rule(READ, place, "tells goosepen of each step", source=source))
     return rules, variables
 
 

@@ -194,6 +194,13 @@ def of_setting(name: str) -> str:
     return "" if kind in (ways.SETTINGS, ways.SHELL) else kind
 
 
+def has_secret_name(path: str) -> bool:
+    name = os.path.basename(path)
+    return bool(
+        _by_name(name) or path.endswith("/.git/config") or ("/." in path and of_setting(name))
+    )
+
+
 def may_be_secret(path: str, *, in_settings: bool) -> bool:
     """For one who cannot read it: by its name, its folders' names and its mode."""
     *folders, name = path.split("/")
