@@ -92,8 +92,15 @@ def test_settings_that_are_not_a_file(user_box):
 
 
 def test_a_missing_path_in_settings(user_box):
-    user_box.file(user_box.home / CONFIG, "files.read = ['~/gone']")
-    assert "config.toml: ~/gone: does not exist" in refusal(user_box)
+    settings = "files.read = ['~/gone']\nfiles.write = ['~/new.txt']\n"
+    settings += "network.sockets = ['~/s', '$SSH_AUTH_SOCK', '@ssh', '@signing']"
+    user_box.file(user_box.home / CONFIG, settings)
+    done = user_box.pen("true")
+    assert (done.returncode, done.stderr) == (0, "")
+    left_out = user_box.goosepen("explain").stdout.partition("left out for now\n")[2]
+    assert "config.toml: ~/gone: does not exist" in left_out and left_out.count("\n") == 6
+    user_box.file(user_box.home / CONFIG, "files.read = ['~/*.txt']")
+    assert "patterns are not expanded" in refusal(user_box)
 
 
 def test_home_and_root_are_projects_only_by_name(box):

@@ -87,9 +87,12 @@ def test_a_write_that_the_user_could_not_make_either_is_not_the_pens_doing(user_
 
 def test_a_credential_store_is_named_and_stays_hidden(box):
     key = box.file(box.home / ".ssh" / "id")
-    said = follow_advice(box, ["cat", key])
-    assert f"read {key}: hidden (credential store: SSH and GPG keys)" in said
-    assert CANARY not in traced(box, ["cat", key]).stdout
+    login = box.file(box.home / ".aws" / "credentials")
+    done = traced(box, ["cat", key, login])
+    assert f"read {key}: hidden (credential store: SSH and GPG keys)" in summary(done)
+    assert "to use your agent instead: --allow-socket @ssh\n" in summary(done)
+    assert summary(done).endswith("not advised: it is in a credential store\n")
+    assert CANARY not in done.stdout and "--allow-read" not in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ from goosepen.policy.model import (
     kind_at,
     rule_above,
 )
+from goosepen.policy.sockets import SSH
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -142,6 +143,16 @@ class _Flattener:
                 self._files[f"{home}/.m2/toolchains.xml"] = toolchains
         first = f"-Duser.home={home} -Dmaven.repo.local={real}/repository"  # a later one wins
         self._environment["MAVEN_OPTS"] = f"{first} {self._environment.get('MAVEN_OPTS', '')}"
+
+    def _lead_ssh(self, settings: Rule) -> None:
+        """With a gate, git is led to the gate's settings, which include these."""
+        if (
+            self._policy.hosts is None
+            and (copy := f"{self._scratch}/ssh_config") not in self._files
+        ):
+            self._files[copy], self._rules[copy] = settings.content, Rule(READ, copy, _ORIGIN)
+            command = self._environment.get("GIT_SSH_COMMAND", "ssh")
+            self._environment["GIT_SSH_COMMAND"] = f"{command} -F {copy}"
 
     def _from_elsewhere(self, rule: Rule) -> None:
         source = rule.source or rule.path
@@ -261,6 +272,8 @@ class _Flattener:
         private = self._moved.get(parent(path))
         if private and (private in self._folders or self._rules[private].kind == READ):
             self._files[f"{private}/{name}"] = rule.content
+        elif rule.purpose == SSH:
+            self._lead_ssh(rule)
         elif not harmless and path.endswith("/.m2/settings.xml"):
             self._lead_maven(rule)
         elif not harmless and (variable := _variable_for(path)):

@@ -9,7 +9,8 @@ from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import quoted, say
 from goosepen.cli import flags, output
 from goosepen.cli.parser import Parser
-from goosepen.policy import values, verdict
+from goosepen.helpers.denials import offers
+from goosepen.policy import grants, values, verdict
 from goosepen.policy.model import HIDE, PROTECT, Policy, Rule
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import expand
@@ -50,13 +51,19 @@ def main(arguments: list[str]) -> int:
     elif args.operands:
         places = {"start": sources.folder, "home": sources.folders.home, "project": policy.project}
         path = expand(values.path(args.operands[0], "explain"), "explain", **places)
-        _show_verdict(verdict.on(path, policy), as_json)
+        _show_verdict(verdict.on(path, policy), policy, as_json)
     elif args.plan:
         output.as_json(steps) if as_json else output.table([[step] for step in steps], "")
     elif as_json:
         output.as_json(_as_data(policy, method) | {"lacks": method.lacks(policy)})
     else:
         _show_policy(policy, method)
+        absent: list[str] = []
+        grants.asked_for(sources, absent)
+        if absent:
+            output.line()
+            output.line("grants in settings that are left out for now")
+            output.table([[why] for why in absent])
         if lacks := method.lacks(policy):
             output.line()
             output.line(f"in this {method.name} pen")
@@ -64,15 +71,26 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _show_verdict(found: verdict.Verdict, as_json: bool) -> None:
+def _show_verdict(found: verdict.Verdict, policy: Policy, as_json: bool) -> None:
+    judge = offers.Offers(policy)
+    against = {flag: why for flag in found.allow if (why := judge.why_not(flag, found.path))}
+    allow = [flag for flag in found.allow if flag not in against]
+    agent = offers.in_place_of(found.path, policy) if found.allow else None
     if as_json:
-        output.as_json(vars(found))
+        instead = str(agent) if agent else None
+        output.as_json(vars(found) | {"allow": allow, "not_advised": against, "instead": instead})
         return
     output.line(f"{found.path}: {found.verdict} ({found.detail})")
     rows = [["because", f"{found.rule}: {found.origin}" if found.rule else found.origin]]
-    rows += [["to allow", f"{flag} {quoted(found.path)}"] for flag in found.allow]
-    if found.allow and not os.path.exists(found.path):
-        rows.append(["but first", "make it: only what exists can be granted, or a folder to write"])
+    rows += [["to allow", f"{flag} {quoted(found.path)}"] for flag in allow]
+    if allow and not os.path.exists(found.path):
+        rows.append(["but first", "make it: a flag names what exists, or a folder to write"])
+    for why in dict.fromkeys(against.values()):
+        flags_against = " or ".join(flag for flag in against if against[flag] == why)
+        rows.append(["not advised", f"{flags_against}, since {why}"])
+    if agent:
+        rows.append(["instead", f"{agent}, which lends your agent and no key"])
+        rows += [["but first", agent.first]] if agent.first else []
     output.table(rows)
 
 

@@ -30,7 +30,7 @@ _POLICY_FLAGS = {
     "a preset such as @pypi or @npm",
     "--secret NAME@HOST[:PORT]": "let it use the variable NAME on HOST, without seeing its value",
     "--publish [OUTER:]PORT": "let programs on this machine reach that port of the pen",
-    "--allow-socket PATH": "let it connect to an outside unix socket",
+    "--allow-socket PATH": "let it connect to an outside unix socket, or to @ssh or @signing",
     "--allow-env NAME": "keep a variable that looks like a secret",
     "--memory SIZE": "limit memory, swap included, such as 512M or 2G",
     "--pids COUNT": "limit processes and threads",

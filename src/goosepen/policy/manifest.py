@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from goosepen.base.errors import Refused
 from goosepen.base.record import Record
-from goosepen.policy import settings, tool_rules, values
+from goosepen.policy import settings, sockets, tool_rules, values
 from goosepen.policy.model import Options
 from goosepen.policy.tool_rules import CLIENT_FEATURES, ArgumentRule, Tools
 from goosepen.policy.variables import looks_secret
@@ -106,7 +106,8 @@ def _check(manifest: Manifest, secrets: list[str]) -> None:
     options = manifest.options
     lists = {"files.read": options.read, "files.write": options.write}
     lists["arguments"] = tuple(path for rule in manifest.arguments for path in rule.paths or ())
-    for key, paths in (lists | {"network.sockets": options.sockets}).items():
+    lists["network.sockets"] = tuple(text for text in options.sockets if not sockets.is_word(text))
+    for key, paths in lists.items():
         for text in paths:
             anchored(text, manifest.origin(key))
     for name in secrets:

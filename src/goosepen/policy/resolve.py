@@ -16,7 +16,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
 from goosepen.base.paths import follow, parent, within
 from goosepen.policy import grants as user_grants
-from goosepen.policy import hidden, mirrors, protected, repositories, stores
+from goosepen.policy import hidden, mirrors, protected, repositories, sockets, stores
 from goosepen.policy import project as projects
 from goosepen.policy.baseline import Baseline
 from goosepen.policy.home.dotfiles import Dotfiles
@@ -25,7 +25,6 @@ from goosepen.policy.model import (
     HIDE,
     OWN,
     READ,
-    SOCKET,
     TEMP,
     WRITE,
     Policy,
@@ -81,7 +80,7 @@ def resolve(
     hide_fully(rules, stores.own_folders(sources.folders), granted, sources.project)
     hide_fully(rules, [rule for rule in asked if rule.kind == HIDE], {}, sources.project)
     search_notes, home_index = dotfiles.search()
-    notes += search_notes
+    notes += search_notes + user_grants.still_hidden(asked, rules)
     folder = sources.folder
     if kind_at(folder, rules) in (HIDE, TEMP):
         notes.append(f"the pen cannot see what is in the current folder, {folder}")
@@ -261,11 +260,9 @@ def _environment(
     sources: Sources, rules: Mapping[str, Rule], folder: str, allowed: set[str]
 ) -> tuple[dict[str, str], tuple[str, ...]]:
     given = sources.environment
-    if kind_at(follow(given.get("SSH_AUTH_SOCK", "/"))[0], rules) == SOCKET:
-        allowed.add("SSH_AUTH_SOCK")
     removed = withheld(given, allowed)
     environment = {name: value for name, value in given.items() if name not in removed}
-    environment |= mirrors.variables(given, removed)
+    environment |= mirrors.variables(given, removed) | sockets.variables(given, rules)
     for name in {"TMPDIR", "TMP", "TEMP"} & environment.keys():
         place = follow(environment[name], folder)[0]
         rule = rule_for(place, rules)

@@ -51,7 +51,7 @@ class Denials:
         return list(self._refusals.values())
 
     def listing(self) -> list[str]:
-        return summary.lines(self._refusals.values(), self._judge.places)
+        return summary.lines(self._refusals.values(), self._judge.offers)
 
     def summary(self) -> list[str]:
         listing = self.listing()

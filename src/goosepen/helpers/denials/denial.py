@@ -15,15 +15,16 @@ class Grant:
     flag: str
     value: str
     new: str = ""  # what the user must first make there, since a flag names only what exists
+    first: str = ""  # or else a command that the user must first run
 
     def __str__(self) -> str:
         return f"{self.flag} {quoted(self.value)}"
 
     @property
     def preparation(self) -> str:
-        """The shell command that makes it, if it is new."""
+        """The shell command that makes it, or starts it. Empty if it is there."""
         if self.new != NEW_FILE:
-            return f"mkdir -p {quoted(self.value)}" if self.new else ""
+            return f"mkdir -p {quoted(self.value)}" if self.new else self.first
         folder = parent(self.value)
         first = "" if os.path.isdir(folder) else f"mkdir -p {quoted(folder)} && "
         return f"{first}touch {quoted(self.value)}"
@@ -35,14 +36,15 @@ class Denial:
     field: str  # what the subject is: "path", "call" or "address"
     subject: str
     reason: str
-    grant: Grant | None = None  # None if no flag allows it
+    grant: Grant | None = None  # None if no flag allows it, or if none may be offered
     rule: Rule | None = None  # that decides a path
+    withheld: str = ""  # why the flag that would allow it is not offered
 
     def record(self) -> dict[str, str | int]:
         fields: dict[str, str | int] = {"what": self.what, self.field: self.subject}
         fields["reason"] = self.reason
         if self.grant:
             fields["flag"] = str(self.grant)
-        if self.grant and self.grant.new:
+        if self.grant and self.grant.preparation:
             fields["first"] = self.grant.preparation
         return fields

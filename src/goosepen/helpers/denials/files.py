@@ -8,8 +8,8 @@ from goosepen.backends import events
 from goosepen.backends.events import Event
 from goosepen.backends.linux import plan as plans
 from goosepen.base.paths import ancestors, child, follow, parent, within
-from goosepen.helpers.denials import places
-from goosepen.helpers.denials.denial import Denial, Grant
+from goosepen.helpers.denials import offers, places
+from goosepen.helpers.denials.denial import NEW_FILE, NEW_FOLDER, Denial, Grant
 from goosepen.policy import model, verdict
 from goosepen.policy.model import Policy, rule_for
 from goosepen.policy.sockets import is_socket
@@ -24,9 +24,31 @@ class Judge:
     def __init__(self, policy: Policy) -> None:
         self._policy, plan = policy, plans.make(policy)
         self._fixed = {step.path for step in plan.steps}.union(*plan.pins.values())
-        self.places = places.Places(policy)
+        self.offers = offers.Offers(policy)
+        self.places = self.offers.places
 
     def explain(self, event: Event) -> Denial | None:
+        denial = self._explain(event)
+        return denial and self._with_safe_advice(denial, event)
+
+    def _with_safe_advice(self, denial: Denial, event: Event) -> Denial:
+        grant = denial.grant
+        if grant is None or grant.flag not in (places.READ, places.WRITE, places.SOCKET):
+            return denial
+        why_not = self.offers.why_not(grant.flag, grant.value)
+        if agent := offers.in_place_of(real_path(event), self._policy):
+            return replace(denial, grant=agent, withheld=why_not)
+        if not why_not:
+            return denial
+        if grant.flag == places.WRITE and event.action in (events.WRITE, events.MAKE):
+            # Its folder cannot be offered, but perhaps the one new thing can.
+            new = NEW_FILE if event.action == events.WRITE else NEW_FOLDER
+            path = real_path(event)
+            if not os.path.lexists(path) and not self.offers.why_not(places.WRITE, path):
+                return replace(denial, grant=Grant(places.WRITE, path, new))
+        return replace(denial, grant=None, withheld=why_not)
+
+    def _explain(self, event: Event) -> Denial | None:
         if event.action == events.MOVE:
             return self._move(event)
         path = real_path(event)
@@ -43,6 +65,8 @@ class Judge:
         return self._write(event, path, kind)
 
     def _read(self, event: Event, path: str, kind: str) -> Denial | None:
+        if is_socket(path):  # many clients look before they connect
+            return self._connection(event, path, kind) if event.error == errno.ENOENT else None
         what = _VERBS.get(event.action, "read")
         needed = {events.LOOK: os.F_OK, events.READ: os.R_OK, events.RUN: os.X_OK}[event.action]
         if not os.access(path, needed) or (kind == model.OWN and event.error != errno.ENOENT):

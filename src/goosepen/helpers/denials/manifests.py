@@ -28,10 +28,11 @@ def summary(denials: Denials) -> list[str]:
 def _worded(refusal: Denial) -> str:
     grant, what = refusal.grant, f"{refusal.what} {refusal.subject}"
     if grant and grant.flag in _KEYS:
-        first = f"run `{grant.preparation}`, and " if grant.new else ""
+        first = f"run `{grant.preparation}`, and " if grant.preparation else ""
         return f'{what}: {first}add "{grant.value}" to {_KEYS[grant.flag]}'
     if grant and refusal.field == "address":
         return f"{what}: it has no network; name each host in network.hosts"
     if grant:
         return f"{what}: add what it needs there to files.read"
-    return f"{what}: {refusal.reason}"
+    advice = f"; to grant it is not advised, since {refusal.withheld}" if refusal.withheld else ""
+    return f"{what}: {refusal.reason}{advice}"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # How a client stops a server, and what a server dies of when its client has gone.
 _STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE)
+_GIT_FAILED, _SSH_FAILED = 128, 255
 
 
 class Advice(Record):
@@ -62,6 +63,26 @@ def messages(
         yield [_why_not_started(policy, report.command[0], outcome.not_started)]
     elif policy and report.explains and outcome.out_of_time:
         yield [f"ended the pen at its time limit of {policy.limits.timeout:g} s (--timeout)"]
+    elif policy and report.explains and not policy.role and ran and outcome.code > 0:
+        yield from _what_it_lacked(policy, " ".join(report.command), outcome.code, bool(denials))
+
+
+def _what_it_lacked(policy: Policy, command: str, code: int, traced: bool) -> Iterator[list[str]]:
+    """Guesses, since goosepen does not see the output. A test that simply fails gets none."""
+    needs_key = code in (_GIT_FAILED, _SSH_FAILED)
+    if not (policy.removed or needs_key):
+        return
+    from goosepen.helpers.denials import offers
+
+    for grant in offers.agents_worth_naming(policy, command, None) if needs_key else ():
+        yield [f"your keys are hidden from the pen; if it needs one, pass {grant}"]
+    names = offers.removed_worth_naming(policy, command, "")
+    if traced and not names:
+        names = offers.removed_worth_naming(policy, command, " ".join(policy.removed))
+    if names:
+        flags = " ".join(f"--allow-env {quoted(name)}" for name in names)
+        them = "it" if len(names) == 1 else "them"
+        yield [f"the pen did not get {', '.join(names)}; if the command needs {them}, pass {flags}"]
 
 
 def _of_extension(advice: Advice, outcome: Outcome, limits: Limits) -> list[str]:
@@ -93,10 +114,12 @@ def _why_not_started(policy: Policy, name: str, number: int) -> str:
     outside = find_program(name, policy.environment, policy.folder)
     if outside is None:
         return f"{name}: command not found"
+    from goosepen.helpers.denials.offers import why_not_offered
     from goosepen.policy import verdict
 
     found = verdict.on(outside, policy)
     if found.read:
         return f"{name}: its interpreter is missing, or out of the pen's sight (see --allow-read)"
-    fix = f"; pass {found.allow[0]} {quoted(found.path)}" if found.allow else ""
+    offered = [flag for flag in found.allow if not why_not_offered(flag, found.path, policy)]
+    fix = f"; pass {offered[0]} {quoted(found.path)}" if offered else ""
     return f"{name}: {found.path} is out of the pen's sight ({found.origin}){fix}"

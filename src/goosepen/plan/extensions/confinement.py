@@ -9,7 +9,7 @@ from goosepen.plan.extensions import code, homes
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import NOWHERE, PROJECT, Places
 from goosepen.plan.extensions.variables import Variables
-from goosepen.policy import grants, hidden, network, resolve, stores, toolchains, values
+from goosepen.policy import grants, hidden, network, resolve, sockets, stores, toolchains, values
 from goosepen.policy import project as projects
 from goosepen.policy.baseline import Baseline
 from goosepen.policy.manifest import Manifest
@@ -73,6 +73,8 @@ def policy_for(launch: Launch, places: Places) -> Policy:
         survey = resolve.protect(rules, granted, sources, folder)
         notes += hidden.keep_from_git(rules, survey.work_trees)
 
+    leading = sockets.variables(sources.environment, rules)
+    leading = {n: v for n, v in leading.items() if not (manifest and n in manifest.variables)}
     limits, origins = limits_of([options])
     method, origins["method"] = method_of(sources.options)
     policy = Policy(
@@ -82,8 +84,8 @@ def policy_for(launch: Launch, places: Places) -> Policy:
         folder,
         rules,
         survey,
-        variables.inside,
-        tuple(variables.withheld),
+        variables.inside | leading,
+        tuple(name for name in variables.withheld if name not in leading),
         dict.fromkeys((*options.env, *(manifest.revealed if manifest else ())), options.origin),
         limits,
         origins | {"profile": _ORIGIN, "project": sources.project_origin},
@@ -111,7 +113,15 @@ def granted_by(manifest: Manifest, places: Places) -> Iterator[Rule]:
     ):
         origin = manifest.origin(key)
         for text in texts:
-            rule = grants.checked(named(kind, places.expand(text, origin), origin, USERS), text)
+            if kind == SOCKET and text.startswith("@"):
+                rules = grants.of_preset(text, origin, places.sources)
+                yield from (
+                    rule for rule in rules if not any(map(places.is_changeable, rule.links))
+                )
+                continue
+            given = places.sources.environment
+            path = sockets.filled_in(text, origin, given) if kind == SOCKET else text
+            rule = grants.checked(named(kind, places.expand(path, origin), origin, USERS), text)
             grants.check_not_own(rule)
             _check_links(rule, places)
             yield rule

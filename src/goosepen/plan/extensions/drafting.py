@@ -9,7 +9,7 @@ from goosepen.plan import supply
 from goosepen.plan.extensions import catalogue, commands, launch, shelf
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.places import PROJECT, Places
-from goosepen.policy import grants, values
+from goosepen.policy import grants, sockets, values
 from goosepen.policy.manifest import ANCHORS, Manifest
 from goosepen.policy.model import READ, SOCKET, WRITE, Options
 from goosepen.policy.rules import named
@@ -94,8 +94,11 @@ def anchored(asked: Manifest, places: Places) -> Manifest:
     """The paths of the flags, as a manifest keeps them."""
     fields = {"hide": tuple(full_path(text, places) for text in asked.options.hide)}
     for field, kind, flag in _PATH_FLAGS:
-        texts = [full_path(text, places) for text in getattr(asked.options, field)]
-        for at, text in enumerate(texts):
+        texts = list(getattr(asked.options, field))
+        for at, given in enumerate(texts):
+            if kind == SOCKET and sockets.is_word(given):
+                continue
+            text = texts[at] = full_path(given, places)
             if text.partition("/")[0] not in PROJECT:
                 rule = named(kind, places.expand(text, flag), flag)
                 grants.checked(rule, text)

@@ -7,12 +7,18 @@ from goosepen.helpers.journal.masking import Mask
 from goosepen.plan.extensions.places import PROJECT
 from goosepen.policy import values
 from goosepen.policy.manifest import MAX_BYTES, Manifest
+from goosepen.policy.sockets import SIGNING, SSH
 from goosepen.policy.tool_rules import ArgumentRule
 
 _CLIENT_FEATURES = {
     "sampling": "send prompts of its own to your model (sampling)",
     "elicitation": "put questions to you through your client (elicitation)",
     "roots": "ask your client which folders are open (roots)",
+}
+
+_PRESETS = {
+    SSH: "log in with the keys in your SSH agent",
+    SIGNING: "sign as you, with the keys in your GPG or SSH agent",
 }
 
 
@@ -36,7 +42,7 @@ def permissions(manifest: Manifest) -> list[str]:
         *(f"read {_path(path)}" for path in options.read),
         *(f"read and change {_path(path)}" for path in options.write),
         *(f"connect to {_host(host)}" for host in options.hosts or ()),
-        *(f"connect to the socket {_path(path)}" for path in options.sockets),
+        *(_PRESETS.get(path) or f"connect to the socket {_path(path)}" for path in options.sockets),
         *(f"serve this machine on port {port}" for port in options.publish),
         *(f"use the secret {name} on {host}, without seeing it" for name, _, host in uses),
         *(f"see the secret {name}" for name in manifest.revealed),

@@ -16,7 +16,8 @@ from goosepen.base.files import read_bounded, read_if_possible
 from goosepen.base.paths import follow
 from goosepen.policy import hosts
 from goosepen.policy.hosts import HostRule
-from goosepen.policy.model import CONTAINERS, READ, SHOWN, Policy, kind_at
+from goosepen.policy.model import CONTAINERS, COPY, READ, SHOWN, Policy, kind_at
+from goosepen.policy.sockets import SSH
 
 _SYSTEM_SETTINGS = "/etc/ssh/ssh_config"
 _SSH_PORT = 22
@@ -43,7 +44,8 @@ def settings(policy: Policy, folder: str, port: str) -> tuple[dict[str, bytes], 
         if readable and pen.choose(policy.method).mounts:
             return files | {_SYSTEM_SETTINGS: text + system}, {}
     command = policy.environment.get("GIT_SSH_COMMAND", "ssh")
-    files[f"{folder}/ssh_config"] = text
+    users = b"".join(rule.content for rule in policy.of_kind(COPY) if rule.purpose == SSH)
+    files[f"{folder}/ssh_config"] = users + text
     return files, {"GIT_SSH_COMMAND": f"{command} -F {folder}/ssh_config"}
 
 

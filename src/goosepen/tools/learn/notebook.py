@@ -13,6 +13,7 @@ from goosepen.helpers.denials.calls import HOST
 from goosepen.helpers.denials.denial import Denial, Grant
 from goosepen.policy import hosts, model, verdict
 from goosepen.policy.model import THROWN_AWAY, Policy, rule_for
+from goosepen.policy.sockets import PRESETS
 
 MAX_WANTED = 200
 
@@ -79,7 +80,9 @@ class Notebook:
         rule = verdict.deciding(event.subject, self.policy, to_write=True)
         if event.action == events.REMOVE:
             self._removed.add(event.subject)
-        if event.action == events.CONNECT:
+        if rule and rule.purpose in PRESETS:
+            self.sockets[str(rule.purpose)] = None
+        elif event.action == events.CONNECT:
             if rule and rule.kind == model.SOCKET:
                 self.sockets[event.other or event.subject] = None
         elif rule is None or rule.kind in (model.HIDE, model.COPY):
@@ -134,7 +137,6 @@ def _is_ordinary(refusal: Denial) -> bool:
 
 
 def _needs_consent(refusal: Denial) -> bool:
-    in_store = refusal.rule is not None and refusal.rule.cause is not None
-    return (
-        not in_store and refusal.grant is not None and refusal.grant.flag in (HOST, places.SOCKET)
-    )
+    grant = refusal.grant
+    # One whose agent is not running could not be granted to the next run.
+    return grant is not None and grant.flag in (HOST, places.SOCKET) and not grant.first

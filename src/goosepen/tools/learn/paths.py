@@ -10,6 +10,7 @@ from goosepen.base.messages import quoted
 from goosepen.base.paths import ancestors, follow, parent, within
 from goosepen.helpers.denials.denial import NEW_FILE, Grant
 from goosepen.helpers.denials.files import EXCEPTIONS, is_bytecode, real_path
+from goosepen.helpers.denials.offers import Offers
 from goosepen.helpers.denials.places import READ, WRITE, Places
 from goosepen.policy import model, protected, verdict
 from goosepen.policy.model import Policy, Rule, Survey, kind_at, rule_for
@@ -29,6 +30,7 @@ class Needs:
         self._grants: dict[str, Grant] = {}  # by real path
         self._add_writes()
         self._add_reads()
+        self._keep_safe()
         self.grants = sorted(self._through_links(), key=lambda grant: (grant.flag, grant.value))
 
     def notes(self) -> list[str]:
@@ -37,6 +39,19 @@ class Needs:
             more = f" and {len(paths) - _MAX_NAMED} more" if len(paths) > _MAX_NAMED else ""
             found.append(f"{why}: {', '.join(map(quoted, list(paths)[:_MAX_NAMED]))}{more}")
         return found
+
+    def _keep_safe(self) -> None:
+        """What the user granted for this run is their own choice. The rest is advice."""
+        offers = Offers(self._policy)
+        for path, grant in list(self._grants.items()):
+            rule = rule_for(path, self._policy.rules)
+            if rule and rule.asked and (grant.flag == READ or rule.kind == model.WRITE):
+                continue
+            if rule and rule.kind == model.WRITE:
+                continue  # the project, for a manifest
+            if why := offers.why_not(grant.flag, path):
+                self._leave_out(f"left out, since {why}", path)
+                del self._grants[path]
 
     def _add_writes(self) -> None:
         writes = [use for use in self._uses if use.action in events.WRITES]
