@@ -2,6 +2,7 @@
 
 import errno
 import os
+import socket
 import subprocess
 
 import pytest
@@ -68,10 +69,10 @@ def test_no_route_suggests_the_same_profile_with_a_network(own_box):
     assert found.add(report(events.REACH, errno.ENETUNREACH, "192.0.2.1:0")) is None
 
 
-def test_no_flag_helps_a_program_that_ignores_the_gate(own_box):
+def test_an_address_that_bypasses_the_gate_is_not_offered(own_box):
     found = Denials(policy(own_box, hosts=("192.0.2.1",)))
     record = found.add(report(events.REACH, errno.ENETUNREACH, "192.0.2.1:443"))
-    assert "proxy settings" in record["reason"] and "flag" not in record
+    assert "by its name" in record["reason"] and "flag" not in record
 
 
 def test_no_flag_opens_goosepens_own_folders(own_box):
@@ -90,12 +91,29 @@ def test_the_home_folder_is_never_suggested(own_box):
     assert Places(policy(own_box)).collapse(files) == files
 
 
-def test_a_flag_for_a_store_stays_inside_it(own_box):
+def test_no_flag_is_suggested_for_a_store_or_for_the_folder_around_it(own_box):
     found = Denials(policy(own_box))
     own_box.folder(own_box.home / ".fly")
     record = found.add(report(events.WRITE, errno.EROFS, own_box.home / ".fly/config.yml"))
-    assert record["flag"] == f"--allow-write {own_box.home}/.fly/config.yml"
-    assert record["first"] == f"touch {own_box.home}/.fly/config.yml"
+    assert "flag" not in record and found.listing()[1].startswith("  not advised: it is in a cred")
+
+
+def test_a_new_file_is_suggested_alone_if_its_folder_holds_a_secret(own_box):
+    new = own_box.file(own_box.home / "other/.env").with_name("report.md")
+    record = Denials(policy(own_box)).add(report(events.WRITE, errno.EROFS, new))
+    assert (record["first"], record["flag"]) == (f"touch {new}", f"--allow-write {new}")
+
+
+def test_a_socket_that_is_only_looked_at_gets_the_flag_for_a_socket(own_box):
+    found = Denials(policy(own_box, "restrictive-open"))
+    for name in ("db", "docker.sock"):
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(str(own_box.outside / name))
+        found.add(report(events.LOOK, errno.ENOENT, own_box.outside / name))
+    assert found.listing()[1::2] == [
+        f"  to allow: --allow-socket {own_box.outside}/db",
+        "  not advised: that socket controls containers or virtual machines",
+    ]
 
 
 def test_root_is_told_that_it_has_no_privilege(make_box):

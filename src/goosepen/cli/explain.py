@@ -84,7 +84,7 @@ def _show_verdict(found: verdict.Verdict, policy: Policy, as_json: bool) -> None
     rows = [["because", f"{found.rule}: {found.origin}" if found.rule else found.origin]]
     rows += [["to allow", f"{flag} {quoted(found.path)}"] for flag in allow]
     if allow and not os.path.exists(found.path):
-        rows.append(["but first", "make it: a flag names what exists, or a folder to write"])
+        rows.append(["but first", "make it: only what exists can be granted, or a folder to write"])
     for why in dict.fromkeys(against.values()):
         flags_against = " or ".join(flag for flag in against if against[flag] == why)
         rows.append(["not advised", f"{flags_against}, since {why}"])

@@ -211,7 +211,7 @@ class Offers:
         places += [place for place in toolchains.SYSTEM_FOLDERS if place != "/opt"]
         places += [*_RUN_FROM_SYSTEM, *protected.own_install()]
         places += [*toolchains.of_user(folders, given), *toolchains.of_environment(given)]
-        places += toolchains.caches(folders, given)
+        places += [*toolchains.caches(folders, given), *toolchains.caches_if_present(folders)]
         for programs in toolchains.search_path(given):
             places.append(programs)
             if programs.endswith("/bin"):
@@ -221,7 +221,6 @@ class Offers:
             (folders.home, _RUN_FROM_HOME),
             (folders.config, in_config),
             (folders.data, harmless.PROGRAMS_IN_DATA),
-            (folders.cache, harmless.IN_CACHE),
         ):
             places += [f"{folder}/{name}" for name in names.split()]
         return {follow(place)[0] for place in places}

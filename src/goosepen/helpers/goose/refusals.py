@@ -57,7 +57,9 @@ class Refusal:
             f"outside what this tool may {self.what}. "
         )
         if not self.to_allow:
-            return f"{text}That place cannot be asked for. Use another, or tell the user what you need"
+            return (
+                f"{text}That place cannot be asked for. Use another, or tell the user what you need"
+            )
         request = f"goosepen request --allow-{self.what} {quoted(self.to_allow)}"
         return (
             f"{text}The user can allow it. To ask, run `{request}` as a shell command of its own. "
