@@ -37,7 +37,7 @@ def test_a_granted_host_answers_by_every_route_and_another_by_none(net, profile)
         servers = [net.serve(name), net.serve(name, 443, tls=True)]
     both = script.format("a.test", net.host("a.test")) + script.format("b.test", servers[0].address)
     done = net.pen(both, "--allow-host", "a.test", f"--sandbox-profile={profile}")
-    assert done.stdout == "hello from a.test\n" * 6
+    assert done.stdout == "hello from a.test\n" * 7
     assert [server.connections for server in servers] == [0, 0]
     assert net.looked_up == {"a.test"}
     assert "refused b.test:443: no rule grants this host (3 times)" in done.stderr

@@ -27,12 +27,12 @@ name, address = sys.argv[1:]
 for route, attempt in {
     "TCP": lambda: socket.create_connection((address, 80), 10).close(),
     "UDP": lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"hello", (address, 53)),
-    "DNS": lambda: socket.getaddrinfo(name, 80),
+    "DNS": lambda: socket.gethostbyname_ex(name)[2].remove(address),
 }.items():
     try:
         attempt()
         print(route)
-    except OSError:
+    except (OSError, ValueError):
         pass
 """
 # Everything is written out and searched outside, or the search would bring the token in.

@@ -21,6 +21,9 @@ def rules(*texts):
         ("*.Example.test:8443", "*.example.test:8443"),
         ("xn--bcher-kva.test", "xn--bcher-kva.test"),
         ("my_service", "my_service"),
+        ("*", "*"),
+        ("*:22", "*:22"),
+        ("[0::1]:3000-3999", "[::1]:3000-3999"),
         ("LOCALHOST.:11434", "localhost:11434"),
         ("[2001:DB8:0::01]", "[2001:db8::1]"),
         ("[::ffff:7f00:1]:80", "127.0.0.1:80"),
@@ -33,7 +36,7 @@ def test_a_rule_has_one_spelling(text, canonical):
 @pytest.mark.parametrize(
     "text",
     [
-        *("", ".", "*", "*.", "a*.test", "a.*.test", "*.*.test", "a..test", ".test", "-a.test"),
+        *("", ".", "**", "*.", "a*.test", "a.*.test", "*.*.test", "a..test", ".test", "-a.test"),
         *("a.test..", "a b.test", "a.test\n", "a.test\0.b.test", "a%2eb", "a" * 64, "a." * 128),
         *("bücher.test", "\u212a.test", "a\u3002test"),
         *("127.1:80", "2130706433:80", "0x7f000001:80", "0177.0.0.1:80", "1.2.3.4.", "a.0x1"),
@@ -42,6 +45,7 @@ def test_a_rule_has_one_spelling(text, canonical):
         *("a.test:", "a.test:0", "a.test:080", "a.test:65536", "a.test:+1", "a.test:\u0661"),
         *("a.test:" + "9" * 5000, "https://a.test", "a.test/x", "me@a.test"),
         *("127.0.0.1", "localhost", "[::1]"),
+        *("a.test:1-2", "*:1-2", "localhost:2-1", "localhost:1-", "localhost:1-2-3", "[::1]:0-9"),
     ],
     ids=lambda text: ascii(text[:30]),
 )
@@ -56,6 +60,9 @@ def test_a_bad_or_ambiguous_rule_is_refused_with_its_origin(text):
         ("a.test", "a.test:80 A.TEST.:443", "a.test:22 b.a.test:80 ba.test:80 a.test.b:80"),
         ("a.test:22", "a.test:22", "a.test:80 a.test:443"),
         ("*.a.test", "b.a.test:443 c.b.a.test:80", "a.test:443 ba.test:443 b.a.test:8443"),
+        ("*", "a.test:80 11.0.0.1:443", "a.test:22 localhost:80 10.0.0.1:80 169.254.169.254:80"),
+        ("*:22", "[2a00:11::1]:22", "a.test:80 [::1]:22 [64:ff9b::a00:1]:22"),
+        ("localhost:5-7", "localhost:5 127.0.0.1:6 [::1]:7", "localhost:4 localhost:8 a.test:5"),
         ("localhost:5", "localhost:5 127.0.0.1:5 [::1]:5", "127.0.0.2:5 a.localhost:5"),
         ("127.0.0.1:5", "localhost:5 [::ffff:127.0.0.1]:5", "[::1]:5 127.0.0.1:6"),
     ],
@@ -63,6 +70,11 @@ def test_a_bad_or_ambiguous_rule_is_refused_with_its_origin(text):
 def test_what_a_rule_grants(rule, granted, refused):
     for target in [*granted.split(), *refused.split()]:
         assert hosts.explain(target, rules(rule))[0] == (target in granted.split()), target
+
+
+def test_a_secret_is_not_for_every_host():
+    with pytest.raises(Refused, match="every host"):
+        hosts.parse_secret("TOKEN@*", "--secret")
 
 
 def test_explain_names_the_rule_or_the_flag():

@@ -4,13 +4,14 @@ A host has one canonical text, and the gate looks up and connects to that text, 
 it was sent. A spelling that two programs could read differently is refused.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.record import Record
 from goosepen.policy.variables import looks_secret
 
 WEB_PORTS = (80, 443)  # what a rule with no port grants
+ANY_PUBLIC = "*"  # as the host of a rule
 LOCALHOST = "localhost"  # never looked up: it stands for these two
 LOCALHOST_ADDRESSES = ("127.0.0.1", "::1")
 
@@ -43,24 +44,35 @@ class Target(Record):
 
 
 class HostRule(Record):
-    host: str  # as in a Target, or `*.suffix`
+    host: str  # as in a Target, or `*.suffix`, or ANY_PUBLIC
     port: int | None
     origin: str
+    last_port: int | None = None  # of a range, which only the loopback can have
 
     def __str__(self) -> str:
-        return join(self.host, self.port)
+        return join(self.host, self.port) + (f"-{self.last_port}" if self.last_port else "")
 
     @property
-    def ports(self) -> tuple[int, ...]:
-        return WEB_PORTS if self.port is None else (self.port,)
+    def ports(self) -> Sequence[int]:
+        if self.port is None:
+            return WEB_PORTS
+        return range(self.port, self.last_port + 1) if self.last_port else (self.port,)
 
     def names(self, host: str) -> bool:
+        if self.host == ANY_PUBLIC:  # the gate checks where a name leads
+            return host != LOCALHOST and not is_address(host)
         if self.host.startswith("*."):
             return host.endswith(self.host[1:])  # no address ends as a name may
         return same_host(self.host, host)
 
     def grants(self, target: Target) -> bool:
-        return target.port in self.ports and self.names(target.host)
+        if target.port not in self.ports:
+            return False
+        if self.host == ANY_PUBLIC and is_address(target.host):
+            from goosepen.policy.addresses import kind_of
+
+            return kind_of(target.host) is None
+        return self.names(target.host)
 
 
 class SecretRule(Record):
@@ -100,7 +112,9 @@ def parse_secret(text: str, origin: str) -> SecretRule:
             "variable that holds it, not its value"
         )
     try:
-        return SecretRule(name, _rule(host, origin), origin)
+        if (rule := _rule(host, origin)).host == ANY_PUBLIC:
+            raise BadHost("* would give it to every host; name the one that it is for")
+        return SecretRule(name, rule, origin)
     except BadHost as error:
         raise Refused(f"{origin}: cannot use the host of a secret: {error}") from None
 
@@ -122,10 +136,16 @@ def granting(target: Target, rules: Iterable[HostRule]) -> HostRule | None:
 
 def why_not(target: Target, rules: Iterable[HostRule]) -> str:
     """For a target that no rule grants."""
-    ports = sorted({port for rule in rules if rule.names(target.host) for port in rule.ports})
-    if not ports:
+    spans: set[tuple[int, int]] = set()
+    for rule in (rule for rule in rules if rule.names(target.host)):
+        if rule.last_port:
+            spans.add((rule.ports[0], rule.last_port))
+        else:
+            spans.update((port, port) for port in rule.ports)
+    if not spans:
         return "no rule grants this host"
-    return f"this host is granted only on port {', '.join(map(str, ports))}"
+    ports = [str(first) if first == last else f"{first}-{last}" for first, last in sorted(spans)]
+    return f"this host is granted only on port {', '.join(ports)}"
 
 
 def explain(target: str, rules: Iterable[HostRule]) -> tuple[bool, str, str | None]:
@@ -216,17 +236,28 @@ def join(host: str, port: int | None) -> str:
 
 
 def _rule(text: str, origin: str) -> HostRule:
+    before, _, ports = text.rpartition(":")
+    first, dash, last = ports.partition("-")
+    if before and dash and first.isdigit():
+        rule, last_port = _rule(f"{before}:{first}", origin), parse_port(last)
+        if rule.host.startswith("*") or not is_loopback(rule.host):
+            raise BadHost("a range of ports is only for this machine, as in localhost:3000-3999")
+        if last_port <= rule.ports[0]:
+            raise BadHost("a range goes from the lower port to the higher")
+        return rule.replace(last_port=last_port)
     written, port = split(text)
+    if written == ANY_PUBLIC:
+        return HostRule(written, port, origin)
     star = "*." if written.startswith("*.") else ""
     if "*" in written[len(star) :]:
-        raise BadHost("* may only be the whole first part of a name, as in *.example.com")
+        raise BadHost("* stands alone, or as the whole first part of a name, as in *.example.com")
     host = canonical(written[len(star) :])
     if star and is_address(host):
         raise BadHost("* goes before a name, not an address")
     if host == "::" or (host.startswith("0.") and is_address(host)):
         raise BadHost("that is no machine's address; for this machine, write 127.0.0.1:PORT")
     if port is None and not star and is_loopback(host):
-        raise BadHost(f"this machine is granted one port at a time, as in {join(host, 8080)}")
+        raise BadHost(f"this machine is granted by port, as in {join(host, 8080)} or :3000-3999")
     return HostRule(star + host, port, origin)
 
 

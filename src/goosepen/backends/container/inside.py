@@ -75,14 +75,20 @@ class Pen(common.LinuxPen):
         ruleset.allow(os.open("/dev/shm", os.O_PATH), landlock.WRITE)
         checks.mounts(list(self._given.mounts), ruleset)
         self._reopen_streams()
-        if self.launch.gate:
-            listeners.listen_for(self.launch.gate)
+        if gate := self.launch.gate:
+            name_port = listeners.listen_for(gate)
         ways_in = [*common.namespaces(), os.open("/", os.O_PATH)]
         self.give_up_rights(self._launcher, *ways_in, *self._input_file, fully=False)
-        if self.abi < landlock.UNIX_SOCKETS_ABI:
+        with_sockets = self.abi < landlock.UNIX_SOCKETS_ABI
+        if with_sockets or gate:
             from goosepen.backends.linux import sockets
+            from goosepen.backends.linux.sockets.direct import Direct, Loopback
 
-            self.interceptor = sockets.interceptor(list(self.policy.rules), own_network)
+            granted = list(self.policy.rules)
+            self.interceptor = sockets.interceptor(
+                sockets.servers_of(granted, own_network) if with_sockets else None,
+                Direct(gate, Loopback(), name_port) if gate else None,
+            )
         seccomp.install(seccomp.build(os.uname().machine, self.abi))
         return ways_in
 

@@ -71,12 +71,16 @@ class Pen(interface.Pen):
         steps += [Step(plan.READ, path, source) for source, path in shown.items()]
         steps += [Step(plan.READ, handover.SOCKET, f"{launch.scratch}/launcher")]
         steps += plan.own_copies(launch.sources).values()
+        if launch.gate:
+            steps.append(plan.name_server_step(plan.NAME_SERVERS))
         mounts = Layout(policy, steps).build(f"{launch.scratch}/root")
         limits = policy.limits
         if os.geteuid():  # a rootless engine may set none
             limits = limits.replace(**dict.fromkeys(policy.default_limits))
         # For the first process, and its thread.
-        spare = 1 if launch.setup.landlock_abi >= landlock.UNIX_SOCKETS_ABI else 2
+        spare = (
+            1 if launch.setup.landlock_abi >= landlock.UNIX_SOCKETS_ABI and not launch.gate else 2
+        )
         limits = limits.replace(pids=limits.pids and limits.pids + spare)
         own = (sys.executable, os.path.realpath(sys.executable))
         return listener, Handover(

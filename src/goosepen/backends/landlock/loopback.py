@@ -15,21 +15,21 @@ import os
 import struct
 
 from goosepen.backends.linux import kernel, listeners
-from goosepen.backends.linux.sockets import addresses
+from goosepen.backends.linux.sockets import addresses, direct
 from goosepen.base.errors import Refused, reason
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from goosepen.backends.interface import GateLine
+    from goosepen.backends.linux.listening import Listening
 
 _V4, _V6 = _socket.AF_INET, _socket.AF_INET6
-_MAPPED = bytes(10) + b"\xff\xff"  # how an IPv6 socket names an IPv4 address
-_ANY, _LOCAL_V4, _LOCAL_V6 = bytes(4), b"\x7f\0\0\1", bytes(15) + b"\1"
+_ANY = bytes(4)
 _TCP_MD5SIG_EXT, _WITH_PREFIX = 32, 1
 _SYN_SENT = b"\2"
 
 
-class Loopback:
+class Loopback(direct.Loopback):
     def __init__(self) -> None:
         network = b"\x7f" + bytes([1 + os.urandom(1)[0] % 254]) + os.urandom(2)
         last = network[3] & 0xFC
@@ -47,11 +47,7 @@ class Loopback:
         try:
             listeners.hand_over(gate, listeners.LOOPBACK + own, _socket.socket())
             for address, port in gate.addresses:
-                listener = _socket.socket()
-                _bind(listener, self._first, 0)
-                if self._key:
-                    _seal(listener, self._key)
-                listener.listen(listeners.BACKLOG)
+                listener = self.new_listener()
                 packed = _socket.inet_pton(_V6 if ":" in address else _V4, address)
                 self._gate_ports[packed, port] = listener.getsockname()[1]
                 listeners.hand_over(
@@ -60,8 +56,25 @@ class Loopback:
         except OSError as error:
             raise Refused(f"cannot open the pen's ports to the gate: {reason(error)}") from None
 
+    def new_listener(self) -> _socket.socket:
+        listener = _socket.socket()
+        _bind(listener, self._first, 0)
+        self.admit(listener)
+        listener.listen(listeners.BACKLOG)
+        return listener
+
+    def admit(self, end: _socket.socket) -> None:
+        if self._key:
+            _seal(end, self._key)
+
+    def is_served(self, host: bytes, port: int, listening: Listening) -> bool:
+        if (host, port) in self._gate_ports or host in (self._first, self._second):
+            return True
+        own = self._own(host)
+        return own is not None and listening.at(own, port) == own
+
     def bind(self, server: _socket.socket, address: bytes) -> None:
-        host, port = _parse(server, address)
+        host, port = addresses.parse(server, address)
         if (own := self._own(host)) is None:
             raise OSError(errno.EADDRNOTAVAIL, "not the pen's")
         if host == bytes(16) and not server.getsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY):
@@ -71,7 +84,9 @@ class Loopback:
     def check_place(self, server: _socket.socket) -> None:
         """Before it listens. A socket that was never bound would do so on every address."""
         host, port = server.getsockname()[:2]
-        packed = _socket.inet_pton(server.family, host.partition("%")[0]).removeprefix(_MAPPED)
+        packed = _socket.inet_pton(server.family, host.partition("%")[0]).removeprefix(
+            addresses.MAPPED
+        )
         if port == 0:
             _bind(server, self._first, 0)
         elif packed not in (self._first, self._second):
@@ -81,19 +96,18 @@ class Loopback:
         """To the pen's own address, in place of the one asked for. Returns the errno, or 0."""
         if address[:2] == bytes(2):
             return addresses.connect(client, address)  # AF_UNSPEC only disconnects
-        host, port = _parse(client, address)
+        host, port = addresses.parse(client, address)
         if (own := self._own(host)) is None:
             return errno.ENETUNREACH
-        meant = {_ANY: _LOCAL_V4, bytes(16): _LOCAL_V6}.get(host, host)
+        meant = addresses.meant(host)
         if (meant, port) in self._gate_ports:
             own, port = self._first, self._gate_ports[meant, port]
-            if self._key:
-                _seal(client, self._key)
+            self.admit(client)
         if port in self._reserved:
-            return addresses.connect(client, _address(client, own, port))
+            return addresses.connect(client, addresses.of_ipv4(client, own, port))
         reservation = self._reserve(port)
         try:
-            return addresses.connect(client, _address(client, own, port))
+            return addresses.connect(client, addresses.of_ipv4(client, own, port))
         finally:
             # The kernel goes on trying by itself, for as long as the pen likes.
             if client.getsockopt(_socket.IPPROTO_TCP, _socket.TCP_INFO, 1) == _SYN_SENT:
@@ -114,7 +128,7 @@ class Loopback:
         return reservation
 
     def _own(self, host: bytes) -> bytes | None:
-        if host in (self._second, _LOCAL_V6, bytes(16)):
+        if host in (self._second, addresses.LOCAL_V6, bytes(16)):
             return self._second
         return self._first if len(host) == 4 and (host == _ANY or host[0] == 127) else None
 
@@ -133,27 +147,13 @@ def can_seal() -> bool:
 
 def _seal(end: _socket.socket, key: bytes) -> None:
     """For every IPv4 peer: the prefix has no length."""
-    peers = struct.pack("H", end.family) + (bytes(6) + _MAPPED if end.family == _V6 else b"")
+    peers = struct.pack("H", end.family) + (
+        bytes(6) + addresses.MAPPED if end.family == _V6 else b""
+    )
     request = struct.pack("128sBBHi80s", peers, _WITH_PREFIX, 0, len(key), 0, key)
     end.setsockopt(_socket.IPPROTO_TCP, _TCP_MD5SIG_EXT, request)
 
 
-def _parse(of: _socket.socket, address: bytes) -> tuple[bytes, int]:
-    shortest, start, end = (16, 4, 8) if of.family == _V4 else (24, 8, 24)
-    if len(address) < shortest or struct.unpack_from("H", address)[0] != of.family:
-        raise OSError(errno.EAFNOSUPPORT, "not an address for this socket")
-    return address[start:end].removeprefix(_MAPPED), int.from_bytes(address[2:4])
-
-
-def _address(of: _socket.socket, host: bytes, port: int) -> bytes:
-    start = struct.pack("H", of.family) + port.to_bytes(2)
-    if of.family == _V4:
-        return start + host + bytes(8)
-    if of.getsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY):
-        of.setsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY, 0)
-    return start + bytes(4) + _MAPPED + host + bytes(4)
-
-
 def _bind(server: _socket.socket, host: bytes, port: int) -> None:
-    address = _address(server, host, port)
+    address = addresses.of_ipv4(server, host, port)
     kernel.check(kernel.libc.bind(server.fileno(), address, len(address)), "bind")

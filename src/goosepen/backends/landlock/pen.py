@@ -12,6 +12,7 @@ from goosepen.backends.landlock.ipc import Objects
 from goosepen.backends.landlock.supervisor import CallSupervisor
 from goosepen.backends.linux import common, kernel, landlock, seccomp, sockets
 from goosepen.backends.linux.sockets import caller
+from goosepen.backends.linux.sockets.direct import Direct
 from goosepen.backends.linux.sockets.servers import Servers
 from goosepen.backends.linux.streams import Streams
 from goosepen.base.errors import Refused
@@ -61,7 +62,8 @@ class Pen(common.LinuxPen):
 
             self._saving = Saving(files, f"{memory.path}/.drafts")
             verdicts = self._saving.added_to(verdicts)
-        parts = (policy, servers, memory, loopback, can_take, objects, self._saving)
+        direct = Direct(gate, loopback) if gate and loopback else None
+        parts = (policy, servers, memory, loopback, can_take, objects, self._saving, direct)
         self.interceptor = sockets.Interceptor(verdicts, lambda it: CallSupervisor(it, *parts))
         seccomp.install(seccomp.build(os.uname().machine, abi))
         return []

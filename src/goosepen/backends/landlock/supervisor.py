@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from goosepen.backends.landlock.ipc import Objects
     from goosepen.backends.landlock.loopback import Loopback
     from goosepen.backends.landlock.saving import Saving
+    from goosepen.backends.linux.sockets.direct import Direct
     from goosepen.backends.linux.sockets.listener import Call, Listener
     from goosepen.backends.linux.sockets.servers import Servers
 
@@ -40,8 +41,9 @@ class CallSupervisor(Supervisor):
         can_take: bool,
         objects: Objects,
         saving: Saving | None,
+        direct: Direct | None,
     ) -> None:
-        super().__init__(listener, servers)
+        super().__init__(listener, servers, direct)
         self._saving = saving
         self._loopback, self._held = loopback, None
         if not can_take:

@@ -17,18 +17,28 @@ if TYPE_CHECKING:
     from goosepen.backends.interface import GateLine
 
 # What the gate is sent. A listener's label may go on with the address and port that it stands for.
-LISTENER, LOOPBACK, _FRESH = b"L", b"A", b"F"
+LISTENER, LOOPBACK, DIRECT, _NAME_SERVER, _FRESH = b"L", b"A", b"D", b"N", b"F"
+NAME_SERVER_PORT = 53
 BACKLOG = 4096
 _NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 
 
-def listen_for(gate: GateLine) -> None:
+def listen_for(gate: GateLine) -> int:
+    """Returns the port of the gate's name server."""
     for address, port in gate.addresses:
         try:
             _listen(gate, address, port)
         except OSError as error:
             if ":" not in address or error.errno not in _NO_IPV6:
                 raise Refused(f"cannot open port {port} to the gate: {reason(error)}") from None
+    names = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+    try:
+        names.bind((b"127.0.0.1", NAME_SERVER_PORT))
+    except PermissionError:  # in Podman's containers; `sockets.direct` leads lookups here
+        names.bind((b"127.0.0.1", 0))
+    port = int(names.getsockname()[1])
+    hand_over(gate, _NAME_SERVER, names)
+    return port
 
 
 def answer(gate: GateLine) -> bool:

@@ -34,12 +34,13 @@ class Pen(common.LinuxPen):
         with_sockets = abi < landlock.UNIX_SOCKETS_ABI
         # A tracer would not see the calls that a listener has let through.
         files = () if policy.trace else self._plan.granted_files
-        if with_sockets:
+        if with_sockets or gate:
             from goosepen.backends.linux import sockets
         if files:
             from goosepen.backends.linux.saving import Saving
         if gate:
             from goosepen.backends.linux import listeners
+            from goosepen.backends.linux.sockets.direct import Direct, Loopback
         if policy.trace:
             from goosepen.backends.linux import trace
 
@@ -47,7 +48,7 @@ class Pen(common.LinuxPen):
         umask = os.umask(0)
         view = self._new_view()
         if gate:
-            listeners.listen_for(gate)
+            name_port = listeners.listen_for(gate)
         view.build(self._plan)
         self.streams.install(view, self.ruleset)
         sealed = {folder: view.writable(folder) for folder in self._plan.sealed}
@@ -56,15 +57,17 @@ class Pen(common.LinuxPen):
         ways_in = common.namespaces()
 
         kernel.drop_bounding_set()
-        watched = with_sockets or bool(files) or bool(policy.trace)
+        watched = with_sockets or bool(gate or files or policy.trace)
         needed = kernel.CAP_SYS_PTRACE if watched else 0  # for callers that are not dumpable
         self.give_up_rights(*ways_in, *sealed.values(), capabilities=needed)
         granted, own_network = [r.path for r in policy.of_kind(SOCKET)], not policy.shares_network
+        servers = sockets.servers_of(granted, own_network) if with_sockets else None
+        direct = Direct(gate, Loopback(), name_port) if gate else None
         if files:
             self._saving = saving = Saving(files, sealed)
-            self.interceptor = saving.interceptor(granted, own_network, with_sockets=with_sockets)
-        elif with_sockets:
-            self.interceptor = sockets.interceptor(granted, own_network)
+            self.interceptor = saving.interceptor(servers, direct)
+        elif servers or direct:
+            self.interceptor = sockets.interceptor(servers, direct)
         self.tracer = trace.Tracer(self.launch) if policy.trace else None
         seccomp.install(program)
         return ways_in

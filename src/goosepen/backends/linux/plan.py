@@ -33,6 +33,7 @@ DEVICES = "devices"
 PROCESSES = "processes"
 
 DRAFTS = "/dev/.drafts"  # see `saving`
+NAME_SERVERS = "/etc/resolv.conf"
 _MOST_BESIDE = 1000  # entries of a folder that is rebuilt for a granted file in it
 
 # Their folders are too large to rebuild, and only root replaces what is in them.
@@ -82,10 +83,15 @@ def own_copies(sources: Mapping[str, str]) -> dict[str, Step]:
     }
 
 
+def name_server_step(path: str) -> Step:
+    """For a pen with a gate. The gate adds the user's search domains when it looks a name up."""
+    return Step(FILE, path, content=b"nameserver 127.0.0.1\nsearch .\n", mode=0o444)
+
+
 class _Planner:
     def __init__(self, policy: Policy) -> None:
         self._rules = rules = policy.rules
-        self._start = policy.folder
+        self._start, self._has_gate = policy.folder, policy.hosts is not None
         self._homes = tuple(follow(home)[0] + "/" for home in policy.folders.homes)
         self._steps: dict[str, Step] = {"/": Step(EMPTY, "/")}
         self._rebuilt = {"/"} if "/" in rules else set()
@@ -100,6 +106,8 @@ class _Planner:
                 self._add(rule, rule_above(rule.path, self._rules))
             for link in rule.links:
                 self._keep_link(link, rule)
+        if self._has_gate:
+            self._lead_lookups_to_gate()
         for folder in self._rebuilt:
             self._steps[folder] = Step(EMPTY, folder)
         for folder in self._rebuilt:
@@ -119,6 +127,14 @@ class _Planner:
             tuple(files),
             tuple({parent(path) for path in files if self._around(path) == EMPTY}),
         )
+
+    def _lead_lookups_to_gate(self) -> None:
+        """Where the pen finds no such file, the C library asks the same address."""
+        path = follow(NAME_SERVERS)[0]
+        if os.path.isfile(path) and model.kind_at(path, self._rules) == model.READ:
+            self._steps[path] = name_server_step(path)
+            if kind_above(path, self._rules) == model.READ and not path.startswith(STEADY):
+                self._rebuilt.add(parent(path))  # a network manager replaces the file there
 
     def _around(self, path: str) -> str:
         """The kind of the mount that holds `path`."""

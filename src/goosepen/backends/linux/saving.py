@@ -34,6 +34,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
+    from goosepen.backends.linux.sockets.direct import Direct
+
 _FOR_WRITING = (os.O_WRONLY, os.O_RDWR)
 VERDICTS: dict[str, Verdict] = {
     "open": ((NOTIFY, Argument(1, _FOR_WRITING, os.O_ACCMODE)), (ALLOW,)),
@@ -67,13 +69,10 @@ class Saving:
         self._drafts: dict[str, str] = {}  # the name in DRAFTS, by the path that the pen gave
         self._count = 0
 
-    def interceptor(
-        self, granted: Sequence[str], own_network: bool, *, with_sockets: bool
-    ) -> sockets.Interceptor:
+    def interceptor(self, servers: Servers | None, direct: Direct | None) -> sockets.Interceptor:
         """A pen can have only one listener, so this one also looks after its sockets."""
-        servers = sockets.servers_of(granted, own_network)
-        verdicts = VERDICTS | sockets.VERDICTS if with_sockets else VERDICTS
-        return sockets.Interceptor(verdicts, lambda listener: _Supervisor(listener, servers, self))
+        verdicts = VERDICTS | sockets.verdicts_for(servers, direct)
+        return sockets.Interceptor(verdicts, lambda it: _Supervisor(it, servers, direct, self))
 
     def notes(self) -> list[str]:
         """What to say at the end, of the drafts that were neither renamed nor removed."""
@@ -233,8 +232,10 @@ class Saving:
 
 
 class _Supervisor(Supervisor):
-    def __init__(self, listener: Listener, servers: Servers, saving: Saving) -> None:
-        super().__init__(listener, servers)
+    def __init__(
+        self, listener: Listener, servers: Servers | None, direct: Direct | None, saving: Saving
+    ) -> None:
+        super().__init__(listener, servers, direct)
         self._saving = saving
 
     def _handle(self, call: Call) -> None:

@@ -70,6 +70,11 @@ class Head:
         except hosts.BadHost as error:
             raise Malformed(str(error)) from None
 
+    @property
+    def host_name(self) -> str | None:
+        """In its Host header."""
+        return self._host[0] if self._host else None
+
     def _read_target(self, text: str) -> tuple[Target | None, bytes]:
         if self.is_connect:
             return hosts.parse_target(text), b""

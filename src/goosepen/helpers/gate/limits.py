@@ -14,4 +14,5 @@ IDLE_SECONDS = 1.0  # for a connection that is still being made, or has nothing 
 ADDRESSES = 16  # tried for one name
 LOOKUP_KEPT_SECONDS = 30.0
 REMEMBERED = 1024  # lookups and certificates
+NAMES = 16384  # that have an address in the pen; the one longest unused makes room
 QUESTIONS = 32  # targets that wait for the person

@@ -34,6 +34,8 @@ def prepared(policy: Policy, port: str, secrets: Sequence[Secret], bundle: bytes
     }
     java = (f"-D{s}.proxyHost={LOOPBACK} -D{s}.proxyPort={port}" for s in ("http", "https"))
     ours["MAVEN_OPTS"] = " ".join([policy.environment.get("MAVEN_OPTS", ""), *java]).strip()
+    if policy.method == "landlock":  # it has the user's resolv.conf, and no datagram sockets
+        ours |= {"RES_OPTIONS": "use-vc", "LOCALDOMAIN": "."}
     if bundle:
         files[f"{FOLDER}/authorities.pem"] = bundle
         ours |= dict.fromkeys(authorities.VARIABLES, f"{FOLDER}/authorities.pem")

@@ -6,14 +6,15 @@ from goosepen.policy.model import Policy
 
 LOOPBACK = "127.0.0.1"
 _PROXY_PORT = 61080  # above the range that Linux hands out, and no known server's
+_LONGEST_RANGE, _FIRST_HANDED_OUT = 1000, 49152  # on macOS
 
 
 def granted(policy: Policy) -> tuple[tuple[str, int], ...]:
-    """Each granted address of the host's loopback."""
+    """Each port of the host's loopback that is granted by itself, and so is not the pen's."""
     found = [
         (address, port)
         for rule in policy.hosts or ()
-        if hosts.is_loopback(rule.host)
+        if hosts.is_loopback(rule.host) and not rule.last_port
         for address in (hosts.LOCALHOST_ADDRESSES if rule.host == hosts.LOCALHOST else [rule.host])
         for port in rule.ports
     ]
@@ -29,5 +30,16 @@ def of_proxy(policy: Policy) -> int:
             )
     taken |= {each.port for each in policy.published}
     if policy.method == "seatbelt":  # it has the host's own loopback, where other gates are too
+        _check_ranges(policy)
         return 0
     return next(port for port in range(_PROXY_PORT, 65536) if port not in taken)
+
+
+def _check_ranges(policy: Policy) -> None:
+    """A Seatbelt profile names each port, and other pens' gates have those that macOS hands out."""
+    for rule in policy.hosts or ():
+        if len(rule.ports) > _LONGEST_RANGE or (rule.last_port or 0) >= _FIRST_HANDED_OUT:
+            raise Refused(
+                f"{rule.origin}: cannot grant {rule}: on macOS a range has at most "
+                f"{_LONGEST_RANGE} ports, all below {_FIRST_HANDED_OUT}"
+            )

@@ -121,7 +121,7 @@ class Notebook:
         for host in filter(None, (fields["host"], fields.get("address"))):
             target = hosts.Target(str(host), port)
             if rule := hosts.granting(target, granted):
-                self.hosts[hosts.join(target.host, rule.port)] = None
+                self.hosts[hosts.join(target.host, port if rule.port else None)] = None
 
     def _want(self, grant: Grant) -> None:
         if len(self.wanted) < MAX_WANTED:

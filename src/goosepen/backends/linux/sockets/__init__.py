@@ -1,4 +1,4 @@
-"""Keeps outside unix sockets out of reach where Landlock cannot, which is below ABI 9.
+"""Keeps outside unix sockets out of reach below Landlock ABI 9, and leads programs to the gate.
 
 A filter hands every `connect` to a thread in the pen's pid 1, which makes the call in the
 caller's place if the socket at that address is the pen's own or was granted.
@@ -7,6 +7,7 @@ caller's place if the socket at that address is the pen's own or was granted.
     caller      the memory, descriptors and paths of the thread that waits
     addresses   socket addresses, and connecting to one without waiting
     servers     which sockets the pen may reach
+    direct      connections that go to the gate though they name no proxy
     supervisor  what is done about each call
 """
 
@@ -31,6 +32,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+    from goosepen.backends.linux.sockets.direct import Direct
+
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
 _UNIX = Argument(0, (_socket.AF_UNIX,))
@@ -47,6 +50,7 @@ VERDICTS: dict[str, Verdict] = {
     # this keeps that true if the supervisor dies.
     "seccomp": ((fail(errno.EBUSY), Argument(1, (_NEW_LISTENER,), _NEW_LISTENER)), (ALLOW,)),
 }
+_FOR_THE_GATE: dict[str, Verdict] = {"connect": NOTIFY}
 
 
 class Interceptor:
@@ -56,6 +60,7 @@ class Interceptor:
         self, verdicts: dict[str, Verdict], supervisor: Callable[[Listener], Supervisor]
     ) -> None:
         self._supervisor = supervisor
+        self._needed = verdicts != _FOR_THE_GATE  # without that, the pen only reaches less
         self._program = seccomp.translate(os.uname().machine, verdicts, ALLOW)
         self._supervisor_end, self._command_end = _socket.socketpair()
 
@@ -65,6 +70,9 @@ class Interceptor:
         try:
             listener = _install(self._program)
         except OSError as error:
+            if not self._needed:
+                self._command_end.close()
+                return
             taken = "whatever runs goosepen already has the one seccomp listener"
             raise Refused(
                 "cannot supervise the pen's system calls: "
@@ -87,7 +95,7 @@ class Interceptor:
         _, rights, _, _ = self._supervisor_end.recvmsg(1, _socket.CMSG_SPACE(4))
         self._supervisor_end.close()
         if not rights:
-            return  # the command failed before `enter`
+            return  # the command failed before `enter`, or does without
         (listener,) = struct.unpack("i", rights[0][2])
         try:
             self._supervisor(Listener(listener)).run()
@@ -95,12 +103,19 @@ class Interceptor:
             os.close(listener)  # the kernel now fails these calls with ENOSYS
 
 
-def interceptor(granted: Sequence[str], own_network: bool) -> Interceptor:
-    """Every ABI gets the same one. Landlock's scope for abstract names (ABI 6) holds the command,
-    but not the supervisor that connects for it.
+def interceptor(servers: Servers | None, direct: Direct | None) -> Interceptor:
+    """Every ABI below 9 gets the same one. Landlock's scope for abstract names (ABI 6) holds the
+    command, but not the supervisor that connects for it.
     """
-    servers = servers_of(granted, own_network)
-    return Interceptor(VERDICTS, lambda listener: Supervisor(listener, servers))
+    return Interceptor(
+        verdicts_for(servers, direct), lambda listener: Supervisor(listener, servers, direct)
+    )
+
+
+def verdicts_for(servers: Servers | None, direct: Direct | None) -> dict[str, Verdict]:
+    if servers:
+        return VERDICTS
+    return _FOR_THE_GATE if direct else {}
 
 
 def servers_of(granted: Sequence[str], own_network: bool) -> Servers:

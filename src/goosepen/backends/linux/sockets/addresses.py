@@ -10,6 +10,33 @@ from goosepen.backends.linux import kernel
 
 _UNIX = struct.pack("H", _socket.AF_UNIX)
 _LONGEST = 110  # struct sockaddr_un
+INTERNET = (_socket.AF_INET, _socket.AF_INET6)
+MAPPED = bytes(10) + b"\xff\xff"  # how an IPv6 socket names an IPv4 address
+LOCAL_V4, LOCAL_V6 = b"\x7f\0\0\1", bytes(15) + b"\1"
+_UNSPECIFIED = {bytes(4): LOCAL_V4, bytes(16): LOCAL_V6}
+
+
+def parse(of: _socket.socket, address: bytes) -> tuple[bytes, int]:
+    """The packed host and the port of an internet address."""
+    shortest, start, end = (16, 4, 8) if of.family == _socket.AF_INET else (24, 8, 24)
+    if len(address) < shortest or struct.unpack_from("H", address)[0] != of.family:
+        raise OSError(errno.EAFNOSUPPORT, "not an address for this socket")
+    return address[start:end].removeprefix(MAPPED), int.from_bytes(address[2:4])
+
+
+def meant(host: bytes) -> bytes:
+    """A connection to the unspecified address goes to the loopback."""
+    return _UNSPECIFIED.get(host, host)
+
+
+def of_ipv4(of: _socket.socket, host: bytes, port: int) -> bytes:
+    """An IPv6 socket is made able to use it."""
+    start = struct.pack("H", of.family) + port.to_bytes(2)
+    if of.family == _socket.AF_INET:
+        return start + host + bytes(8)
+    if of.getsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY):
+        of.setsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY, 0)
+    return start + bytes(4) + MAPPED + host + bytes(4)
 
 
 def unix_name(address: bytes) -> bytes:

@@ -1,7 +1,8 @@
 """Answers the pen's socket calls, one at a time, and never waits inside one.
 
-`connect` is never let through, whatever its address: another thread could change the address,
-or the socket behind the descriptor, between our look and the kernel's.
+Where it guards unix sockets, `connect` is never let through, whatever its address: another thread
+could change the address, or the socket behind the descriptor, between our look and the kernel's.
+Where Landlock guards them, any call that is not for the gate is left to the kernel.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeVar
 
+    from goosepen.backends.linux.sockets.direct import Direct
+
     Value = TypeVar("Value")
 
 _TICK = 0.01  # seconds between looks at a blocked connect; nothing signals room in a backlog
@@ -38,8 +41,10 @@ class _Attempt(Record):
 
 
 class Supervisor:
-    def __init__(self, listener: Listener, servers: Servers) -> None:
-        self._listener, self._servers = listener, servers
+    """`servers` is None where Landlock guards unix sockets, and `direct` where there is no gate."""
+
+    def __init__(self, listener: Listener, servers: Servers | None, direct: Direct | None) -> None:
+        self._listener, self._servers, self._direct = listener, servers, direct
         self._blocked: dict[int, _Attempt] = {}  # by our descriptor for the socket
         self._bound: dict[int, str] = {}  # by socket inode: where `bind` was about to put it
         self._begun: dict[int, bytes] = {}  # by socket inode: the address it was connected to
@@ -69,6 +74,9 @@ class Supervisor:
         return dict(watched.poll(_TICK * 1000 if self._blocked else None))
 
     def _handle(self, call: Call) -> None:
+        if self._servers is None:
+            self._offer_to_gate(call)
+            return
         if call.name in ("bind", "listen"):
             try:
                 (self._note_place if call.name == "bind" else self._adopt)(call)
@@ -80,6 +88,24 @@ class Supervisor:
             (self._connect if call.name == "connect" else self._make_pair)(call)
         except OSError as error:
             self._listener.answer(call, error.errno or errno.EIO)
+
+    def _offer_to_gate(self, call: Call) -> None:
+        error = None
+        try:
+            address = caller.read_address(call.thread, call.arguments[1], call.integer(2))
+            if self._direct and not addresses.unix_name(address):
+                client = self._take(call)
+                try:
+                    if self._listener.is_waiting(call):
+                        error = self._direct.connect(client, address)
+                finally:
+                    client.close()
+        except OSError:
+            pass  # the kernel will say what is wrong with the call
+        if error is None:
+            self._listener.let_through(call)
+        else:
+            self._listener.answer(call, error)
 
     def _take(self, call: Call) -> _socket.socket:
         """The socket that a call is about. The result must be closed."""
@@ -109,6 +135,7 @@ class Supervisor:
             server.close()
 
     def _adopt(self, call: Call) -> None:
+        assert self._servers
         server = self._take(call)
         try:
             if not is_listening(server) and (place := self._bound.get(_inode(server))):
@@ -158,10 +185,13 @@ class Supervisor:
             self._listener.answer(call, error)
 
     def _try(self, attempt: _Attempt) -> int:
+        assert self._servers
         client, address = attempt.client, attempt.address
         try:
             if client.family == _socket.AF_UNIX:
                 error = self._servers.connect(client, address, attempt.call.thread)
+            elif self._direct and (by_gate := self._direct.connect(client, address)) is not None:
+                error = by_gate
             else:
                 error = self._connect_other(client, address)
         except OSError as failure:

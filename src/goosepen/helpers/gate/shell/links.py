@@ -90,7 +90,7 @@ class Links:
         if self.config.any_host:
             return "the open profile", rules
         why_not = hosts.why_not(target, rules)
-        if self.config.asks:
+        if self.config.asks and addresses.may_ask_about(target.host):
             answer = self.control.ask(target, address=in_hosts_file(target.host))
             if rule := hosts.granting(target, rules := self.rules + answer.rules):
                 return str(rule), rules

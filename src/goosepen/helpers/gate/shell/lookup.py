@@ -3,6 +3,7 @@
 import errno
 import socket
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 from goosepen.base.files import read_if_possible
@@ -49,13 +50,21 @@ def _look_up(host: str) -> list[str]:
 
 def in_hosts_file(name: str) -> str:
     """The address that the machine's own list gives a name, if any. No name server is asked."""
-    text = (read_if_possible("/etc/hosts", _LONGEST_HOSTS_FILE) or b"").lower()
-    for line in text.splitlines() if name.encode() in text else ():
-        address, *names = line.partition(b"#")[0].decode(errors="replace").split() or [""]
-        if name in names and name != hosts.LOCALHOST:
-            with suppress(hosts.BadHost):
-                return hosts.canonical(address)
-    return ""
+    return next((address for address, listed in hosts_file(name) if listed == name), "")
+
+
+def hosts_file(text: str) -> Iterator[tuple[str, str]]:
+    """Each address and name on those lines of the machine's own list that have this text."""
+    content, sought = (
+        (read_if_possible("/etc/hosts", _LONGEST_HOSTS_FILE) or b"").lower(),
+        text.encode(),
+    )
+    for line in content.splitlines() if sought in content else ():
+        words = line.partition(b"#")[0].decode(errors="replace").split() if sought in line else []
+        for name in words[1:]:
+            if name != hosts.LOCALHOST:
+                with suppress(hosts.BadHost):
+                    yield hosts.canonical(words[0]), hosts.canonical(name)
 
 
 def family(address: str) -> socket.AddressFamily:

@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from goosepen.helpers.gate import heads, limits
 from goosepen.helpers.gate.refusal import Busy
 from goosepen.helpers.gate.shell import drain
+from goosepen.helpers.gate.shell.direct import Direct
 from goosepen.helpers.gate.shell.drain import Passage
 from goosepen.helpers.gate.shell.links import Links
 from goosepen.helpers.gate.shell.published import Call
@@ -25,7 +26,8 @@ from goosepen.policy.hosts import Target
 _STACK_BYTES = 512 * 1024
 _SPARE_DESCRIPTORS = 64
 _SPARE_THREADS = 4  # starting one takes as long as the rest of a connection's setup
-_LISTENER, _LOOPBACK = b"L", b"A"  # how the pen labels what it sends; see `linux.listeners`
+# How the pen labels what it sends; see `linux.listeners`.
+_LISTENER, _LOOPBACK, _DIRECT, _NAME_SERVER = b"L", b"A", b"D", b"N"
 _LONGEST_QUEUE = 4097  # of connections that the pen has made and the gate has not accepted
 
 Begin = Callable[[Stream], Passage]
@@ -48,6 +50,8 @@ class Server:
         self._events = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}
         self._loopback = list(hosts.LOCALHOST_ADDRESSES)  # where the pen's own servers are
+        self._direct = Direct(links)
+        self._supervisor: socket.socket | None = None  # the line from `linux.sockets.direct`
         self._watch(self._channel, self._receive_from_pen)
         for fd, port in links.config.published:
             self._published.append(listener := socket.socket(fileno=fd))
@@ -82,6 +86,8 @@ class Server:
         """A command can connect, send and end before the gate has had a turn."""
         while wait([(self._channel.fileno(), READ)], 0) and self._receive_from_pen():
             pass
+        while (line := self._supervisor) and wait([(line.fileno(), READ)], 0):
+            self._hear_supervisor(line)
         for listener, begin in self._in_pen:
             for _ in range(_LONGEST_QUEUE):
                 if not self._accept(listener, begin):
@@ -106,22 +112,43 @@ class Server:
                 self._events.unregister(self._channel)
         elif label.startswith(_LOOPBACK):
             self._loopback[:] = label[1:].decode().split()
+        elif label == _DIRECT and fds:
+            self._supervisor = line = socket.socket(fileno=fds[0])
+            self._watch(line, partial(self._hear_supervisor, line))
+        elif label == _NAME_SERVER and fds:
+            names = socket.socket(fileno=fds[0])
+            self._watch(names, partial(self._direct.answer_lookup, names))
         elif not label.startswith(_LISTENER):
             self._fresh.put(fds)
         elif fds:
             listener = socket.socket(fileno=fds[0])
             address, port = label[1:].decode().split() or listener.getsockname()[:2]
             place = Target(address, int(port))
-            direct = None if place.port == self._links.config.proxy_port else self._meant(place)
-            self._in_pen.append((listener, begin := partial(Visit, self._links, direct)))
+            begin: Begin = partial(self._direct.passage, place)
+            if place.port == self._links.config.proxy_port:
+                begin = partial(Visit, self._links, None)
+            self._in_pen.append((listener, begin))
             self._listen(listener, begin)
         return bool(label)
 
-    def _meant(self, place: Target) -> Target:
-        """Under a rule for localhost, the server may be at either of its addresses."""
-        either = Target(hosts.LOCALHOST, place.port)
-        rules = [rule for rule in self._links.rules if rule.host == hosts.LOCALHOST]
-        return either if hosts.granting(place, rules) else place
+    def _hear_supervisor(self, line: socket.socket) -> None:
+        """It names an address and a port: first as a question, and then with the connection."""
+        try:
+            message, fds, flags, _ = socket.recv_fds(line, 128, 1)
+        except ConnectionError:
+            message, fds, flags = b"", [], 0
+        if not message:
+            self._events.unregister(line)
+            self._supervisor = None
+            return
+        address, port = message.decode().split()
+        place = Target(address, int(port))
+        if fds:
+            self._admit(socket.socket(fileno=fds[0]), partial(self._direct.passage, place))
+        elif not flags & socket.MSG_CTRUNC:  # else the gate had no descriptor left for it
+            verdict = b" yes" if self._direct.takes(place) else b" no"
+            with suppress(OSError):  # the pen has ended
+                line.send(message + verdict, socket.MSG_DONTWAIT)
 
     def _accept(self, listener: socket.socket, begin: Begin) -> bool:
         """Returns whether one was taken from the queue."""
@@ -134,9 +161,13 @@ class Server:
         except OSError:  # out of descriptors or memory: the connection waits its turn
             time.sleep(0.05)
             return False
+        self._admit(client, begin)
+        return True
+
+    def _admit(self, client: socket.socket, begin: Begin) -> None:
         if len(self._passages) >= self._most:
             self._turn_away(client, f"{self._most} connections are open, which is the limit")
-            return True
+            return
         self._passages.add(passage := begin(Stream(client)))
         try:
             if self._idle:
@@ -146,7 +177,6 @@ class Server:
         except RuntimeError:
             self._passages.remove(passage)
             self._turn_away(client, "the gate cannot start another thread")
-        return True
 
     def _work(self, client: socket.socket, passage: Passage) -> None:
         inbox: SimpleQueue[Job] = SimpleQueue()

@@ -1,6 +1,6 @@
 """One connection from the pen, from its first byte to its last.
 
-The first byte tells SOCKS5 from HTTP, and a connection to a granted loopback port needs neither.
+The first byte tells SOCKS5 from HTTP, and a connection that knows of no proxy needs neither.
 Once the gate has connected to the target, it looks at what the pen sends first. A TLS hello must
 name the same host, and so must each plain HTTP request. TLS is ended here only for a host that has
 a secret, so that the stand-in can be swapped for it. All else is passed on unread. A refusal is
@@ -19,18 +19,21 @@ from goosepen.helpers.gate.refusal import Failure, Malformed, Refusal
 from goosepen.helpers.gate.shell import dial, endings
 from goosepen.helpers.gate.shell.flows import Flow, advance, tunnel
 from goosepen.helpers.gate.shell.links import Link, Links
+from goosepen.helpers.gate.shell.lookup import hosts_file
 from goosepen.helpers.gate.shell.stream import READ, Stream, opening_deadline, wait
 from goosepen.helpers.gate.swapping import Swap
-from goosepen.policy.hosts import WEB_PORTS, Target
+from goosepen.policy.hosts import WEB_PORTS, Target, same_host
 
 _LINGER_SECONDS = 2.0
 
 
 class Visit:
-    """`direct` is the granted loopback port that was connected to, if not the proxy's."""
+    """`direct` is what the program connected to, if not the proxy; `address`, if it named one."""
 
-    def __init__(self, links: Links, direct: Target | None, client: Stream) -> None:
-        self._links, self._direct, self._client = links, direct, client
+    def __init__(
+        self, links: Links, direct: Target | None, client: Stream, address: str = ""
+    ) -> None:
+        self._links, self._direct, self._client, self._address = links, direct, client, address
         self._link: Link | None = None
         self._target: Target | None = None
         self._connecting = False
@@ -106,14 +109,24 @@ class Visit:
             kind = client.peek(lambda data: opening.protocol(data, target.port), deadline)
         if kind == opening.TLS:
             self._wording = lambda _: hello.ACCESS_DENIED
-            hello.check(client.peek(hello.assemble, deadline), target)
+            said = client.peek(hello.assemble, deadline)
+            link = self._by_name(link, hello.server_name(said))
+            hello.check(said, target := link.target)
             self._wording = None
         if kind == opening.HTTP:
-            self._requests_in(link, self._read_head(deadline))
+            head = self._read_head(deadline)
+            self._requests_in(self._by_name(link, head.host_name), head)
         elif kind == opening.TLS and any(s.is_for(target) for s in self._links.config.secrets):
             self._end_tls(link)
         else:
             tunnel(client, link.stream)
+
+    def _by_name(self, link: Link, name: str | None) -> Link:
+        """A program finds a name of the hosts file by itself, so only now does it say which."""
+        if self._address and name and not same_host(name, link.target.host):
+            if name == self._address or (self._address, name) in hosts_file(name):
+                return self._open(Target(name, link.target.port))
+        return link
 
     def _pass_greeting(self, server: Stream) -> bool:
         """Pass on what the server says until the client speaks. Returns whether it said any."""
