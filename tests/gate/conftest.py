@@ -85,6 +85,9 @@ while name := test.recv(99):
 
     def _borrow(self, name):
         self._line.send(name.encode())
-        value, fds, _, _ = socket.recv_fds(self._line, 65536, 1)
+        try:
+            value, fds, _, _ = socket.recv_fds(self._line, 65536, 1)
+        except ConnectionResetError:
+            fds = []
         assert fds, self.process.communicate()
         return value.decode(), socket.socket(fileno=fds[0])
