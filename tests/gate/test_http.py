@@ -46,7 +46,7 @@ def test_an_ambiguous_header_is_refused(field):
     "target",
     [
         *("http://a.test@b.test/", "http://a.test\\b.test/", "http://a%2etest/", "http://127.1/"),
-        *("http:///x", "ftp://a.test/", "https://a.test/", "a.test:80", "*"),
+        *("http:///x", "ftp://a.test/", "a.test:80", "*"),
     ],
 )
 def test_an_ambiguous_target_is_refused(target):
@@ -248,3 +248,32 @@ def test_bytes_beyond_ascii_are_escaped_in_the_target_and_nowhere_else():
     for line in ("G\xe9T / HTTP/1.1", "GET http://\xe9.test/ HTTP/1.1"):
         with pytest.raises(Malformed):
             head(line=line)
+
+
+def test_a_plain_request_for_an_https_url_goes_on_with_verified_tls(user_net, pen):
+    net = user_net
+    secure, plain = net.serve("a.test", 443, tls=True), net.serve("a.test")
+    impostor = net.serve("b.test", 443, tls=net.authority.context("a.test"))
+    inside = pen("--allow-host=a.test", "--allow-host=b.test")
+
+    def request(url, ending=""):
+        return f"GET {url} HTTP/1.1\r\nHost: {url.split('/')[2]}\r\n{ending}\r\n".encode()
+
+    last = "Connection: close\r\n"
+    urls = ("https://a.test/1", "https://a.test/2", "http://a.test/3")
+    answers = inside.ask(b"".join(map(request, urls)) + request("https://a.test/4", last))
+    assert answers.count(b"hello from a.test") == 4
+    assert [each.path for each in secure.requests] == ["/1", "/2", "/4"]
+    assert b"b.test is not trusted" in inside.ask(request("https://b.test/", last))
+    assert b" 403 " in inside.ask(request("https://c.test/", last))
+    assert b" 400 " in inside.ask(request("https://a.test:80/", last), through="a.test:80")
+    assert [each.path for each in plain.requests + impostor.requests] == ["/3"]
+
+
+def test_an_authority_that_the_pen_could_change_vouches_for_no_https_url(user_net, pen):
+    server = user_net.serve("a.test", 443, tls=True)
+    copy = user_net.file("authority.pem", user_net.authority.path.read_text())
+    user_net.env = {name: text for name, text in user_net.env.items() if "authority" not in text}
+    user_net.env["SSL_CERT_FILE"] = str(copy)
+    answer = pen("--allow-host=a.test").ask(b"GET https://a.test/ HTTP/1.0\r\n\r\n")
+    assert b"is not trusted" in answer and server.requests == []

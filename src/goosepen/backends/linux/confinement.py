@@ -53,7 +53,11 @@ _IS_TERMINAL = (0x5401, 0x802C542A, 0x5413)  # its modes, in two forms, and its 
 _FLAGS_AND_COPIES = (0, 1, 2, 3, 4, 1030)  # of fcntl
 _LEASES = (10, 1024, 1025)  # of fcntl: these tell whether a file is open for writing
 _OVER_OTHERS_FILES = 0b1111  # root keeps CHOWN, DAC_OVERRIDE, DAC_READ_SEARCH and FOWNER
-_CAP_LEASE = 1 << 28
+_CAP_LEASE, _READ_OTHERS_FILES = 1 << 28, 1 << 2
+_SET_PIPE_SIZE = 1031  # of fcntl
+_INTERNET = (Argument(0, (2, 10)), Argument(1, (1, 2), 0xF), Argument(2, (0, 6, 17)))
+_SOCKET_LISTS = (Argument(0, (16,)), Argument(2, (4,)))  # NETLINK_SOCK_DIAG
+_SOCKET_REQUESTS = Argument(1, (_FIONREAD, _FIONBIO, _SIOCOUTQ))
 _SYSTEM = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache", "/nix/store")
 _TIME_ZONES = ("/etc/localtime", "/usr/share/zoneinfo")
 _LOOKUP_FILES = ("hosts", "resolv.conf", "nsswitch.conf", "host.conf", "gai.conf")  # in /etc
@@ -104,17 +108,13 @@ def to_files(read: Iterable[str], write: Iterable[str]) -> None:
     """It can still import, and use its descriptors. A later call can only narrow this."""
     global _filtered
     sys.dont_write_bytecode = True
-    python = [path for path in (*sys.path, f"{sys.base_prefix}/lib") if path.startswith("/")]
-    readable = [*read] if "/" in read else [*read, PACKAGE, *python, *_SYSTEM, *_TIME_ZONES]
+    readable = [*read] if "/" in read else [*read, *_for_imports(), *_TIME_ZONES]
     ruleset = landlock.Ruleset(landlock.abi())
     _allow(ruleset, readable, landlock.READ)
     _allow(ruleset, write, landlock.WRITE)
     if not _filtered:
         _filtered = True
-        try:
-            kernel.capset(_OVER_OTHERS_FILES | _CAP_LEASE if os.geteuid() == 0 else 0)
-        except PermissionError:  # root in a container may not have them
-            kernel.capset(0)
+        _keep_if_root(_OVER_OTHERS_FILES | _CAP_LEASE)
         cases = {
             **_ON_FILES,
             "clone": _only(Argument(0, (0,), _NAMESPACES)),
@@ -130,6 +130,30 @@ def to_files(read: Iterable[str], write: Iterable[str]) -> None:
     os.close(ruleset.fd)
 
 
+def to_standby(read: Iterable[str]) -> None:
+    """What `to_network` leaves, and what it takes to import and then to call that."""
+    sys.dont_write_bytecode = True
+    ruleset = landlock.Ruleset(landlock.abi())
+    _allow(ruleset, [*read, *_for_imports(), *_lookup_files()], landlock.READ)
+    _keep_if_root(_READ_OTHERS_FILES)
+    cases = {
+        **_READ_ONLY,
+        "clone": _only(Argument(0, (_CLONE_THREAD,), _CLONE_THREAD)),
+        **dict.fromkeys(("fork", "vfork"), _FORBIDDEN),
+        "ioctl": _only(_SOCKET_REQUESTS, otherwise=fail(errno.ENOTTY)),
+        "fcntl": _only(Argument(1, (*_FLAGS_AND_COPIES, _SET_PIPE_SIZE))),
+        "socket": (
+            (ALLOW, *_INTERNET),
+            (ALLOW, *_SOCKET_LISTS),
+            (fail(errno.EAFNOSUPPORT),),
+        ),
+    }
+    narrowing = "prctl capset seccomp landlock_add_rule landlock_restrict_self"
+    _filter(f"{_BASIC} {_THREADS} {_NETWORK} {_READING} {narrowing}", cases, _ABSENT)
+    ruleset.restrict_self()
+    os.close(ruleset.fd)
+
+
 def to_network() -> None:
     """Without `listen`, `bind` opens no TCP port. A unix socket would reach D-Bus or Docker."""
     import ctypes
@@ -139,25 +163,20 @@ def to_network() -> None:
             ctypes.CDLL(library)
         except OSError:
             pass  # this C library has no such part
-    files = [os.path.realpath(f"/etc/{name}") for name in _LOOKUP_FILES]
-    # A rule follows the file, not its name, and a network manager replaces its file at each change.
-    files = [parent(p) if within(p, "/run") and parent(p) != "/run" else p for p in files]
     ruleset = landlock.Ruleset(landlock.abi())
-    _allow(ruleset, files, _READ_FILE)
+    _allow(ruleset, _lookup_files(), _READ_FILE)
     kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
     kernel.capset(0)
     ruleset.restrict_self()
     os.close(ruleset.fd)
-    internet = (Argument(0, (2, 10)), Argument(1, (1, 2), 0xF), Argument(2, (0, 6, 17)))
-    requests = Argument(1, (_FIONREAD, _FIONBIO, _SIOCOUTQ))
     cases = {
         **_READ_ONLY,
         "clone": _only(Argument(0, (_CLONE_THREAD,), _CLONE_THREAD)),
         "mmap": _only(_NO_CODE),
         "mprotect": _only(_NO_CODE),
-        "ioctl": _only(requests, otherwise=fail(errno.ENOTTY)),
+        "ioctl": _only(_SOCKET_REQUESTS, otherwise=fail(errno.ENOTTY)),
         "fcntl": _only(Argument(1, (1, 2, 3, 4))),
-        "socket": _only(*internet, otherwise=fail(errno.EAFNOSUPPORT)),
+        "socket": _only(*_INTERNET, otherwise=fail(errno.EAFNOSUPPORT)),
     }
     _filter(f"{_BASIC} {_THREADS} {_NETWORK}", cases, _ABSENT)
 
@@ -188,6 +207,24 @@ def give_back_memory() -> None:
     """What large messages took, and the C library would keep for the next."""
     if trim := getattr(kernel.libc, "malloc_trim", None):  # only glibc keeps any
         trim(0)
+
+
+def _for_imports() -> list[str]:
+    python = [path for path in (*sys.path, f"{sys.base_prefix}/lib") if path.startswith("/")]
+    return [PACKAGE, *python, *_SYSTEM]
+
+
+def _lookup_files() -> list[str]:
+    """A rule follows the file, not its name, and a network manager often replaces its own."""
+    files = [os.path.realpath(f"/etc/{name}") for name in _LOOKUP_FILES]
+    return [parent(p) if within(p, "/run") and parent(p) != "/run" else p for p in files]
+
+
+def _keep_if_root(capabilities: int) -> None:
+    try:
+        kernel.capset(capabilities if os.geteuid() == 0 else 0)
+    except PermissionError:  # root in a container may not have them
+        kernel.capset(0)
 
 
 def _allow(ruleset: landlock.Ruleset, paths: Iterable[str], rights: int) -> None:

@@ -28,5 +28,6 @@ class Config(Record):
     secrets: tuple[Secret, ...] = ()
     upstream: Upstream = Upstream()
     trusted: tuple[str, ...] = ()  # the authorities that servers are verified against, as PEM
+    authority_files: tuple[str, ...] = ()  # more of those, for the gate to read
     any_host: bool = False  # the network is open, and the gate is there for the secrets alone
     asks: bool = False  # a target that no rule grants is put to the person

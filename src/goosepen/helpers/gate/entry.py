@@ -1,4 +1,8 @@
-"""The gate's process: load everything, give up every right but the network, then serve."""
+"""The gate's process: load everything, give up every right but the network, then serve.
+
+Loading takes longer than the rest of a pen's start. So a gate with nothing granted yet gives up
+nearly as much at once, and loads only when the pen first uses it.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,18 @@ import os
 import resource
 import socket
 import sys
-from typing import TYPE_CHECKING
 
 from goosepen.backends import confinement
 from goosepen.base import wire as lines
 from goosepen.base.errors import Refused, reason
-from goosepen.helpers.gate import config, cutoff, limits
-from goosepen.helpers.gate.shell import control, flows, links, server
+from goosepen.base.files import read_if_possible
+from goosepen.helpers.gate import config, cutoff, limits, pem
+from goosepen.helpers.gate.shell import standby
+from goosepen.helpers.gate.shell.control import Control
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from goosepen.helpers.gate.shell.server import Server
     from goosepen.helpers.gate.shell.tls import Tls
 
 _LOOPBACK, _BACKLOG = "127.0.0.1", 1024
@@ -29,13 +36,13 @@ def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> Non
         channel=fds[1],
         published=tuple((_publish(outer, inner), inner) for outer, inner in settings.published),
     )
+    journal, gate, certificate = Control(socket.socket(fileno=fds[0])), None, b""
     try:
-        tls, certificate = _tls(settings)
-        flows.make_pipes()
-        journal = control.Control(socket.socket(fileno=fds[0]))
         cutoff.listen(descriptors := _most_descriptors())
-        gate = server.Server(links.Links(settings, journal, tls), descriptors)
-        confinement.to_network()
+        if sys.platform == "linux" and not (settings.rules or settings.published):
+            confinement.to_standby(settings.authority_files)
+        else:
+            gate, certificate = _load(settings, journal, descriptors)
     except Exception as error:
         raise Refused(f"cannot start the gate: {reason(error)}") from None
     journal.tell("ready")
@@ -43,7 +50,22 @@ def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> Non
         "ready", settings.proxy_port, binascii.b2a_base64(certificate, newline=False).decode()
     )
     monitor.socket.close()
-    gate.run()
+    if gate:
+        gate.run([])
+    elif (deliveries := standby.wait(journal, settings.channel, asks=settings.asks)) is not None:
+        _load(settings, journal, descriptors)[0].run(deliveries)
+    journal.tell("finished")
+
+
+def _load(settings: config.Config, journal: Control, descriptors: int) -> tuple[Server, bytes]:
+    """The confined gate, and the certificate of its authority if it has one."""
+    from goosepen.helpers.gate.shell import flows, links, server
+
+    tls, certificate = _tls(settings)
+    flows.make_pipes()
+    gate = server.Server(links.Links(settings, journal, tls), descriptors)
+    confinement.to_network()
+    return gate, certificate
 
 
 def _free_port() -> int:
@@ -70,15 +92,14 @@ def _most_descriptors() -> int:
     return most
 
 
-def _tls(settings: config.Config) -> tuple[Tls | None, bytes]:
-    """OpenSSL and cryptography double the gate's size, so they are loaded only where needed."""
-    proxies = (settings.upstream.plain, settings.upstream.tunnels)
-    if not settings.secrets and not any(proxy and proxy.scheme == "https" for proxy in proxies):
-        return None, b""
+def _tls(settings: config.Config) -> tuple[Tls, bytes]:
+    """`cryptography` doubles the gate's size, so it is loaded only where needed."""
     from goosepen.helpers.gate.shell.tls import Tls
 
     if not settings.secrets:
-        return Tls(settings.trusted, None), b""
+        files = (read_if_possible(path, pem.MAX_FILE_BYTES) for path in settings.authority_files)
+        listed = [each for content in files for each in pem.certificates(content or b"")]
+        return Tls([*settings.trusted, *listed], None), b""
     granted = {rule.host for secret in settings.secrets for rule in secret.hosts}
     if not any(host.startswith("*") for host in granted):
         certificate, issued = _issue_ahead(granted)

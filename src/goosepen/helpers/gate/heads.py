@@ -59,6 +59,7 @@ class Head:
             if b"content-length" in self._fields or request.http_version == b"1.0":
                 raise Malformed("the length of its body is ambiguous")
         self.method = request.method
+        self.wants_tls = False  # by the scheme of its URL
         self.is_connect = self.method.upper() == b"CONNECT"
         try:
             self.target, self.path = self._read_target(request.target.decode())
@@ -82,9 +83,8 @@ class Head:
             return None, text.encode()
         if not (url := _URL.fullmatch(text)):
             raise Malformed("its target is neither a path nor an http:// URL")
-        target = hosts.parse_target(url[2], 80 if url[1].lower() in ("http", "ws") else 443)
-        if url[1].lower() not in ("http", "ws"):
-            raise Malformed("an https:// URL has to be asked for with CONNECT", target)
+        self.wants_tls = url[1].lower() in ("https", "wss")
+        target = hosts.parse_target(url[2], 443 if self.wants_tls else 80)
         return target, ("/" + url[3].removeprefix("/")).encode()
 
     def check_host(self, target: Target) -> None:

@@ -23,6 +23,7 @@ def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]
         secrets=secrets,
         upstream=proxies,
         trusted=trusted,
+        authority_files=() if verifies else authorities.safe_files(policy),
         any_host=policy.any_host,
         asks=policy.asks,
     )

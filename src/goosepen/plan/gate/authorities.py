@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow
+from goosepen.helpers.gate import pem
 from goosepen.policy.model import COPY, Policy, is_writable
 
 # Each names a file of authorities to some program. All are read, and all are set in the pen.
@@ -20,12 +21,33 @@ _SYSTEM = (
     "/etc/ssl/ca-bundle.pem",  # openSUSE
     "/etc/ssl/cert.pem",
 )
-_BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
-_MAX_BYTES = 8 * 1024 * 1024
 
 
 def trusted(policy: Policy) -> tuple[str, ...]:
-    """As with OpenSSL, SSL_CERT_FILE takes the place of the system's file. The others add."""
+    """Each certificate, for a session that cannot do without them."""
+    found = []
+    for path, variable in _files(policy).items():
+        if _can_be_changed(path, policy):
+            raise Refused(
+                f"{variable or 'a file of authorities'} leads to {follow(path, policy.folder)[0]}, "
+                "where a pen could add an authority of its own; move the file out of the project"
+            )
+        try:
+            found += pem.certificates(read_bounded(path, pem.MAX_FILE_BYTES))
+        except OSError as error:
+            if variable == "SSL_CERT_FILE":
+                raise Refused(f"cannot read {variable}: {reason(error)}") from None
+    return tuple(dict.fromkeys(found))
+
+
+def safe_files(policy: Policy) -> tuple[str, ...]:
+    """For any other session, whose gate reads them itself."""
+    safe = (path for path in _files(policy) if not _can_be_changed(path, policy))
+    return tuple(filter(os.path.isfile, (follow(path, policy.folder)[0] for path in safe)))
+
+
+def _files(policy: Policy) -> dict[str, str]:
+    """With the variable that names each. As in OpenSSL, SSL_CERT_FILE replaces the system's."""
     given = policy.given
     files = dict.fromkeys(_in_registry_settings(policy), "")
     files |= {given[name]: name for name in reversed(VARIABLES) if given.get(name)}
@@ -34,25 +56,17 @@ def trusted(policy: Policy) -> tuple[str, ...]:
     for folder in filter(None, given.get("SSL_CERT_DIR", "").split(":")):
         hashed = [entry.path for entry in entries(folder) if entry.name[8:9] == "."]
         files.update({path: "" for path in hashed if path[-1].isdigit()})
-    found = []
-    for path, variable in files.items():
-        real, links = follow(path, policy.folder)
-        if any(is_writable(place, policy.rules) for place in (real, *links)):
-            raise Refused(
-                f"{variable or 'a file of authorities'} leads to {real}, where a pen could add an "
-                "authority of its own; move the file out of the project"
-            )
-        try:
-            found += _certificates(read_bounded(path, _MAX_BYTES).decode("ascii", "ignore"))
-        except OSError as error:
-            if variable == "SSL_CERT_FILE":
-                raise Refused(f"cannot read {variable}: {reason(error)}") from None
-    return tuple(dict.fromkeys(found))
+    return files
+
+
+def _can_be_changed(path: str, policy: Policy) -> bool:
+    real, links = follow(path, policy.folder)
+    return any(is_writable(place, policy.rules) for place in (real, *links))
 
 
 def bundle(own: str, others: Sequence[str]) -> bytes:
     """`own` is the session's certificate, in base64."""
-    return "".join([_pem(own), *others]).encode()
+    return "".join([pem.of(own), *others]).encode()
 
 
 def _in_registry_settings(policy: Policy) -> Iterator[str]:
@@ -63,14 +77,3 @@ def _in_registry_settings(policy: Policy) -> Iterator[str]:
                 key, _, path = line.partition("=")
                 if key in ("cafile", "cert") and path.startswith("/"):
                     yield path
-
-
-def _certificates(text: str) -> list[str]:
-    """Nothing else is taken: such a file may hold a private key too."""
-    blocks = (block.partition(_END) for block in text.split(_BEGIN)[1:])
-    return [_pem("".join(body.split())) for body, end, _ in blocks if end and "-" not in body]
-
-
-def _pem(encoded: str) -> str:
-    lines = [encoded[at : at + 64] for at in range(0, len(encoded), 64)]
-    return "\n".join([_BEGIN, *lines, _END, ""])

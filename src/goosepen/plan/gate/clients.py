@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from goosepen.base.files import read_bounded
 from goosepen.helpers.gate.config import Secret
-from goosepen.plan.gate import authorities, ssh, standins
+from goosepen.plan.gate import authorities, standins
 from goosepen.plan.gate.ports import LOOPBACK
 from goosepen.policy.model import COPY, Policy, Rule
 
@@ -26,32 +26,42 @@ _MAX_SCRIPT = 64 * 1024
 
 def prepared(policy: Policy, port: str, secrets: Sequence[Secret], bundle: bytes | None) -> Policy:
     ours = _proxy_variables(policy, f"http://{LOOPBACK}:{port}")
-    files = {f"{FOLDER}/{name}": _script(name) for name in ("fetch.cjs", "connect.py")}
-    options = policy.environment.get("NODE_OPTIONS", "")
-    ours |= {
-        "NODE_USE_ENV_PROXY": "1",
-        "NODE_OPTIONS": f"--require {FOLDER}/fetch.cjs {options}".strip(),
-    }
-    java = (f"-D{s}.proxyHost={LOOPBACK} -D{s}.proxyPort={port}" for s in ("http", "https"))
-    ours["MAVEN_OPTS"] = " ".join([policy.environment.get("MAVEN_OPTS", ""), *java]).strip()
+    files: dict[str, bytes] = {}
+    if policy.hosts or policy.asks or policy.method != "linux":  # else it is seldom worth the time
+        files, more = _for_those_that_ignore_variables(policy, port)
+        ours |= more
     if policy.method == "landlock":  # it has the user's resolv.conf, and no datagram sockets
         ours |= {"RES_OPTIONS": "use-vc", "LOCALDOMAIN": "."}
     if bundle:
         files[f"{FOLDER}/authorities.pem"] = bundle
         ours |= dict.fromkeys(authorities.VARIABLES, f"{FOLDER}/authorities.pem")
-    ssh_files, ssh_variables = ssh.settings(policy, FOLDER, port)
-    ours |= ssh_variables
     # Several programs read these names in any case, so no other spelling may stay.
     replaced = {name.lower() for name in ours} | {*_OTHER_PROXY, *_EXEMPT}
     kept = {name: text for name, text in policy.environment.items() if name.lower() not in replaced}
     environment = standins.put_in(kept, secrets) | ours
     return policy.with_rules(
-        Rule(COPY, path, "the gate", content=content)
-        for path, content in (files | ssh_files).items()
+        Rule(COPY, path, "the gate", content=content) for path, content in files.items()
     ).replace(
         environment=environment,
         removed=tuple(name for name in policy.removed if name not in environment),
     )
+
+
+def _for_those_that_ignore_variables(
+    policy: Policy, port: str
+) -> tuple[dict[str, bytes], dict[str, str]]:
+    """Files by path, and variables. By the proxy, these programs are told why they are refused."""
+    from goosepen.plan.gate import ssh
+
+    files, variables = ssh.settings(policy, FOLDER, port)
+    files |= {f"{FOLDER}/{name}": _script(name) for name in ("fetch.cjs", "connect.py")}
+    options = policy.environment.get("NODE_OPTIONS", "")
+    java = (f"-D{s}.proxyHost={LOOPBACK} -D{s}.proxyPort={port}" for s in ("http", "https"))
+    return files, variables | {
+        "NODE_USE_ENV_PROXY": "1",
+        "NODE_OPTIONS": f"--require {FOLDER}/fetch.cjs {options}".strip(),
+        "MAVEN_OPTS": " ".join([policy.environment.get("MAVEN_OPTS", ""), *java]).strip(),
+    }
 
 
 def _proxy_variables(policy: Policy, url: str) -> dict[str, str]:

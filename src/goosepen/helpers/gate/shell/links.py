@@ -27,13 +27,14 @@ class Link:
     def __init__(self, target: Target, stream: Stream) -> None:
         self.target, self.stream = target, stream
         self.private = False  # nobody on a network can read it
+        self.secured = False  # the gate speaks TLS with the target
         self.forwarder: Proxy | None = None  # the proxy that takes its plain requests
         self.reused = False  # it has carried a request before
         self.notices: set[tuple[str, str]] = set()  # about secrets, already told to the journal
 
 
 class Links:
-    def __init__(self, config: Config, control: Control, tls: Tls | None) -> None:
+    def __init__(self, config: Config, control: Control, tls: Tls) -> None:
         self.config, self.control, self.tls = config, control, tls
         self._resolver = Resolver()
         self._open: set[Link] = set()
@@ -66,6 +67,10 @@ class Links:
         through = repr(proxy) if proxy else None
         self.control.tell("connection", target, address=address, rule=rule, proxy=through)
         return link
+
+    def secure(self, link: Link) -> None:
+        self.tls.connect(link.stream, link.target.host)
+        link.private = link.secured = True
 
     def close(self, link: Link, reason: str | None = None) -> None:
         """`reason` is why it did not end in order."""
@@ -118,7 +123,6 @@ class Links:
             raise Failure(f"your proxy, {proxy}: {failure.reason}") from None
         try:
             if proxy.scheme == "https":
-                assert self.tls
                 self.tls.connect(link.stream, proxy.host)
             if plain and not proxy.is_socks:  # many proxies allow CONNECT to port 443 alone
                 link.forwarder = proxy

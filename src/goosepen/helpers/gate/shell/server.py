@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 
 from goosepen.helpers.gate import heads, limits
 from goosepen.helpers.gate.refusal import Busy
-from goosepen.helpers.gate.shell import drain
+from goosepen.helpers.gate.shell import drain, standby
 from goosepen.helpers.gate.shell.direct import Direct
 from goosepen.helpers.gate.shell.drain import Passage
 from goosepen.helpers.gate.shell.links import Links
@@ -59,8 +59,10 @@ class Server:
                 listener, partial(Call, self._control, self._loopback, port, self._socket_in_pen)
             )
 
-    def run(self) -> None:
-        """Until the journal has no more use for the gate."""
+    def run(self, deliveries: list[standby.Delivery]) -> None:
+        """Until the journal has no more use for the gate. The pen has sent `deliveries` so far."""
+        for delivery in deliveries:
+            self._take(*delivery)
         threading.stack_size(_STACK_BYTES)
         self._events.register(self._control.socket, select.POLLIN)
         while True:
@@ -80,7 +82,6 @@ class Server:
             host = [(self._control.socket.fileno(), READ)]
             reason = drain.drain(self._passages, lambda seconds: not wait(host, seconds))
         drain.give_up(self._passages, reason)
-        self._control.tell("finished")
 
     def _accept_the_last(self) -> None:
         """A command can connect, send and end before the gate has had a turn."""
@@ -103,10 +104,11 @@ class Server:
 
     def _receive_from_pen(self) -> bool:
         """Returns whether there may be more to hear."""
-        try:
-            label, fds, _, _ = socket.recv_fds(self._channel, 128, 1)
-        except ConnectionError:
-            label, fds = b"", []
+        label, fds = standby.receive(self._channel.fileno())
+        self._take(label, fds)
+        return bool(label)
+
+    def _take(self, label: bytes, fds: list[int]) -> None:
         if not label:
             with suppress(KeyError):
                 self._events.unregister(self._channel)
@@ -129,7 +131,6 @@ class Server:
                 begin = partial(Visit, self._links, None)
             self._in_pen.append((listener, begin))
             self._listen(listener, begin)
-        return bool(label)
 
     def _hear_supervisor(self, line: socket.socket) -> None:
         """It names an address and a port: first as a question, and then with the connection."""

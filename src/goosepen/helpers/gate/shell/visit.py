@@ -3,8 +3,9 @@
 The first byte tells SOCKS5 from HTTP, and a connection that knows of no proxy needs neither.
 Once the gate has connected to the target, it looks at what the pen sends first. A TLS hello must
 name the same host, and so must each plain HTTP request. TLS is ended here only for a host that has
-a secret, so that the stand-in can be swapped for it. All else is passed on unread. A refusal is
-worded in whichever protocol the client is speaking at that moment.
+a secret, so that the stand-in can be swapped for it. All else is passed on unread. For a plain
+request with an https:// URL, the gate begins TLS itself. A refusal is worded in whichever protocol
+the client is speaking at that moment.
 """
 
 import time
@@ -86,8 +87,11 @@ class Visit:
                 client.write(heads.ESTABLISHED)
                 self._carry(link)
                 return
-            if self._link is None or self._link.target != head.target:
-                self._open(head.target, plain=True)
+            last = self._link
+            if last is None or (last.target, last.secured) != (head.target, head.wants_tls):
+                link = self._open(head.target, plain=not head.wants_tls)
+                if head.wants_tls:
+                    self._links.secure(link)
             head = self._exchange(head)
 
     def _as_socks_proxy(self, deadline: float) -> None:
@@ -145,18 +149,17 @@ class Visit:
         return client.sent > before
 
     def _end_tls(self, link: Link) -> None:
-        tls = self._links.tls
-        assert tls
-        tls.accept(self._client, link.target.host)
+        self._links.tls.accept(self._client, link.target.host)
         self._wording = heads.answer
-        tls.connect(link.stream, link.target.host)
-        link.private = True
+        self._links.secure(link)
         self._requests_in(link, self._next_head(link))
 
     def _requests_in(self, link: Link, head: Head | None) -> None:
         while head:
             if head.is_connect:
                 raise Refusal("it asked for a tunnel inside its tunnel")
+            if head.wants_tls and not link.secured:
+                raise Malformed("it asks for an https:// URL inside a tunnel with no TLS")
             head.check_host(link.target)
             head = self._exchange(head)
 
