@@ -1,5 +1,6 @@
 """The steps of a real Goose session."""
 
+import dataclasses
 import json
 import os
 import threading
@@ -9,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.helpers.checkpoints import steps
+from goosepen.helpers.checkpoints import steps, undone
+from goosepen.helpers.checkpoints.store import Store
 from support.goose import Goose
 from support.model import Model, call, shell
 from support.sandbox import CANARY, wait_for
@@ -233,3 +235,16 @@ for line in sys.stdin:
     if "id" in message:
         print(json.dumps(reply if result is None else reply | {"result": result}), flush=True)
 """
+
+
+def test_a_failed_undo_of_a_step_and_then_a_wider_one_are_redone_together(project, goose):
+    project.file("a", "0")
+    goose.run([shell("printf 1 > a"), shell("printf 2 > a")], "--sandbox")
+    project.undo("--step", "2")
+    store = Store(str(project.store))
+    (first,) = undone.listed(store)
+    undone.save(store, dataclasses.replace(first, after=""))  # as if another file had failed
+    project.box.own(project.store / "undone" / first.name)
+    project.undo()
+    project.goosepen("redo", "--yes")
+    assert (project / "a").read_text() == "2"

@@ -328,3 +328,13 @@ ENTRIES = st.tuples(st.sampled_from("fdl"), st.integers(0, 0o7777), st.integers(
 @given(st.dictionaries(NAMES, ENTRIES))
 def test_any_name_survives_in_a_tree(tree):
     assert trees.decode(trees.encode(tree)) == tree
+
+
+@pytest.mark.parametrize("form", ["sha1", "sha256"])
+def test_a_tracked_folder_is_found_in_an_index_of_version_4(project, form):
+    for name in ("lib/a", f"lib/{'long' * 50}", "lib/node_modules/a"):
+        project.file(name, CANARY if "node" in name else "")
+    project.file("node_modules/a", "not tracked")
+    project.must(f"git init -q --object-format={form}; git -c index.version=4 add lib")
+    project.pen("true")
+    assert project.holding(CANARY) and not project.holding("not tracked")

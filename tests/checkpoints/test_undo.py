@@ -384,3 +384,18 @@ def test_a_file_that_the_user_changed_last_stays_as_it_is(project):
     project.must("echo pen > a")  # the same bytes, but now the user's own choice
     assert "a: it was changed afterwards" in project.undo()
     assert (project / "a").read_text() == "pen\n"
+
+
+def test_a_version_that_redo_had_to_leave_can_still_be_reached(project):
+    project.file("a", "old")
+    project.pen("echo new > a; touch b")
+    project.undo("--path", "b")
+    project.undo()
+    project.file("a", "mine")
+    assert "it was changed afterwards" in project.goosepen("redo", "--yes")
+    project.goosepen("redo", "--yes")
+    assert (project / "b").exists() and (project / "a").read_text() == "mine"
+    project.must("mv a mine")
+    project.goosepen("redo", "--yes")
+    assert (project / "a").read_text() == "new\n"
+    assert "no undo to reverse" in project.box.goosepen("redo", "--yes").stderr

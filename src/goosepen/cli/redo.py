@@ -1,6 +1,7 @@
 """`goosepen redo`: reverse the latest undo."""
 
 import os
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
@@ -15,7 +16,8 @@ HELP = """\
 usage: goosepen redo [--yes]
 
 Reverses the latest `goosepen undo` in this project, after showing what it will do. A file that you
-have changed since is named and left. Run it again for the undo before that.
+have changed since is named and left; move it away and run this again to get the session's version.
+Otherwise a second run reverses the undo before.
 
 {flags}
 
@@ -31,7 +33,7 @@ def main(arguments: list[str]) -> int:
         raise Refused("redo takes no operand; it reverses the latest undo in this project")
     here = folders.find(os.environ)
     found = opening.of_project(here, current_folder())
-    undo = next(iter(undone.listed(found[0])), None) if found else None
+    undo = plans.next_to_redo(*found) if found else None
     if found is None or undo is None:
         raise Refused("there is no undo to reverse in this project")
     opened = opening.Opened(opening.Found(*found, undo.session), here)
@@ -47,10 +49,12 @@ def main(arguments: list[str]) -> int:
         return 1
 
     def record(changes: list[Change], after: str) -> None:
-        if after:
-            undone.forget(opened.store, undo)
+        if not after:
+            undone.save(opened.store, replace(undo, after=""))
+        elif left := plans.not_redone(opened.store, undo, after):
+            undone.save(opened.store, replace(undo, changes=left, after=after, left=True))
         else:
-            undone.save(opened.store, undone.Undo(undo.name, undo.session, undo.changes))
+            undone.forget(opened.store, undo)
 
     if not reviewing.carry_out(opened, wish, plan, record):
         output.line("The rest is redone. Mend what failed, and run this again.")

@@ -69,7 +69,9 @@ def main(arguments: list[str]) -> int:
     earlier = plans.unfinished(opened) or undone.Undo(undone.new_name(), session.name, [])
 
     def record(changes: list[Change], after: str) -> None:
-        merged = {change.path: change for change in (*changes, *earlier.changes)}
+        merged = {change.path: change for change in earlier.changes}
+        for change in changes:  # from what the first attempt found to what this one leaves
+            merged[change.path] = merged.get(change.path, change).replace(new=change.new)
         undone.save(
             opened.store, undone.Undo(earlier.name, session.name, [*merged.values()], after)
         )

@@ -33,6 +33,7 @@ _IN_ENVIRONMENT = frozenset(
         *(".gitignore", ".lock", ".project", "CACHEDIR.TAG"),
     )
 )
+_EXTENDED, _LENGTH = 0x4000, 0xFFF  # in the flags of an entry of git's index
 
 
 def looks_so(name: str, names: Collection[str]) -> bool:
@@ -52,4 +53,28 @@ def index_of(work_tree: str) -> bytes:
 def is_tracked(path: str, index: bytes) -> bool:
     """Whether git's index lists a file below `path`, which is relative to the work tree."""
     start = os.fsencode(f"{path}/")
+    if index[4:8] == b"\0\0\0\4":  # this version leaves out the start that paths share
+        return any(name.startswith(start) for name in _names_in(index, 20) or _names_in(index, 32))
     return index.count(start) > index.count(b"/" + start)
+
+
+def _names_in(index: bytes, hash_size: int) -> list[bytes]:
+    """Of version 4, which dulwich misreads after a long path. Empty if the hash size is wrong."""
+    names, name, at = [], b"", 12
+    try:
+        for _ in range(int.from_bytes(index[8:12])):
+            at += 40 + hash_size  # past the file's times, sizes and hash
+            flags = int.from_bytes(index[at : at + 2])
+            at += 4 if flags & _EXTENDED else 2
+            dropped = index[at] & 0x7F  # bytes from the end of the name before
+            while index[at] & 0x80 and dropped <= len(name):
+                at += 1
+                dropped = (dropped + 1) << 7 | index[at] & 0x7F
+            end = index.index(b"\0", at + 1)
+            name, at = name[: len(name) - dropped] + index[at + 1 : end], end + 1
+            if len(name) != flags & _LENGTH:
+                return []
+            names.append(name)
+    except (IndexError, ValueError):
+        return []
+    return names

@@ -17,6 +17,7 @@ class Undo:
     session: str  # the name of that session's record
     changes: list[Change]
     after: str = ""  # a checkpoint, once it has finished
+    left: bool = False  # it has been redone, but for these files, which were in use
 
     @property
     def refs(self) -> list[str]:
@@ -29,7 +30,8 @@ def new_name() -> str:
 
 def save(store: Store, undo: Undo) -> None:
     rows = [[change.path, change.old, change.new] for change in undo.changes]
-    body = json.dumps({"session": undo.session, "after": undo.after, "changes": rows})
+    fields = {"session": undo.session, "after": undo.after, "left": undo.left, "changes": rows}
+    body = json.dumps(fields)
     content = f"{digest(body.encode())}\n{body}\n"
     write_atomically(f"{store.folder}/undone/{undo.name}", content.encode())
 
@@ -45,7 +47,9 @@ def listed(store: Store) -> list[Undo]:
                 Change(path, old and Entry(old), new and Entry(new))
                 for path, old, new in fields["changes"]
             ]
-            found.append(Undo(name, fields["session"], changes, fields["after"]))
+            found.append(
+                Undo(name, fields["session"], changes, fields["after"], fields.get("left", False))
+            )
     return found
 
 

@@ -1,5 +1,6 @@
 """What the user wants taken back, and what will be done about it."""
 
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -62,8 +63,30 @@ def to_redo(opened: Opened, undo: undone.Undo, now: str) -> Wish:
     for change in undo.changes:
         trails[change.path] = Trail(change.old)
         trails[change.path].versions.append(change.new)
-    begun = () if undo.after else trails.keys()
+    begun = () if undo.after and not undo.left else trails.keys()
     return Wish(trails, opened.session.checkpoints[-1].tree, undo.after or now, 0, (), begun, True)
+
+
+def next_to_redo(store: Store, project: str) -> undone.Undo | None:
+    """The latest undo. What a redo had to leave does not block earlier ones until it has room."""
+    every = undone.listed(store)
+    for undo in every:
+        paths = (trees.real_path(change.path, project) for change in undo.changes)
+        if not (undo.left and all(map(os.path.lexists, paths))):
+            return undo
+    return next(iter(every), None)
+
+
+def not_redone(store: Store, undo: undone.Undo, now: str) -> list[Change]:
+    """The files whose version in `undo` did not come back. Git's own are no use by themselves."""
+    return [
+        change
+        for change in undo.changes
+        if change.old
+        and change.old.kind in (trees.FILE, trees.LINK)
+        and "/.git/" not in change.path
+        and trees.look_up(store.tree, now, change.path) != change.old
+    ]
 
 
 def unfinished(opened: Opened) -> undone.Undo | None:
