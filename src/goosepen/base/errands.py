@@ -20,6 +20,8 @@ FUNCTIONS = {
     "install": "goosepen.plan.supply.caller:install_in_child",
     "lock": "goosepen.plan.extensions.locks:mismatch",
     "history": "goosepen.plan.goose.moving:move_sessions",
+    "other store": "goosepen.plan.goose.saved:tell_of_other_store",
+    "export": "goosepen.plan.goose.saved:export",
 }
 
 monitor: wire.Channel | None = None  # set in a planner

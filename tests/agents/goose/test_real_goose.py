@@ -194,7 +194,7 @@ def test_an_interactive_session_survives_ctrl_c(box, model):
         assert terminal.process.wait(30) == 0
 
 
-def test_always_allow_and_other_settings_last_for_the_session(goose):
+def test_always_allow_and_other_settings_are_offered_for_keeping(goose):
     goose.configure("GOOSE_MODE: approve\n")
     rules = "user: {always_allow: [write], ask_before: [], never_allow: []}\n"
     goose.box.file(goose.config / "permission.yaml", rules)
@@ -207,7 +207,12 @@ def test_always_allow_and_other_settings_last_for_the_session(goose):
         terminal.expect(DONE)
         terminal.enter("/mode auto")
         terminal.enter("/exit")
+        terminal.expect("GOOSE_MODE: from approve to auto")
+        for key in "ony":
+            terminal.expect("Type a letter")
+            terminal.type(f"{key}\r")
         terminal.expect("ended with the sandbox")
         assert terminal.process.wait(30) == 0
     assert sorted(os.listdir(goose.box.project)) == ["a", "b", "c"]
+    before[goose.config / "permission.yaml"] = rules.replace("write", "write, shell").encode()
     assert snapshot(goose.config) == before

@@ -2,6 +2,7 @@
 
 entry      the process that makes them, and clears them away
 config     the config folder, which lasts one session
+changes    which of the changes there the user may keep
 tokens     taking back the sign-ins that Goose renewed there
 history    the project's sessions and /tmp, which last
 hooks      the plugin by which Goose tells of each step

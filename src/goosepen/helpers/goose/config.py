@@ -4,15 +4,19 @@ Goose ends its session if it cannot save a setting or a tool permission, so the 
 writable; an unsandboxed Goose obeys what is in it, so it cannot be the real one.
 """
 
+import json
 import os
 from collections.abc import Mapping
+from dataclasses import astuple
 
 from goosepen.base import leftovers
 from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
 from goosepen.base.paths import follow
-from goosepen.helpers.goose import document, tokens
+from goosepen.helpers.goose import changes, document, tokens
+from goosepen.helpers.goose.changes import Change
+from goosepen.helpers.goose.document import Document
 from goosepen.policy.folders import Folders
 
 # Secrets lie beside these, and the next Goose may add more, so what is not listed is not seen.
@@ -28,7 +32,8 @@ IN_CONFIG = (
     "settings.json",
     "skills",
 )
-SETTINGS = ("config.yaml", "permission.yaml")
+SETTINGS = (changes.CONFIG, changes.PERMISSIONS)
+_MOST_NAMED, _LONGEST_NAME = 8, 60
 
 
 class ConfigCopy:
@@ -58,25 +63,42 @@ class ConfigCopy:
         for name, place in led_to.items():
             os.symlink(place, f"{self.root}/{name}")
 
-    def close(self, *, on_terminal: bool) -> None:
-        """Keep the tokens that Goose renewed, and nothing else. The pen must have ended."""
+    def close(self, offers: int | None) -> None:
+        """Keep the tokens that Goose renewed, and offer its settings. The pen must have ended."""
         for name, content in self._lent.items():
             try:
                 if tokens.take_back(name, content, self.folder, self._config):
                     say(f"saved the renewed sign-in to {self._config}/{name}")
             except OSError as error:
                 say(f"cannot save the renewed sign-in, so you may have to sign in: {reason(error)}")
-        if on_terminal and any(map(self._changed, SETTINGS)):
-            say("Goose's changes to its settings and tool permissions ended with the sandbox")
+        self._offer(offers)
         _remove(self.folder)
         _remove(self.root)
 
-    def _changed(self, name: str) -> bool:
+    def _offer(self, pipe: int | None) -> None:
+        """Whatever is not passed on to be offered is named."""
+        found = [change for name in SETTINGS for change in self._changes(name)]
+        offered = [change for change in found if change.is_harmless][: changes.MOST]
         try:
-            copy = document.read(f"{self.folder}/{name}")
+            if offered and pipe is not None:
+                os.write(pipe, json.dumps([astuple(change) for change in offered]).encode())
+                found = [change for change in found if change not in offered]
+        except OSError:
+            pass  # goosepen has been killed
+        if names := [change.name[:_LONGEST_NAME] for change in found]:
+            more = " and more" if len(names) > _MOST_NAMED else ""
+            listed = ", ".join(names[:_MOST_NAMED]) + more
+            say(f"changes to Goose's settings that cannot be kept ended with the sandbox: {listed}")
+
+    def _changes(self, name: str) -> list[Change]:
+        path, given = f"{self.folder}/{name}", self._files.get(name, b"")
+        try:
+            if not os.path.islink(path) and (copy := document.read(path)) not in (None, given):
+                before, after = Document(name, given), Document(name, copy or b"")
+                return list(changes.between(name, before.table, after.table))
         except Refused:
-            return True
-        return copy is not None and copy != self._files.get(name)
+            return [Change(name, name, "", "")]
+        return []
 
     def _put(self, name: str, content: bytes) -> None:
         path = f"{self.folder}/{name}"

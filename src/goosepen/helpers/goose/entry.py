@@ -42,6 +42,7 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
     planner = wire.Channel(fds[0])
     os.dup2(fds[1], 2)
     history, config = History(order.folders, order.project), ConfigCopy(order.folders, order.config)
+    offers = next(iter(planner.receive()[2]), None)
     try:
         try:
             planner.receive()
@@ -56,7 +57,7 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
             if not monitor.receive()[0]:  # it has been killed
                 select.select([ended], [], [], _ORPHANED_SECONDS)
     finally:
-        config.close(on_terminal=os.isatty(2))
+        config.close(offers)
         history.close()
 
 

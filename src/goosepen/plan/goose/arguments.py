@@ -1,23 +1,32 @@
 """Taking goosepen's flags out of Goose's command line."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 
 from goosepen.base.errors import Refused
+from goosepen.base.record import Record
 from goosepen.plan.goose.options import ALIASES, GROUPS, VALUE_OPTIONS
 
 _DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2212"  # what word processors make of a hyphen
 _OUR_STEMS = ("sandbox", "no-sandbox", "no-checkp", "allow-", "seatbelt")
 
 
-@dataclass(frozen=True)
-class CommandLine:
+class CommandLine(Record):
     policy: tuple[str, ...]  # goosepen's flags, with their values
     goose: tuple[str, ...]  # every other word, in its order
     subcommand: str  # such as "session list"; empty if there is none
-    values: tuple[tuple[str, str], ...]  # Goose's long options that were given a value
+    values: tuple[tuple[str, str], ...]  # Goose's options that were given a value
     asks_help: bool
+    resumes: bool = False
+
+    @property
+    def session(self) -> str:
+        """The name or id that it gives one."""
+        return next(iter(self.given("-n", "--name", "--session-id")), "")
+
+    @property
+    def looks_for_sessions(self) -> bool:
+        return not self.asks_help and (self.resumes or self.subcommand == "session list")
 
     def given(self, *options: str) -> list[str]:
         return [value for option, value in self.values if option in options]
@@ -30,7 +39,7 @@ def split(
     policy: list[str] = []
     goose: list[str] = []
     values: list[tuple[str, str]] = []
-    subcommand, asks_help = "", False
+    subcommand, asks_help, resumes = "", False, False
     rest = list(reversed(arguments))
     while rest and rest[-1] != "--":
         word = rest.pop()
@@ -49,25 +58,30 @@ def split(
             _refuse_near_miss(name, value_flags | switches)
             goose.append(word)
             asks_help |= word in ("-h", "--help")
-            if _cluster_takes_next(word, theirs) and rest and rest[-1] != "--":
-                goose.append(rest.pop())
+            letters, option, value = _cluster(word, theirs)
+            resumes |= word == "--resume" or "r" in letters
+            if option:
+                if not value and rest and rest[-1] != "--":
+                    goose.append(value := rest.pop())
+                values.append((option, value.removeprefix("=")))
             elif not word.startswith("-") and not subcommand:
                 subcommand = ALIASES.get(word, word)
             elif not word.startswith("-") and subcommand in GROUPS:
                 subcommand += f" {word}"
     goose += reversed(rest)
     asks_help |= subcommand == "help"
-    return CommandLine(tuple(policy), tuple(goose), subcommand, tuple(values), asks_help)
+    resumes &= subcommand in ("run", "session")
+    return CommandLine(tuple(policy), tuple(goose), subcommand, tuple(values), asks_help, resumes)
 
 
-def _cluster_takes_next(word: str, options: frozenset[str]) -> bool:
-    """Whether short options such as `-qt` end in one whose value is the next word."""
+def _cluster(word: str, options: frozenset[str]) -> tuple[str, str, str]:
+    """Of short options such as `-qt`: the switches, one that takes a value, and the word's rest."""
     if not word.startswith("-") or word.startswith("--"):
-        return False
-    for place, letter in enumerate(word[1:], start=2):
+        return "", "", ""
+    for place, letter in enumerate(word[1:], start=1):
         if f"-{letter}" in options:
-            return place == len(word)  # otherwise the rest of the word is the value
-    return False
+            return word[1:place], f"-{letter}", word[place + 1 :]
+    return word[1:], "", ""
 
 
 def _refuse_near_miss(name: str, ours: frozenset[str]) -> None:

@@ -5,11 +5,12 @@ from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
 from goosepen.helpers.activity import AGENT
+from goosepen.helpers.goose.config import SETTINGS
 from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import pens, siblings
 from goosepen.plan.extensions import locks, running
-from goosepen.plan.goose import briefing, folders, library, needs, places, reach, trust
+from goosepen.plan.goose import briefing, folders, library, needs, other_store, places, reach, trust
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.needs import Needs
 from goosepen.plan.goose.options import CHANGES_GOOSE
@@ -22,7 +23,9 @@ from goosepen.policy.sources import Sources
 from goosepen.policy.toolchains import find_program
 
 
-def plan(session: str, program: Program, line: CommandLine, sources: Sources) -> SessionPlan:
+def plan(
+    session: str, program: Program, line: CommandLine, sources: Sources, offers: int
+) -> SessionPlan:
     _refuse_changes(line)
     shell = _shell(sources)
     # The user's own policy, which says what is hidden and what is writable.
@@ -43,7 +46,14 @@ def plan(session: str, program: Program, line: CommandLine, sources: Sources) ->
 
     descriptors = siblings.descriptors(command)
     files = {**needed.files, briefing.FILE: briefing.text(plain, method.mounts).encode()}
-    made = folders.make(sources, where, files, needed.caches, descriptors[1], mounts=method.mounts)
+    files |= other_store.consult(line, sources, where, plain)
+    if any(trust.in_reach(f"{where.config}/{name}", plain) for name in SETTINGS):
+        offers = -1  # a pen could have put a link there
+    made = folders.make(
+        sources, where, files, needed.caches, descriptors[1], offers, mounts=method.mounts
+    )
+    if other_store.FILE in files:
+        command = other_store.importing(command, where.config if method.mounts else made.config)
     debug(f"Goose's history: {made.history}")
     added, variables = folders.additions(made, where, needed, plain, mounts=method.mounts)
     variables = {**needed.variables, **program.variables, **variables}

@@ -25,9 +25,11 @@ def make(
     files: Mapping[str, bytes],
     caches: frozenset[str],
     steps: int,
+    offers: int,
     *,
     mounts: bool,
 ) -> Made:
+    """`offers` is a pipe for the changes to Goose's settings, or -1 if none may be kept."""
     own = sources.folders
     lent: dict[str, bytes] = {}
     for cache in caches:
@@ -40,6 +42,7 @@ def make(
         own, sources.project, where.config, where.agents, files, lent, mounts, steps, writable
     )
     helper = errands.start("goose", Job("goose", wire.dumps(order), ("/",), writable))
+    helper.send("offers", fds=[offers] if offers >= 0 else [])
     made: Made = errands.ask(helper, "make")
     if made.last_path not in (None, sources.project):
         errands.run("history", sources, made.history, made.last_path)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from goosepen.policy.folders import Folders, absolute
 
 ROOT_SETTING = "GOOSE_PATH_ROOT"
+DATABASE = "sessions/sessions.db"  # in the data folder
 
 
 @dataclass(frozen=True)
