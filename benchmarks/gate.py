@@ -50,10 +50,13 @@ def _fill(project):
 def _routes(scene, server):
     """For each label, the words to put before the client, and how the client connects."""
     pen = [sandboxes.GOOSEPEN, "run", "--allow-host", server, "--"]
+    ranged = [*pen[:-2], f"{server}-{int(server.rpartition(':')[2]) + 1}", "--"]
     routes = {
         DIRECT: ([], "plain"),
         GATE: (pen, "proxy"),
-        "goosepen, the port in the pen": (pen, "plain"),
+        "goosepen, no proxy, one port granted": (pen, "plain"),
+        # The path of every granted name and address too: the supervisor takes it to the gate.
+        "goosepen, no proxy, a range granted": (ranged, "plain"),
     }
     try:
         ((label, words),) = sandboxes.srt(scene, None).items()

@@ -2,6 +2,8 @@
 
 import socket
 import struct
+import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 from goosepen.helpers.gate import addresses, limits, names
 from support import kernels
-from support.sandbox import python
+from support.sandbox import process_named, python
 
 # Prints the answer to a request for each HOST:PORT, or the name of the error.
 FETCH = """
@@ -44,10 +46,10 @@ def test_a_program_with_no_proxy_setting_reaches_what_is_granted(user_net, way):
     local = [net.serve("127.0.0.1", port) for port in (3000, 3001, 4000)]
     expected = {
         "a.test:80": "a.test",
-        "a.test:81": "EACCES",
-        "b.test:80": "EACCES",
+        "a.test:81": "ENETUNREACH",
+        "b.test:80": "ENETUNREACH",
         "11.0.1.77:8000": "11.0.1.77",
-        "11.0.1.78:80": "EACCES",
+        "11.0.1.78:80": "ENETUNREACH",
         "[2a00:11::5]:80": "2a00:11::5",
         "second.test:80": "11.0.1.79",
         "third.test:80": "11.0.1.79",
@@ -76,7 +78,7 @@ def test_any_public_host_leaves_out_the_users_own_network(user_net):
     own = [net.serve("near.test", address="11.0.0.1"), net.serve("127.0.0.1")]
     places = ["a.test:80", "11.0.1.77:80", "a.test:81", "near.test:80", "11.0.0.1:80", "localhost"]
     done = net.pen(python(FETCH, *places), "--allow-host=*")
-    assert done.stdout.split()[:3] == ["a.test", "11.0.1.77", "EACCES"], done.stderr
+    assert done.stdout.split()[:3] == ["a.test", "11.0.1.77", "ENETUNREACH"], done.stderr
     assert done.stderr.count("an address of this machine") == 2
     assert [server.connections for server in own] == [0, 0]
 
@@ -130,3 +132,39 @@ def test_a_damaged_query_gets_its_own_question_back_or_nothing(at, noise, rest):
 def test_no_question_offers_a_metadata_address():
     assert all(map(addresses.may_ask_about, ("a.test", "11.0.1.1", "10.0.0.5", "127.0.0.1")))
     assert not any(map(addresses.may_ask_about, ("169.254.169.254", "168.63.129.16", "fe80::1")))
+
+
+JAVA = """
+public class Get {
+    public static void main(String[] none) throws Exception {
+        System.out.write(new java.net.URL("http://a.test/").openStream().readAllBytes());
+        System.out.flush();
+    }
+}
+"""
+NODE = "require('http').get('http://a.test/', {agent: false}, got => got.pipe(process.stdout))"
+
+
+def test_plain_java_and_node_reach_a_granted_name(user_net):
+    user_net.need("javac"), user_net.need("node")
+    user_net.serve("a.test"), user_net.file("Get.java", JAVA)
+    done = user_net.pen(f'java Get.java; node -e "{NODE}"', "--allow-host=a.test")
+    assert done.stdout == "hello from a.test\n" * 2, done.stderr
+
+
+def test_a_gate_with_no_rule_loads_only_when_it_is_used(user_net):
+    def filters(pid):
+        return int(Path(f"/proc/{pid}/status").read_text().split("Seccomp_filters:")[1].split()[0])
+
+    server = user_net.serve("127.0.0.1", 8000)
+    user_net.file(".goosepen.toml", "network.hosts = []")
+    assert user_net.pen("true").stderr == ""
+    command = python(f"input('\\n')\n{FETCH}\ninput()", "127.0.0.1:8000")
+    pen = user_net.start_pen(command, stdin=subprocess.PIPE)
+    pen.stdout.readline()
+    gate = process_named(pen.pid, "goosepen-gate")
+    assert filters(gate) == filters("self") + 1
+    print(file=pen.stdin, flush=True)
+    assert pen.stdout.readline() == "ECONNREFUSED\n"
+    assert filters(gate) == filters("self") + 2 and server.connections == 0
+    assert "pass --allow-host 127.0.0.1:8000" in pen.communicate("\n", 60)[1]

@@ -53,7 +53,7 @@ def _reach(address: str, policy: Policy) -> Denial | None:
     else:
         return None  # nothing listens there outside either
     if policy.hosts is not None:
-        reason = "the gate is the pen's only route; grant the host by its name"
+        reason = "the gate is the pen's only route, and it carries only TCP"
         return Denial(what, "address", address, reason)
     name = policy.profile.name
     grant = Grant("--sandbox-profile", name.replace("closed", "open"))

@@ -79,7 +79,7 @@ class Direct:
                 return self._divert(client, place)
         except OSError:  # the gate is gone
             return None
-        return None if is_local else errno.EACCES
+        return None if is_local else errno.ENETUNREACH
 
     def _gate_takes(self, place: bytes) -> bool:
         self._gate.send(place)

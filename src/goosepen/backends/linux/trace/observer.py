@@ -155,8 +155,8 @@ class Observer:
             return
         if isinstance(address, Target):
             if call != "bind" and self._own_network and self._is_new((address, error)):
-                # A gate reports for itself all that has a route to it.
-                if error in _NO_ROUTE if self._launch.gate else _is_out_of_reach(address, error):
+                told_by_gate = call == "connect" and self._launch.gate
+                if not told_by_gate and _is_out_of_reach(address, error):
                     self._send(Event(events.REACH, error, str(address)))
         elif address and address.startswith("/"):
             if error in (errno.ENOENT, errno.ECONNREFUSED, *_REFUSALS) or self._everything:
