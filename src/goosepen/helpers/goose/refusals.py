@@ -95,10 +95,12 @@ def _reached(named: str, pen: OwnPen) -> tuple[str, str]:
 
 def _may_work(what: str, path: str, rule: model.Rule | None, pen: OwnPen) -> bool:
     policy, kind = pen.policy, rule.kind if rule else model.HIDE
+    if not pen.mounts:
+        if _is_private(path, pen):
+            return True
+        kind = {model.TEMP: model.HIDE, model.CACHE: model.READ}.get(kind, kind)
     if kind in (model.WRITE, model.CACHE, model.TEMP, model.OWN, model.SOCKET):
         return True
-    if not pen.mounts and ((rule and rule.cause == model.OWN_FOLDER) or _is_scratch(path, pen)):
-        return True  # its private folders are there
     if what == WRITE:
         return kind == model.PROTECT and not os.path.lexists(path)  # it is held afterwards
     if kind != model.HIDE or (rule and rule.cause == model.FOUND):
@@ -109,8 +111,11 @@ def _may_work(what: str, path: str, rule: model.Rule | None, pen: OwnPen) -> boo
     return pen.mounts and any(within(p, path) for each in below for p in (each.path, *each.links))
 
 
-def _is_scratch(path: str, pen: OwnPen) -> bool:
-    return bool(pen.scratch) and path.startswith(pen.scratch)
+def _is_private(path: str, pen: OwnPen) -> bool:
+    """Where nothing can be mounted, a pen's private folders go by their real paths."""
+    own = (pen.policy.folders.own_state, pen.policy.folders.own_data)
+    in_scratch = bool(pen.scratch) and path.startswith(pen.scratch)
+    return in_scratch or any(within(path, follow(folder)[0]) for folder in own)
 
 
 def _to_allow(tool: str, path: str, policy: Policy) -> str:
