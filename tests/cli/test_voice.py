@@ -8,7 +8,7 @@ import pytest
 
 from goosepen import cli
 from goosepen.base.errors import Refused
-from goosepen.cli import flags, goose
+from goosepen.cli import flags, goose_start
 from goosepen.cli.parser import Parser
 from support import command_lines
 from support.goose import stand_in
@@ -26,7 +26,7 @@ FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 def help_of(command, box):
     if command == "goose":  # which follows Goose's own
-        return goose.HELP.format(policy=flags.policy_help())
+        return goose_start.HELP.format(policy=flags.policy_help())
     return box.must([GOOSEPEN, "help", *command.split()])
 
 
