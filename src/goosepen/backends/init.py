@@ -42,12 +42,13 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
 def main(monitor: wire.Channel, setup: Setup, fds: list[int], rules: str) -> None:
     pen_class = backends.pen_class(setup.policy.method)
     planned = wire.loads(rules, trusted=True)
+    earlier = {f"earlier {number}": fd for number, fd in enumerate(fds)}  # a pen's namespaces
     kind, values, fds = monitor.receive()
     if kind != "enter":
         return
     changes, port, mark, in_cgroup, ignored, names = values
     policy = setup.policy.replace(rules=changes.applied_to(planned), folder=changes.folder)
-    given = take_streams(dict(zip(names, fds, strict=True)))
+    given = take_streams(dict(zip(names, fds, strict=True))) | earlier
     own = (changes.sources, changes.scratch)
     run(pen_class(Launch(monitor, setup, policy, *own, port, mark, in_cgroup, ignored, given)))
 
@@ -145,6 +146,9 @@ class Waiter:
             family.send(-group, number)
         else:
             family.send(-self._group(), number)
+
+    def on_signal_all(self, number: int) -> None:
+        self._pen.signal_all(number)
 
     def on_front(self, in_front: bool) -> None:
         self._place(in_front=in_front)

@@ -41,6 +41,7 @@ class GateLine(Record):
 
     addresses: tuple[tuple[str, int], ...]  # where the pen finds the gate; the proxy is first
     channel: int  # a unix socket to the gate, which the command never holds
+    is_shared: bool = False  # with an earlier pen, whose network this one joins if it can
 
 
 class Launch(Record):
@@ -59,10 +60,10 @@ class Launch(Record):
 
     @property
     def gate(self) -> GateLine | None:
-        if "gate" not in self.fds:
+        if (channel := self.fds.get("gate", self.fds.get("earlier gate"))) is None:
             return None
         proxy = ("127.0.0.1", self.proxy_port)
-        return GateLine((proxy, *self.setup.granted_ports), self.fds["gate"])
+        return GateLine((proxy, *self.setup.granted_ports), channel, "gate" not in self.fds)
 
 
 class Method:

@@ -1,8 +1,6 @@
 """`goosepen approve`: apply the changes that are held, and let a project's settings widen."""
 
-import difflib
 import os
-import stat
 
 from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
@@ -10,7 +8,6 @@ from goosepen.base.inheritance import current_folder
 from goosepen.base.paths import child, within
 from goosepen.cli import flags, output
 from goosepen.cli.parser import Parser
-from goosepen.helpers.guard.files import Entry
 from goosepen.helpers.guard.review import Proposal, Review
 from goosepen.policy import approvals
 from goosepen.policy.sources import PROJECT_FILE, Sources, gather
@@ -81,7 +78,7 @@ def _deal_with(review: Review, proposal: Proposal, mode: str | None) -> bool:
     held = proposal.held
     output.line(f"{held.path} ({held.origin}) is held: {held.why}")
     if mode != "--discard":
-        for text in _difference(proposal.current, proposal.proposed):
+        for text in proposal.difference():
             output.line(f"  {text}".expandtabs(4))
         for earlier in proposal.earlier:
             output.line(f"  an earlier held version is in {earlier.content_path}")
@@ -102,23 +99,6 @@ def _deal_with(review: Review, proposal: Proposal, mode: str | None) -> bool:
     except OSError as error:
         raise Refused(f"cannot change {held.path}: {reason(error)}") from None
     return True
-
-
-def _difference(old: Entry | None, new: Entry | None) -> list[str]:
-    """Every line is shown, since whatever is left out could be what runs."""
-    kinds = [_kind(old), _kind(new)]
-    heading = [f"now {kinds[0]}; would be {kinds[1]}"] if kinds[0] != kinds[1] else []
-    texts = (os.fsdecode(entry.content) if entry and entry.whole else "" for entry in (old, new))
-    before, after = (text.removesuffix("\n").split("\n") if text else [] for text in texts)
-    return heading + list(difflib.unified_diff(before, after, lineterm=""))[2:]
-
-
-def _kind(entry: Entry | None) -> str:
-    if entry is None:
-        return "absent"
-    if stat.S_ISLNK(entry.mode):
-        return "a link"
-    return "an executable file" if entry.mode & 0o111 else "a file"
 
 
 def _approve_settings(sources: Sources, *, quietly: bool, asking: bool) -> bool:

@@ -1,8 +1,7 @@
-"""`goosepen ask`: wait in this terminal for the calls that need the person's answer."""
+"""`goosepen ask`: wait in this terminal for the questions that need the person's answer."""
 
 import os
 import socket
-import sys
 import time
 from contextlib import suppress
 
@@ -10,27 +9,23 @@ from goosepen.base.errors import Refused
 from goosepen.base.paths import entries
 from goosepen.cli import output
 from goosepen.cli.parser import Parser
-from goosepen.helpers.asking import desk
+from goosepen.helpers.asking import desk, screen
 from goosepen.helpers.journal import lines, sessions
 from goosepen.policy import folders
 
 HELP = """\
 usage: goosepen ask
 
-Waits, and shows each call to a tool that its manifest lists under tools.ask. Type y and Enter to
-allow that one call; anything else denies it, as do two minutes of silence. Ctrl-C ends it.
-
-Run it in a terminal of its own: a session passes its agent's output on to the one that it was
-started from, where the agent could imitate a question.
-
-To be asked, write in a manifest, such as ~/.config/goosepen/extensions/github.toml:
-  [tools]
-  ask = ["create_*", "merge_*"]
+A session asks on its own terminal. This waits for the questions of those that have none, or run in
+the background, as under a desktop client or an editor. Type an answer's letter and Enter; y is the
+same as "once". Anything else is a no, as are two minutes of silence. Ctrl-C ends it.
 
 {flags}
 
 examples:
   goosepen ask"""
+
+_FEW_LINES = 12
 
 
 def main(arguments: list[str]) -> int:
@@ -42,7 +37,7 @@ def main(arguments: list[str]) -> int:
     here = folders.find(os.environ)
     _check_alone(here)
     waiting = desk.Desk(here.own_state)
-    print("Waiting for tool calls to ask about. Ctrl-C ends this.", flush=True)
+    print("Waiting for questions. Ctrl-C ends this.", flush=True)
     for question, connection in waiting.questions():
         _check_alone(here)
         if not _ask(question, connection):
@@ -50,22 +45,23 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _ask(question: desk.Question, connection: socket.socket) -> bool:
+def _ask(question: desk.Shown, connection: socket.socket) -> bool:
     """Returns whether the terminal is still open."""
     print("\a")
-    for text in question.lines():
-        output.line(text)
-    sys.stdout.flush()
+    columns = max(20, os.get_terminal_size(1).columns or 200) - 1
+    for text in question.lines:
+        print(*screen.wrapped(text, columns), sep="\n", flush=True)
     desk.discard_typing(connection, 0)
-    # Named again, since long arguments may have pushed the first lines out of sight.
-    prompt = f"Allow {question.tool[:80]!a} of {question.extension[:80]!a}? [y/N] "
-    print(prompt, end="", flush=True)
+    if len(question.lines) > _FEW_LINES:  # the first may be out of sight by now
+        output.line(question.lines[0][:200])
+    output.line("   ".join(f"[{key}] {words}" for key, words in question.choices.items()))
+    print("Allow? [y/N] ", end="", flush=True)
     typed = desk.typed(connection, 0)
-    allow = (typed or b"").strip().lower() in (b"y", b"yes")
-    if typed is not None and desk.answer(connection, allow=allow):
-        print("allowed" if allow else "denied", flush=True)
+    key = screen.chosen((typed or b"").decode(errors="replace"), question.choices)
+    if typed is not None and desk.answer(connection, key):
+        print("allowed" if key not in ("", "n") else "denied", flush=True)
     else:
-        print("\nnot made: the call was cancelled, or ran out of time", flush=True)
+        print("\nnot made: it was cancelled, or ran out of time", flush=True)
         time.sleep(desk.SWAP_SECONDS)
     return typed != b""
 

@@ -28,6 +28,7 @@ _POLICY_FLAGS = {
     "--hide PATH": "hide PATH, such as .env",
     "--allow-host HOST[:PORT]": "reach only the hosts named: a name, *.suffix, an address, or\n"
     "a preset such as @pypi or @npm",
+    "--ask": "ask you about each other host, and about paths that are refused",
     "--secret NAME@HOST[:PORT]": "let it use the variable NAME on HOST, without seeing its value",
     "--publish [OUTER:]PORT": "let programs on this machine reach that port of the pen",
     "--allow-socket PATH": "let it connect to an outside unix socket, or to @ssh or @signing",
@@ -121,6 +122,7 @@ def options(given: Given) -> Options:
         publish=each("--publish", values.published),
         limits=limits,
         checkpoint=False if "--no-checkpoint" in given else None,
+        ask=True if "--ask" in given else None,
         image=(None, *each("--sandbox-image", values.image))[-1],
     )
 

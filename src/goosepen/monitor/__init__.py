@@ -5,6 +5,7 @@ planner    getting that plan from a process that can only read
 checks     what must be true of a plan, and of each change to it
 pens       the life of one pen, under any method
 requests   all that an agent can ask for, and the pens that it gets
+grants     more rights, which only the person can give
 peers      talking to the other processes
 jobs       signals, and job control
 terminal   the pen's own terminal, joined to the user's

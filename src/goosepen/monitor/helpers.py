@@ -33,6 +33,8 @@ HELPERS = {
     "masker": ("helpers.masker.entry", ITSELF, False),
     "acp": ("helpers.acp.entry", ITSELF, False),
     "mounter": ("backends.linux.mounter", ITSELF, False),  # only a mount namespace's owner may
+    "lock": ("plan.extensions.locks", FILES, False),
+    "planner": ("plan.widening", ITSELF, False),
     "errand": ("base.errands", USER, False),
     "prompt": ("helpers.asking.prompt", USER, False),  # it may have to open a dialog
 }

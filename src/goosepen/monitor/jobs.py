@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 
+from goosepen.base.loop import until
 from goosepen.base.signals import signal
 
 TYPE_CHECKING = False
@@ -42,7 +43,7 @@ class JobControl:
         """Returns whether the command starts in the foreground of its terminal."""
         if (first := self._pen.first) is None or self._pen.is_over:
             return False
-        first.on["stopped"] = self._stop_too
+        first.on["stopped"] = lambda *stop: self._session.loop.start(self._stop_too(*stop))
         return self._terminal is not None and self._terminal.attach(first, self._pen.filters_keys)
 
     def end(self, outcome: Outcome) -> bool:
@@ -88,11 +89,12 @@ class JobControl:
             self._terminal.resize()  # while the job was stopped, only the shell was told
         self._pen.first.send("resume", self._terminal is not None and self._terminal.look())
 
-    def _stop_too(self, number: int, resumed: int) -> None:
+    async def _stop_too(self, number: int, resumed: int) -> None:
         terminal = self._terminal
         if number not in (signal.SIGSTOP, signal.SIGTSTP, *_WANTS_TERMINAL):
             raise ValueError("no such stop")
-        if self._pass_on() or resumed != self._resumed:
+        await until(lambda: not (terminal and terminal.lent))  # the user's shell must not get it
+        if self._ended or self._pass_on() or resumed != self._resumed:
             return
         if number in _WANTS_TERMINAL and terminal and terminal.in_front():
             self._resume()  # `fg` on a running job sends no signal

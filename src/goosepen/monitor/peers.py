@@ -151,7 +151,7 @@ class Watchdog(Peer):
         self._children: dict[int, Peer] = {}
 
     def start(self, name: str, table: Table, beside: Peer | None = None) -> Peer:
-        """It loads its code, and waits for `give`. The mounter is started `beside` a pen."""
+        """It loads its code, and waits for `give`. It gets the namespaces of a pen `beside` it."""
         ours, theirs = wire.pair()
         self._count += 1
         self._children = {n: p for n, p in self._children.items() if p.code is None or not p.closed}

@@ -2,7 +2,8 @@
 
     start   check the plan; start the gate and the filters; have the guard prepare the pen's files;
             have the backend build the pen; then give the command to its process
-    follow  until the pen's first process says that the pen is empty
+    follow  until the pen's first process says that the pen is empty. An extension that is given
+            more rights is ended and entered anew here, behind the filters that it has
     end     have the guard judge what is left; let the filters pass on the last messages
     report  have the journal sum up
 
@@ -63,10 +64,19 @@ _UNCHECKED = "the pen's last changes were not checked; the next pen in this proj
 
 
 class Pen:
-    """It owns `fds`: what the command gets under each number, and a "terminal" if it has one."""
+    """It owns `fds`: what the command gets under each number, and a "terminal" if it has one.
 
-    def __init__(self, session: Session, plan: PenPlan, fds: dict[str, int]) -> None:
+    It shares the network and the gate of an `earlier` pen, so that it reaches that one's servers.
+    """
+
+    def __init__(
+        self, session: Session, plan: PenPlan, fds: dict[str, int], earlier: Pen | None = None
+    ) -> None:
         self._session, self._plan, self._fds = session, plan, fds
+        self._earlier = earlier if plan.gate else None
+        self._next: PenPlan | None = None
+        self._kept: dict[str, int] = {}  # copies of descriptors, for a later start
+        self.is_let_go = False
         self._watchdog = session.watchdog
         self.number = session.enrol(self)
         self.stderr = os.dup(fds["2"])  # for what goosepen says about it
@@ -81,10 +91,15 @@ class Pen:
         self._filters: list[Peer] = []
         self._command: Peer | None = None
         self._sealed_command = ""
+        self._gate: list[int | str] = [0, ""]
 
     @property
     def is_over(self) -> bool:
         return bool(self.failure) or self.first is None or self.first.closed
+
+    @property
+    def has_gate(self) -> bool:
+        return "gate" in self._kept
 
     async def start(self) -> None:
         """Up to the moment before the command runs. A failure is noted, and not raised."""
@@ -100,7 +115,34 @@ class Pen:
             self.first.send("go", in_front)
             self._command.send("command", self._sealed_command)
 
+    def renew(self, plan: PenPlan) -> None:
+        """The broker changes over to the new pipes once the old server has answered every call."""
+        if plan.label == self._plan.label and self.running:
+            if not self._next:
+                (self._fds["0"], to_it), (from_it, self._fds["1"]) = os.pipe(), os.pipe()
+                for fd in (to_it, from_it):
+                    os.set_blocking(fd, False)  # the broker cannot
+                self._session.journal.send("renew", self.number, fds=[to_it, from_it])
+            self._next = plan
+
     async def follow(self) -> None:
+        await self._follow()
+        while self._next and not self.hurried:
+            await until(lambda: self.is_let_go or self._broken_filter(), _GRACE_SECONDS)
+            if self.failure or not self.is_let_go:
+                return
+            if not await until(lambda: self.is_over, _GRACE_SECONDS):  # its input has ended
+                await self.stop()
+            await self._end_processes()
+            await self._end_guard()
+            self._plan, self._next = self._next.replace(filters=()), None
+            self._fds["2"], self.is_let_go = os.dup(self._kept["2"]), False
+            self.begun = self.hurried = False
+            await self.start()
+            self.go()
+            await self._follow()
+
+    async def _follow(self) -> None:
         if not (self.first and self._guard and self.running):
             return
         first, guard, journal = self.first, self._guard, self._session.journal
@@ -109,7 +151,7 @@ class Pen:
             lost = guard.closed or guard.failure or first.code is not None  # as with the watchdog
             if journal.closed:
                 self.failure = self.failure or journal.failure or _NO_JOURNAL
-            return self.is_over or bool(lost) or self._broken_filter()
+            return self.is_over or bool(lost) or self.is_let_go or self._broken_filter()
 
         if not await until(over, _VIEW_AFTER_SECONDS):
             first.on["mounts"] = self._start_view
@@ -129,7 +171,7 @@ class Pen:
             self.first.send("end")
 
     async def end(self) -> Outcome:
-        for fd in self._fds.values():
+        for fd in (*self._fds.values(), *self._kept.values()):
             os.close(fd)
         heard = await self._end_processes()
         await self._end_guard()
@@ -170,8 +212,11 @@ class Pen:
         if plan.refusal:
             return
         self._fds |= {f"{name} events": pair[1] for name, pair in lines.items()}
+        if plan.check:
+            await self._check_lock(plan.check)
         self._make_folders()
-        first = self.first = session.started("pen", FROM_PEN)
+        earlier = self._earlier
+        first = self.first = session.started("pen", FROM_PEN, earlier.first if earlier else None)
         watchdog.give(first, Job("pen", plan.setup), plan.rules)
         mark = f"goosepen.pen.{os.urandom(12).hex()}"  # by which macOS knows its processes
         watchdog.send("pen", first.number, plan.method, mark, plan.ending_seconds, not plan.label)
@@ -180,7 +225,12 @@ class Pen:
         first.on |= {"note": self._pass("note"), "traced": session.tracing(self)}
         for job in plan.filters:
             self._start_filter(job)
-        self._gate = await self._start_gate(plan.gate) if plan.gate else [0, ""]
+        if plan.filters and plan.recipe:
+            self._kept["2"] = os.dup(self._fds["2"])
+        if earlier:
+            self._gate, self._fds["earlier gate"] = earlier._gate, os.dup(earlier._kept["gate"])
+        elif plan.gate:
+            self._gate = await self._start_gate(plan.gate)
         guard = self._start_guard()
         self._checks = Checks(wire.loads(plan.rules))
         self._checks.plan(plan)
@@ -213,8 +263,15 @@ class Pen:
 
     def _reporting(self) -> list[str]:
         """The helpers that tell the journal, each on a line of its own, what they see."""
-        jobs = (self._plan.gate, *self._plan.filters)
+        jobs = (None if self._earlier else self._plan.gate, *self._plan.filters)
         return [job.helper for job in jobs if job and job.helper in ("gate", "broker")]
+
+    async def _check_lock(self, job: Job) -> None:
+        check = self._watchdog.give(self._watchdog.start("lock", {"checked": (str, str, str)}), job)
+        name, why, advice = await check.expect("checked")
+        if why:
+            self._session.record(self, "alarm", {"what": "lock", "extension": name, "reason": why})
+            raise Refused(f"{why}. {advice}")
 
     def _make_folders(self) -> None:
         for path in self._plan.to_make:
@@ -243,6 +300,8 @@ class Pen:
 
     async def _start_gate(self, job: Job) -> list[int | str]:
         self._fds["gate"], theirs = self._session.message_pair()
+        if self._plan.label == "shell":
+            self._kept["gate"] = os.dup(self._fds["gate"])
         gate = self._watchdog.start("gate", _FROM_GATE)
         self._helpers.append(gate)
         self._watchdog.give(gate, job, fds=[self._fds.pop("gate events"), theirs])
@@ -305,10 +364,8 @@ class Pen:
             self._watchdog.kill(first)
             await until(lambda: first.code is not None)
         if limits := self._limits:
-            if (
-                limits.closed and limits.code and self.running
-            ):  # it was killed, and a new one clears up after it
-                limits = self._start_limits()
+            if limits.closed and limits.code and self.running:
+                limits = self._start_limits()  # to clear up after the one that was killed
             limits.send("finish")
             await until(lambda: limits.closed)
         self.failure = self.failure or first.failure

@@ -1,11 +1,11 @@
 """All that an agent's pen can ask of the monitor: a shell command, or one of its extensions.
 
-    agent's pen ── shim ──▶ monitor ──▶ the shell's pen, of which a session has one
+    agent's pen ── shim ──▶ monitor ──▶ the shell's pen, one for each set of rights
                                     └─▶ an extension's pen, one for each start
 
 A request is one datagram, `VERB TEXT`, with descriptors. The first descriptor is the shim's own
-connection. It names no policy: every plan was made before the agent started. Anything that the
-table does not allow is an error.
+connection. It names no policy: every plan was made before the agent started, or since then at
+the person's word. Anything that the table does not allow is an error.
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ import os
 import stat
 
 from goosepen.base import wire
-from goosepen.base.errors import reason
+from goosepen.base.errors import Refused, reason
 from goosepen.base.loop import until
 from goosepen.base.record import Record
+from goosepen.base.signals import signal
 from goosepen.monitor.pens import Pen
 
 TYPE_CHECKING = False
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
 
     from goosepen.monitor.session import Session
-    from goosepen.policy.plans import SessionPlan
+    from goosepen.policy.plans import PenPlan, SessionPlan
 
-SHELL, EXTENSION = "shell", "extension"
+SHELL, ENDED, STOP, EXTENSION = "shell", "ended", "stop", "extension"
 MAX_BYTES = 132 * 1024  # a whole command, so that it is masked before it is cut
 MAX_RUNNING = 128  # pens at once
 MAX_ERRORS = 32  # then the agent's pen is not listened to again
@@ -40,6 +41,8 @@ class Form(Record):
 
 FORMS = {
     SHELL: Form(descriptors=1, listed=False),  # the connection is handed to the shell pen
+    ENDED: Form(descriptors=1, listed=False),  # or to the journal, which says what was refused
+    STOP: Form(descriptors=1, listed=False),  # what commands have left running in earlier pens
     EXTENSION: Form(descriptors=4, listed=True),  # then stdin, stdout and stderr
 }
 
@@ -75,29 +78,35 @@ class Agent:
     def __init__(self, session: Session, plan: SessionPlan, fd: int, main: Pen) -> None:
         self._session, self._plan, self._main = session, plan, main
         self._requests = _socket.socket(fileno=fd)
-        self._shell: _socket.socket | None = None
+        self._shells: list[tuple[Pen, _socket.socket]] = []  # the last one takes the commands
+        self._once: list[_socket.socket] = []  # each of these takes just one
         self._running: set[Pen] = set()
         self._ending, self._errors = False, 0
 
     async def start(self) -> None:
         """The agent does not start unless its shell's pen can."""
-        if self._main.failure:
-            return
-        pen, line = self._start_shell()
-        loop = self._session.loop
+        try:
+            if not self._main.failure:
+                await self.add_shell(self._session.plans[SHELL], once=False)
+        except Refused as error:
+            self._main.failure = self._main.failure or str(error)
+        self._session.loop.readers[self._requests.fileno()] = self._answer
+
+    async def add_shell(self, plan: PenPlan, *, once: bool) -> None:
+        """For later commands. The earlier pens stay, with whatever runs in them."""
+        (pen, line), loop = self._start_shell(plan), self._session.loop
         loop.readers[line.fileno()] = lambda: loop.readers.pop(line.fileno())  # it says "ready"
         await until(lambda: line.fileno() not in loop.readers or pen not in self._running)
         if not wire.receive(line)[0]:
             await until(lambda: pen not in self._running)
-            why = f"shell: {pen.failure}" if pen.failure else "the shell pen ended as it started"
-            self._main.failure = self._main.failure or why
-        loop.readers[self._requests.fileno()] = self._answer
+            raise Refused(f"shell: {pen.failure or 'its pen ended as it started'}")
+        self._once.append(line) if once else self._shells.append((pen, line))
 
     async def end(self) -> None:
         self._stop_listening()
         self._ending = True
-        if self._shell:
-            self._shell.close()
+        for line in (*self._once, *(line for _, line in self._shells)):
+            line.close()
         await until(lambda: not self._running)
 
     def _answer(self) -> None:
@@ -112,9 +121,14 @@ class Agent:
             if verb == SHELL:
                 self._session.journal.send("command", 0, text)
                 self._hand_to_shell(fds[0])
+            elif verb == ENDED:
+                self._session.journal.send("ended", 0, text, fds=[os.dup(fds[0])])
+            elif verb == STOP:
+                for first in filter(None, (pen.first for pen, _ in self._shells[:-1])):
+                    first.send("signal_all", signal.SIGTERM)
             else:
                 shim, *streams = map(os.dup, fds)
-                pen = Pen(self._session, self._plan.extensions[text], _numbered(streams))
+                pen = Pen(self._session, self._session.plans[f"{verb} {text}"], _numbered(streams))
                 self._session.loop.start(self._run(pen, _socket.socket(fileno=shim)))
         except NotListed as error:  # such as one that a resumed session had
             self._refuse(error, f"{error}: it is disabled, or was not given to this run")
@@ -139,19 +153,23 @@ class Agent:
         self._requests.close()
 
     def _hand_to_shell(self, connection: int) -> None:
-        assert self._shell
+        if self._once:
+            wire.send(line := self._once.pop(), b"!", [connection], _socket.MSG_DONTWAIT)
+            line.close()
+            return
         try:
-            wire.send(self._shell, b".", [connection], _socket.MSG_DONTWAIT)
+            wire.send(self._shells[-1][1], b".", [connection], _socket.MSG_DONTWAIT)
         except ConnectionError:  # a command has killed its pen
-            wire.send(self._start_shell()[1], b".", [connection], _socket.MSG_DONTWAIT)
+            self._shells.append(self._start_shell(self._session.plans[SHELL]))
+            wire.send(self._shells[-1][1], b".", [connection], _socket.MSG_DONTWAIT)
 
-    def _start_shell(self) -> tuple[Pen, _socket.socket]:
-        assert self._plan.shell
-        self._shell, theirs = _socket.socketpair()
+    def _start_shell(self, plan: PenPlan) -> tuple[Pen, _socket.socket]:
+        line, theirs = _socket.socketpair()
         streams = [theirs.detach(), *(os.open(os.devnull, os.O_RDWR) for _ in (1, 2))]
-        pen = Pen(self._session, self._plan.shell, _numbered(streams))
+        earlier = next((pen for pen, _ in self._shells if pen.has_gate and not pen.is_over), None)
+        pen = Pen(self._session, plan, _numbered(streams), earlier)
         self._session.loop.start(self._run(pen, None))
-        return pen, self._shell
+        return pen, line
 
     async def _run(self, pen: Pen, shim: _socket.socket | None) -> None:
         """An extension is ended when its shim has gone, which is when the agent has given up."""

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from goosepen.monitor.pens import Pen
     from goosepen.monitor.planner import Planning
     from goosepen.monitor.terminal import Terminal
-    from goosepen.policy.plans import Job, Outcome, SessionPlan
+    from goosepen.policy.plans import Job, Outcome, PenPlan, SessionPlan
 
     # Takes "traced" and the tracer's text, or one of the gate's events and its fields.
     Listener = Callable[[str, object], None]
@@ -35,6 +35,8 @@ _FROM_JOURNAL: Table = {
     "say to": (int, list),
     "event": (str, dict),  # for the listener
     "question": (),  # with a socket, for the process that asks the person
+    "granted": (),
+    "renewed": (int,),  # that pen's broker has let go of it
     "alarm": (str,),
     "reported": (int,),
     "done": (),
@@ -94,6 +96,7 @@ class Session:
         self._early = {name: self.watchdog.start(name, {}) for name in names}
         self.journal = self.started("journal", _FROM_JOURNAL)
         self.pens: dict[int, Pen] = {}
+        self.plans: dict[str, PenPlan] = {}  # for each next start of a pen, by its label
         self.terminal: Terminal | None = None
         self.outcome: Outcome | None = None
         self._plan: SessionPlan | None = None
@@ -121,7 +124,8 @@ class Session:
 
         if (plan := await self._planner.plan()) is None:
             return
-        self._plan = plan
+        self._plan, siblings = plan, filter(None, (plan.shell, *plan.extensions.values()))
+        self.plans = {each.label: each for each in (plan.main, *siblings)}
         self._start_journal(plan)
         fds = self._streams() | {str(fd): fd for fd in plan.main.inherited}
         if last_act:
@@ -143,10 +147,18 @@ class Session:
         self._planner.end()
         while self._early:  # one that has had no job has not been confined
             self.watchdog.kill(self._early.popitem()[1])
-        jobs = JobControl(self, main)
+        jobs, grants = JobControl(self, main), None
+        if plan.main.gate or agent:
+            from goosepen.monitor.grants import Grants
+
+            grants = Grants(self, agent)
         main.go(in_front=jobs.begin())
         await main.follow()
+        if grants:
+            grants.close()
+        self.journal.send("over", 0)  # so it withdraws its questions
         outcome = await main.end()
+        await until(lambda: not (self.terminal and self.terminal.lent))
         outcome = outcome.replace(interrupted=jobs.end(outcome))
         if agent:
             await agent.end()
@@ -171,8 +183,8 @@ class Session:
         self.pens[self._count] = pen
         return self._count
 
-    def started(self, name: str, table: Table) -> Peer:
-        peer = self._early.pop(name, None) or self.watchdog.start(name, table)
+    def started(self, name: str, table: Table, beside: Peer | None = None) -> Peer:
+        peer = self._early.pop(name, None) or self.watchdog.start(name, table, beside)
         peer.table = table
         return peer
 
@@ -186,7 +198,7 @@ class Session:
 
     def files_are_ready(self, pen: Pen) -> None:
         """The first checkpoint is taken while the backend builds the main pen."""
-        if self._plan and self._plan.checkpoints and pen.number == 1:
+        if self._plan and self._plan.checkpoints and pen.number == 1 and not self._checkpoints:
             self._start_checkpoints(self._plan.checkpoints, self._steps)
 
     async def cover(self, paths: list[str], rules: str = "") -> None:
@@ -231,7 +243,8 @@ class Session:
             "refused": self._refuse,
             "say to": self._say_to,
             "event": lambda kind, fields: self._listener and self._listener(kind, fields),
-            "question": self._ask,
+            "question": lambda: self.loop.start(self._ask(journal.take_fds()[:1], plan)),
+            "renewed": lambda number: setattr(self.pens[number], "is_let_go", True),
             "alarm": self._freeze,
             "reported": lambda number: setattr(self.pens.pop(number), "reported", True),
         }
@@ -252,11 +265,20 @@ class Session:
         except OSError:
             pass  # the agent has closed it
 
-    def _ask(self) -> None:
+    async def _ask(self, fds: list[int], plan: SessionPlan) -> None:
+        """A client that starts an extension or an ACP agent keeps its terminal to itself."""
         from goosepen.policy.plans import Job
 
-        prompt = self.watchdog.start("prompt", {})
-        self.watchdog.give(prompt, Job("prompt"), fds=self.journal.take_fds()[:1])
+        def prompt(outer: int = -1, own_screen: bool = True) -> Peer:
+            peer, given = self.watchdog.start("prompt", {"done": ()}), [outer] if outer >= 0 else []
+            return self.watchdog.give(peer, Job("prompt", wire.dumps(own_screen)), fds=fds + given)
+
+        terminal = None if plan.main.filters else self.terminal
+        await until(lambda: not (terminal and terminal.lent))
+        if terminal and (terminal.is_outer(0) or terminal.is_outer(2)) and terminal.in_front():
+            await terminal.lend(prompt)
+        else:
+            prompt()
 
     def _freeze(self, what: str) -> None:
         from goosepen.monitor.alarms import freeze

@@ -10,7 +10,8 @@ afterwards, or for another program in the pipeline. The relay is in one of two s
   echoing, and lines are passed on as before.
 
 In either state the monitor reads nothing, and changes no mode, unless its job is in the foreground.
-Other programs of that job, and other monitors, may change the modes too.
+Other programs of that job, and other monitors, may change the modes too. For a question, the
+relay stands still, and a prompt has the user's terminal to itself.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ from goosepen.base.signals import signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     from goosepen.base.loop import Loop
@@ -70,7 +71,7 @@ class Terminal:
         self._left_on: dict[bytes, None] = {}
         self._waiting = 0  # bytes of finished lines that nothing in the pen wants yet
         self._pause = _LOOK_SECONDS
-        self._closed = self._drawn = self._draining = self._every_key = False
+        self._closed = self._drawn = self._draining = self._every_key = self.lent = False
         self._copy_modes()
         loop.readers[self._master] = self._show
         if self.is_outer(2):
@@ -98,7 +99,7 @@ class Terminal:
 
     def look(self) -> bool:
         """Follow the job and the pen's modes. Returns whether the job is in the foreground."""
-        if self._closed or self._first is None:
+        if self._closed or self.lent or self._first is None:
             return False
         try:
             modes, front = termios.tcgetattr(self.inner), self.in_front()
@@ -136,6 +137,25 @@ class Terminal:
             self._drawn = bool(text)
             self._write(b"\r\x1b[K" + (messages.text_of(text).rstrip() if text else b""))
 
+    async def lend(self, to: Callable[[int, bool], Peer]) -> None:
+        """`to` starts a prompt, given the terminal and whether its second screen is free."""
+        self._drain()
+        self._stream(False)
+        self.lent, self._waiting = True, 0
+        for fd in (self._outer, *(() if self._closed else [self._master])):
+            self._loop.readers.pop(fd, None)
+        self._loop.writers.pop(self._outer, None)
+        is_free = self._closed or not any(off.endswith((b"47l", b"49l")) for off in self._left_on)
+        prompt = to(os.dup(self._outer), is_free)
+        await until(lambda: prompt.closed or "done" in prompt.heard)
+        if not is_free:  # a full-screen program draws itself anew only for another size
+            rows, columns = termios.tcgetwinsize(self.inner)
+            termios.tcsetwinsize(self._master, (rows, max(1, columns - 1)))
+            await until(lambda: False, 2 * _LOOK_SECONDS)
+            self.resize()
+        self.lent = False
+        self._show()
+
     def give_back(self) -> None:
         """Show the last output, and leave the user's terminal with its own modes."""
         self._drain()
@@ -158,7 +178,8 @@ class Terminal:
         for fd in (self._master, self.inner, self._outer):
             self._loop.readers.pop(fd, None)
             self._loop.writers.pop(fd, None)
-            os.close(fd)
+        os.close(self._master)
+        os.close(self.inner)
 
     async def _keep_looking(self) -> None:
         while not self._closed:
@@ -231,7 +252,7 @@ class Terminal:
     # Input
 
     def _listen(self, wanted: bool) -> None:
-        if wanted:
+        if wanted and not self.lent:
             self._loop.readers[self._outer] = self._hear_keys
         else:
             self._loop.readers.pop(self._outer, None)
@@ -313,6 +334,8 @@ class Terminal:
 
     def _show(self) -> bool:
         """The pen is not read while the user's terminal is full, as after Ctrl-S."""
+        if self._closed or self.lent:
+            return False
         if not self._unshown:
             self._unshown = self._output()
             if not self._draining:
@@ -363,7 +386,7 @@ class Terminal:
     def _drain(self) -> None:
         self._draining = True
         for _ in range(256):  # far more than a terminal holds
-            if self._unshown:
+            if self._unshown and not self.lent:
                 select.select([], [self._outer], [])
             if not self._show():
                 break

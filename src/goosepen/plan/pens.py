@@ -14,6 +14,7 @@ from goosepen.helpers.checkpoints import messages as checkpoints
 from goosepen.helpers.guard.interface import Order
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import programs
+from goosepen.policy import allowed
 from goosepen.policy.model import CONTAINERS, HIDE, OWN_FOLDER, READ, WRITE, is_writable
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 
@@ -62,7 +63,12 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
     notes += [f"made the folder {rule.path} ({rule.origin})" for rule in new]
     messages = (*report.messages, *((note,) for note in notes))
     report = report.replace(policy=policy.replace(rules={}, home_index=b""), messages=messages)
+    report = report.replace(owner=report.owner or allowed.project(policy.project))
 
+    if policy.asks and not report.brokered:
+        from goosepen.plan import asking
+
+        report = report.replace(registries=asking.registries(policy))
     policy, gate = programs.accommodate(policy), None
     if policy.hosts is not None:
         from goosepen.plan import gate as gates
@@ -89,6 +95,7 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
         filters=filters,
         inherited=() if report.label else pipes_named_in(command),
         ending_seconds=method.ending_seconds,
+        owner=report.owner,
     )
 
 

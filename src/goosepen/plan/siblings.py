@@ -45,9 +45,8 @@ def shell_shim(shell: str) -> str:
 def shell_pen(policy: Policy, shell: str, tmp: str) -> PenPlan:
     """`shell` is the program for its commands, and `tmp` holds the session's temporary folders."""
     policy = _with(policy, tmp, READ, {"shell.py": _script("shell.py")})
-    return pens.pen(
-        policy, Report("shell", command=(_python(), "-IS", f"{FOLDER}/shell.py", shell))
-    )
+    command = (_python(), "-IS", f"{FOLDER}/shell.py", shell)
+    return pens.pen(policy, Report("shell", command=command, renewable=True))
 
 
 def for_agent(policy: Policy, shell: str, tmp: str, requests: int) -> Policy:

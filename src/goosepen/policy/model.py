@@ -116,6 +116,7 @@ class Options(Record):
     freeze_on_alarm: bool = False
     image: str | None = None  # for one of CONTAINERS
     checkpoint: bool | None = None
+    ask: bool | None = None
 
 
 class Survey(Record):
@@ -162,6 +163,7 @@ class Policy(Record):
     checkpoints: bool = True
     session: str = ""  # its id, once it has begun
     role: str = ""  # in that session
+    pen_id: bytes = b""  # random. Pens with the same have the same stand-ins and loopback
     image: str | None = None  # for one of CONTAINERS
     home_index: bytes = b""  # a newer one than is stored, for `policy.home.index.save`
 

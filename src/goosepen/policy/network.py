@@ -17,9 +17,7 @@ def add_to(policy: Policy, sources: Sources) -> Policy:
         for text in layer.options.publish:
             published.append(hosts.parse_publish(text, layer.origin("--publish")))
     listing = host_lists(sources, network=policy.profile.network)
-    rules = [rule for layer in listing for rule in _rules_of(layer, sources, policy)]
-    rules += [secret.host for secret in secrets]
-    if policy.profile.network and not listing and not secrets:
+    if policy.profile.network and not (listing or secrets or policy.asks):
         for port in published:  # the pen is on the host's own network
             if port.host_port != port.port:
                 raise Refused(
@@ -27,23 +25,27 @@ def add_to(policy: Policy, sources: Sources) -> Policy:
                     "host's. To use another number, close the network or name hosts"
                 )
         return policy
+    if all(layer.options.hosts for layer in listing):
+        listing += [layer for layer in sources.layers if layer.only_widens]
+    rules = [rule for layer in listing for rule in _rules_of(layer, sources, policy)]
+    rules += [secret.host for secret in secrets]
     return policy.replace(hosts=_once(rules), secrets=tuple(secrets), published=tuple(published))
 
 
 def host_lists(sources: Sources, *, network: bool) -> list[Layer]:
     """The sources whose hosts count. Lists add up, down to the first that is empty."""
-    found = []
-    for layer in sources.layers:
+    found, layers = [], [layer for layer in sources.layers if not layer.only_widens]
+    for layer in layers:
         listed = layer.options.hosts
         if listed is not None and not (layer.only_narrows and listed):
             found.append(layer)
             if not listed:
                 break
-    if found or not network or any(options.secrets for options in sources.options):
+    if found or not network or sources.asks or any(o.secrets for o in sources.options):
         return found
     # To a pen that would reach every host, any list is a loss. A pen could have made the
     # innermost of these files, so the outermost decides.
-    return [layer for layer in sources.layers if layer.options.hosts][-1:]
+    return [layer for layer in layers if layer.options.hosts][-1:]
 
 
 def _rules_of(layer: Layer, sources: Sources, policy: Policy) -> Iterator[HostRule]:

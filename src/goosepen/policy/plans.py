@@ -46,6 +46,9 @@ class PenPlan(Record):
     filters: tuple[Job, ...] = ()  # between the pen and its caller, outermost first
     inherited: tuple[int, ...] = ()  # descriptors of the caller's that the command names
     ending_seconds: float = 2  # that the backend may take to end it
+    owner: str = ""  # of what the person allows it always
+    recipe: str = ""  # sealed, for a planner that adds rights; empty if it cannot be started anew
+    check: Job | None = None  # of its lock, before each start
 
 
 class SessionPlan(Record):

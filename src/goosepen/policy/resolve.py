@@ -110,10 +110,11 @@ def resolve(
         image=sources.image,
         home_index=home_index,
     )
-    if any(o.hosts is not None or o.secrets or o.publish for o in sources.options):
+    named = any(o.hosts is not None or o.secrets or o.publish for o in sources.options)
+    if named or sources.asks or not profile.network:
         from goosepen.policy import network
 
-        return network.add_to(policy, sources)
+        return network.add_to(policy.replace(asks=sources.asks), sources)
     return policy
 
 

@@ -29,7 +29,11 @@ _LISTS = {
 }
 _LIMITS = {f"process.{name}": (name, reader) for name, reader in values.LIMITS.items()}
 RIGHTS = (*_LISTS, *_LIMITS, "secrets")
-_SWITCHES = {"checkpoint": "checkpoint", "incident.freeze_on_alarm": "freeze_on_alarm"}
+_SWITCHES = {
+    "checkpoint": "checkpoint",
+    "ask": "ask",
+    "incident.freeze_on_alarm": "freeze_on_alarm",
+}
 KEYS = ("version", *_WORDS, *RIGHTS, *_SWITCHES)
 
 

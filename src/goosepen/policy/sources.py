@@ -8,9 +8,9 @@ from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import ancestors, child, follow, parent
 from goosepen.base.record import Record
+from goosepen.policy import allowed, values
 from goosepen.policy import folders as user_folders
 from goosepen.policy import project as projects
-from goosepen.policy import values
 from goosepen.policy.folders import Folders
 from goosepen.policy.model import OFF, Limits, Options, Profile
 from goosepen.policy.rules import expand
@@ -31,6 +31,7 @@ class Layer(Record):
     only_narrows: bool = False
     file: str | None = None  # the settings file that it is from
     typed: bool = False  # it is from the command line
+    only_widens: bool = False  # the person allowed it, so its hosts do not narrow an open network
 
     def origin(self, flag: str) -> str:
         return flag if self.typed else self.options.origin
@@ -68,6 +69,14 @@ class Sources(Record):
     @property
     def checkpoints(self) -> bool:
         return next((o.checkpoint for o in self.options if o.checkpoint is not None), True)
+
+    @property
+    def asks(self) -> bool:
+        return next((o.ask for o in self.options if o.ask is not None), False)
+
+    def widened(self, options: Options) -> Sources:
+        layer = Layer(options, self.project, self.project, only_widens=True)
+        return self.replace(layers=(*self.layers, layer))
 
     @property
     def options(self) -> list[Options]:
@@ -112,9 +121,11 @@ def gather(flags: Options, environment: Mapping[str, str], folder: str) -> Sourc
         in_force = options if approved else narrowed
         stored.insert(0, Layer(in_force, project, project, not approved, path))
     layers, is_named = (*asked, *stored), flags.project is not None
-    return Sources(
+    sources = Sources(
         layers, environment, folder, folders, project, project_origin, project_file, is_named
     )
+    always = allowed.read(folders).get(allowed.project(project))
+    return sources.widened(allowed.options(always, allowed.ORIGIN)) if always else sources
 
 
 def profile_of(options: Iterable[Options]) -> tuple[Profile, str]:
@@ -227,6 +238,8 @@ def _narrowing(asked: Options, below: list[Layer]) -> tuple[Options, tuple[str, 
         if wanted is not None and ceiling is not None and wanted > ceiling:
             widenings.append(f"raise the {name} limit from {ceiling} to {wanted}")
             limits = limits.replace(**{name: None})
+    if asked.ask is not None:  # with it a closed network can open; without it an open one does
+        widenings.append("ask you for more rights" if asked.ask else "run with no questions")
     if asked.checkpoint is False:
         widenings.append("run with no checkpoints, so that nothing can be undone")
     narrowed = Options(asked.origin, method, profile, hide=asked.hide, limits=limits)

@@ -200,7 +200,7 @@ def to_descriptors(memory: int | None = None) -> None:
         "mprotect": _only(_NO_CODE),
         "madvise": _only(Argument(2, (4, 8, 14))),  # DONTNEED, FREE and HUGEPAGE
     }
-    _filter(_BASIC, cases, _FORBIDDEN)
+    _filter(f"{_BASIC} recvmsg", cases, _FORBIDDEN)
 
 
 def give_back_memory() -> None:

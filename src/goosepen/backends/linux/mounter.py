@@ -23,7 +23,8 @@ def main(monitor: wire.Channel, wanted: Cover | list[Entry], fds: list[int]) -> 
     if len(fds) < 3:
         asker.send("done", False)  # the pen has ended
         return
-    users, namespace, *root = fds[1:]
+    users, namespace, *others = fds[1:]
+    root = [fd for fd in others if stat.S_ISDIR(os.fstat(fd).st_mode)]
     try:
         if isinstance(wanted, Cover) and root and not _is_uncovered(root[0], wanted):
             asker.send("done", False)

@@ -13,7 +13,8 @@ from goosepen.base.signals import signal
 class Pen(interface.Pen):
     def enter(self) -> list[int]:
         launch = self.launch
-        self._listeners = listeners.listen_for(launch.gate) if launch.gate else []
+        if launch.gate and not launch.gate.is_shared:
+            self._listeners = listeners.listen_for(launch.gate)
         ports = (launch.proxy_port, *launch.setup.direct_ports) if launch.gate else ()
         paths = {fd: path for fd in (0, 1, 2) if (path := system.path_of(fd))}
         terminals = tuple(path for fd, path in paths.items() if os.isatty(fd))

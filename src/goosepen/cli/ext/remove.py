@@ -6,6 +6,7 @@ from goosepen.cli.ext import shared
 from goosepen.cli.parser import Parser
 from goosepen.helpers.journal import pins
 from goosepen.plan.extensions import inventory, shelf
+from goosepen.policy import allowed
 
 HELP = """\
 usage: goosepen ext remove NAME
@@ -25,8 +26,10 @@ def main(arguments: list[str]) -> int:
     folders, client = sources.folders, shared.of_goose(sources)
     if had_pins := pins.forget(name, folders):
         output.line(f"removed the pins of {name}")
+    if rights := allowed.remove(folders, lambda owner, _: allowed.is_of_extension(owner, name)):
+        output.line(f"took back what {name} was always allowed")
     if not shelf.has(name, folders):
-        if had_pins:
+        if had_pins or rights:
             return 0
         raise Refused(f"{name!r} has no manifest to remove; see `goosepen ext list`")
     try:

@@ -1,9 +1,16 @@
-"""Putting a call to the person, where no pen can answer or imitate the question.
+"""One way to ask the person, about hosts, paths, tool calls and held files.
 
-The session's own terminal will not do, since it is joined to the agent's.
+In the journal's process:
 
-questions   in the journal's process: the calls that wait, and their time limit
-prompt      a process for one question, which finds the person
-desk        `goosepen ask`, on a socket in goosepen's hidden folder
-dialogs     else a dialog on the desktop
+    askers      for each pen: what it has been allowed, what to ask, and what to tell its model
+    failures    the paths that an error message shows to have been refused
+    waiting     the session's questions, one at a time
+
+In a prompt, which is a process with the user's rights for one question:
+
+    prompt      finds the person, and carries out a yes
+    screen      on the session's own terminal
+    desk        else at `goosepen ask`, through a socket in goosepen's hidden folder
+    dialogs     else on the desktop
+    granting    brings rights to a running session, for `goosepen allow` too
 """

@@ -1,72 +1,57 @@
 """The socket that `goosepen ask` waits on, in a folder that every pen has hidden.
 
-A question is one line, and its connection is closed once it no longer needs an answer.
+A question is one message, and its connection is closed once it no longer needs an answer.
 """
 
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import select
 import socket
 import termios
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir
 from dataclasses import dataclass
 
+from goosepen.base import wire
 from goosepen.base.errors import Refused
-from goosepen.helpers.asking.questions import ALLOW, DENY
-from goosepen.helpers.broker import spelling
+from goosepen.helpers.asking.question import NOBODY, SECONDS, SILENCE, answer_for
+from goosepen.helpers.asking.screen import READING_SECONDS
 
-_SOCKET = "questions-1"  # with the version of what is said on it
-_LONGEST_LINE = 256 * 1024
+_SOCKET = "questions-2"  # with the version of what is said on it
+_LONGEST_LINE = 16 << 20
 _SEND_SECONDS = 5
-_READING_SECONDS = 0.7  # nobody reads a question faster, so a key until then was meant for another
 SWAP_SECONDS = 2  # after a withdrawn question, so that a yes to it cannot fall on the next
 
 
 @dataclass(frozen=True)
-class Question:
-    extension: str
-    project: str
-    tool: str
-    arguments: str  # as JSON
+class Shown:
+    lines: list[str]
+    choices: dict[str, str]
 
     @classmethod
-    def of(cls, line: bytes) -> Question:
-        fields = line.decode().removesuffix("\n").split("\t")
-        if len(fields) != 4 or not line.endswith(b"\n"):
-            raise ValueError("not a question")
-        return cls(*map(spelling.shown, fields))
-
-    def lines(self) -> list[str]:
-        """Names are in quotes, and values are JSON, so that neither can pass for another line."""
-        try:
-            pairs = json.loads(self.arguments).items()
-            shown = [f"{_json(name)}: {_json(value)}" for name, value in pairs] or ["none"]
-        except (ValueError, AttributeError, RecursionError):
-            shown = [spelling.shown(self.arguments)]
-        return [
-            "A tool call is waiting for your answer.",
-            f"  extension: {self.extension}",
-            f"  project:   {self.project}",
-            f"  tool:      {_json(self.tool)}",
-            "  arguments:",
-            *(f"    {line}" for line in shown),
-        ]
+    def of(cls, line: bytes) -> Shown:
+        """Raises ValueError."""
+        match wire.Reader().feed(line):
+            case [("ask", [list(lines), dict(choices)], _)] if lines and choices:
+                return cls([*map(str, lines)], {key: str(choices[key]) for key in choices})
+        raise ValueError("not a question")
 
 
-def put(line: bytes, state: str) -> bool | None:
-    """Whether the person allows it; None if nobody is waiting. Changes the current folder."""
+def put(lines: Sequence[str], choices: Mapping[str, str], state: str, asker: int) -> str:
+    """The answer. It gives up when `asker` hangs up."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            os.chdir(f"{state}/ask")  # a socket's address is too short for some paths
-            connection.connect(_SOCKET)
-            connection.sendall(line)
-            answer = connection.recv(16)
+            with chdir(f"{state}/ask"):  # a socket's address is too short for some paths
+                connection.connect(_SOCKET)
+            connection.sendall(wire.frame("ask", lines, choices))
+            if select.select([connection.fileno(), asker], [], [], SECONDS)[0] in ([], [asker]):
+                return SILENCE
+            key = connection.recv(1).decode(errors="replace")
         except OSError:
-            return None
-    return answer == ALLOW if answer else None
+            return NOBODY
+    return answer_for(key if key in choices else "") if key else NOBODY
 
 
 class Desk:
@@ -90,13 +75,13 @@ class Desk:
         self._listener.bind(_SOCKET)
         self._listener.listen(128)
 
-    def questions(self) -> Iterator[tuple[Question, socket.socket]]:
+    def questions(self) -> Iterator[tuple[Shown, socket.socket]]:
         while True:
             with self._listener.accept()[0] as connection:
                 connection.settimeout(_SEND_SECONDS)
                 try:
                     with connection.makefile("rb") as file:
-                        question = Question.of(file.readline(_LONGEST_LINE))
+                        question = Shown.of(file.readline(_LONGEST_LINE))
                 except (OSError, ValueError):
                     continue
                 if not select.select([connection], [], [], 0)[0]:
@@ -105,7 +90,7 @@ class Desk:
 
 def discard_typing(connection: socket.socket, terminal: int) -> None:
     """Call this once the question is shown, and before the prompt."""
-    select.select([connection], [], [], _READING_SECONDS)
+    select.select([connection], [], [], READING_SECONDS)
     termios.tcflush(terminal, termios.TCIFLUSH)
 
 
@@ -115,14 +100,10 @@ def typed(connection: socket.socket, terminal: int) -> bytes | None:
     return None if connection.fileno() in ready else os.read(terminal, 4096)
 
 
-def answer(connection: socket.socket, *, allow: bool) -> bool:
+def answer(connection: socket.socket, key: str) -> bool:
     """Returns whether it was still wanted."""
     try:
-        connection.sendall(ALLOW if allow else DENY)
+        connection.sendall((key or "?").encode())
     except OSError:
         return False
     return True
-
-
-def _json(value: object) -> str:
-    return spelling.shown(json.dumps(value, ensure_ascii=False))

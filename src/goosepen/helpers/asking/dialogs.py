@@ -1,12 +1,20 @@
 """Asking through the desktop. The text goes on the program's stdin, never its command line."""
 
 import os
+import select
 import subprocess
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from goosepen.helpers.asking.questions import DESKTOP
+from goosepen.base.messages import printable
+from goosepen.helpers.asking.question import SECONDS
+from goosepen.helpers.asking.screen import chosen
 
+DESKTOP = (
+    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_CURRENT_DESKTOP"),
+    *("DBUS_SESSION_BUS_ADDRESS", "HOME", "LANG", "LC_ALL"),
+)
 # Never PATH, which may lead into a project.
 SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
 _TITLE = "--title=goosepen"
@@ -18,37 +26,53 @@ class Dialog:
     program: str
     environment: Mapping[str, str]
 
-    def allows(self, lines: Sequence[str]) -> bool:
-        """In each, a key that was meant for another window cannot allow the call."""
-        text = "\n".join(lines)
+    def ask(self, lines: Sequence[str], choices: Mapping[str, str], asker: int) -> str | None:
+        """As `screen.ask`. In each, a key that was meant for another window cannot say yes."""
+        text, (first, *others, _) = "\n".join(map(printable, lines)), choices
+        keys = {words: key for key, words in choices.items()}
+
+        def run(text: str, *arguments: str) -> tuple[int, str]:
+            return self._run(text, arguments, asker)
+
         match os.path.basename(self.program):
             case "zenity":
-                labels = ("--checkbox=Allow this call", "--ok-label=Allow", "--cancel-label=Deny")
-                size = ("--width=720", "--height=480")
-                return self._run(text, "--text-info", _TITLE, *labels, *size) is not None
+                labels = ["--checkbox=I have read this", f"--ok-label={choices[first]}"]
+                labels += ["--cancel-label=no", *(f"--extra-button={choices[k]}" for k in others)]
+                status, said = run(
+                    text, "--text-info", _TITLE, *labels, "--width=720", "--height=480"
+                )
+                return first if status == 0 else keys.get(said, "")
             case "kdialog":  # its one way to show a file has no second button
-                question = "Type allow to allow the call that was just shown"
-                shown = self._run(text, _TITLE, "--textbox", "/dev/stdin", "720", "480") is not None
-                return shown and self._run("", _TITLE, "--inputbox", question) == "allow"
+                menu = "; ".join(f"{key} for {words}" for key, words in choices.items())
+                if run(text, _TITLE, "--textbox", "/dev/stdin", "720", "480")[0]:
+                    return ""
+                return chosen(run("", _TITLE, "--inputbox", f"Type {menu}")[1], choices)
             case _:
                 quoted = text.replace("\\", "\\\\").replace('"', '\\"')
+                items = ", ".join(f'"{words}"' for words in keys)
                 script = (
-                    f'button returned of (display dialog "{quoted}" with title "goosepen" '
-                    'buttons {"Allow", "Deny"} default button "Deny")'
+                    f'choose from list {{{items}}} with title "goosepen" with prompt "{quoted}"'
                 )
-                return len(text) <= _LONGEST_ON_MACOS and self._run(script, "-") == "Allow"
+                return keys.get(run(script, "-")[1], "") if len(text) <= _LONGEST_ON_MACOS else ""
 
-    def _run(self, text: str, *arguments: str) -> str | None:
-        """What it printed, if it succeeded."""
-        done = subprocess.run(
+    def _run(self, text: str, arguments: Sequence[str], asker: int) -> tuple[int, str]:
+        """Its status, and what it printed. It is closed if `asker` hangs up."""
+        with subprocess.Popen(
             [self.program, *arguments],
-            input=text.encode(),
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=self.environment,
             cwd="/",
-        )
-        return done.stdout.decode(errors="replace").strip() if done.returncode == 0 else None
+        ) as dialog:
+
+            def close_when_unwanted() -> None:
+                select.select([asker], [], [], SECONDS)
+                dialog.kill()
+
+            threading.Thread(target=close_when_unwanted, daemon=True).start()
+            said = dialog.communicate(text.encode())[0]
+        return dialog.returncode, said.decode(errors="replace").strip()
 
 
 def find(

@@ -28,8 +28,11 @@ _TEXT, _TITLE = "\x1b[38;5;231;48;5;16m", "\x1b[38;5;16;48;5;220m"
 _TEXT += "\x1b[38;2;255;255;255;48;2;0;0;0m"
 _TITLE += "\x1b[38;2;0;0;0;48;2;255;215;0m"
 _SEQUENCE = re.compile(
-    rb"\x1b[\]PX^_].*?(?:\x07|\x1b\\)|\x1b\[M...|\x1b\[(?!M)[0-?]*[ -/]*[@-~]|\x1bO.|\x1b[^][PX^_O]",
-    re.DOTALL,
+    rb"""\x1b (?: [\]PX^_] .*? (?:\x07|\x1b\\)   # a string
+              | \[M...                         # the mouse, in its oldest form
+              | \[(?!M) [0-?]* [ -/]* [@-~]
+              | O. | [^][PX^_O] )""",
+    re.DOTALL | re.VERBOSE,
 )
 _ENTER_KEYS, _ERASE_KEYS, _GIVE_UP_KEYS = b"\r\n", b"\b\x7f", b"\x03\x04"
 _LONGEST_ANSWER, _LONGEST_SEQUENCE = 16, 1 << 16
@@ -63,7 +66,8 @@ def ask(
         answer = None
     try:
         screen.leave(own_screen)
-        termios.tcsetattr(terminal, termios.TCSANOW, modes)
+        if termios.tcgetattr(terminal)[_LOCAL] == raw[_LOCAL]:  # else another has restored them
+            termios.tcsetattr(terminal, termios.TCSANOW, modes)
     except (OSError, termios.error):
         pass  # hung up
     return answer if answer is None else chosen(answer, choices)
@@ -86,8 +90,8 @@ def wrapped(line: str, columns: int) -> Iterator[str]:
     for word in re.findall(r" *[^ ]+", line):
         if row and width + len(word) > columns > len(indent + word):
             yield row
-            row, width, word = indent, len(indent), word.lstrip()
-        for character in word:
+            row, width = indent, len(indent)
+        for character in word.lstrip() if row == indent else word:
             size = 1 if character.isascii() else 2  # at most
             if width + size > columns:
                 yield row

@@ -19,7 +19,8 @@ class Core:
         self.to_client: Messages = []
         self.to_server: Messages = []
         self.to_journal: Messages = []
-        self.holding = False  # something may still go to the server, though the client has ended
+        self.holding = 0  # messages that are yet to be passed on, though their sender has ended
+        self.paused = False  # the client is not read until the new server has been greeted
         self.finished = False  # read no more: the shell writes what is left, and returns
         self.alarm: float | None = None  # seconds after which the shell is to call `woken`
 
@@ -37,6 +38,10 @@ class Core:
 
     def server_ended(self) -> None:
         self.finished = True
+
+    def renew(self) -> bool:
+        """A new server waits. If the old one is done with, take that up and return True."""
+        return False
 
     def woken(self) -> None:
         """The time of `alarm` has passed, and `alarm` is None again."""

@@ -1,13 +1,16 @@
 """Moves bytes between five descriptors and a core, on one thread.
 
-Once made, a Shell calls only read, write, poll and close, reads the clock, and allocates memory.
+Once made, a Shell calls only read, write, poll and close, reads the clock, and allocates memory. It
+can also take from the journal the descriptors of a new start of its server.
 """
 
 from __future__ import annotations
 
+import array  # noqa: F401 - `recv_fds` could not import it later
 import gc
 import os
 import select
+import socket
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -93,6 +96,8 @@ class Shell:
         self._server = _Outlet(server_out, core.to_server)
         self._journal = _Outlet(control, core.to_journal)
         self._answers = wire.Reader(wire.FROM_JOURNAL)
+        self._socket = socket.socket(fileno=os.dup(control))
+        self._next_server: list[int] = []
         self._client_ended = False
         self._deadline: float | None = None
         self._on_idle, self._taken = on_idle, 0
@@ -101,6 +106,8 @@ class Shell:
         """Until the core has finished and the client has all, or it or the journal is gone."""
         core, client, server, journal = self._core, self._client, self._server, self._journal
         while True:
+            if self._next_server and not (server.waiting or core.to_server) and core.renew():
+                self._change_server()
             journal.flush()
             if not journal.open:
                 return  # what cannot be journaled is not passed on
@@ -115,12 +122,21 @@ class Shell:
             for descriptor in self._readable():
                 self._read(descriptor)
 
+    def _change_server(self) -> None:
+        """The old one sees its input end, which is how a server is asked to stop."""
+        server, old = self._server, self._server_in
+        for descriptor in (old, *([server.descriptor] if server.open else [])):
+            os.close(descriptor)
+        server.descriptor, self._server_in, *self._next_server = self._next_server
+        server.open = True
+        self._core.tell("renewed")
+
     def _readable(self) -> list[int]:
         client, server, journal = self._client, self._server, self._journal
         sources: tuple[int, ...] = (self._control,)
         sinks: tuple[int, ...] = ()
         if not (journal.waiting or self._core.finished):
-            if not (self._client_ended or _is_behind(client, server)):
+            if not (self._client_ended or self._core.paused or _is_behind(client, server)):
                 sources += (self._client_in,)
             if not _is_behind(server, client):
                 sources += (self._server_in,)
@@ -159,7 +175,11 @@ class Shell:
     def _read(self, descriptor: int) -> None:
         core = self._core
         try:
-            data = os.read(descriptor, READ_BYTES)
+            if descriptor == self._control:
+                data, fds, _, _ = socket.recv_fds(self._socket, READ_BYTES, 2)
+                self._next_server += fds
+            else:
+                data = os.read(descriptor, READ_BYTES)
         except BlockingIOError:
             return
         except OSError:
@@ -168,7 +188,8 @@ class Shell:
         if descriptor == self._control:
             self._journal.open &= bool(data)
             for kind, fields in self._answers.feed(data):
-                core.from_journal(kind, fields)
+                if kind != "renew":
+                    core.from_journal(kind, fields)
         elif core.finished:
             return
         elif data:

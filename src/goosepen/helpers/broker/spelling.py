@@ -40,6 +40,20 @@ def shown(text: str) -> str:
     return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], printable(text))
 
 
+def listed(arguments: str) -> list[str]:
+    """A call's arguments as JSON, so that no name or value can pass for another line."""
+    import json
+
+    def text(value: object) -> str:
+        return shown(json.dumps(value, ensure_ascii=False))
+
+    try:
+        pairs = json.loads(arguments).items()
+        return [f"  {text(name)}: {text(value)}" for name, value in pairs] or ["  none"]
+    except (ValueError, AttributeError, RecursionError):
+        return [f"  {shown(arguments)}"]
+
+
 def plain(text: str) -> str:
     """One spelling for every letter case, width and look-alike of a short text."""
     if text.isascii():

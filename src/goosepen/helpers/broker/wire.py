@@ -27,10 +27,14 @@ FROM_BROKER = {
     "flag": ("kind", "name", "reason"),
     "ask": ("number", "tool", "arguments"),  # never cut; it must be answered, if only on timeout
     "withdrawn": ("number",),  # the client no longer wants that call
+    "erred": ("number", "text"),  # a call has failed, and its result waits to be explained
+    "renewed": (),  # it has let go of the old server
 }
 FROM_JOURNAL = {
     "allow": ("number",),
     "deny": ("number", "reason"),
+    "explained": ("number", "text"),
+    "renew": (),  # with the descriptors to and from a new start of the server
 }
 
 _KINDS = FROM_BROKER | FROM_JOURNAL

@@ -1,6 +1,9 @@
 """The user's side of what is held: seeing it, and applying or discarding it."""
 
+import difflib
 import errno
+import os
+import stat
 from dataclasses import dataclass
 
 from goosepen.base.errors import Refused, reason
@@ -23,6 +26,23 @@ class Proposal:
     @property
     def changes_nothing(self) -> bool:
         return (self.current and self.current.essence) == (self.proposed and self.proposed.essence)
+
+    def difference(self) -> list[str]:
+        """Every line is shown, since whatever is left out could be what runs."""
+        both = (self.current, self.proposed)
+        now, then = map(_kind, both)
+        heading = [f"now {now}; would be {then}"] if now != then else []
+        texts = (os.fsdecode(entry.content) if entry and entry.whole else "" for entry in both)
+        before, after = (text.removesuffix("\n").split("\n") if text else [] for text in texts)
+        return heading + list(difflib.unified_diff(before, after, lineterm=""))[2:]
+
+
+def _kind(entry: Entry | None) -> str:
+    if entry is None:
+        return "absent"
+    if stat.S_ISLNK(entry.mode):
+        return "a link"
+    return "an executable file" if entry.mode & 0o111 else "a file"
 
 
 class Review:

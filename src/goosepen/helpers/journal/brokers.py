@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,14 +14,13 @@ from goosepen.base.errors import Refused
 from goosepen.base.loop import until
 from goosepen.base.messages import quoted
 from goosepen.base.record import Record
-from goosepen.helpers.asking.questions import Questions
-from goosepen.helpers.broker import settings, wire
+from goosepen.helpers.broker import limits, settings, wire
 from goosepen.helpers.journal import pins
 from goosepen.helpers.masker import masking, spellings
 from goosepen.policy.model import Policy
 
 if TYPE_CHECKING:
-    from goosepen.helpers.journal.entry import Pen
+    from goosepen.helpers.journal.pens import Pen
 
 Entry = tuple[str, Mapping[str, str | int]]
 
@@ -41,12 +42,10 @@ class BrokerEvents:
         self._pen, self._loop, self._folders = pen, pen.session.loop, policy.folders
         self._socket, self._reader = socket.socket(fileno=fd), wire.Reader()
         self._name, self._ready, self._gone = brokered.settings.name, False, False
-        self._room = dict(_MOST_TOLD)
+        self._room, self._taking = dict(_MOST_TOLD), False
         covers = spellings.in_text(brokered.secrets)
         self._mask = masking.Text(covers | spellings.in_messages(covers)) if covers else None
-        self._questions = Questions(
-            self._name, policy.project, self._loop, self._prompt, self._answer
-        )
+        self._awaited: dict[str, object] = {}  # the calls and failures that wait, by their numbers
         given, self._pins = brokered.settings, pins.Pins(self._name, brokered.command)
         if given.protocol == "mcp":
             self._pins = pins.load(self._name, brokered.command, self._folders)
@@ -70,6 +69,7 @@ class BrokerEvents:
             data = self._socket.recv(_READ_BYTES)
         except ConnectionError:
             data = b""
+        self._taking = True
         try:
             events = [self._take(*event) for event in self._reader.feed(data)]
             for kind, fields in self._entries(events):
@@ -78,6 +78,7 @@ class BrokerEvents:
             self._fail(f"the broker broke its protocol ({error})")
         except Refused as error:
             self._fail(str(error))
+        self._taking = False
         if not data:
             self._hang_up()
 
@@ -87,27 +88,51 @@ class BrokerEvents:
             raise Refused(f"{how}: {self._masked(fields['reason'])}")
         if self._ready == (kind == "ready"):
             raise ValueError(f"{kind} came out of turn")
-        if kind == "ask":
-            self._questions.add(fields["number"], fields["tool"], fields["arguments"])
+        self._ready, number = True, fields.get("number", "")
+        masked = {k: v if k in ("kind", "digest") else self._masked(v) for k, v in fields.items()}
+        if kind in ("call", "ask"):
+            self._pen.asker.begin("the call {tool} {arguments}".format(**masked))
+        if kind in ("ask", "erred"):
+            if number in self._awaited or len(self._awaited) >= 2 * limits.ASKS:
+                raise ValueError("one question too many")
+            self._awaited[number] = mark = object()
+            self._loop.start(self._answer(kind, fields, lambda: self._awaited.get(number) is mark))
         elif kind == "withdrawn":
-            self._questions.withdraw(fields["number"])
-        self._ready = True
-        return kind, {
-            k: v if k in ("kind", "digest") else self._masked(v) for k, v in fields.items()
-        }
+            self._awaited.pop(number, None)
+        elif kind == "renewed":
+            self._pen.session.monitor.send("renewed", self._pen.number)
+        return kind, masked
 
     def _masked(self, text: str) -> str:
         return self._mask.whole(text.encode()).decode(errors="replace") if self._mask else text
 
-    def _prompt(self) -> lines.Channel:
-        return lines.ask_for_line(self._pen.session.monitor, "question")
+    async def _answer(self, kind: str, fields: wire.Fields, wants: Callable[[], bool]) -> None:
+        number, asker = fields["number"], self._pen.asker
+        await until(lambda: not self._taking)  # a question is journaled before its answer
+        if kind == "erred":
+            told = await self._pen.explain("", self._masked(fields["text"]), wants, failed=True)
+            answer = wire.encode("explained", number=number, text=told.rstrip())
+        else:
+            refusal = await asker.tool(fields["tool"], fields["arguments"], wants)
+            answer = wire.encode("deny" if refusal else "allow", number=number, reason=refusal)
+            if wants():
+                self._pen.record(
+                    "answer", {"tool": self._masked(fields["tool"]), "reason": refusal}
+                )
+        if wants():
+            del self._awaited[number]
+            self._unsent += answer
+            self._send()
+            if len(self._unsent) > limits.ASKS * _READ_BYTES:
+                self._fail("the broker broke its protocol (it reads no answers)")
 
-    def _answer(self, number: str, tool: str, refusal: str) -> None:
-        self._pen.record("answer", {"tool": self._masked(tool), "reason": refusal})
-        self._unsent += wire.encode("deny" if refusal else "allow", number=number, reason=refusal)
-        self._send()
-        if self._ready and len(self._unsent) > _READ_BYTES:
-            self._fail("the broker broke its protocol (it reads no answers)")
+    async def renew(self, fds: list[int]) -> None:
+        """Give the broker its lines to a new start of the server."""
+        await until(lambda: not self._unsent or self._gone)
+        with suppress(OSError):  # it has gone, which is heard next
+            socket.send_fds(self._socket, [wire.encode("renew")], fds)
+        for fd in fds:
+            os.close(fd)
 
     def _send(self) -> None:
         """Never waits for the broker to read."""
@@ -127,7 +152,7 @@ class BrokerEvents:
 
     def _hang_up(self) -> None:
         self._gone = True
-        self._questions.close()
+        self._awaited.clear()
         for table in (self._loop.readers, self._loop.writers):
             table.pop(self._socket.fileno(), None)
         self._socket.close()

@@ -16,24 +16,22 @@ from goosepen.base.loop import Loop, until
 from goosepen.base.messages import say
 from goosepen.base.version import __version__
 from goosepen.helpers.journal.interface import Report
-from goosepen.helpers.journal.masking import Mask
+from goosepen.helpers.journal.pens import LONGEST_TEXT, Pen
 from goosepen.helpers.journal.writer import Journal
-from goosepen.policy.model import HIDE, PROTECT, Policy
+from goosepen.policy.model import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from goosepen.helpers.denials import Denials
-    from goosepen.helpers.journal.brokers import BrokerEvents
-    from goosepen.helpers.journal.network import GateEvents
+    from goosepen.helpers.asking.askers import Asker
+    from goosepen.helpers.asking.waiting import Waiting
     from goosepen.helpers.journal.writer import Fields
+    from goosepen.policy.hosts import HostRule
     from goosepen.policy.plans import Outcome
 
-_LONGEST_TEXT, _LONGEST_LINE, _MOST_LINES, _MOST_TOLD = 4096, 1024, 24, 60
-_MOST_ALARMS, _MOST_HOSTS_TOLD = 1000, 5
-# The journal's last `exit` or `failure` is the session's own.
-_OF_A_SIBLING = {"exit": "pen_exit", "failure": "pen_failure"}
+_MOST_TOLD = 60
+_MOST_ALARMS, _MOST_EXPLAINED = 1000, 64
 
 
 def main(monitor: wire.Channel, job: None, fds: list[int], pid: int, forwards: bool) -> None:
@@ -52,7 +50,10 @@ class Session:
         self._agent = Pen(self, 0, Report("agent"))
         self._for_the_end: dict[Sequence[str], None] = {}
         self._alarms: set[str] | None = None  # those heard, if the session freezes on one
-        self._closed = False
+        self._askers: dict[str, Asker] = {}  # by the label of their pens
+        self._waiting: Waiting | None = None
+        self._explaining = 0
+        self._closed = self.is_over = False
 
     async def serve(self) -> None:
         self.loop.readers[self.monitor.fileno()] = self._receive
@@ -76,15 +77,29 @@ class Session:
         if len(self._for_the_end) < _MOST_TOLD:
             self._for_the_end[tuple(lines)] = None
 
+    def asker_of(self, pen: Pen) -> Asker:
+        from goosepen.helpers.asking.askers import Asker
+        from goosepen.helpers.asking.waiting import Waiting
+
+        self._waiting = self._waiting or Waiting(
+            self.loop, lambda: wire.ask_for_line(self.monitor, "question")
+        )
+        label = pen.report.label
+        asker = self._askers[label] = self._askers.get(label) or Asker(self._waiting, pen)
+        if pen not in asker.pens:
+            asker.pens = [*(each for each in asker.pens if not each.is_over), pen]
+        return asker
+
     def on_begin(self, number: int, sealed: str, rules: str, names: list[str]) -> None:
         report: Report = wire.loads(sealed, trusted=True)
         if report.policy:
             report = report.replace(
                 policy=report.policy.replace(rules=wire.loads(rules, trusted=True))
             )
-        pen = self._pens[number] = Pen(self, number, report)
+        pen = self._pens[number] = self._pens.get(number) or Pen(self, number, report)
+        pen.report = report  # an extension may be started anew
         try:
-            if report.policy and not report.label:
+            if report.policy and not (report.label or self._journal):
                 self._journal = Journal(
                     report.policy,
                     report.command,
@@ -105,6 +120,46 @@ class Session:
 
     def on_command(self, number: int, text: str) -> None:
         self.record("command", {"pen": "shell", "text": text})
+        if shell := self._askers.get("shell"):
+            shell.begin(text)
+
+    def on_ended(self, number: int, text: str) -> None:
+        """A shell command has ended, and its shim waits to hear what it was refused."""
+        self.loop.start(self._explain(self._fds[0], *f"{text}\0\0".split("\0", 2)))
+
+    async def _explain(self, shim: int, status: str, command: str, output: str) -> None:
+        readers, shell = self.loop.readers, self._askers.get("shell")
+        self._explaining += 1
+        readers[shim] = lambda: readers.pop(shim)  # it has hung up
+        if shell and self._explaining <= _MOST_EXPLAINED:
+            told = await shell.pen.explain(
+                command, output, lambda: shim in readers, failed=status != "0"
+            )
+            try:
+                os.set_blocking(shim, False)
+                os.write(shim, told.encode())
+            except OSError:
+                pass  # it has gone
+        self._explaining -= 1
+        readers.pop(shim, None)
+        os.close(shim)
+
+    def on_granted(
+        self, number: int, label: str, rights: list[list[str]], rules: list[HostRule], scope: str
+    ) -> None:
+        """Goose's own pen has the same hosts as its shell."""
+        if asker := self._askers.get(label):
+            asker.granted([(flag, value) for flag, value in rights], rules, scope)
+        if label == "shell" and rules and (agent := self._askers.get("")):
+            agent.granted((), rules, scope)
+        self.monitor.send("granted")
+
+    def on_renew(self, number: int) -> None:
+        if broker := self._pens[number].broker:
+            self.loop.start(broker.renew(self._fds))
+
+    def on_over(self, number: int) -> None:
+        self.is_over = True
 
     def on_request(self, number: int, why: str, at_the_end: str) -> None:
         """One of the agent's, which was refused."""
@@ -118,14 +173,15 @@ class Session:
         if refusal:
             from goosepen.helpers.goose.refusals import Refusal
 
-            self._agent.record("refusal", Refusal(**refusal).denial().record())
+            self._agent.refused(Refusal(**refusal).denial())
 
     def on_tell(self, number: int, text: str) -> None:
         self._pens[number].tell(text)
 
     def on_held(self, number: int, text: str) -> None:
         self._pens[number].record("note", {"text": text})
-        say(self._pens[number].mask.message(text, _LONGEST_TEXT))
+        say(self._pens[number].mask.message(text, LONGEST_TEXT))
+        self._pens[number].offer_held()
 
     def on_note(self, number: int, text: str) -> None:
         self._pens[number].notes[text] = None
@@ -162,118 +218,6 @@ class Session:
                 getattr(self, f"on_{kind}")(*values)
             if not self.monitor.waiting:
                 return
-
-
-class Pen:
-    def __init__(self, session: Session, number: int, report: Report) -> None:
-        self.session, self.number, self._report = session, number, report
-        policy = report.policy
-        secrets = {secret.name for secret in policy.secrets} if policy else set()
-        self.mask = Mask(policy.given if policy else {}, secrets)
-        self.notes: dict[str, None] = {}  # for when it has ended
-        self.gate: GateEvents | None = None
-        self._broker: BrokerEvents | None = None
-        self._denials: Denials | None = None
-        self._refused_hosts: set[str] = set()
-
-    def begin(self, fds: dict[str, int]) -> None:
-        report, policy = self._report, self._report.policy
-        if report.label and policy and not report.records:
-            self.record("pen_policy", self._summary(policy))
-        for kind, fields in report.records:
-            self.record(kind, fields)
-        for lines in report.messages:
-            self.tell(*lines)
-        if "gate" in fds:
-            from goosepen.helpers.journal.network import GateEvents
-
-            self.gate = GateEvents(self.session.loop, fds["gate"], self._at_gate)
-        if report.brokered and policy and "broker" in fds:
-            from goosepen.helpers.journal.brokers import BrokerEvents
-
-            self._broker = BrokerEvents(self, fds["broker"], report.brokered, policy)
-        if policy and policy.trace and not self.session.forwards:
-            from goosepen.helpers.denials import Denials
-
-            self._denials = Denials(policy)
-
-    def record(self, kind: str, fields: Fields) -> None:
-        """The session's own mask may not know a sibling's secrets, so they are taken out here."""
-        if label := self._report.label:
-            masks = {"host": self.mask.host, "text": self.mask.ends}
-            clean = {
-                name: masks.get(name, self.mask.text)(value, _LONGEST_TEXT)
-                if isinstance(value, str)
-                else value
-                for name, value in fields.items()
-            }
-            kind, fields = _OF_A_SIBLING.get(kind, kind), {"pen": label, **clean}
-        self.session.record(kind, fields)
-
-    def tell(self, *lines: str) -> None:
-        if not (label := self._report.label):
-            if lines:
-                say(*lines)
-        elif lines:
-            if label.startswith("extension") and label not in lines[0]:
-                lines = (f"{label}: {lines[0]}", *lines[1:])
-            masked = [self.mask.message(line, _LONGEST_LINE) for line in lines[:_MOST_LINES]]
-            if label.startswith("extension"):  # an agent shows its stderr if it fails
-                self.session.monitor.send("say to", self.number, masked)
-            self.session.say_at_the_end(masked)
-
-    def traced(self, text: str) -> None:
-        if self._denials and (refusal := self._denials.add(text)) and not self._report.advice:
-            self.record("refusal", refusal)
-
-    async def end(self, outcome: Outcome, ran: bool) -> None:
-        report, summary = self._report, []
-        if self._broker:
-            await self._broker.close()
-        if self.gate:  # only a command that ended of its own accord is waited for
-            summary = await self.gate.close(drain=outcome.code >= 0 and not outcome.out_of_time)
-        if outcome.failure:
-            self.record("failure", {"reason": outcome.failure})
-        else:
-            killed_by = -outcome.code if outcome.code < 0 else None
-            how = {
-                "status": outcome.status,
-                "signal": killed_by,
-                "out_of_time": outcome.out_of_time,
-            }
-            self.record("exit", how)
-        for note in self.notes:
-            self.record("note", {"text": note})
-            self.tell(note)
-        self.tell(*summary)
-        if outcome.failure or outcome.status or self._denials:
-            from goosepen.helpers.journal import endings
-
-            for lines in endings.messages(report, outcome, ran, self._denials):
-                self.tell(*lines)
-
-    def _at_gate(self, kind: str, fields: Fields) -> None:
-        self.record(kind, {"what": "connection", **fields} if kind == "refusal" else fields)
-        if self.session.forwards:
-            self.session.monitor.send("event", kind, fields)
-        if (advice := self._report.advice) and kind == "refusal" and "flag" in fields:
-            from goosepen.policy.hosts import join
-
-            host = join(str(fields.get("host")), int(fields.get("port") or 0))
-            if host not in self._refused_hosts and len(self._refused_hosts) < _MOST_HOSTS_TOLD:
-                self._refused_hosts.add(host)
-                self.tell(advice.refused_host(host))
-
-    def _summary(self, policy: Policy) -> Fields:
-        asked = [r for r in policy.rules.values() if r.asked and r.kind not in (HIDE, PROTECT)]
-        hosts = " ".join(map(str, policy.hosts or ["closed"]))
-        return {
-            "command": " ".join(self.mask.words(self._report.command, _LONGEST_TEXT)),
-            "paths": ", ".join(f"{rule.kind} {rule.path}" for rule in asked),
-            "network": "open" if policy.shares_network else hosts,
-            "uses": " ".join(map(str, policy.secrets)),
-            "spawn": policy.spawn,
-        }
 
 
 def _free_name(report: Report, policy: Policy, pid: int) -> str | None:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
     from goosepen.helpers.journal.brokers import Brokered
     from goosepen.helpers.journal.endings import Advice
+    from goosepen.policy.hosts import HostRule
     from goosepen.policy.model import Policy
 
 
@@ -25,3 +26,7 @@ class Report(Record):
     records: tuple[tuple[str, Mapping[str, str]], ...] = ()
     advice: Advice | None = None  # for an extension
     brokered: Brokered | None = None
+    owner: str = ""  # of what the person allows it always; by default, the project
+    always: tuple[tuple[str, str], ...] = ()  # an extension's rights of that kind
+    registries: Mapping[str, tuple[HostRule, ...]] = {}  # by preset, if it asks
+    renewable: bool = False  # it can be started anew with more rights

@@ -1,13 +1,15 @@
 """Listens to a pen's gate, ends it, and sums up the pen's use of the network for the user."""
 
+import select
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from goosepen.base import wire as lines
 from goosepen.base.loop import Loop, until
 from goosepen.helpers.gate import limits, wire
 from goosepen.helpers.gate.wire import Fields
 from goosepen.policy import hosts
+from goosepen.policy.hosts import HostRule, Target
 
 DIED = "gate_died"  # the one kind of event that is not the gate's own
 _END_SECONDS = 2
@@ -31,6 +33,7 @@ class GateEvents:
         self._loop, self._socket, self._record = loop, socket.socket(fileno=fd), record
         self._reader, self._summary = wire.Reader(), Summary()
         self._heard = self._gone = self._hurried = False
+        self._socket.settimeout(_END_SECONDS)
         loop.readers[fd] = self._receive
 
     async def close(self, *, drain: bool) -> list[str]:
@@ -46,6 +49,24 @@ class GateEvents:
         if not await until(lambda: self._gone, _END_SECONDS):
             self._end("did not end when it was told to, and was killed")
         return self._summary.lines()
+
+    def grant(self, rules: Sequence[HostRule]) -> None:
+        self._tell(wire.GRANT, rules)
+
+    def answer(self, target: Target, rules: Sequence[HostRule], why_not: str) -> None:
+        self._tell(wire.ANSWER, target, rules, why_not)
+
+    def catch_up(self) -> None:
+        """The gate tells of a refusal before the pen hears of it, but it may not have been read."""
+        for _ in range(_MOST_LINES):
+            if not self._gone and select.select([self._socket], [], [], 0)[0]:
+                self._receive()
+
+    def _tell(self, kind: str, *values: object) -> None:
+        try:
+            self._socket.sendall(lines.frame(kind, *values))
+        except OSError:  # it has gone, or reads nothing
+            self._end("")
 
     def hurry(self) -> None:
         self._hurried = True

@@ -191,6 +191,7 @@ _WORDINGS: dict[str, Callable[[Fields], list[str]]] = {
     "call": _call,
     "ask": _call,
     "answer": _answer,
+    "grant": lambda fields: [f"{fields.pop('flag')} ({fields.pop('scope')})"],
     "pinned": lambda fields: [f"{fields.pop('count')} at first use"],
     "flag": lambda fields: [f"{fields.pop('what')} {fields.pop('reason')}"],
     "bad_message": lambda fields: [f"from the {fields.pop('sender')}: {fields.pop('reason')}"],

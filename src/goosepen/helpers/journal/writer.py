@@ -38,6 +38,7 @@ SHARES = {
     "closed": 2 << 20,
     "secret": 1 << 20,
     "alarm": 256 << 10,
+    "grant": 256 << 10,
     "call": 3 << 20,
     "other": 2 << 20,
 }

@@ -1,7 +1,8 @@
 """An extension's policy. It starts from nothing: of the session it takes only what is hidden."""
 
+import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import parent, within
@@ -9,7 +10,17 @@ from goosepen.plan.extensions import code, homes
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import NOWHERE, PROJECT, Places
 from goosepen.plan.extensions.variables import Variables
-from goosepen.policy import grants, hidden, network, resolve, sockets, stores, toolchains, values
+from goosepen.policy import (
+    allowed,
+    grants,
+    hidden,
+    network,
+    resolve,
+    sockets,
+    stores,
+    toolchains,
+    values,
+)
 from goosepen.policy import project as projects
 from goosepen.policy.baseline import Baseline
 from goosepen.policy.manifest import Manifest
@@ -32,21 +43,26 @@ from goosepen.policy.model import (
     rule_for,
 )
 from goosepen.policy.rules import Namer, named
-from goosepen.policy.sources import Layer, limits_of, method_of
+from goosepen.policy.sources import Layer, Sources, limits_of, method_of
 
 PROFILE = values.PROFILES["restrictive-closed"]
 _ORIGIN = "every extension"
 
 
-def policy_for(launch: Launch, places: Places) -> Policy:
+def policy_for(launch: Launch, places: Places, live: Sequence[tuple[str, str]] = ()) -> Policy:
+    """`live` are the rights that the person has added since the session began."""
     sources, manifest = places.sources, launch.manifest
     options = manifest.options if manifest else Options(_ORIGIN)
     own = code.Code(launch, places)
-    variables = Variables(launch, places, own.programs)
+    added = sources.replace(layers=()).widened(allowed.options(live, allowed.LIVE_ORIGIN))
+    added = added.widened(allowed.options(always_allowed(launch, sources), allowed.ORIGIN))
+    names = {name: each.origin for each in added.options for name in each.env}
+    variables = Variables(launch, places, own.programs, names)
     folder = launch.folder or sources.folder
     notes = [*launch.notes, *own.notes]
 
-    granted = {rule.path: rule for rule in (granted_by(manifest, places) if manifest else ())}
+    asked = [*(granted_by(manifest, places) if manifest else ()), *grants.asked_for(added)]
+    granted = {rule.path: rule for rule in sorted(asked, key=lambda rule: rule.kind != READ)}
     rules = {
         path: rule
         for path, rule in granted.items()
@@ -77,6 +93,7 @@ def policy_for(launch: Launch, places: Places) -> Policy:
     leading = {n: v for n, v in leading.items() if not (manifest and n in manifest.variables)}
     limits, origins = limits_of([options])
     method, origins["method"] = method_of(sources.options)
+    revealed = manifest.revealed if manifest else ()
     policy = Policy(
         method,
         PROFILE,
@@ -86,7 +103,7 @@ def policy_for(launch: Launch, places: Places) -> Policy:
         survey,
         variables.inside | leading,
         tuple(name for name in variables.withheld if name not in leading),
-        dict.fromkeys((*options.env, *(manifest.revealed if manifest else ())), options.origin),
+        names | dict.fromkeys((*options.env, *revealed), options.origin),
         limits,
         origins | {"profile": _ORIGIN, "project": sources.project_origin},
         sources.folders,
@@ -97,10 +114,23 @@ def policy_for(launch: Launch, places: Places) -> Policy:
         checkpoints=sources.checkpoints,
         image=sources.image,
     )
-    if options.hosts or options.secrets or options.publish:
-        layer = Layer(options, sources.project, sources.project)
-        return network.add_to(policy, sources.replace(layers=(layer,)))
-    return policy
+    if launch.is_relay:
+        return policy
+    asks = next((each.ask for each in sources.options if each.ask is not None), True)
+    layer = Layer(options.replace(hosts=options.hosts or None), sources.project, sources.project)
+    return network.add_to(policy.replace(asks=asks), added.replace(layers=(layer, *added.layers)))
+
+
+def owner_of(launch: Launch) -> str:
+    """Of what the person allows it always. A package is the same in each of its versions."""
+    if launch.manifest:
+        return allowed.extension(launch.name)
+    what = ascii(launch.package or launch.url or (launch.command, launch.folder))
+    return allowed.extension(launch.name, hashlib.sha256(what.encode()).hexdigest()[:16])
+
+
+def always_allowed(launch: Launch, sources: Sources) -> tuple[tuple[str, str], ...]:
+    return () if launch.is_relay else tuple(allowed.read(sources.folders).get(owner_of(launch), ()))
 
 
 def granted_by(manifest: Manifest, places: Places) -> Iterator[Rule]:

@@ -6,7 +6,7 @@ can lift none of the user's. With no lock, nothing slow is imported.
 
 import os
 
-from goosepen.base import errands
+from goosepen.base import errands, wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
 from goosepen.base.paths import ancestors, child
@@ -15,6 +15,7 @@ from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.pens import Recorded
 from goosepen.policy.model import Policy
+from goosepen.policy.plans import Job
 from goosepen.policy.sources import Sources, is_users
 
 FILE = "goosepen.lock"
@@ -45,7 +46,25 @@ def check_agent(name: str, program: str, sources: Sources, policy: Policy) -> No
         raise Recorded(why, _alarm(name, found[0], policy, (program,)))
 
 
-def mismatch(name: str, subject: Launch | str, sources: Sources) -> tuple[str, str] | None:
+def check_at_start(launch: Launch, sources: Sources) -> Job | None:
+    """An agent may ask for its extension long after the plan was made, and may edit it first."""
+    if not in_force(sources):
+        return None
+    return Job(
+        "lock", wire.dumps([launch, sources]), ("/",), (f"{sources.folders.own_state}/digests/",)
+    )
+
+
+def main(monitor: wire.Channel, job: tuple[Launch, Sources], fds: list[int]) -> None:
+    """The helper for that."""
+    launch, sources = job
+    found = mismatch(launch.name, launch, sources, use_pen=False)
+    monitor.send("checked", launch.name, *(found or ("", "")))
+
+
+def mismatch(
+    name: str, subject: Launch | str, sources: Sources, *, use_pen: bool = True
+) -> tuple[str, str] | None:
     """For an extension, or an agent's program: the reason, and how to accept the change."""
     from goosepen.plan.extensions import measuring  # slow, and only for a lock
     from goosepen.plan.supply import lockfile
@@ -58,7 +77,7 @@ def mismatch(name: str, subject: Launch | str, sources: Sources) -> tuple[str, s
             return measuring.agent(name, subject, places)
         if subject.manifest:
             places.add_writable(subject.manifest)
-        return measuring.extension(subject, places, known)
+        return measuring.extension(subject, places, known, use_pen=use_pen)
 
     entries = ((path, lockfile.read(path).parts[part].get(name)) for path in paths)
     known = {path: locked for path, locked in entries if locked}

@@ -23,6 +23,7 @@ from goosepen.plan.extensions import (
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
+from goosepen.plan.recipes import Recipe
 from goosepen.policy.model import WRITE, Limits, Policy
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 from goosepen.policy.sources import Sources
@@ -32,6 +33,18 @@ from goosepen.policy.sources import Sources
 USUAL_LIMITS = Limits(memory=2 << 30, pids=512)
 _AT_ONCE = 4
 _ORIGIN = "the default for an extension"
+
+
+class Extension(Recipe):
+    session: str
+    launch: Launch
+    report: Report
+    filters: tuple[Job, ...]
+
+    def plan(self, rights: Sequence[tuple[str, str]]) -> PenPlan:
+        policy = confinement.policy_for(self.launch, Places(self.sources), rights)
+        policy = _with_usual_limits(policy).replace(notes=(), session=self.session)
+        return pens.pen(policy, self.report.replace(messages=()), *self.filters)
 
 
 def alone(
@@ -46,9 +59,10 @@ def alone(
     """`browser` is the arguments of a browser that starts it as a native messaging host."""
     name = (configured and configured.name) or name
     try:
-        policy, report, filters = _prepared(name, configured, sources, trace, browser)
-        report = report.replace(name=name if shelf.is_name(name) else None, any_name=True)
-        return pens.alone(session, policy, report, *filters)
+        policy, recipe = _prepared(session, "", name, configured, sources, trace, browser)
+        report = recipe.report.replace(name=name if shelf.is_name(name) else None, any_name=True)
+        plan = pens.alone(session, policy, report, *recipe.filters)
+        return plan.replace(main=recipe.kept_with(plan.main)) if report.renewable else plan
     except pens.Recorded as error:
         error.report = error.report.replace(advice=Advice(name))
         return pens.refused(session, error)
@@ -75,8 +89,10 @@ def _sibling(
     """With the paths that it can write. A refusal is told only if the agent asks for it."""
     name, label = configured.name or key, f"extension {key}"
     try:
-        policy, report, filters = _prepared(name, configured, sources, False, None)
-        plan = pens.pen(policy.replace(session=session), report.replace(label=label), *filters)
+        policy, recipe = _prepared(session, label, name, configured, sources, False, None)
+        plan = pens.pen(policy, recipe.report, *recipe.filters)
+        plan = recipe.kept_with(plan) if recipe.report.renewable else plan
+        plan = plan.replace(check=locks.check_at_start(recipe.launch, recipe.sources))
         return plan, [rule.path for rule in policy.of_kind(WRITE) if rule.source is None]
     except (Refused, OSError) as error:
         records = error.report.records if isinstance(error, pens.Recorded) else ()
@@ -85,12 +101,14 @@ def _sibling(
 
 
 def _prepared(
+    session: str,
+    label: str,
     name: str,
     configured: Configured | None,
     sources: Sources,
     trace: bool,
     browser: Sequence[str] | None,
-) -> tuple[Policy, Report, tuple[Job, ...]]:
+) -> tuple[Policy, Extension]:
     places = Places(sources := wrapped.sources_for(configured, sources))
     chosen = launch.choose(name, configured, places)
     if wanted := commands.package_of(asked := chosen.command):
@@ -104,9 +122,21 @@ def _prepared(
         chosen = native.called(chosen, browser, policy)
     brokered, notes = brokering.brokered(chosen.replace(command=asked), places, policy)
     messages = (before, *((note,) for note in notes))
-    report = Report("", command=chosen.command, messages=messages, advice=after, brokered=brokered)
-    policy = policy.replace(notes=(), trace="denials" if trace else None)
-    return policy, report, brokering.filters(brokered)
+    report = Report(
+        label,
+        command=chosen.command,
+        messages=messages,
+        advice=after,
+        brokered=brokered,
+        owner=confinement.owner_of(chosen),
+        always=confinement.always_allowed(chosen, sources),
+        renewable=brokered.settings.protocol == "mcp" and not (chosen.url or trace),
+    )
+    names = chosen.manifest.secret_names if chosen.manifest and not chosen.url else ()
+    secrets = {name: policy.given[name] for name in names}  # no later planner asks the keyring
+    chosen = chosen.replace(variables={**chosen.variables, **secrets})
+    policy = policy.replace(notes=(), trace="denials" if trace else None, session=session)
+    return policy, Extension(sources, session, chosen, report, brokering.filters(brokered))
 
 
 def _policy_for(chosen: Launch, places: Places) -> Policy:

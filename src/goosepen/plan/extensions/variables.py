@@ -1,7 +1,7 @@
 """An extension's environment: almost nothing, what is configured for it, and its own secrets."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import within
@@ -25,16 +25,19 @@ _HARMLESS = ("PYTHONUNBUFFERED", "PYTHONIOENCODING", "PYTHONUTF8", "GIT_AUTHOR_"
 
 
 class Variables:
-    def __init__(self, launch: Launch, places: Places, programs: Sequence[str]) -> None:
+    def __init__(
+        self, launch: Launch, places: Places, programs: Sequence[str], allowed: Collection[str] = ()
+    ) -> None:
         self._launch, self._sources = launch, places.sources
         self.withheld: list[str] = []  # of those that the client has for it
         self.secrets: dict[str, str] = {}  # real values, also of those that the pen never sees
         self.inside = self._minimal(places, programs)
-        manifest = launch.manifest
+        manifest, known = launch.manifest, {**self._sources.environment, **launch.variables}
+        self.inside |= {name: known[name] for name in allowed if name in known}
         if manifest is None:
             self.inside |= launch.variables
             return
-        named = {*manifest.options.env, *manifest.secret_names, *manifest.variables}
+        named = {*manifest.options.env, *manifest.secret_names, *manifest.variables, *allowed}
         for name, value in launch.variables.items():
             if name in named:
                 continue
@@ -42,7 +45,6 @@ class Variables:
                 self.withheld.append(name)
             else:
                 self.inside[name] = value
-        known = {**self._sources.environment, **launch.variables}
         self.inside |= {name: known[name] for name in manifest.options.env if name in known}
         for name, value in manifest.variables.items():
             self.inside[name] = places.expand(value, manifest.origin("variables"))
@@ -57,8 +59,7 @@ class Variables:
         inside = {name: given[name] for name in _INHERITED if name in given}
         inside["PATH"] = ":".join(dict.fromkeys((*programs, *_SYSTEM_PATH, *system)))
         inside |= {"HOME": self._sources.folders.home, "TMPDIR": "/tmp"}
-        if launch.manifest and (launch.manifest.options.hosts or launch.manifest.options.secrets):
-            inside |= toolchains.certificates(given)
+        inside |= {} if launch.is_relay else toolchains.certificates(given)
         python = commands.is_python(launch.command[0])
         if python and not (launch.folder or commands.script_at(launch.command)):
             inside["PYTHONSAFEPATH"] = "1"  # or `python -m` would prefer a module of the project's

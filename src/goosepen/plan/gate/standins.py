@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.gate.config import Secret
@@ -18,7 +19,7 @@ def make(policy: Policy) -> tuple[Secret, ...]:
     return tuple(
         Secret(
             name=name,
-            stand_in=f"goosepen_stand_in_{os.urandom(16).hex()}".encode(),
+            stand_in=f"goosepen_stand_in_{_mark(name, policy).hex()}".encode(),
             value=_value(rules[0], policy.given),
             hosts=tuple(rule.host for rule in rules),
         )
@@ -37,6 +38,10 @@ def replaced(text: str, secrets: Sequence[Secret]) -> str:
         if len(value := os.fsdecode(secret.value)) >= _SHORTEST_SOUGHT:
             text = text.replace(value, secret.stand_in.decode())
     return text
+
+
+def _mark(name: str, policy: Policy) -> bytes:
+    return blake2b(name.encode(), key=policy.pen_id or os.urandom(16), digest_size=16).digest()
 
 
 def _value(rule: SecretRule, given: Mapping[str, str]) -> bytes:

@@ -1,5 +1,8 @@
 """The plan of a session of Goose: its own pen, with its shell and each extension beside it."""
 
+import os
+from collections.abc import Mapping, Sequence
+
 from goosepen import backends
 from goosepen.base import wire
 from goosepen.base.errors import Refused
@@ -12,11 +15,12 @@ from goosepen.plan import pens, siblings
 from goosepen.plan.extensions import locks, running
 from goosepen.plan.goose import briefing, folders, library, needs, other_store, places, reach, trust
 from goosepen.plan.goose.arguments import CommandLine
-from goosepen.plan.goose.needs import Needs
 from goosepen.plan.goose.options import CHANGES_GOOSE
 from goosepen.plan.goose.program import Program
+from goosepen.plan.recipes import Recipe
+from goosepen.policy import allowed
 from goosepen.policy.model import AGENT_CACHES, CONTAINERS, READ, Policy
-from goosepen.policy.plans import Job, SessionPlan
+from goosepen.policy.plans import Job, PenPlan, SessionPlan
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import named
 from goosepen.policy.sources import Sources
@@ -29,7 +33,7 @@ def plan(
     _refuse_changes(line)
     shell = _shell(sources)
     # The user's own policy, which says what is hidden and what is writable.
-    plain = resolve(sources, [shell]).replace(session=session)
+    plain = resolve(sources, [shell]).replace(session=session, pen_id=os.urandom(16))
     try:
         locks.check_agent("goose", program.path, sources, plain)
     except pens.Recorded as error:
@@ -68,7 +72,7 @@ def plan(
     agent = reach.add_to(agent.replace(notes=(*agent.notes, *needed.notes)), needed, line)
     masked = {f"EXTENSION_SECRET_{n}": value for n, value in enumerate(needed.unspoken)}
     agent = agent.replace(
-        given={**agent.given, **masked}, system_trust=True, session=session, role=AGENT
+        given={**agent.given, **masked}, system_trust=True, session=session, role=AGENT, asks=False
     )
     agent = siblings.for_agent(agent, shell, made.tmp, descriptors[0])
 
@@ -80,11 +84,14 @@ def plan(
     own_pen = wire.dumps(
         OwnPen(agent.replace(home_index=b""), method.mounts, method.scratch(agent))
     )
+    recipe = Shell(
+        sources, session, shell, made.tmp, needed.private, needed.variables, plain.pen_id
+    )
     return SessionPlan(
         pens.pen(agent, report, *filters),
         pens.journal(agent, pins=True),
         pens.checkpoints_of(agent, report, written, other_hooks=other_hooks, agent=own_pen),
-        siblings.shell_pen(_for_shell(plain, needed), shell, made.tmp),
+        recipe.kept_with(recipe.first(plain)),
         {name: pen for name, (pen, _) in extensions.items()},
         descriptors,
     )
@@ -99,14 +106,32 @@ def _shell(sources: Sources) -> str:
     raise Refused(f"cannot find the shell {chosen or 'sh'}; check GOOSE_SHELL and PATH")
 
 
-def _for_shell(policy: Policy, needed: Needs) -> Policy:
-    """The user's own policy, less Goose's secrets. The session's time limit is the agent's."""
-    return _without(policy, needed.private).replace(
-        given={**policy.given, **needed.variables},  # --secret may name one that Goose has stored
-        limits=policy.limits.replace(timeout=None),
-        notes=(),
-        home_index=b"",
-    )
+class Shell(Recipe):
+    session: str
+    program: str
+    tmp: str
+    private: frozenset[str]  # the names of Goose's secrets
+    stored: Mapping[str, str]  # the variables that Goose has stored, which --secret may name
+    pen_id: bytes
+
+    def first(self, policy: Policy) -> PenPlan:
+        """The user's own policy, less Goose's secrets. The session's time limit is the agent's."""
+        policy = _without(policy, self.private).replace(
+            given={**policy.given, **self.stored},
+            limits=policy.limits.replace(timeout=None),
+            notes=(),
+            home_index=b"",
+        )
+        return siblings.shell_pen(policy, self.program, self.tmp)
+
+    def plan(self, rights: Sequence[tuple[str, str]]) -> PenPlan:
+        sources = self.sources.widened(allowed.options(rights, allowed.LIVE_ORIGIN))
+        if unset := [
+            n for flag, n in rights if flag == allowed.ENV and n not in sources.environment
+        ]:
+            raise Refused(f"{unset[0]} was not set when the session started")
+        policy = resolve(sources, [self.program])
+        return self.first(policy.replace(session=self.session, pen_id=self.pen_id))
 
 
 def _without(policy: Policy, names: frozenset[str]) -> Policy:

@@ -1,7 +1,8 @@
 """The shell pen's first program: shell.py SHELL. Starts each command that a shim sends.
 
 The monitor hands it each shim's connection on stdin. It has no more rights than its commands, and
-lives as long as the session so that what one command leaves running is there for the next.
+lives as long as the session so that what one command leaves running is there for the next. A pen
+whose rights were given only once takes one command, and ends with it.
 """
 
 import _socket
@@ -126,7 +127,8 @@ def serve(shell: str) -> None:
     monitor.send(b".")  # ready
     running: dict[int, tuple[int, _socket.socket]] = {}  # by what shows its end
     waiting: dict[int, int] = {}  # each shim's descriptor, and its command's pid
-    while True:
+    is_last = False
+    while running or not is_last:
         fd = events.poll()[0][0]
         if fd in running:
             pid, shim = running.pop(fd)
@@ -153,6 +155,8 @@ def serve(shell: str) -> None:
             data, connections = receive(monitor, 1, 1)
             if not data:
                 return
+            if is_last := data == b"!":
+                events.unregister(monitor)
             for shim in (_socket.socket(fileno=connection) for connection in connections):
                 try:
                     pid = start(shim, shell)

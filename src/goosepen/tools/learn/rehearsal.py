@@ -36,7 +36,9 @@ def policy_for(policy: Policy) -> Policy:
         )
         for path in list(dict.fromkeys(_Search(policy).folders()))[:MAX_OVERLAYS]
     ]
-    return policy.with_rules(overlays).replace(hosts=policy.hosts or (), trace="everything")
+    return policy.with_rules(overlays).replace(
+        hosts=policy.hosts or (), asks=False, trace="everything"
+    )
 
 
 class _Search:

@@ -9,6 +9,7 @@ from goosepen.helpers.broker.mcp.endpoint import Endpoint
 from goosepen.helpers.broker.mcp.features import Features
 from goosepen.helpers.broker.mcp.messages import META, Blocked, Invalid, Json, is_id, member
 from goosepen.helpers.broker.mcp.peer import Peer, Request
+from goosepen.helpers.broker.mcp.renewal import Renewal
 from goosepen.helpers.broker.settings import Settings
 
 _WITH_BATCHES = "2025-03-26"
@@ -22,9 +23,23 @@ class Mcp(Endpoint):
         self._calls = Calls(self, settings, self.client, self._arguments)
         self._catalogue = self._calls.catalogue
         self._envelope: Json = {}  # of the client's last listing
+        self._renewal = Renewal(self)
 
     def from_journal(self, kind: str, fields: wire.Fields) -> None:
-        self._calls.answered(fields["number"], None if kind == "allow" else fields["reason"])
+        if kind == "explained":
+            self._calls.failures.explained(fields["number"], fields["text"])
+        else:
+            self._calls.answered(fields["number"], None if kind == "allow" else fields["reason"])
+
+    def renew(self) -> bool:
+        if is_idle := self._renewal.is_idle():
+            self._catalogue.current.clear()  # the new server's tools are checked against their pins
+            self._renewal.begin()
+        return is_idle
+
+    def server_ended(self) -> None:
+        super().server_ended()
+        self._calls.failures.release_all()
 
     def receive(self, sender: Peer, message: Json) -> None:
         try:
@@ -82,6 +97,7 @@ class Mcp(Endpoint):
             self._calls.begin(request, message)
             return False
         methods.check(request.method, params, self._settings, self._arguments)
+        self._renewal.note(message)
         if request.method == "tools/list":
             request.context = params.get("cursor") is None
             self._envelope = listing.envelope(message)
@@ -101,6 +117,8 @@ class Mcp(Endpoint):
 
     def _reply(self, sender: Peer, message: Json) -> None:
         request = self.awaited(sender, message.get("id"))
+        if request is None and sender is self.server and self._renewal.takes(message):
+            return
         if request is None:
             self.report(sender, "it answers no request")
             unread = (messages.PARSE_ERROR, messages.INVALID_REQUEST)
@@ -110,6 +128,9 @@ class Mcp(Endpoint):
         try:
             if sender is self.server:
                 self._screen(request, message)
+                is_call = request.method == "tools/call" and not (sender.large or request.cancelled)
+                if is_call and self._calls.failures.holds(request, message):
+                    return
         except Blocked as refusal:
             self._journal(self.client, refusal)
             message = messages.error(request.id, refusal.code, str(refusal))

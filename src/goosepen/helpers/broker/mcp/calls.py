@@ -12,6 +12,7 @@ from goosepen.helpers.broker import canonical, limits, wire
 from goosepen.helpers.broker.arguments import Arguments, Denied
 from goosepen.helpers.broker.core import Core
 from goosepen.helpers.broker.mcp import catalogue, listing, messages, pins
+from goosepen.helpers.broker.mcp.failures import Failures
 from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, UNANSWERED, Blocked, Json
 from goosepen.helpers.broker.mcp.peer import Peer, Request
 from goosepen.helpers.broker.settings import Settings
@@ -31,6 +32,7 @@ class Calls:
         self._core, self._manifest, self._client = core, settings.manifest, client
         self._arguments = arguments
         self.catalogue = catalogue.Catalogue(settings, core.tell)
+        self.failures = Failures(core, client, self._number)
         self._listing: listing.Listing | None = None
         self.listing_request: Request | None = None  # the broker's own, of which there is one
         self._unlisted: list[_Held] = []
@@ -197,12 +199,12 @@ class Calls:
         if self._held_bytes + len(line) > limits.HELD_BYTES:
             raise Blocked("a call", "too much is waiting already; try again later")
         self._held_bytes += len(line)
-        self._core.holding = True
+        self._core.holding += 1
         return _Held(request, line)
 
     def _release(self, held: _Held) -> None:
         self._held_bytes -= len(held.line)
-        self._core.holding = self._held_bytes > 0
+        self._core.holding -= 1
 
     def _number(self) -> str:
         self._numbers += 1

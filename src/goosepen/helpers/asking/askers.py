@@ -1,0 +1,318 @@
+"""One pen's side of asking, for as long as the session lasts, however often the pen is started.
+
+An asker knows what the person has allowed and refused. It decides whether a want is worth a
+question, so that questions stay few, and it words what the pen's model is told.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from goosepen.base.messages import quoted
+from goosepen.base.paths import follow
+from goosepen.helpers.asking.question import (
+    ALWAYS,
+    NO,
+    NOBODY,
+    ONCE,
+    OTHER,
+    SECONDS,
+    SESSION,
+    SILENCE,
+    Question,
+)
+from goosepen.helpers.asking.waiting import WITHDRAWN, Waiting
+from goosepen.policy import allowed, hosts
+from goosepen.policy.hosts import HostRule, Target
+from goosepen.policy.model import Policy
+
+if TYPE_CHECKING:
+    from goosepen.helpers.denials.denial import Denial
+    from goosepen.helpers.journal.pens import Pen
+    from goosepen.policy.allowed import Right
+
+    Wants = Callable[[], bool]
+
+# Past any of these a pen's questions are refused unasked. Calls under `tools.ask` do not count.
+MOST_NOES_IN_A_ROW, MOST_IN_A_COMMAND, MOST_NOES = 3, 30, 20
+PAUSE_SECONDS = 60  # after those in a row, unless the next command comes sooner
+REQUEST = "goosepen request"
+_MOST_TOLD, _LONGEST_COMMAND, _MOST_REQUESTED = 8, 300, 8
+_ELSEWHERE = "to be asked, the user runs `goosepen ask` in another terminal"
+_WHY_NOT = {
+    NO: "the user said no",
+    OTHER: "the user said no",
+    SILENCE: f"nobody answered in {SECONDS:g} s",
+    NOBODY: f"nobody is there to ask; {_ELSEWHERE}",
+    WITHDRAWN: "the command ended first",
+}
+_TOO_MANY = "there have been too many questions"
+_NEW_SHELL = (
+    "It holds for shell commands only, not for your own tools that write or read files. Servers "
+    f"from earlier commands run on, but later ones can end them only by `{REQUEST} --stop-servers`."
+)
+
+
+class Asker:
+    def __init__(self, waiting: Waiting, pen: Pen) -> None:
+        self._waiting, self.pens, self.label = waiting, [pen], pen.report.label
+        self.rules: tuple[HostRule, ...] = ()  # that the person has added
+        self._rights: set[Right] = set(pen.report.always)
+        self._for_this_command: tuple[HostRule, ...] = ()
+        self._refusals: dict[object, str] = {}  # the answer, by what was asked
+        self._untold: dict[str, None] = {}  # for the model, at the end of its command
+        self._during, self._held_since = "", pen.started
+        self._asked = self._noes_in_a_row = self._noes = 0
+        self._last_no = 0.0
+        if not (self.label or pen.report.brokered):
+            self._during = " ".join(map(quoted, pen.mask.words(pen.report.command, 1000)))
+
+    @property
+    def pen(self) -> Pen:
+        """The latest, which has the most rights."""
+        return next((pen for pen in reversed(self.pens) if not pen.is_over), self.pens[-1])
+
+    @property
+    def policy(self) -> Policy:
+        assert self.pen.report.policy
+        return self.pen.report.policy
+
+    def begin(self, command: str) -> None:
+        """A shell command or a tool call. The person may be back, so only a firm no stands."""
+        self._during, self._for_this_command = command, ()
+        self._refusals = {key: said for key, said in self._refusals.items() if said == NO}
+        self._asked = self._noes_in_a_row = 0
+
+    def granted(self, rights: Sequence[Right], rules: Sequence[HostRule], scope: str) -> None:
+        """By an answer, or by `goosepen allow`."""
+        if scope != ONCE:
+            self._rights |= set(rights)
+            self.rules += tuple(rules)
+            for gate in (pen.gate for pen in self.pens if pen.gate and rules):
+                gate.grant(rules)
+        for flag, value in rights:
+            self.pen.record("grant", {"flag": f"{flag} {quoted(value)}", "scope": scope})
+
+    async def host(
+        self, target: Target, name: str, address: str, wants: Wants
+    ) -> tuple[tuple[HostRule, ...], str]:
+        """The rules for the connections that wait, or why there are none. See `Control.ask`."""
+
+        def is_granted() -> bool:
+            return hosts.granting(target, self.rules + self._for_this_command) is not None
+
+        rights, rules, details = self._offer(target, name, address)
+        has_commands = bool(self.label or self.pen.report.brokered)
+        question = self._question(rights, details)
+        question = question.replace(once="once, for this command" if has_commands else "once")
+        scope, why_not = await self._ask(question, lambda: wants() and not is_granted())
+        if scope and not is_granted():
+            self.granted(rights, rules, scope)
+            self._for_this_command += rules if scope == ONCE and has_commands else ()
+        return self.rules + self._for_this_command + (rules if scope else ()), why_not
+
+    async def tool(self, name: str, arguments: str, wants: Wants) -> str:
+        """Why the call is denied; empty for a yes."""
+        from goosepen.helpers.broker import spelling
+
+        if (right := (allowed.TOOL, name)) in self._rights:
+            return ""
+        question = self._question([right], ["arguments:", *spelling.listed(arguments)])
+        question = question.replace(during="", once="once, this call")
+        # Each call needs its own yes, so no two are one question.
+        scope, why_not = await self._ask(
+            question, lambda: wants() and right not in self._rights, key=object()
+        )
+        if scope and scope != ONCE:
+            self.granted([right], (), scope)
+        return "" if scope or right in self._rights else why_not
+
+    async def held(self, since: float) -> None:
+        question = self._question([]).replace(held_since=self._held_since)
+        self._held_since = since
+        await self._ask(question, lambda: True)
+
+    def refused_host(self, where: str, why: str, flag: str) -> None:
+        if len(self._untold) < _MOST_TOLD:
+            self._untold[f"refused {where}: {why}. {self._how(flag, why)}".strip()] = None
+
+    async def explain(self, command: str, output: str, wants: Wants, *, failed: bool) -> list[str]:
+        """What the model is told at the end of a command, or of a tool call that failed."""
+        from goosepen.helpers.asking import failures
+        from goosepen.helpers.denials import offers
+
+        lines, self._untold = list(self._untold), {}
+        if self.label == "shell" and command.split()[:2] == REQUEST.split():
+            return [*lines, *await self._request(command, wants)]
+        for denial in failures.refused(output, self.policy, command, failed=failed):
+            self.pen.refused(denial)
+            lines += await self._after(denial, command, wants)
+        if failed and self.label == "shell":
+            if names := offers.removed_worth_naming(self.policy, command, output):
+                flags = " ".join(f"{allowed.ENV} {name}" for name in names)
+                lines.append(f"the sandbox has removed {', '.join(names)}. {self._how(flags)}")
+        return list(dict.fromkeys(lines))
+
+    async def _after(self, denial: Denial, command: str, wants: Wants) -> list[str]:
+        refusal = f"refused to {denial.what} {quoted(denial.subject)}: {denial.reason}"
+        if not (grant := denial.grant) or grant.flag not in allowed.NEED_A_NEW_PEN:
+            return [f"{refusal}. Do not look for a way round it."]
+        right = (grant.flag, follow(grant.value)[0] + ("/" if grant.new == "folder" else ""))
+        if not (self.policy.asks and self.pen.report.renewable):
+            return [f"{refusal}. {self._how(_flags([right]))}"]
+        if why_not := await self._widen([right], command, wants):
+            return [f"{refusal}, and {why_not}. {self._how(_flags([right]), why_not)}"]
+        again = "Run the command again." if self.label == "shell" else "Make the call again."
+        return [f"{refusal}. The user has now allowed it. {again}", *self._after_widening()]
+
+    async def _request(self, command: str, wants: Wants) -> list[str]:
+        try:
+            rights = self._requested(shlex.split(command)[2:])
+        except ValueError as error:
+            usage = " | ".join(f"{flag} VALUE" for flag in allowed.FIELDS)
+            return [f"{error}; run `{REQUEST} {usage}` as a command of its own"]
+        lines = []
+        for text in (value for flag, value in rights if flag == allowed.HOST):
+            lines.append(f"{text}: {await self._request_host(text, wants)}")
+        if others := [right for right in rights if right[0] != allowed.HOST]:
+            why_not = await self._widen(others, command, wants)
+            lines.append(f"{_flags(others)}: {why_not or 'the user has allowed it'}")
+            lines += [self._how(_flags(others), why_not)] if why_not else self._after_widening()
+        return list(filter(None, lines))
+
+    def _requested(self, words: Sequence[str]) -> list[Right]:
+        """Raises ValueError."""
+        from goosepen.helpers.asking import failures
+        from goosepen.helpers.denials import offers
+
+        flat = [
+            part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
+        ]
+        pairs, policy = list(zip(flat[::2], flat[1::2], strict=False)), self.policy
+        if not 0 < 2 * len(pairs) == len(flat) <= 2 * _MOST_REQUESTED or any(
+            flag not in allowed.FIELDS for flag, _ in pairs
+        ):
+            raise ValueError("that is not a request")
+        rights = []
+        for flag, text in pairs:
+            value = text
+            if flag in (allowed.READ, allowed.WRITE, allowed.SOCKET) and text[:1] != "@":
+                value = follow(failures.absolute(text, policy.folder, policy))[0]
+                value = self._to_write(value, text) if flag == allowed.WRITE else value
+            if flag != allowed.HOST:
+                if why := offers.why_not_offered(flag, value.rstrip("/") or "/", policy):
+                    raise ValueError(f"the user is not asked for {quoted(text)}, since {why}")
+                if flag == allowed.READ and not os.path.exists(value):
+                    raise ValueError(f"{quoted(text)} does not exist")
+            rights.append((flag, value))
+        return rights
+
+    def _to_write(self, path: str, text: str) -> str:
+        """A new file takes its folder, since programs save by a rename."""
+        from goosepen.backends import events
+        from goosepen.helpers.denials.places import Places
+
+        if os.path.lexists(path):
+            return path
+        if text.endswith("/") or "." not in os.path.basename(path)[1:]:
+            return f"{path}/"
+        grant = Places(self.policy).to_write(events.WRITE, path)
+        return grant.value + ("/" if grant.new == "folder" else "") if grant else path
+
+    async def _request_host(self, text: str, wants: Wants) -> str:
+        if self.policy.shares_network:
+            return "every host can be reached already"
+        if not self.policy.asks:
+            return (
+                f"this session asks about no hosts. {self._how(f'{allowed.HOST} {quoted(text)}')}"
+            )
+        return "connect to it, and the connection waits while the user is asked"
+
+    async def _widen(self, rights: Sequence[Right], command: str, wants: Wants) -> str:
+        """Why not; empty once the monitor has a new pen with them."""
+        question = self._question(rights).replace(once="once, for its next command")
+        if self.label != "shell":
+            restart = "A yes restarts the extension, which then forgets what it has in memory."
+            question = question.replace(once="", details=("", restart))
+        elif command:
+            question = question.replace(during=self.pen.mask.ends(command, _LONGEST_COMMAND))
+        return (await self._ask(question, wants))[1]
+
+    def _after_widening(self) -> list[str]:
+        return [_NEW_SHELL] if self.label == "shell" else []
+
+    def _how(self, flags: str, why_not: str = "") -> str:
+        """How it can be allowed."""
+        if not flags:
+            return ""
+        if why_not.endswith(_WHY_NOT[NO]):
+            return "Do not ask again, or look for a way round it."
+        pen = f" --extension {quoted(self.label.split()[1])}" if " " in self.label else ""
+        by_user = f"`goosepen allow {self.policy.session}{pen} {flags}`"
+        if self.label == "shell" and not why_not and not flags.startswith(allowed.HOST):
+            return f"To ask the user, run `{REQUEST} {flags}`. They can also allow it by {by_user}."
+        return f"The user can allow it, with no restart, by running {by_user} in another terminal."
+
+    def _offer(
+        self, target: Target, name: str, address: str
+    ) -> tuple[list[Right], tuple[HostRule, ...], list[str]]:
+        """What to ask for, so that the next connection needs no second question."""
+        from goosepen.helpers.gate import addresses
+
+        rules = [HostRule(target.host, target.port, allowed.LIVE_ORIGIN)]
+        if target.port in hosts.WEB_PORTS and not (name or hosts.is_loopback(target.host)):
+            rules = [rules[0].replace(port=None)]
+        rights = [(allowed.HOST, str(rules[0]))]
+        details = [f"The name {name} leads there, into your machine or network."] if name else []
+        for preset, its_rules in self.pen.report.registries.items():
+            if not name and hosts.granting(target, its_rules):
+                rights, rules = [(allowed.HOST, preset)], list(its_rules)
+                details = [f"{preset} is {', '.join(map(str, rules))}."]
+                break
+        if address and addresses.special(address, lambda _: False) in addresses.OFFERED:
+            rules.append(HostRule(address, target.port, allowed.LIVE_ORIGIN))
+            rights.append((allowed.HOST, str(rules[-1])))
+            details.append(f"Your /etc/hosts puts {target.host} at {address}.")
+        return rights, tuple(rules), ["", *details] if details else []
+
+    def _question(self, rights: Sequence[Right], details: Sequence[str] = ()) -> Question:
+        policy, during = self.policy, self.pen.mask.ends(self._during, _LONGEST_COMMAND)
+        where = (policy.session, self.label, policy.project, self.pen.report.owner)
+        return Question(*where, tuple(rights), during, tuple(details))
+
+    async def _ask(self, question: Question, wants: Wants, key: object = None) -> tuple[str, str]:
+        """For how long it is allowed, or else why it is not."""
+        subject = (self.label, question.rights, question.details, question.held_since)
+        if said := self._refusals.get(subject):
+            return "", _WHY_NOT[said]
+        counts = key is None and not self._waiting.has(subject)
+
+        def is_flood() -> bool:
+            lately = time.monotonic() < self._last_no + PAUSE_SECONDS
+            noes = (lately and self._noes_in_a_row >= MOST_NOES_IN_A_ROW) or self._noes >= MOST_NOES
+            return key is None and (noes or self._asked >= MOST_IN_A_COMMAND)
+
+        entry = await self._waiting.ask(
+            key or subject, question, lambda: wants() and not is_flood()
+        )
+        if entry.answer in (ONCE, SESSION, ALWAYS):
+            self._asked += counts
+            self._noes_in_a_row = 0
+            return entry.answer, ""
+        if entry.answer in (NO, OTHER, SILENCE):
+            self._refusals[subject] = entry.answer
+            self._noes_in_a_row += counts
+            self._noes, self._last_no = self._noes + counts, time.monotonic()
+        if entry.answer == WITHDRAWN and is_flood():
+            return "", _TOO_MANY
+        return "", _WHY_NOT.get(
+            entry.answer
+        ) or f"allowing it failed: {entry.problem or 'no answer'}"
+
+
+def _flags(rights: Sequence[Right]) -> str:
+    return " ".join(f"{flag} {quoted(value)}" for flag, value in rights)

@@ -1,0 +1,65 @@
+"""A question, and the answers that it can get."""
+
+from __future__ import annotations
+
+from goosepen.base.messages import quoted
+from goosepen.base.record import Record
+from goosepen.policy import allowed
+
+SECONDS = 120
+ONCE, SESSION, ALWAYS, NO = "once", "session", "always", "no"  # each is typed by its first letter
+# What a prompt says in place of those.
+OTHER, SILENCE, NOBODY = "other", "silence", "nobody"
+
+_VERBS = {
+    allowed.HOST: "reach",
+    allowed.READ: "read",
+    allowed.WRITE: "read and write",
+    allowed.SOCKET: "connect to the socket",
+    allowed.ENV: "see the value of",
+    allowed.TOOL: "call",
+}
+
+
+class Question(Record):
+    """What a yes gives is shown from `rights` itself, so the two cannot differ."""
+
+    session: str
+    label: str  # of the pen
+    project: str
+    owner: str  # of what is allowed always
+    rights: tuple[tuple[str, str], ...]  # a path that ends in a slash is a folder to be made
+    during: str = ""  # the command, or the tool call
+    details: tuple[str, ...] = ()
+    once: str = "once"  # what that means here; empty if it cannot be had
+    held_since: float | None = None  # it is about the changes held since then, and has no rights
+
+    @property
+    def who(self) -> str:
+        if self.label:
+            return f"the {self.label}"
+        kind, _, name = self.owner.partition(" ")
+        return f"the extension {name.split()[0]}" if kind == "extension" else "the command"
+
+    @property
+    def wanted(self) -> str:
+        return " and to ".join(f"{_VERBS[flag]} {quoted(value)}" for flag, value in self.rights)
+
+    def lines(self) -> list[str]:
+        return [
+            f"T{self.who[1:]} asks to {self.wanted}.",
+            "",
+            f"  project:  {self.project}",
+            *([f"  during:   {self.during}"] if self.during else []),
+            *(f"  {line}" for line in self.details),
+        ]
+
+    def choices(self) -> dict[str, str]:
+        always = "always, in this project" if self.owner.startswith("project") else "always"
+        once = {"o": self.once} if self.once else {}
+        return once | {"s": "this session", "a": always, "n": "no"}
+
+
+def answer_for(key: str | None) -> str:
+    keys = {answer[0]: answer for answer in (ONCE, SESSION, ALWAYS, NO)}
+    return SILENCE if key is None else keys.get(key, OTHER)
