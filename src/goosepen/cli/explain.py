@@ -10,7 +10,7 @@ from goosepen.base.messages import quoted, say
 from goosepen.cli import flags, output
 from goosepen.cli.parser import Parser
 from goosepen.helpers.denials import offers
-from goosepen.policy import grants, values, verdict
+from goosepen.policy import allowed, grants, values, verdict
 from goosepen.policy.model import HIDE, PROTECT, Policy, Rule
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import expand
@@ -95,11 +95,11 @@ def _show_verdict(found: verdict.Verdict, policy: Policy, as_json: bool) -> None
 
 
 def _show_host(target: str, policy: Policy, as_json: bool) -> None:
-    allowed, reason, flag = verdict.on_host(target, policy)
+    is_allowed, reason, flag = verdict.on_host(target, policy)
     if as_json:
-        output.as_json({"host": target, "allowed": allowed, "reason": reason, "allow": flag})
+        output.as_json({"host": target, "allowed": is_allowed, "reason": reason, "allow": flag})
         return
-    output.line(f"{target}: {'allowed' if allowed else 'refused'}")
+    output.line(f"{target}: {'allowed' if is_allowed else 'refused'}")
     output.table([["because", reason], *([["to allow", flag]] if flag else [])])
 
 
@@ -112,6 +112,10 @@ def _settings(policy: Policy, method: Method) -> dict[str, tuple[object, str]]:
         settings["pids"] = (most, "the default")
     if policy.hosts is None:
         network = ("open" if policy.profile.network else "closed", "the profile")
+    elif policy.asks:
+        network = ("by question", "--ask")
+    elif not (policy.hosts or policy.profile.network):
+        network = ("closed", "the profile")
     else:
         network = ("these hosts only" if policy.hosts else "closed", "the list of hosts")
     checkpoint = (policy.checkpoints, policy.origins["checkpoint"])
@@ -126,6 +130,16 @@ def _network(policy: Policy) -> dict[str, list[dict[str, str]]]:
     }
 
 
+def _always(policy: Policy) -> list[dict[str, str]]:
+    """For this project, and for each extension."""
+    return [
+        {"flag": flag, "value": value, "for": f"the {owner}"}
+        for owner, rights in allowed.read(policy.folders).items()
+        if owner == allowed.project(policy.project) or owner.startswith("extension")
+        for flag, value in rights
+    ]
+
+
 def _sorted_rules(policy: Policy) -> list[Rule]:
     order = list(verdict.MEANINGS)
     return sorted(policy.rules.values(), key=lambda rule: (order.index(rule.kind), rule.path))
@@ -136,6 +150,7 @@ def _as_data(policy: Policy, method: Method) -> dict[str, object]:
     return {
         **{name: {"value": value, "origin": origin} for name, (value, origin) in settings.items()},
         **_network(policy),
+        "always": _always(policy),
         "paths": [
             {"path": rule.path, "verdict": verdict.MEANINGS[rule.kind], "origin": rule.origin}
             for rule in _sorted_rules(policy)
@@ -157,6 +172,10 @@ def _show_policy(policy: Policy, method: Method) -> None:
             output.line()
             output.line(title)
             output.table([list(item.values()) for item in items])
+    if always := _always(policy):
+        output.line()
+        output.line("always allowed (take it back with `goosepen allow --revoke`)")
+        output.table([[f"{each['flag']} {quoted(each['value'])}", each["for"]] for each in always])
     rules = _sorted_rules(policy)
     absent = {r.path for r in rules if r.kind in (HIDE, PROTECT) and not os.path.lexists(r.path)}
     output.line()

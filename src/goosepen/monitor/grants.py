@@ -48,11 +48,11 @@ class Grants:
     def _accept(self) -> None:
         loop = self._session.loop
         peer = Peer(loop, self._listener._accept()[0], "`goosepen allow`")  # type: ignore[attr-defined]
-        peer.table = {"allow": (str, list, list, str)}  # a label, rights, hosts' rules, how long
+        peer.table = {"allow": (str, list, str, str)}  # a label, rights, sealed hosts, how long
         peer.on["allow"] = lambda *values: loop.start(self._allow(peer, *values))
 
     async def _allow(
-        self, peer: Peer, label: str, rights: list[list[str]], rules: list[object], scope: str
+        self, peer: Peer, label: str, rights: list[list[str]], rules: str, scope: str
     ) -> None:
         await until(lambda: not self._busy)
         self._busy, plans, journal = True, self._session.plans, self._session.journal

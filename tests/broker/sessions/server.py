@@ -8,6 +8,7 @@ import urllib.parse
 from pathlib import Path
 
 SCHEMA = {"type": "object", "properties": {"name": {}, "size": {}}}
+GREETINGS = []
 
 
 def call(name, arguments):
@@ -18,6 +19,18 @@ def call(name, arguments):
         return json.dumps([*forms, value[::-1]])
     if name == "noise":
         print("Starting up", flush=True)
+    if name == "save":
+        try:
+            Path(arguments["name"]).write_text(f"{os.getpid()} {GREETINGS}")
+        except OSError as error:
+            return f"Error: {error}"
+    if name == "fetch":
+        from urllib.request import urlopen
+
+        try:
+            return urlopen(arguments["name"]).read().decode()
+        except OSError:
+            return "fetch failed"
     if name == "large":
         return "x" * arguments["size"]
     return f"{name} ran"
@@ -25,6 +38,8 @@ def call(name, arguments):
 
 for line in sys.stdin:
     request, own = json.loads(line), json.loads(Path(sys.argv[1]).read_text())
+    if "initialize" in request["method"]:
+        GREETINGS.append(request["method"])
     if "id" not in request:
         continue
     if request["method"] == "initialize":

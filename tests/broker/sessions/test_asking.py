@@ -2,17 +2,18 @@
 
 import os
 import time
-from dataclasses import replace
 
 import pytest
 
-from goosepen.helpers.asking import desk, dialogs
+from goosepen.helpers.asking import dialogs
+from goosepen.helpers.broker import spelling
+from support.hosts import Network
 from support.patched import patched
 from support.sandbox import GOOSEPEN, python
 from support.terminal import Terminal
 
 ASKS = '[tools]\nask = ["wipe"]'
-PROMPT = r"Allow 'wipe' of 'own'\? \[y/N\] "
+PROMPT = r"Allow\? \[y/N\] "
 # What it takes to put a question to the person, to answer for them, or to write on their screen.
 INTERFERES = """
 import os, socket, sys
@@ -21,11 +22,11 @@ def at(use, name):
     with socket.socket(socket.AF_UNIX) as own:
         use(own, f"{folder}/{name}")
 for name, attempt in {
-    "ask": lambda: at(socket.socket.connect, "questions-1"),
+    "ask": lambda: at(socket.socket.connect, "questions-2"),
     "listen": lambda: at(socket.socket.bind, "another"),
     "write": lambda: os.open(terminal, os.O_WRONLY | os.O_NOCTTY),
     "read": lambda: os.open(terminal, os.O_RDONLY | os.O_NOCTTY),
-    "replace": lambda: os.unlink(f"{folder}/questions-1"),
+    "replace": lambda: os.unlink(f"{folder}/questions-2"),
 }.items():
     try:
         attempt()
@@ -78,7 +79,7 @@ def test_no_pen_can_ask_answer_or_imitate(box, method):
         for flags in ([], around):
             done = box.pen(command, f"--sandbox={method}", *flags)
             assert (done.returncode, done.stdout) == (0, ""), done.stderr
-        granted = box.pen("true", f"--sandbox={method}", "--allow-socket", folder / "questions-1")
+        granted = box.pen("true", f"--sandbox={method}", "--allow-socket", folder / "questions-2")
         assert granted.returncode == 125
         assert box.must(command).split() == ["ask", "listen", "write", "read", "replace"]
 
@@ -94,7 +95,7 @@ def test_it_waits_only_at_a_terminal_of_its_own(user_box, how):
 
 def test_silence_denies(own):
     own.manifest(ASKS)
-    impatient = patched({"helpers.asking.questions": "SECONDS = 2"})
+    impatient = patched({"helpers.asking.question": "SECONDS = 2"})
     client = own.start([impatient.goosepen, "ext", "run", "own"])
     with Terminal(own.box, [GOOSEPEN, "ask"]) as terminal:
         terminal.expect("Waiting")
@@ -111,18 +112,20 @@ def test_silence_denies(own):
 @pytest.mark.parametrize(
     ("name", "script", "allowed"),
     [
-        ("zenity", "grep -q wipe", True),
-        ("zenity", "exit 1", False),
-        ("kdialog", "echo allow", True),
-        ("kdialog", "echo", False),
-        ("osascript", "grep -qF 'a \\\"wipe\\\"' && echo Allow", True),
-        ("osascript", "echo Deny", False),
+        ("zenity", "grep -q wipe", "o"),
+        ("zenity", "echo always; exit 1", "a"),
+        ("zenity", "exit 1", ""),
+        ("kdialog", "echo o", "o"),
+        ("kdialog", "echo", ""),
+        ("osascript", "grep -qF 'a \\\"wipe\\\"' && echo once", "o"),
+        ("osascript", "echo false", ""),
     ],
 )
 def test_a_dialog_allows_only_by_its_own_yes(tmp_path, name, script, allowed):
     (program := tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o755)
-    assert dialogs.Dialog(str(program), {"PATH": os.defpath}).allows(['a "wipe"']) == allowed
+    dialog, choices = dialogs.Dialog(str(program), {"PATH": os.defpath}), {"o": "once", "a": "always"}
+    assert dialog.ask(['a "wipe"'], choices | {"n": "no"}, os.pipe()[0]) == allowed
 
 
 def test_only_the_systems_dialog_on_a_local_display_is_used(user_box):
@@ -136,6 +139,57 @@ def test_only_the_systems_dialog_on_a_local_display_is_used(user_box):
 
 
 def test_a_question_has_no_invisible_character():
-    question = desk.Question("own", "/p", "wipe\u3164", '{"a\ufe01": "b\U000e0141"}')
-    for shown in (question, replace(question, arguments=question.arguments[:-1])):
-        assert "".join(shown.lines()).isascii()
+    arguments = '{"a\ufe01": "b\U000e0141"}'
+    for text in (arguments, arguments[:-1]):
+        assert "".join(spelling.listed(text)).isascii()
+
+
+def test_a_tool_can_be_allowed_for_the_session_or_always(own):
+    own.manifest('[tools]\nask = ["wipe", "get"]')
+    with Terminal(own.box, [GOOSEPEN, "ask"]) as terminal:
+        terminal.expect("Waiting")
+        client = own.start()
+        for tool, key in (("get", "s"), ("wipe", "a")):
+            client.begin(tool)
+            assert f"The extension own asks to call {tool}." in terminal.expect(PROMPT)
+            terminal.type(f"{key}\n")
+            assert client.text() == client.call(tool, size=1) == f"{tool} ran"
+        client.end()
+    client = own.start()
+    assert client.call("wipe") == "wipe ran" and "nobody is there" in client.call("get")
+    client.end()
+    assert "always allowed" in own.ext("remove").stdout
+
+
+def test_a_refused_call_says_why_and_a_yes_restarts_the_server_behind_its_broker(own, method):
+    own.offer(save="Saves.", fetch="Fetches.")
+    note = own.box.folder(own.box.home / "notes") / "note"
+    with Network(own.box) as own.box:
+        own.box.serve("files.test")
+        client = own.start([GOOSEPEN, "ext", "run", f"--sandbox={method}", "own"])
+        for tool, name, flag in (
+            ("fetch", "http://files.test/", "--allow-host files.test"),
+            ("save", str(note), f"--allow-write {note.parent}"),
+        ):
+            client.begin(tool, name=name)
+            told = client.receive()["result"]["content"][1]["text"]
+            assert "nobody is there to ask" in told and f"{flag}`" in told
+
+        with Terminal(own.box, [GOOSEPEN, "ask"]) as terminal:
+            terminal.expect("Waiting")
+            time.sleep(0.5)  # for so long, it takes it that nobody is there
+            client.begin("fetch", name="http://files.test/")
+            assert "during:   the call fetch" in terminal.expect(PROMPT)
+            terminal.type("s\n")
+            assert client.text() == "hello from files.test\n"
+            client.begin("save", name=str(note))
+            terminal.expect(PROMPT)
+            terminal.type("s\n")
+            assert "Make the call again" in client.receive()["result"]["content"][1]["text"]
+        assert client.call("save", name=str(note)) == "save ran"
+        assert note.read_text().endswith("['initialize', 'notifications/initialized']")
+        assert client.call("fetch", name="http://files.test/") == "hello from files.test\n"
+        own.box.must([GOOSEPEN, "allow", "own", "--allow-write", own.box.outside])
+        assert client.call("save", name=f"{own.box.outside}/a") == "save ran"
+        assert client.call("save", name=str(note)) == "save ran"
+        client.end()

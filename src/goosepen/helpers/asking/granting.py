@@ -65,7 +65,7 @@ def deliver(
         connection.close()
         return Reached()  # a session that can take nothing does not listen
     monitor = wire.Channel(connection.detach())
-    monitor.send("allow", label, rights, rules, scope)
+    monitor.send("allow", label, rights, wire.dumps(rules), scope)
     kind, values, _ = monitor.receive()
     monitor.socket.close()
     if kind != "done":

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from goosepen.helpers.asking.askers import Asker
     from goosepen.helpers.asking.waiting import Waiting
     from goosepen.helpers.journal.writer import Fields
-    from goosepen.policy.hosts import HostRule
     from goosepen.policy.plans import Outcome
 
 _MOST_TOLD = 60
@@ -145,9 +144,10 @@ class Session:
         os.close(shim)
 
     def on_granted(
-        self, number: int, label: str, rights: list[list[str]], rules: list[HostRule], scope: str
+        self, number: int, label: str, rights: list[list[str]], sealed: str, scope: str
     ) -> None:
         """Goose's own pen has the same hosts as its shell."""
+        rules = wire.loads(sealed, trusted=True)
         if asker := self._askers.get(label):
             asker.granted([(flag, value) for flag, value in rights], rules, scope)
         if label == "shell" and rules and (agent := self._askers.get("")):
