@@ -88,7 +88,7 @@ def test_neither_earlier_keys_nor_the_terminals_reports_answer_and_silence_is_a_
 @pytest.mark.parametrize("program", ["printf 'one\\ntwo'", "less page"])
 def test_a_pen_cannot_hide_the_question_and_the_screen_is_as_it_was(net, program):
     net.serve("files.test")
-    net.file("page", "one\ntwo\n")
+    net.file("page", "one\ntwo\n" * 50)
     # Hidden text, a region of one row, line drawing, and a title that never ends.
     hiding = r"printf '\033[8m\033(0\033]0;'" if "less" not in program else "true"
     net.file(
@@ -98,11 +98,11 @@ def test_a_pen_cannot_hide_the_question_and_the_screen_is_as_it_was(net, program
         {program}; sleep 60""",
     )
     with Tmux(net, f"{GOOSEPEN} run --ask --no-checkpoint -- sh job # \x1b[2J") as tmux:
-        before = tmux.expect("two")
+        before = tmux.expect("two\n*(page)?$").removesuffix("page")
         net.file("go")
         assert "two" not in tmux.answer("asks to reach files.test", "o")
         wait_for((net.project / "got").exists)
-        tmux.expect(f"^{re.escape(before)}$", 15)
+        tmux.expect(f"^{re.escape(before)}:?$", 15)
 
 
 def test_a_question_goes_when_its_command_has(net):

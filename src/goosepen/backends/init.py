@@ -44,6 +44,8 @@ def main(monitor: wire.Channel, setup: Setup, fds: list[int], rules: str) -> Non
     planned = wire.loads(rules, trusted=True)
     earlier = {f"earlier {number}": fd for number, fd in enumerate(fds)}  # a pen's namespaces
     kind, values, fds = monitor.receive()
+    while kind == "resume":  # meant for the pen that this one replaces
+        kind, values, fds = monitor.receive()
     if kind != "enter":
         return
     changes, port, mark, in_cgroup, ignored, names = values

@@ -157,7 +157,8 @@ class Pen:
             first.on["mounts"] = self._start_view
             first.send("mounts")
             await until(over)
-        self.failure, self._cut_short = self.failure or guard.failure, not first.closed
+        self.failure = self.failure or guard.failure
+        self._cut_short = not first.closed and first.code != 0
 
     def signal(self, number: int, *, to_group: bool = False) -> None:
         if self.first:

@@ -55,7 +55,7 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
     method, command = _method_for(policy, own_work=report.own_work), report.command
     policy = policy.replace(method=method.name)
     notes = [*policy.notes, *filter(None, [programs.why_it_will_fail(policy, command)])]
-    if not (report.label or report.own_work) and (lacks := method.lacks(policy)):
+    if not (report.label or report.own_work or report.is_again) and (lacks := method.lacks(policy)):
         notes.insert(0, f"in this {method.name} pen, {'; '.join(lacks.values())}")
     debug(f"method {method.name}, profile {policy.profile.name}, project {policy.project}")
     debug(f"variables removed: {', '.join(policy.removed) or 'none'}")

@@ -166,7 +166,7 @@ def test_a_refused_call_says_why_and_a_yes_restarts_the_server_behind_its_broker
     note = own.box.folder(own.box.home / "notes") / "note"
     with Network(own.box) as own.box:
         own.box.serve("files.test")
-        client = own.start([GOOSEPEN, "ext", "run", f"--sandbox={method}", "own"])
+        client = own.start(env={"GOOSE_SANDBOX": method})
         for tool, name, flag in (
             ("fetch", "http://files.test/", "--allow-host files.test"),
             ("save", str(note), f"--allow-write {note.parent}"),
@@ -177,7 +177,6 @@ def test_a_refused_call_says_why_and_a_yes_restarts_the_server_behind_its_broker
 
         with Terminal(own.box, [GOOSEPEN, "ask"]) as terminal:
             terminal.expect("Waiting")
-            time.sleep(0.5)  # for so long, it takes it that nobody is there
             client.begin("fetch", name="http://files.test/")
             assert "during:   the call fetch" in terminal.expect(PROMPT)
             terminal.type("s\n")

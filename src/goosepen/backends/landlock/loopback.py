@@ -30,8 +30,9 @@ _SYN_SENT = b"\2"
 
 
 class Loopback(direct.Loopback):
-    def __init__(self) -> None:
-        network = b"\x7f" + bytes([1 + os.urandom(1)[0] % 254]) + os.urandom(2)
+    def __init__(self, pen_id: bytes) -> None:
+        chosen = pen_id or os.urandom(3)
+        network = b"\x7f" + bytes([1 + chosen[0] % 254]) + chosen[1:3]
         last = network[3] & 0xFC
         # In place of 127.0.0.1, in place of ::1, and one at which nothing is ever bound.
         self._first, self._second, self._vacant = (

@@ -44,7 +44,7 @@ class Pen(common.LinuxPen):
         if not policy.shares_network:
             from goosepen.backends.landlock.loopback import Loopback
 
-            loopback = Loopback()
+            loopback = Loopback(policy.pen_id)
             if gate:
                 loopback.listen_for(gate)
         self.give_up_rights(fully=kernel.may_drop_capabilities())

@@ -44,17 +44,26 @@ class Pen(common.LinuxPen):
         if policy.trace:
             from goosepen.backends.linux import trace
 
-        _become_pid_1()
+        joins = bool(gate and gate.is_shared)
+        if joins:
+            kernel.setns(self.launch.fds["earlier 0"], kernel.CLONE_NEWUSER)
+            kernel.setns(self.launch.fds["earlier 2"], kernel.CLONE_NEWNET)
+            kernel.unshare(kernel.CLONE_NEWPID)
+        else:
+            _unshare_ids()
+        family.hand_over()  # this returns in a child, which is pid 1
         umask = os.umask(0)
-        view = self._new_view()
+        view = self._new_view(own_network=not (joins or policy.shares_network))
         if gate:
-            name_port = listeners.listen_for(gate)
+            name_port = listeners.NAME_SERVER_PORT if joins else listeners.listen_for(gate)
         view.build(self._plan)
         self.streams.install(view, self.ruleset)
         sealed = {folder: view.writable(folder) for folder in self._plan.sealed}
         view.enter()
         os.umask(umask)
         ways_in = common.namespaces()
+        if gate:  # for a later pen to join
+            ways_in.append(os.open("/proc/self/ns/net", os.O_RDONLY))
 
         kernel.drop_bounding_set()
         watched = with_sockets or bool(gate or files or policy.trace)
@@ -87,8 +96,8 @@ class Pen(common.LinuxPen):
                 debug(step.describe())
         return wanted
 
-    def _new_view(self) -> View:
-        network = 0 if self.policy.shares_network else kernel.CLONE_NEWNET
+    def _new_view(self, *, own_network: bool) -> View:
+        network = kernel.CLONE_NEWNET if own_network else 0
         try:
             kernel.unshare(kernel.CLONE_NEWNS | kernel.CLONE_NEWIPC | kernel.CLONE_NEWUTS | network)
             if network:
@@ -101,8 +110,8 @@ class Pen(common.LinuxPen):
             ) from None
 
 
-def _become_pid_1() -> None:
-    """Of a new user namespace, in which only the user's own ids are mapped. Returns in a child."""
+def _unshare_ids() -> None:
+    """New process ids, and a user namespace in which only the user's own ids are mapped."""
     uid, gid = os.geteuid(), os.getegid()
     kernel.prctl(kernel.PR_SET_DUMPABLE, 1)  # else the files below are root's
     try:
@@ -122,7 +131,6 @@ def _become_pid_1() -> None:
             "containers and by some distributions. Use --sandbox=landlock, or see `goosepen "
             f"doctor`. {OFF}"
         ) from None
-    family.hand_over()
 
 
 def _allow_ping() -> None:

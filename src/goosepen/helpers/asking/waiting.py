@@ -10,7 +10,7 @@ from goosepen.base.loop import Loop, until
 from goosepen.helpers.asking.question import NOBODY, SECONDS, SILENCE, Question
 
 WITHDRAWN, FAILED = "withdrawn", "failed"
-_ABSENT_SECONDS = 0.5  # after finding nobody, so that a flood does not start a prompt for each
+_MOST_IN_VAIN = 10  # prompts in one second that find nobody; a flood does not start one for each
 _SPARE_SECONDS = 30  # for the prompt to carry out a yes
 
 
@@ -30,7 +30,7 @@ class Waiting:
     def __init__(self, loop: Loop, prompt: Callable[[], wire.Channel]) -> None:
         self._loop, self._prompt = loop, prompt
         self._entries: dict[object, Entry] = {}
-        self._absent_until = 0.0
+        self._in_vain = [0.0] * _MOST_IN_VAIN  # when the latest of those ended
 
     def has(self, key: object) -> bool:
         return key in self._entries
@@ -50,7 +50,7 @@ class Waiting:
             return next(iter(self._entries)) == key
 
         await until(lambda: is_first() or entry.answer or not entry.is_wanted)
-        if time.monotonic() < self._absent_until:
+        if time.monotonic() < self._in_vain[0] + 1:
             entry.answer = entry.answer or NOBODY
         if entry.is_wanted and not entry.answer:
             await self._show(entry)
@@ -77,7 +77,7 @@ class Waiting:
         readers.pop(fd, None)
         line.socket.close()
         if entry.answer == NOBODY:
-            self._absent_until = time.monotonic() + _ABSENT_SECONDS
+            self._in_vain = [*self._in_vain[1:], time.monotonic()]
         if entry.answer == SILENCE:  # the person is away, so the rest need not wait in turn
             for other in self._entries.values():
                 other.answer = other.answer or SILENCE

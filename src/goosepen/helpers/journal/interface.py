@@ -30,3 +30,4 @@ class Report(Record):
     always: tuple[tuple[str, str], ...] = ()  # an extension's rights of that kind
     registries: Mapping[str, tuple[HostRule, ...]] = {}  # by preset, if it asks
     renewable: bool = False  # it can be started anew with more rights
+    is_again: bool = False  # and this is such a start

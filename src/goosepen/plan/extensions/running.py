@@ -44,7 +44,7 @@ class Extension(Recipe):
     def plan(self, rights: Sequence[tuple[str, str]]) -> PenPlan:
         policy = confinement.policy_for(self.launch, Places(self.sources), rights)
         policy = _with_usual_limits(policy).replace(notes=(), session=self.session)
-        return pens.pen(policy, self.report.replace(messages=()), *self.filters)
+        return pens.pen(policy, self.report.replace(messages=(), is_again=True), *self.filters)
 
 
 def alone(
