@@ -25,7 +25,8 @@ class Agent:
         print(command, file=self.process.stdin, flush=True)
         told = ""
         while not told.endswith("]\n"):
-            assert (line := self.process.stdout.readline()), self.process.stderr.read()
+            line = self.process.stdout.readline()
+            assert line, self.process.stderr.read()
             told += line
         return told.strip()
 
@@ -127,7 +128,9 @@ def test_what_is_always_allowed_is_checked_and_outlasts_its_path(user_box):
 
 
 def test_a_refused_write_is_asked_about_with_the_flag(user_box):
-    stand_in(user_box, 'for n in 1 2; do "$GOOSE_SHELL" -c "echo a >~/reports/a.md" 2>&1; done | cat')
+    stand_in(
+        user_box, 'for n in 1 2; do "$GOOSE_SHELL" -c "echo a >~/reports/a.md" 2>&1; done | cat'
+    )
     user_box.folder(user_box.home / "reports")
     user_box.env |= PROVIDER
     with Terminal(user_box, [GOOSEPEN, "goose", "run", "--ask"]) as terminal:

@@ -28,7 +28,12 @@ def test_each_answer_holds_for_as_long_as_it_says(net, records):
         terminal.expect(r"the user said no \(2 times\)")
         assert terminal.process.wait(20) == 0
     assert [len(site.requests) for site in sites.values()] == [2, 2, 2, 0]
-    assert [each["scope"] for each in records(net, "grant")] == ["once", "once", "session", "always"]
+    assert [each["scope"] for each in records(net, "grant")] == [
+        "once",
+        "once",
+        "session",
+        "always",
+    ]
 
     assert "allowed always" in net.goosepen("explain", *CLOSED, "always.test").stdout
     assert "--allow-host always.test" in net.goosepen("explain").stdout
@@ -98,7 +103,7 @@ def test_a_pen_cannot_hide_the_question_and_the_screen_is_as_it_was(net, program
         {program}; sleep 60""",
     )
     with Tmux(net, f"{GOOSEPEN} run --ask --no-checkpoint -- sh job # \x1b[2J") as tmux:
-        before = tmux.expect("two\n*(page)?$").removesuffix("page")
+        before = tmux.expect("(two|page)$").removesuffix("page")
         net.file("go")
         assert "two" not in tmux.answer("asks to reach files.test", "o")
         wait_for((net.project / "got").exists)

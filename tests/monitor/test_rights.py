@@ -22,7 +22,7 @@ extensions: {{one: {{enabled: true, type: stdio, cmd: /bin/cat, envs: {{API_TOKE
 MANIFEST = "version = 1\ncommand = ['/bin/cat']\n[secrets]\nAPI_TOKEN = {}"
 AGENT = """
 $GOOSE_SHELL -c true
-(sleep 1; touch up; cat) | /bin/sh -c '. "$GOOSEPEN_SHIM"' sh one 60"""
+(sleep 1; : >up; exec cat) | /bin/sh -c '. "$GOOSEPEN_SHIM"' sh one 60"""
 # Added to the package. A fork has another pid, so only the monitor and the watchdog record.
 RECORDING = """
 import os as _os, sys as _sys

@@ -69,7 +69,9 @@ def test_a_host_takes_nothing_that_is_anothers(home, monkeypatch):
     home.file(home.manifests / "a.b.toml", f'version = 1\ncommand = ["{program}"]\n')  # for MCP
     home.file(f"{folder}/nobody.json", host("nobody", program, allowed_origins=[]))
     home.file("system/chromium/a.b.json", host("a.b", program, allowed_origins=[ORIGIN]))
-    monkeypatch.setattr(rerouting, "_agrees", lambda: home.file(f"{folder}/a.b.json", "meanwhile"))
+    monkeypatch.setattr(
+        rerouting.output, "agrees", lambda *_: home.file(f"{folder}/a.b.json", "meanwhile")
+    )
     shown = home("protect", status=1)
     assert "a.b, as a-b.chromium" in shown and "nobody: it names no browser extension" in shown
     assert "has changed since it was shown" in shown

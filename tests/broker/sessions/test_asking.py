@@ -124,7 +124,10 @@ def test_silence_denies(own):
 def test_a_dialog_allows_only_by_its_own_yes(tmp_path, name, script, allowed):
     (program := tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o755)
-    dialog, choices = dialogs.Dialog(str(program), {"PATH": os.defpath}), {"o": "once", "a": "always"}
+    dialog, choices = (
+        dialogs.Dialog(str(program), {"PATH": os.defpath}),
+        {"o": "once", "a": "always"},
+    )
     assert dialog.ask(['a "wipe"'], choices | {"n": "no"}, os.pipe()[0]) == allowed
 
 

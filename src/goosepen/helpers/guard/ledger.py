@@ -9,14 +9,19 @@ pen left refs that could not be read, which a file beside the ledger notes. Noth
 the commits here; `history` does that, when a change has to be judged.
 """
 
+from __future__ import annotations
+
 import os
 import time
-from collections.abc import Callable
 
 from goosepen.base import projects
 from goosepen.base.files import read_if_possible
 from goosepen.base.record import Record
 from goosepen.helpers.guard import files, refs
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 VERSION = "1"
 MAX_BYTES = 64 << 20
