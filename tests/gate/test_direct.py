@@ -36,7 +36,7 @@ def list_in_hosts_file(net, line):
         print(line, file=file)
 
 
-@pytest.mark.parametrize("way", ["linux", "landlock", "an older kernel"])
+@pytest.mark.parametrize("way", ["linux", "landlock", "an older kernel", "landlock in Docker"])
 def test_a_program_with_no_proxy_setting_reaches_what_is_granted(user_net, way):
     net = user_net
     for name, port in (("a.test", 80), ("a.test", 81), ("b.test", 80), ("2a00:11::5", 80)):
@@ -62,7 +62,9 @@ def test_a_program_with_no_proxy_setting_reaches_what_is_granted(user_net, way):
     granted = "a.test 11.0.1.77:8000 [2a00:11::5] second.test third.test localhost:3000-3999"
     flags = [f"--allow-host={rule}" for rule in granted.split()]
     goosepen = kernels.goosepen(6) if way == "an older kernel" else ["goosepen"]
-    method = "landlock" if way == "landlock" else "linux"
+    if way == "landlock in Docker":
+        goosepen = kernels.goosepen(6, kernels.CANNOT_TAKE)
+    method = "landlock" if "landlock" in way else "linux"
     command = python(OWN_SERVER + FETCH, *expected)
     done = net.bare([*goosepen, "run", f"--sandbox={method}", *flags, "--", *command])
     assert done.stdout.split() == ["own", *expected.values()], done.stderr

@@ -116,7 +116,7 @@ def goose(reader, lines):
 
 def network(reader, lines):
     box = reader.box
-    for name in ("git", "gh", "npm", "curl"):
+    for name in ("git", "gh", "npm", "curl", "psql"):
         box.file(f"bin/{name}", f'#!/bin/sh\necho "{name} ran: $*"\n', 0o755)
     box.env |= {"PATH": f"{box.project}/bin:{box.env['PATH']}"}
     box.env |= {"GITHUB_TOKEN": CANARY, "TOKEN": CANARY}

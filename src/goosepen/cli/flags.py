@@ -26,8 +26,9 @@ _POLICY_FLAGS = {
     "--allow-read PATH": "also let it read PATH, even in a credential store",
     "--allow-write PATH": "also let it write PATH, even a protected file",
     "--hide PATH": "hide PATH, such as .env",
-    "--allow-host HOST[:PORT]": "reach only the hosts named: a name, *.suffix, an address, or\n"
-    "a preset such as @pypi or @npm",
+    "--allow-host HOST[:PORT]": "reach only the hosts named: a name, *.suffix, an address,\n"
+    "* for any public one, localhost:FIRST-LAST, or a preset\n"
+    "such as @pypi or @npm",
     "--ask": "ask you about each other host, and about paths that are refused",
     "--secret NAME@HOST[:PORT]": "let it use the variable NAME on HOST, without seeing its value",
     "--publish [OUTER:]PORT": "let programs on this machine reach that port of the pen",
