@@ -9,33 +9,8 @@ from goosepen.helpers.checkpoints.messages import Cover
 from goosepen.policy.model import HIDE, Rule
 from support.goose import Goose
 from support.model import Model, shell
-from support.patched import patched
-from support.sandbox import CANARY
+from support.sandbox import CANARY, wait_for
 from support.trees import picture
-
-# The pen can write `late` from the start, but checkpoints hear of it only by the file `cover`.
-LATE = {
-    "plan.pens": ("path in granted if not", "path in granted if '/late' not in path and not"),
-    "monitor.session": """
-async def _grants(self):
-    while True:
-        if await until(lambda: os.path.exists("cover"), 0.02):
-            await self.cover(open("cover").read().split())
-            os.unlink("cover")
-_plain = Session.files_are_ready
-def _watching(self, pen):
-    _plain(self, pen)
-    if pen.number == 1:
-        self.loop.start(_grants(self))
-Session.files_are_ready = _watching
-""",
-}
-
-
-def grant(*paths):
-    return (
-        f"echo {' '.join(map(str, paths))} > c; mv c cover; while test -e cover; do sleep .02; done"
-    )
 
 
 @pytest.mark.parametrize(
@@ -57,26 +32,49 @@ def test_each_new_path_is_a_root_that_leaves_out_the_rest(paths, roots, left_out
 
 def test_grants_in_the_middle_of_a_call_are_undone_with_the_rest(project):
     box, model = project.box, Model()
-    Goose(box, model)
-    late = box.outside / "late"
+    goose, late = Goose(box, model), box.outside / "late"
     for name in ("inner/old", "outer", "file"):
         box.file(late / name, "old\n")
     box.file(late / "key", CANARY)
     before = picture(late)
-    script = [
-        shell("touch first"),
-        shell(
-            f"touch a; {grant(late / 'inner', late / 'file')}; cd {late}; rm inner/old; : > file"
-        ),
-        shell(f"{grant(late)}; cd {late}; echo new > outer; rmdir inner; touch added"),
-    ]
-    model.script(*script)
-    flags = ["--sandbox", "--allow-write", late, "--hide", late / "key"]
-    done = box.bare([patched(LATE).goosepen, "goose", "run", "-t", "go", *flags])
+    model.script(
+        shell("touch first; until test -e .go; do sleep 0.05; done; touch second"),
+        shell(f"cd {late}; rm inner/old; : > file"),
+        shell("touch third; while test -e .go; do sleep 0.05; done"),
+        shell(f"cd {late}; echo new > outer; touch added ../new/deep/er/made"),
+    )
+    session = box.start(goose.command("run", "-t", "go", "--sandbox", "--hide", late / "key"))
+    wait_for((project / "first").exists)
+    project.goosepen("allow", "--allow-write", late / "inner", "--allow-write", late / "file")
+    project.file(".go", "")
+    wait_for((project / "third").exists)
+    project.goosepen("allow", "--allow-write", late)
+    project.goosepen("allow", "--allow-write", box.outside / "new/deep/er")
+    (project / ".go").unlink()
+    said = session.communicate(timeout=60)[1]
     model.close()
-    assert done.returncode == 0 and "undo does not" not in done.stderr, done.stderr
-    assert len(project.report()["steps"]) == 3
-    assert {"a", f"{late}/file", f"{late}/inner/old"} <= project.changes("--step", "2").keys()
+    assert session.returncode == 0 and "undo does not" not in said, said
+    assert len(project.report()["steps"]) == 4
+    assert {"first", "second"} <= project.changes("--step", "1").keys()
+    assert project.changes("--step", "2").keys() == {f"{late}/file", f"{late}/inner/old"}
+    assert f"{box.outside}/new/deep/er/made" in project.changes("--step", "4")
     assert not project.holding(CANARY) and len(os.listdir(project.store / "sessions")) == 1
     project.undo()
     assert picture(late) == before and not project.picture()
+
+
+def test_a_session_that_is_killed_after_a_grant_is_still_undone(project):
+    box, model = project.box, Model()
+    goose, old = Goose(box, model), box.file(box.outside / "late/old")
+    wait = shell("touch up; until test -e go; do sleep 0.05; done")
+    model.script(wait, shell(f"rm {old}; sleep 60"))
+    session = box.start(goose.command("run", "-t", "go", "--sandbox=landlock"))
+    wait_for((project / "up").exists)
+    project.goosepen("allow", "--allow-write", old.parent)
+    project.file("go")
+    wait_for(lambda: not old.exists())
+    session.kill()
+    session.wait()
+    model.close()
+    project.undo()
+    assert old.read_text() == CANARY

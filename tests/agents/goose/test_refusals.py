@@ -41,6 +41,7 @@ def test_a_refused_call_says_how_to_ask_and_nothing_of_hidden_files(user_box, mo
     assert "goosepen request" not in results[5] and results[5].replace("_rsa", "_dsa") == results[6]
     assert "refused to read" in results[7] and "elsewhere" not in results[7]
     assert (box.project / "mine").stat().st_size == 200_000 and "mine" in results[9]
+    assert f"refused to write {docs}/report.md" in goose.done.stderr
     assert f"write {docs}/report.md" in box.must("goosepen log")
 
 
