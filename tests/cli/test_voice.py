@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from goosepen import cli
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, goose_start
+from goosepen.cli.commands import COMMANDS
 from goosepen.cli.parser import Parser
 from support import command_lines
 from support.goose import stand_in
@@ -17,7 +17,7 @@ from support.terminal import Terminal
 
 VERBS = {
     name: list(getattr(importlib.import_module(f"goosepen.cli.{name}"), "SUBCOMMANDS", ()))
-    for name in cli.COMMANDS
+    for name in COMMANDS
 }
 LEAVES = [f"{name} {verb}".strip() for name, verbs in VERBS.items() for verb in verbs or [""]]
 LISTINGS = ["explain", "doctor", "ext list", "ext show", "secret list", "audit", "verify", "ps"]

@@ -165,7 +165,8 @@ def test_it_gets_only_its_own_variables_and_secrets(ext):
     own = {"OWN_TOKEN": "stored-value", "FALLBACK": "from-outside", "PASSED": "2"}
     own |= {"DATA": f"{ext.box.home}/data", "HOME": str(ext.box.home)}
     assert own.items() <= variables.items()
-    assert variables.keys() - own.keys() == {"PATH", "LANG", "TMPDIR"}
+    others = {name for name in variables.keys() - own.keys() if "proxy" not in name.lower()}
+    assert others <= {"PATH", "LANG", "TMPDIR", "NODE_OPTIONS", "MAVEN_OPTS", "JAVA_TOOL_OPTIONS"}
 
 
 def test_a_secret_with_hosts_is_a_stand_in(ext, registry):

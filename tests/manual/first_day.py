@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from goosepen.cli import COMMANDS
+from goosepen.cli.commands import COMMANDS
 from support.goose import Goose
 from support.model import Model, call, shell
 from support.registry import Registry
@@ -75,6 +75,8 @@ def test_the_install_has_every_data_file():
 def test_every_command(day):
     for step in (pens, an_extension, an_incident):
         step(day)
+    day("allow", "--always", "--allow-host", "files.test")
+    day("request", "--allow-host", "files.test", status=125)
     assert day.used == set(COMMANDS)
 
 

@@ -54,6 +54,7 @@ class Link:
     def __init__(self, rules="", revision="2025-11-25", **more):
         self.core, self.revision = Mcp(configured(rules, **more)), revision
         self.events, self._reader = [], wire.Reader()
+        self.explanation = ""  # that the journal gives for each call that fails
 
     def client(self, *messages):
         self.core.from_client(b"".join(map(line, messages)))
@@ -77,7 +78,11 @@ class Link:
         raise AssertionError("the alarm never stops")
 
     def output(self):
-        self.events += self._reader.feed(b"".join(self.core.to_journal))
+        for kind, fields in self._reader.feed(b"".join(self.core.to_journal)):
+            if kind == "erred":
+                self.core.from_journal("explained", fields | {"text": self.explanation})
+            else:
+                self.events.append((kind, fields))
         self.core.to_journal.clear()
         return _taken(self.core.to_client), _taken(self.core.to_server)
 

@@ -34,6 +34,7 @@ class Setup(Record):
     granted_ports: tuple[tuple[str, int], ...] = ()  # of the host's loopback, by way of the gate
     direct_ports: tuple[int, ...] = ()  # the same, where the pen has no loopback of its own
     engine: object = None  # for a container
+    watches_errors: bool = False  # for the refused writes that the closing summary lists
 
 
 class GateLine(Record):

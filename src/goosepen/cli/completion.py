@@ -8,7 +8,8 @@ import re
 import sys
 
 from goosepen.base.errors import Refused
-from goosepen.cli import COMMANDS, flags
+from goosepen.cli import flags
+from goosepen.cli.commands import COMMANDS
 from goosepen.cli.parser import Parser
 from goosepen.plan.extensions import shelf
 from goosepen.policy import folders, values

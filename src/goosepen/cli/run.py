@@ -63,4 +63,4 @@ def _plan(new: str, arguments: list[str]) -> SessionPlan | None:
     if "--trace" in line.values:
         policy = policy.replace(trace="denials")
     report = Report("", command=tuple(line.operands), name=line.last("--name"), explains=True)
-    return pens.alone(new, policy, report)
+    return pens.alone(new, policy, report.replace(lists_refusals=not policy.trace))

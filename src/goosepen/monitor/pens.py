@@ -41,6 +41,7 @@ FROM_PEN: Table = {
     "mounts": (str,),  # sealed, for the helper that keeps its view up to date
     "traced": (str,),
     "note": (str,),
+    "errors": (str,),  # the parts of its output that may tell of a refused write
     "not started": (int,),  # the errno from exec
     "out of time": (),
     "ended": (int,),  # the exit status, or minus a signal
@@ -223,7 +224,8 @@ class Pen:
         watchdog.send("pen", first.number, plan.method, mark, plan.ending_seconds, not plan.label)
         if plan.limits:
             self._limits = self._start_limits()
-        first.on |= {"note": self._pass("note"), "traced": session.tracing(self)}
+        first.on |= {kind: self._pass(kind) for kind in ("note", "errors")}
+        first.on["traced"] = session.tracing(self)
         for job in plan.filters:
             self._start_filter(job)
         if plan.filters and plan.recipe:

@@ -160,6 +160,8 @@ class Session:
         outcome = await main.end()
         await until(lambda: not (self.terminal and self.terminal.lent))
         outcome = outcome.replace(interrupted=jobs.end(outcome))
+        if self.terminal and self.terminal.complaints.kept:
+            self.journal.send("errors", 1, os.fsdecode(self.terminal.complaints.kept))
         if agent:
             await agent.end()
         if self._checkpoints:

@@ -23,6 +23,7 @@ import sys
 import termios
 
 from goosepen.base import messages
+from goosepen.base.complaints import Complaints
 from goosepen.base.loop import until
 from goosepen.base.signals import signal
 
@@ -68,6 +69,7 @@ class Terminal:
         self._alone = os.getpgrp() == os.getpid() and all(map(self.is_outer, (1, 2)))
         self._piped = self.is_controlling and not self.is_outer(0)
         self._typed = self._echo = self._unshown = b""
+        self.complaints = Complaints()
         self._left_on: dict[bytes, None] = {}
         self._waiting = 0  # bytes of finished lines that nothing in the pen wants yet
         self._pause = _LOOK_SECONDS
@@ -374,6 +376,7 @@ class Terminal:
             matches = data.startswith(echo) or echo.startswith(data)
             self._echo = echo[len(data) :].replace(b"\r\n", b"\n") if matches else b""
             data = data[len(echo) :] if matches else data
+        self.complaints.look_at(data)
         if b"\x1b[?" in data:
             for on, off in _SWITCHES.items():
                 if data.rfind(on) > data.rfind(off):

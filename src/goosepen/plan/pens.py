@@ -75,7 +75,7 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
 
         gate, policy, words = gates.plan(policy, command)
         command = tuple(words)
-    setup = method.setup(policy)
+    setup = method.setup(policy).replace(watches_errors=report.lists_refusals)
     if gate:
         setup = setup.replace(granted_ports=gates.ports.granted(policy))
     policy, rules = setup.policy, wire.dumps(setup.policy.rules)

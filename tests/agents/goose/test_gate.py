@@ -49,7 +49,7 @@ def test_goose_reaches_its_provider_and_what_is_listed(anyones_goose, flags):
     goose.run([shell("curl -s listed.test other.test")], *flags)
     assert set(goose.model.keys) == {KEY}
     assert (len(listed.requests), other.connections) == (flags != CLOSED, 0)
-    assert ("--allow-host other.test" in goose.done.stderr) == (flags != CLOSED)
+    assert "--allow-host other.test" in goose.done.stderr
 
 
 def test_a_key_in_goose_s_store_reaches_the_provider_and_not_the_pen(anyones_goose):

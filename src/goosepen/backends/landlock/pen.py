@@ -38,7 +38,7 @@ class Pen(common.LinuxPen):
         access.allow(self.ruleset, access.grants(policy))
         self._git = git = GitSettings(policy, f"{self.launch.scratch}/git")
         access.allow(self.ruleset, {git.folder: landlock.READ})
-        self.streams = Streams()
+        self.streams = Streams(watched=self.launch.setup.watches_errors)
         self.streams.install_in_place(self.ruleset)
         loopback = None
         if not policy.shares_network:

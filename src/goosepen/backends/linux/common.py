@@ -123,6 +123,8 @@ class LinuxPen(interface.Pen):
     def end(self) -> list[str]:
         self.empty()
         to_say = self.streams.finish() if self.streams else []
+        if self.streams and (kept := self.streams.complaints.kept):
+            self.launch.monitor.send("errors", os.fsdecode(kept))
         if to_say:
             raise Refused(to_say[0])
         return []

@@ -28,7 +28,7 @@ class Pen(common.LinuxPen):
     def enter(self) -> list[int]:
         policy, abi, gate = self.policy, self.abi, self.launch.gate
         self.be_first_to_go()
-        self.streams = Streams()
+        self.streams = Streams(watched=self.launch.setup.watches_errors)
         self._plan = self._planned()
         program = seccomp.build(os.uname().machine, abi, only_ids=(os.geteuid(), os.getegid()))
         with_sockets = abi < landlock.UNIX_SOCKETS_ABI

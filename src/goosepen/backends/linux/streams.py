@@ -4,7 +4,7 @@ A descriptor is a way around the pen's mounts: through one to an outside file, t
 change that file's mode, times and attributes, and one to a network socket could be connected
 anew. So only pipes and unix streams pass as they are. Devices and an input file are opened again
 through a read-only mount. Everything else is copied through a pipe, by threads of the
-process that made the `Streams`.
+process that made the `Streams`. So is a pipe for errors that are `watched` for refused writes.
 """
 
 import _thread
@@ -14,6 +14,7 @@ import select
 import stat
 
 from goosepen.backends.linux import landlock, mounts
+from goosepen.base.complaints import Complaints
 from goosepen.base.errors import Refused
 from goosepen.base.paths import read_link
 
@@ -24,7 +25,9 @@ _CHUNK = 1 << 16
 
 
 class Streams:
-    def __init__(self) -> None:
+    def __init__(self, *, watched: bool = False) -> None:
+        self.complaints = Complaints()
+        self._watched = [fd for fd in (1, 2) if watched and os.path.sameopenfile(fd, 2)]
         self.reopened: dict[int, str] = {}
         self.piped: dict[int, int] = {}  # the command's descriptor: its end of the pipe
         self._copies: list[tuple[int, int, int]] = []  # descriptor, from, to
@@ -36,7 +39,8 @@ class Streams:
 
     def _sort(self, fd: int) -> None:
         info, path = os.fstat(fd), read_link(f"/proc/self/fd/{fd}") or ""
-        if path.startswith("pipe:") or (stat.S_ISSOCK(info.st_mode) and _is_unix_stream(fd)):
+        is_plain_pipe = path.startswith("pipe:") and fd not in self._watched
+        if is_plain_pipe or (stat.S_ISSOCK(info.st_mode) and _is_unix_stream(fd)):
             return
         if stat.S_ISDIR(info.st_mode):
             raise Refused(f"descriptor {fd} is a folder, which would be a way out of the pen")
@@ -115,6 +119,8 @@ class Streams:
     def _copy(self, fd: int, source: int, sink: int, running: _thread.LockType) -> None:
         try:
             while select.select([source], [], []) and (data := os.read(source, _CHUNK)):
+                if fd in self._watched:
+                    self.complaints.look_at(data)
                 while data:
                     select.select([], [sink], [])  # either may be set not to block
                     data = data[os.write(sink, data) :]

@@ -1,6 +1,6 @@
 """`goosepen ext`: extensions, their manifests and their pens. One module for each subcommand."""
 
-from goosepen.cli import unknown_command
+from goosepen.cli.commands import unknown_command
 
 SUBCOMMANDS = {
     "add": "install or name an extension, and grant it what it needs",

@@ -1,6 +1,6 @@
 """`goosepen incident`: one module for each group of its commands."""
 
-from goosepen.cli import unknown_command
+from goosepen.cli.commands import unknown_command
 
 HELP = """\
 usage: goosepen incident capture [NAME | --pid PID] [--output FILE] [--then kill|hold|resume]

@@ -152,6 +152,8 @@ class Asker:
             self.pen.refused(denial)
             lines += await self._after(denial, command, wants)
         if failed and self.label == "shell":
+            for grant in offers.agents_worth_naming(self.policy, command, output):
+                lines.append(f"the user's keys are hidden. {self._how(str(grant))}")
             if names := offers.removed_worth_naming(self.policy, command, output):
                 flags = " ".join(f"{allowed.ENV} {name}" for name in names)
                 lines.append(f"the sandbox has removed {', '.join(names)}. {self._how(flags)}")

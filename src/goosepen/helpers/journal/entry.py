@@ -186,6 +186,13 @@ class Session:
     def on_note(self, number: int, text: str) -> None:
         self._pens[number].notes[text] = None
 
+    def on_errors(self, number: int, text: str) -> None:
+        if (report := self._pens[number].report).lists_refusals and report.policy:
+            from goosepen.helpers.asking import failures
+
+            for denial in failures.refused(text, report.policy, report.command[-1], failed=False):
+                self._pens[number].refused(denial)
+
     def on_traced(self, number: int, text: str) -> None:
         self._pens[number].traced(text)
 

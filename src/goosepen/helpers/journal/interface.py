@@ -22,6 +22,7 @@ class Report(Record):
     any_name: bool = False  # several may have it at once, as when clients share an extension
     own_work: bool = False
     explains: bool = False  # say why the command did not start, or was ended
+    lists_refusals: bool = False  # at the end, the writes that its errors show to be refused
     messages: tuple[tuple[str, ...], ...] = ()  # for before it starts
     records: tuple[tuple[str, Mapping[str, str]], ...] = ()
     advice: Advice | None = None  # for an extension

@@ -31,18 +31,25 @@ class Control:
         with self._telling:
             self.socket.sendall(line)
 
-    def ask(self, target: Target, *, name: str = "", address: str = "") -> Answer:
-        """Waits for the person.
+    @property
+    def is_asking(self) -> bool:
+        return bool(self._awaited)
+
+    def ask(
+        self, target: Target, *, name: str = "", address: str = "", seconds: float | None = None
+    ) -> Answer:
+        """Waits for the person, though no longer than `seconds`.
 
         `name` is the granted name that led to `target`. `address` is where the hosts file puts it.
         """
         if len(self._awaited) >= limits.QUESTIONS and target not in self._awaited:
             (answer := Answer()).why_not = "too many questions are waiting"
+            answer.given.set()
             return answer
         answer = self._awaited.setdefault(target, new := Answer())
         if answer is new:
             self.tell("ask", target, name=name, address=address)
-        answer.given.wait()  # the journal answers every question, if only when its time is up
+        answer.given.wait(seconds)  # the journal answers each, if only when its time is up
         return answer
 
     def receive(self) -> bool | None:

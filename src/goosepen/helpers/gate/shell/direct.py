@@ -13,7 +13,7 @@ from goosepen.helpers.gate import addresses, names
 from goosepen.helpers.gate.refusal import Refusal
 from goosepen.helpers.gate.shell.drain import Passage
 from goosepen.helpers.gate.shell.links import Links
-from goosepen.helpers.gate.shell.lookup import family, hosts_file
+from goosepen.helpers.gate.shell.lookup import family, hosts_file, in_hosts_file
 from goosepen.helpers.gate.shell.stream import Stream, opening_deadline
 from goosepen.helpers.gate.shell.visit import Visit
 from goosepen.policy import hosts
@@ -21,6 +21,8 @@ from goosepen.policy.hosts import Target
 
 if sys.platform == "linux":
     from goosepen.backends.linux.listening import Listening
+
+_QUICK_ANSWER_SECONDS = 0.45  # no person is that quick, and the pen's other connections wait
 
 
 class Direct:
@@ -35,7 +37,8 @@ class Direct:
             with socket.socket(fileno=os.dup(fd)) as listener:
                 self._published.add(listener.getsockname()[1])
 
-    def takes(self, place: Target) -> bool:
+    def takes(self, place: Target) -> bool | None:
+        """None if that is for `takes_on_asking` to say."""
         if self._is_lookup(place):
             return True
         target, config, rules = self._target(place), self._links.config, self._links.rules
@@ -45,10 +48,23 @@ class Direct:
         if config.any_host or hosts.granting(target, rules):
             return True
         if config.asks and addresses.may_ask_about(target.host):
-            return True
-        why = hosts.why_not(target, rules)
-        self._links.control.tell("refusal", target, reason=why, flag=target.flag)
+            return self._links.control.is_asking or None
+        self._refuse(target)
         return False
+
+    def takes_on_asking(self, place: Target) -> bool:
+        """With nobody there, or after a no, the program's `connect` itself is to fail."""
+        target = self._target(place)
+        address = in_hosts_file(target.host)
+        answer = self._links.control.ask(target, address=address, seconds=_QUICK_ANSWER_SECONDS)
+        if answer.given.is_set() and not hosts.granting(target, self._links.rules + answer.rules):
+            self._refuse(target, f", and {answer.why_not}")
+            return False
+        return True
+
+    def _refuse(self, target: Target, more: str = "") -> None:
+        why = hosts.why_not(target, self._links.rules) + more
+        self._links.control.tell("refusal", target, reason=why, flag=target.flag)
 
     def passage(self, place: Target, client: Stream) -> Passage:
         if self._is_lookup(place):

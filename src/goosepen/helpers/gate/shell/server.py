@@ -51,7 +51,7 @@ class Server:
         self._handlers: dict[int, Callable[[], object]] = {}
         self._loopback = list(hosts.LOCALHOST_ADDRESSES)  # where the pen's own servers are
         self._direct = Direct(links)
-        self._supervisor: socket.socket | None = None  # the line from `linux.sockets.direct`
+        self._supervisors: set[socket.socket] = set()  # the lines from `linux.sockets.direct`
         self._watch(self._channel, self._receive_from_pen)
         for fd, port in links.config.published:
             self._published.append(listener := socket.socket(fileno=fd))
@@ -87,8 +87,9 @@ class Server:
         """A command can connect, send and end before the gate has had a turn."""
         while wait([(self._channel.fileno(), READ)], 0) and self._receive_from_pen():
             pass
-        while (line := self._supervisor) and wait([(line.fileno(), READ)], 0):
-            self._hear_supervisor(line)
+        for line in list(self._supervisors):
+            while line in self._supervisors and wait([(line.fileno(), READ)], 0):
+                self._hear_supervisor(line)
         for listener, begin in self._in_pen:
             for _ in range(_LONGEST_QUEUE):
                 if not self._accept(listener, begin):
@@ -115,7 +116,7 @@ class Server:
         elif label.startswith(_LOOPBACK):
             self._loopback[:] = label[1:].decode().split()
         elif label == _DIRECT and fds:
-            self._supervisor = line = socket.socket(fileno=fds[0])
+            self._supervisors.add(line := socket.socket(fileno=fds[0]))
             self._watch(line, partial(self._hear_supervisor, line))
         elif label == _NAME_SERVER and fds:
             names = socket.socket(fileno=fds[0])
@@ -140,16 +141,22 @@ class Server:
             message, fds, flags = b"", [], 0
         if not message:
             self._events.unregister(line)
-            self._supervisor = None
+            self._supervisors.remove(line)
             return
         address, port = message.decode().split()
         place = Target(address, int(port))
         if fds:
             self._admit(socket.socket(fileno=fds[0]), partial(self._direct.passage, place))
         elif not flags & socket.MSG_CTRUNC:  # else the gate had no descriptor left for it
-            verdict = b" yes" if self._direct.takes(place) else b" no"
-            with suppress(OSError):  # the pen has ended
-                line.send(message + verdict, socket.MSG_DONTWAIT)
+
+            def say(takes: bool) -> None:
+                with suppress(OSError):  # the pen has ended
+                    line.send(message + (b" yes" if takes else b" no"), socket.MSG_DONTWAIT)
+
+            if (takes := self._direct.takes(place)) is None:  # this thread must hear the answer
+                _thread.start_new_thread(lambda: say(self._direct.takes_on_asking(place)), ())
+            else:
+                say(takes)
 
     def _accept(self, listener: socket.socket, begin: Begin) -> bool:
         """Returns whether one was taken from the queue."""
