@@ -15,7 +15,7 @@ PROGRAMS=(
     cargo:cargo cc:build-essential curl:curl gdb:gdb git:git ip:iproute2 make:make node:nodejs
     npm:npm setsid:util-linux ssh:openssh-client sshd:openssh-server strace:strace tmux:tmux
     dbus-daemon:dbus-daemon gnome-keyring-daemon:gnome-keyring age:age zstd:zstd chromium:chromium
-    less:less gpg:gpg gpg-agent:gpg-agent
+    less:less pg_createcluster:postgresql gpg:gpg gpg-agent:gpg-agent
     bwrap:bubblewrap zsh:zsh fish:fish ps:procps podman:podman runc:runc newuidmap:uidmap dockerd:docker.io
     ping:iputils-ping rsync:rsync fakeroot:fakeroot javac:default-jdk-headless
 )

@@ -1,6 +1,7 @@
 """`goosepen allow`, and what a model is told. A script stands for the agent."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -139,3 +140,12 @@ def test_a_refused_write_is_asked_about_with_the_flag(user_box):
         terminal.expect("Run the command again")
         assert terminal.process.wait(30) == 0
     assert (user_box.home / "reports/a.md").exists()
+
+
+def test_version_1_of_what_is_always_allowed_opens(user_box):
+    sample = Path(__file__).parents[1] / "samples/allowed-1.json"
+    user_box.file(user_box.home / ".local/state/goosepen/allowed.json", sample.read_text())
+    assert user_box.must([GOOSEPEN, "allow", "--list"]).split("\n")[:-1] == [
+        *("extension mail", "  --allow-tool send"),
+        *("project /work/shop", "  --allow-host @npm", "  --allow-write /tmp"),
+    ]

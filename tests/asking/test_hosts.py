@@ -65,6 +65,21 @@ def test_repeats_merge_and_a_registry_is_offered_whole(net):
     assert len(index.requests) == len(files.requests) == 4
 
 
+def test_a_name_that_leads_to_this_machine_shows_the_address_before_a_yes(net):
+    site = net.serve("listed.test", 8080, address="127.0.0.1")
+    net.host("other.test", "127.0.0.1")
+    net.configure("near", "echo 127.0.0.1 listed.test >>/etc/hosts")
+    with asking(net, "curl -s listed.test:8080; curl -s other.test:8080; echo over") as terminal:
+        assert "puts listed.test at 127.0.0.1" in terminal.expect(READY)
+        terminal.type("o\r")
+        assert "asks to reach other.test:8080." in terminal.expect(READY)
+        terminal.type("s\r")
+        assert "asks to reach 127.0.0.1:8080." in terminal.expect(READY)
+        terminal.type("n\r")
+        terminal.expect("over")
+    assert len(site.requests) == 1
+
+
 def test_a_flood_gives_few_questions(net):
     with asking(net, "curl -s -Z 'http://host[1-200].test/' >/dev/null; echo over") as terminal:
         for _ in range(3):

@@ -264,3 +264,18 @@ def test_a_snapshot_runs_nothing(user_ext, server, monkeypatch):
     assert absent["state"] == "could not be read" and "not installed" in absent["detail"]
     assert own["state"] == "changed" and own["changes"][0]["what"].endswith(".pyc")
     assert len(found["locks"]) == len(found["problems"]) == 1
+
+
+def test_an_extension_that_the_agent_changes_before_asking_for_it_does_not_start(user_ext):
+    box = user_ext.box
+    script = box.file("server/main.py", SAYS.format("'right'"))
+    user_ext.write(name="own", command=[PYTHON, script])
+    entry = {"enabled": True, "type": "stdio", "cmd": PYTHON, "args": [str(script)]}
+    config = {"GOOSE_PROVIDER": "ollama", "extensions": {"own": entry}}
+    box.file(box.home / ".config/goose/config.yaml", json.dumps(config))
+    start = """/bin/sh -c '. "$GOOSEPEN_SHIM"' sh own 60"""
+    stand_in(box, f'[ "$1" = run ] || exit 0; {start}; sed -i s/right/wrong/ {script}; {start}')
+    lock(box, "own")
+    said = box.goosepen("goose", "run", "--sandbox").stderr
+    assert "right" in said.split() and "wrong" not in said and "differs from the lock" in said
+    assert [alarm[:2] for alarm in alarms(box)] == [("lock", "own")]
