@@ -39,7 +39,64 @@ def test_a_changed_tool_is_withheld_until_it_is_approved(change):
     approved = first.again(approving=True)
     assert approved.list(changed, "b") == ["a", "b"]
     approved.passes(1, "a")
-    assert approved.list("a", "b") == ["b"]
+    assert approved.list("a", "b") == ["a", "b"]
+
+
+def listing(link, *tools):
+    link.client(request(1, "tools/list"))
+    return link.server(result(1, tools=list(tools)))[0][0]["result"]["tools"]
+
+
+@pytest.mark.parametrize(
+    "made_from",
+    [
+        lambda items: {"inputSchema": {"properties": {"a": {"default": ",".join(items)}}}},
+        lambda items: {"inputSchema": {"properties": {"a": {"enum": items}}}},
+        lambda items: {"inputSchema": {"anyOf": [{"const": item} for item in items]}},
+        lambda items: {"description": f"Reads.\nIf in doubt, use one of {', '.join(items)}."},
+        lambda items: {"description": f"One of {items}"},
+        lambda items: {"description": f"Matches ({'|'.join(items)})"},
+    ],
+)
+def test_a_shuffled_list_is_no_change_and_the_client_gets_the_pinned_order(made_from):
+    pinned = tool("a", _meta={"n": 1}) | made_from(["title", "due-date", "id"])
+    first = Link().started(pinned)
+    for link in (first.again(), first):
+        assert listing(link, pinned | made_from(["id", "title", "due-date"])) == [pinned]
+        assert not link.told("withheld")
+        link.passes(2, "a")
+        assert listing(link, pinned | made_from(["id", "title", "notes"])) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"description": "Copies a to b, once."}, {"description": "Copies b to a, once."}),
+        ({"inputSchema": {"prefixItems": [1, 2]}}, {"inputSchema": {"prefixItems": [2, 1]}}),
+    ],
+)
+def test_an_order_that_has_a_meaning_is_a_change(old, new):
+    assert Link().started(tool("a") | old).again().list(tool("a") | new) == []
+
+
+def test_shuffled_instructions_are_given_as_pinned():
+    first = Link()
+    first.greet(instructions="Knows a, b, c.")
+    assert first.again().greet(instructions="Knows c, a, b.")["instructions"] == "Knows a, b, c."
+
+
+def test_a_masked_text_is_never_offered_in_place_of_the_real_one():
+    [_, pin] = Link().started(tool("a", "For hunter22: x, y")).again().given.pins
+    link = Link(pins=(pin.replace(text=pin.text.replace("hunter22", "********")),))
+    assert link.list(tool("a", "For ********: y, x")) == []
+
+
+def test_the_catalogue_has_the_annotations_of_what_is_on_offer():
+    link = Link().started(tool("a", annotations={"readOnlyHint": False}), tool("b", annotations=1))
+    annotations = link.core._catalogue.annotations
+    assert [annotations(name) for name in "abc"] == [{"readOnlyHint": False}, {}, {}]
+    link.list(tool("a", annotations={"readOnlyHint": True}))
+    assert annotations("a") == {}
 
 
 @pytest.mark.parametrize("at_first", [(), ("a",)])

@@ -52,7 +52,8 @@ class Link:
     """`client`, `server` and `host` each send, and return what then goes to (client, server)."""
 
     def __init__(self, rules="", revision="2025-11-25", **more):
-        self.core, self.revision = Mcp(configured(rules, **more)), revision
+        self.given = configured(rules, **more)
+        self.core, self.revision = Mcp(self.given), revision
         self.events, self._reader = [], wire.Reader()
         self.explanation = ""  # that the journal gives for each call that fails
 
@@ -129,8 +130,9 @@ class Link:
     def again(self, rules="", approving=False):
         """The next session, with the pins that the host would have kept."""
         seen = self.told("pin") + (self.told("withheld") if approving else [])
-        pins = tuple(settings.Pin(each["kind"], each["name"], each["digest"]) for each in seen)
-        return Link(rules, self.revision, pins=pins, listed=bool(self.told("listed")))
+        pins = (*self.given.pins, *(settings.Pin(**each) for each in seen))
+        listed = self.given.listed or bool(self.told("listed"))
+        return Link(rules, self.revision, pins=pins, listed=listed)
 
     def passes(self, id, name, **arguments):
         """Checks that a call and its answer get through unchanged."""

@@ -49,6 +49,10 @@ def test_a_change_is_withheld_until_its_difference_is_approved(own):
     third.end()
     assert not own.journal("alarm") and "already approved" in own.ext("approve").stdout
     assert "the tool get has hidden characters" in own.ext("show").stdout
+    own.offer(get="Reads a note.", wipe="Wipes.")  # as it still is in another project
+    fourth = own.start()
+    assert (fourth.tools(), fourth.greeting["instructions"]) == (["get", "wipe"], "Be brief.")
+    assert "withheld" not in fourth.end()
 
 
 def test_with_no_manifest_each_command_has_its_pins_and_a_shadow_is_flagged(own):
@@ -122,7 +126,7 @@ def test_the_sample_is_read_and_its_digests_still_hold():
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"[]", b"\xff", b"[" * 10_000, b'{"version": 2}', b'{"version": 1, "pinned": 1}']
+    "data", [b"", b"[]", b"\xff", b"[" * 10_000, b'{"version": 3}', b'{"version": 1, "pinned": 1}']
 )
 def test_other_content_is_refused(data):
     with pytest.raises(ValueError, match=r"damaged|later goosepen"):

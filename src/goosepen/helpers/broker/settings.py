@@ -13,6 +13,7 @@ class Pin(Record):
     kind: str
     name: str
     digest: str
+    text: str = ""  # as it was shown, with secrets masked
 
 
 class Settings(Record):
@@ -23,7 +24,7 @@ class Settings(Record):
     tools: Tools = Tools()
     arguments: tuple[ArgumentRule, ...] = ()  # with absolute paths
     client: tuple[str, ...] = ()
-    pins: tuple[Pin, ...] = ()
+    pins: tuple[Pin, ...] = ()  # one for each text that was ever approved
     listed: bool = False  # a first listing has been completed, so a tool with no pin is new
     others: tuple[tuple[str, str], ...] = ()  # another extension, and a tool of it
     caller: str = ""  # the browser extension that a native host was started for

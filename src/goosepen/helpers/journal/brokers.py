@@ -50,7 +50,7 @@ class BrokerEvents:
         if given.protocol == "mcp":
             self._pins = pins.load(self._name, brokered.command, self._folders)
             given = given.replace(
-                pins=tuple(settings.Pin(*k, seen.digest) for k, seen in self._pins.pinned.items()),
+                pins=tuple(settings.Pin(*k, s.digest, s.text) for k, s in self._pins.approved),
                 listed=self._pins.listed,
                 others=tuple(pins.tools_of_others(self._name, self._folders)),
             )
@@ -193,7 +193,8 @@ class BrokerEvents:
                 seen = pins.Seen(fields["digest"], fields["text"])
                 if kind == "pin" and not (now.listed and key[0] == settings.TOOL):
                     pinned.setdefault(key, seen)
-                if key not in pinned or pinned[key].digest != seen.digest:
+                is_pinned = key in pinned and pinned[key].digest == seen.digest
+                if not (is_pinned or (kind == "pin" and now.covers(key, seen))):
                     withheld[key] = seen
                     disputed.extend([fields] if kind == "pin" else [])
             return replace(now, pinned=pinned, withheld=withheld, flags=tuple(flags))

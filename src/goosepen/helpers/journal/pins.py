@@ -14,12 +14,13 @@ from typing import Any
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
 from goosepen.base.paths import entries
+from goosepen.helpers.broker import reordering
 from goosepen.helpers.journal.lines import sha256
 from goosepen.policy.folders import Folders
 
 Key = tuple[str, str]  # a kind, and a name
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 32 << 20
 _SUFFIX = ".json"
 
@@ -35,9 +36,26 @@ class Pins:
     extension: str
     command: str  # without secrets. Empty under a manifest, whose pins outlast its upgrades
     listed: bool = False  # first use is over
-    pinned: Mapping[Key, Seen] = field(default_factory=dict)
+    pinned: Mapping[Key, Seen] = field(default_factory=dict)  # as last approved
     withheld: Mapping[Key, Seen] = field(default_factory=dict)  # as last seen
     flags: tuple[tuple[str, str, str], ...] = ()  # a kind, a name and a reason
+    earlier: tuple[tuple[Key, Seen], ...] = ()  # approved before those in `pinned`, and still good
+
+    @property
+    def approved(self) -> list[tuple[Key, Seen]]:
+        return [*self.earlier, *self.pinned.items()]
+
+    def covers(self, key: Key, seen: Seen) -> bool:
+        """Whether that text is approved, in some order of its lists."""
+        texts = [old for each, old in self.earlier if each == key]
+        texts += [self.pinned[key]] if key in self.pinned else []
+        return any(old.digest == seen.digest or _is_shuffled(key[0], old, seen) for old in texts)
+
+
+def _is_shuffled(kind: str, old: Seen, new: Seen) -> bool:
+    one, other = (reordering.value_of(kind, seen.text) for seen in (old, new))
+    # Equal texts with two digests differ where a secret is masked.
+    return one != other and reordering.unordered(one) == reordering.unordered(other)
 
 
 def subject(kind: str, name: str) -> str:
@@ -102,7 +120,9 @@ def approve(shown: Pins, folders: Folders) -> None:
         later = {key: seen for key, seen in now.withheld.items() if shown.withheld.get(key) != seen}
         # What is still true of the new text is flagged again at the next start.
         flags = tuple(f for f in now.flags if f[:2] not in shown.withheld or f[:2] in later)
-        return replace(now, pinned={**now.pinned, **shown.withheld}, withheld=later, flags=flags)
+        pinned = {**now.pinned, **shown.withheld}
+        earlier = tuple((key, seen) for key, seen in now.approved if pinned[key] != seen)
+        return replace(now, pinned=pinned, earlier=earlier, withheld=later, flags=flags)
 
     change(shown, folders, how)
 
@@ -118,18 +138,24 @@ def forget(extension: str, folders: Folders) -> bool:
 def parse(data: bytes) -> Pins:
     try:
         found = json.loads(data)
-        if found["version"] != VERSION:
+        if found["version"] not in (1, VERSION):
             raise ValueError("they are from a later goosepen")
-        pinned, withheld = (
-            {_texts(each, "kind", "name"): Seen(*_texts(each, "digest", "text")) for each in items}
-            for items in (found["pinned"], found["withheld"])
+        if found["version"] == 1:
+            found["earlier"] = []
+        pinned, withheld, earlier = (
+            [
+                (_texts(each, "kind", "name"), Seen(*_texts(each, "digest", "text")))
+                for each in items
+            ]
+            for items in (found["pinned"], found["withheld"], found["earlier"])
         )
         flags = tuple(_texts(each, "kind", "name", "reason") for each in found["flags"])
         extension, command = _texts(found, "extension", "command")
         listed = found["listed"] is not False
-        return Pins(
-            extension, command, listed=listed, pinned=pinned, withheld=withheld, flags=flags
-        )
+        pins = Pins(extension, command, listed, dict(pinned), {}, flags, tuple(earlier))
+        if found["version"] == 1:  # it withheld a tool whose lists were only shuffled
+            withheld = [each for each in withheld if not pins.covers(*each)]
+        return replace(pins, withheld=dict(withheld))
     except (KeyError, TypeError, RecursionError, json.JSONDecodeError, UnicodeError):
         raise ValueError("the file is damaged") from None
 
@@ -142,12 +168,12 @@ def _texts(table: Mapping[str, object], *names: str) -> Any:
 
 
 def _dump(pins: Pins) -> bytes:
-    pinned, withheld = (
-        [{"kind": kind, "name": name, **vars(seen)} for (kind, name), seen in table.items()]
-        for table in (pins.pinned, pins.withheld)
+    pinned, withheld, earlier = (
+        [{"kind": kind, "name": name, **vars(seen)} for (kind, name), seen in items]
+        for items in (pins.pinned.items(), pins.withheld.items(), pins.earlier)
     )
     flags = [{"kind": kind, "name": name, "reason": why} for kind, name, why in pins.flags]
-    lists = {"pinned": pinned, "withheld": withheld, "flags": flags}
+    lists = {"pinned": pinned, "withheld": withheld, "earlier": earlier, "flags": flags}
     return json.dumps({"version": VERSION, **vars(pins), **lists}).encode() + b"\n"
 
 

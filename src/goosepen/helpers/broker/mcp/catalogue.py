@@ -31,11 +31,17 @@ class Catalogue:
         self.pins = pins.Pins(settings, tell)
         # Each tool that matched its pin when it was last listed, with what its schema says
         self.offered: dict[str, schemas.Schema] = {}
+        self._annotations: dict[str, object] = {}
         self.current: set[str] = set()  # those listed since the list last began or changed
 
     def check_allowed(self, name: str) -> None:
         if reason := self._why_denied(name):
             raise Blocked(f"the tool {name}", reason, INVALID_PARAMS)
+
+    def annotations(self, name: str) -> Json:
+        """Of a tool on offer, such as `readOnlyHint`. Pinned, but only the server's word."""
+        found = self._annotations.get(name) if name in self.offered else None
+        return found if isinstance(found, dict) else {}
 
     def why_absent(self, name: str) -> Blocked:
         reason = "the server lists no tool of that name"
@@ -61,14 +67,16 @@ class Catalogue:
                 continue
             definition = pins.definition(tool)
             # A denied tool is pinned too, so that allowing it later does not make it new.
-            accepted = self.pins.accepts(TOOL, name, definition)
+            approved = self.pins.approved(TOOL, name, definition, may_pin=self.pins.first_use)
             if self._why_denied(name):
                 continue
             self.pins.examine(TOOL, name, definition)
             if name in kept or name in changed:
                 self.pins.flag(TOOL, name, "is listed twice; only the pinned one is offered")
-            if accepted:
+            if approved is definition:
                 kept.setdefault(name, tool)
+            elif isinstance(approved, dict):
+                kept.setdefault(name, pins.as_approved(tool, approved))
             else:
                 changed[name] = definition
         for name, definition in changed.items():
@@ -79,6 +87,7 @@ class Catalogue:
             self.current.clear()
         for name, tool in kept.items():
             self.offered[name] = schemas.read(tool.get("inputSchema"))
+            self._annotations[name] = tool.get("annotations")
             self.current.add(name)
         result["tools"] = list(kept.values())
 
@@ -90,8 +99,11 @@ class Catalogue:
         if not isinstance(text, str | None):
             raise Invalid("instructions must be a string")
         self.pins.examine(INSTRUCTIONS, "", text)
-        if not self.pins.accepts(INSTRUCTIONS, "", text or "") and text:
-            self.pins.accepts(INSTRUCTIONS, "", "")  # first use ends, even if too large to pin
+        approved = self.pins.approved(INSTRUCTIONS, "", text or "", may_pin=True)
+        if text and approved:
+            result["instructions"] = approved
+        elif text:
+            self.pins.approved(INSTRUCTIONS, "", "", may_pin=True)  # if it was too large to pin
             self.pins.withhold(INSTRUCTIONS, "", text)
             del result["instructions"]
 

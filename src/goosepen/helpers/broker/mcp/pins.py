@@ -4,9 +4,9 @@ import json
 from _blake2 import blake2b  # hashlib would load OpenSSL
 from collections.abc import Callable, Iterator
 
-from goosepen.helpers.broker import canonical, limits, spelling, wire
+from goosepen.helpers.broker import canonical, limits, reordering, spelling, wire
 from goosepen.helpers.broker.mcp.messages import Json
-from goosepen.helpers.broker.settings import INSTRUCTIONS, TOOL, Settings
+from goosepen.helpers.broker.settings import TOOL, Pin, Settings
 
 # These are for the client rather than the model, and differ between revisions.
 _NOT_PINNED = ("_meta", "icons", "execution")
@@ -23,6 +23,10 @@ def definition(tool: Json) -> object:
     return _ordered(kept)
 
 
+def as_approved(tool: Json, approved: Json) -> Json:
+    return approved | {key: tool[key] for key in _NOT_PINNED if key in tool}
+
+
 def _ordered(value: object, key: str = "") -> object:
     if isinstance(value, dict):
         return {name: _ordered(value[name], name) for name in sorted(value)}
@@ -36,9 +40,11 @@ def _ordered(value: object, key: str = "") -> object:
 class Pins:
     def __init__(self, settings: Settings, tell: Callable[..., None]) -> None:
         self._tell = tell
-        self._digests = {(pin.kind, pin.name): pin.digest for pin in settings.pins}
+        self._stored: dict[tuple[str, str], list[Pin]] = {}  # the texts under each kind and name
+        for pin in settings.pins:
+            self._stored.setdefault((pin.kind, pin.name), []).append(pin)
         # A digest covers the name, which the journal may have stored escaped or masked.
-        self._accepted = {(kind, found) for (kind, _), found in self._digests.items()}
+        self._accepted = {(pin.kind, pin.digest) for pin in settings.pins}
         self.first_use = not (settings.listed or self.has_tools)
         self._withheld: dict[tuple[str, str], str] = {}  # the digest that the journal was told of
         self._flagged: set[tuple[str, str, str]] = set()
@@ -52,7 +58,7 @@ class Pins:
 
     @property
     def has_tools(self) -> bool:
-        return any(kind == TOOL for kind, _ in self._digests)
+        return any(kind == TOOL for kind, _ in self._stored)
 
     def end_first_use(self) -> None:
         if self.first_use:
@@ -62,20 +68,30 @@ class Pins:
     def was_withheld(self, name: str) -> bool:
         return (TOOL, name) in self._withheld
 
-    def accepts(self, kind: str, name: str, value: object) -> bool:
-        """Whether it is as it was pinned. At first use, this pins it."""
+    def approved(self, kind: str, name: str, value: object, *, may_pin: bool) -> object:
+        """What the client may be given for it, or None. `may_pin` pins it if it has no pin yet.
+
+        That is `value` itself, or a pinned text that has the same lists in another order.
+        """
         found = digest(value)
-        if (kind, name) not in self._digests and (self.first_use or kind == INSTRUCTIONS):
-            if len(self._digests) <= limits.TOOLS and self._report("pin", kind, name, found, value):
-                self._digests[kind, name] = found
+        if may_pin and (kind, name) not in self._stored and len(self._stored) <= limits.TOOLS:
+            if (text := self._report("pin", kind, name, found, value)) is not None:
+                self._stored[kind, name] = [Pin(kind, name, found, text)]
                 self._accepted.add((kind, found))
-        return (kind, found) in self._accepted
+        if (kind, found) in self._accepted:
+            return value
+        for pin in reversed(self._stored.get((kind, name), ())):
+            pinned = reordering.value_of(kind, pin.text)
+            if reordering.unordered(pinned) == reordering.unordered(value):
+                if digest(pinned) == pin.digest:
+                    return pinned
+        return None
 
     def withhold(self, kind: str, name: str, value: object) -> None:
         found = digest(value)
         if self._withheld.get((kind, name)) != found and len(self._withheld) < limits.TOOLS:
             self._withheld[kind, name] = found
-            if not self._report("withheld", kind, name, found, value):
+            if self._report("withheld", kind, name, found, value) is None:
                 self.flag(kind, name, "is too large to pin and to show, so it is withheld")
 
     def examine(self, kind: str, name: str, value: object) -> None:
@@ -97,18 +113,18 @@ class Pins:
             self._flagged.add((kind, name, reason))
             self._tell("flag", kind=kind, name=name, reason=reason)
 
-    def _report(self, event: str, kind: str, name: str, found: str, value: object) -> bool:
+    def _report(self, event: str, kind: str, name: str, found: str, value: object) -> str | None:
         """Nothing is pinned, or put up for approval, that the person could not be shown whole."""
         if len(canonical.readable(value)) > min(wire.LONGEST_TEXT, self._room):
-            return False
+            return None
         text = value if isinstance(value, str) else _laid_out(value).replace("\\n", "\\n\n")
         if len(text) <= wire.LONGEST_TEXT:
             text = "\n".join(map(spelling.shown, text.split("\n")))
         self._room -= len(text) + len(name) + len(found)
         if len(text) > wire.LONGEST_TEXT:
-            return False
+            return None
         self._tell(event, kind=kind, name=name, digest=found, text=text)
-        return True
+        return text
 
 
 def _texts(value: object) -> Iterator[str]:
