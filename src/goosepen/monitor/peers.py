@@ -57,6 +57,10 @@ class Peer:
     def failure(self) -> str:
         return str(self.heard.get("failed", [""])[0])
 
+    @property
+    def backlog(self) -> int:
+        return len(self._unsent)
+
     def send(self, kind: str, *values: object, fds: Sequence[int] = ()) -> None:
         """Closes `fds`."""
         self._unsent.append((wire.frame(kind, *values, descriptors=len(fds)), fds))

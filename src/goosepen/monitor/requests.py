@@ -118,6 +118,8 @@ class Agent:
             verb, text = parse(data, fds, self._plan.extensions)
             if len(self._running) >= MAX_RUNNING:
                 raise BadRequest(f"{MAX_RUNNING} pens are running already")
+            if self._session.journal.backlog > MAX_RUNNING:
+                raise BadRequest("they come faster than they can be journaled")
             if verb == SHELL:
                 self._session.journal.send("command", 0, text)
                 self._hand_to_shell(fds[0])

@@ -4,11 +4,15 @@ A host has one canonical text, and the gate looks up and connects to that text, 
 it was sent. A spelling that two programs could read differently is refused.
 """
 
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
 
 from goosepen.base.errors import Refused
 from goosepen.base.record import Record
 from goosepen.policy.variables import looks_secret
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
 
 WEB_PORTS = (80, 443)  # what a rule with no port grants
 ANY_PUBLIC = "*"  # as the host of a rule

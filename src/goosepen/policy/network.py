@@ -1,12 +1,16 @@
 """Which hosts a pen may reach, with which secrets, and which of its ports can be reached."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
 
 from goosepen.base.errors import Refused
 from goosepen.policy import hosts
 from goosepen.policy.hosts import HostRule
 from goosepen.policy.model import WRITE, Policy
 from goosepen.policy.sources import Layer, Sources
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
 
 
 def add_to(policy: Policy, sources: Sources) -> Policy:

@@ -1,11 +1,15 @@
 """The user's own proxy, from the usual variables, and which targets go through it."""
 
-from collections.abc import Mapping
+from __future__ import annotations
 
 from goosepen.base.errors import Refused
 from goosepen.base.record import Record
 from goosepen.policy import hosts
 from goosepen.policy.hosts import Target
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _LONGEST_SOCKS_LOGIN = 255

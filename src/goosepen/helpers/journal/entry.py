@@ -148,10 +148,11 @@ class Session:
     ) -> None:
         """Goose's own pen has the same hosts as its shell."""
         rules = wire.loads(sealed, trusted=True)
+        main = self._pens[1].asker
         if asker := self._askers.get(label):
             asker.granted([(flag, value) for flag, value in rights], rules, scope)
-        if label == "shell" and rules and (agent := self._askers.get("")):
-            agent.granted((), rules, scope)
+        if label == "shell":
+            main.granted((), rules, scope)
         self.monitor.send("granted")
 
     def on_renew(self, number: int) -> None:

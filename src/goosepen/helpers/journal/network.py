@@ -1,8 +1,9 @@
 """Listens to a pen's gate, ends it, and sums up the pen's use of the network for the user."""
 
+from __future__ import annotations
+
+import _socket
 import select
-import socket
-from collections.abc import Callable, Sequence
 
 from goosepen.base import wire as lines
 from goosepen.base.loop import Loop, until
@@ -10,6 +11,10 @@ from goosepen.helpers.gate import limits, wire
 from goosepen.helpers.gate.wire import Fields
 from goosepen.policy import hosts
 from goosepen.policy.hosts import HostRule, Target
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
 
 DIED = "gate_died"  # the one kind of event that is not the gate's own
 _END_SECONDS = 2
@@ -30,7 +35,7 @@ class GateEvents:
     """The gate ends when this line to it is closed."""
 
     def __init__(self, loop: Loop, fd: int, record: Callable[[str, Fields], None]) -> None:
-        self._loop, self._socket, self._record = loop, socket.socket(fileno=fd), record
+        self._loop, self._socket, self._record = loop, _socket.socket(fileno=fd), record
         self._reader, self._summary = wire.Reader(), Summary()
         self._heard = self._gone = self._hurried = False
         self._socket.settimeout(_END_SECONDS)
@@ -43,7 +48,7 @@ class GateEvents:
                 self._socket.send(lines.frame(wire.DRAIN))
                 await until(lambda: self._gone or self._hurried, limits.DRAIN_SECONDS)
             if not self._gone:
-                self._socket.shutdown(socket.SHUT_WR)
+                self._socket.shutdown(_socket.SHUT_WR)
         except OSError:
             pass  # it is gone, as the next read will show
         if not await until(lambda: self._gone, _END_SECONDS):

@@ -61,7 +61,7 @@ class Pen:
             from goosepen.helpers.journal.network import GateEvents
 
             self.gate = GateEvents(self.session.loop, fds["gate"], self._at_gate)
-        if policy and (report.label or self.gate):
+        if policy and (report.label or report.renewable):  # it may have been allowed more
             if (rules := self.asker.rules) and self.gate:
                 self.gate.grant(rules)
         if report.brokered and policy and "broker" in fds:

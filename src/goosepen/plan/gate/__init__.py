@@ -1,6 +1,6 @@
 """Planning a pen's gate: what the gate is told, and what leads the pen's programs to it."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
 from goosepen.base import wire
 from goosepen.helpers.gate import config, upstream
@@ -8,6 +8,10 @@ from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK
 from goosepen.plan.gate import authorities, clients, ports, standins
 from goosepen.policy.model import Policy
 from goosepen.policy.plans import Job
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 
 def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]]:

@@ -1,13 +1,18 @@
 """The certificate authorities that the user trusts, gathered into one list."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Iterator, Sequence
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow
 from goosepen.helpers.gate import pem
 from goosepen.policy.model import COPY, Policy, is_writable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
 
 # Each names a file of authorities to some program. All are read, and all are set in the pen.
 VARIABLES = (

@@ -1,13 +1,18 @@
 """The variables and files that lead a pen's programs to the gate."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Sequence
 
 from goosepen.base.files import read_bounded
 from goosepen.helpers.gate.config import Secret
 from goosepen.plan.gate import authorities, standins
 from goosepen.plan.gate.ports import LOOPBACK
 from goosepen.policy.model import COPY, Policy, Rule
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
 
 FOLDER = "/run/goosepen"
 

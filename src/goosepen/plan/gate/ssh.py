@@ -3,11 +3,12 @@
 Under `linux` they come before the system's, and so overrule those. Otherwise they replace them.
 """
 
+from __future__ import annotations
+
 import binascii
 import hmac
 import os
 import sys
-from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from goosepen import backends as pen
@@ -18,6 +19,10 @@ from goosepen.policy import hosts
 from goosepen.policy.hosts import HostRule
 from goosepen.policy.model import CONTAINERS, COPY, READ, SHOWN, Policy, kind_at
 from goosepen.policy.sockets import SSH
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
 
 _SYSTEM_SETTINGS = "/etc/ssh/ssh_config"
 _SSH_PORT = 22

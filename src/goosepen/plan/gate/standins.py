@@ -1,13 +1,17 @@
 """Each secret's value, from the user's environment, and the stand-in that the pen gets for it."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Mapping, Sequence
-from hashlib import blake2b
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.gate.config import Secret
 from goosepen.policy.hosts import SecretRule
 from goosepen.policy.model import Policy
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
 
 _SHORTEST_SOUGHT = 8  # a shorter value would be found in other variables and arguments by chance
 
@@ -41,6 +45,8 @@ def replaced(text: str, secrets: Sequence[Secret]) -> str:
 
 
 def _mark(name: str, policy: Policy) -> bytes:
+    from hashlib import blake2b
+
     return blake2b(name.encode(), key=policy.pen_id or os.urandom(16), digest_size=16).digest()
 
 
