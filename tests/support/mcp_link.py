@@ -5,7 +5,7 @@ import json
 from goosepen.base.wire import dumps, loads
 from goosepen.helpers.broker import settings, wire
 from goosepen.helpers.broker.mcp import Mcp
-from goosepen.policy import manifest
+from goosepen.policy import hosts, manifest
 
 HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS = "2026-07-28"
@@ -15,6 +15,7 @@ META = "io.modelcontextprotocol/"
 
 def configured(rules="", **more):
     parsed = manifest.parse(f'command = ["server"]\n{rules}'.encode(), "m.toml")
+    more["hosts"] = tuple(hosts.parse(text, "m.toml") for text in parsed.options.hosts or ())
     made = settings.of_manifest("ext", parsed, lambda text, _: text).replace(**more)
     return loads(dumps(made))
 
@@ -132,7 +133,8 @@ class Link:
         seen = self.told("pin") + (self.told("withheld") if approving else [])
         pins = (*self.given.pins, *(settings.Pin(**each) for each in seen))
         listed = self.given.listed or bool(self.told("listed"))
-        return Link(rules, self.revision, pins=pins, listed=listed)
+        surveyed = (*self.given.surveyed, *(each["listing"] for each in self.told("surveyed")))
+        return Link(rules, self.revision, pins=pins, listed=listed, surveyed=surveyed)
 
     def passes(self, id, name, **arguments):
         """Checks that a call and its answer get through unchanged."""

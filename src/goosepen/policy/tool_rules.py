@@ -4,7 +4,8 @@ from goosepen.base.errors import Refused
 from goosepen.base.record import Record
 from goosepen.policy import hosts
 
-CLIENT_FEATURES = ("sampling", "elicitation", "roots")
+_FOR_APPS = ("camera", "microphone", "geolocation", "clipboard")
+CLIENT_FEATURES = ("sampling", "elicitation", "roots", *_FOR_APPS)
 ARGUMENT_KEYS = ("tools", "names", "schemes", "hosts", "paths", "allow", "deny")
 _IN_SCHEME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789+.-")
 

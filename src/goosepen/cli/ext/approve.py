@@ -14,7 +14,7 @@ usage: goosepen ext approve NAME [--yes]
 
 Shows what is waiting for your approval, then asks you:
 
-  - tools and instructions that are new, or have changed, since the extension was first used
+  - tools, instructions and apps that are new, or have changed, since the extension was first used
   - a manifest that is a link to a file elsewhere, again after each change. One that is a file in
     your config folder needs no approval
 
@@ -47,7 +47,7 @@ def main(arguments: list[str]) -> int:
 
 def _approve_tools(shown: pins.Pins, args: Namespace, folders: Folders) -> bool:
     which = f", run as {shown.command}," if shown.command else ""
-    output.line(f"{shown.extension}{which} has changed what it tells the model (+ new, - gone):")
+    output.line(f"{shown.extension}{which} has changed what it offers (+ new, - gone):")
     for text in pin_wording.difference(shown):
         output.line(text)
     if not shared.confirms(args):

@@ -3,10 +3,14 @@
 from collections.abc import Callable
 
 from goosepen.base.record import Record
+from goosepen.policy.hosts import HostRule
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.tool_rules import ArgumentRule, Tools
 
 TOOL, INSTRUCTIONS = "tool", "instructions"  # what is pinned; the instructions' name is empty
+# These are named by an app's URI: that there is such an app, and what it asks for in two places.
+APP, APP_AS_LISTED, APP_AS_READ = "app", "app-listed", "app-read"
+KINDS = (TOOL, INSTRUCTIONS, APP, APP_AS_LISTED, APP_AS_READ)
 
 
 class Pin(Record):
@@ -26,6 +30,8 @@ class Settings(Record):
     client: tuple[str, ...] = ()
     pins: tuple[Pin, ...] = ()  # one for each text that was ever approved
     listed: bool = False  # a first listing has been completed, so a tool with no pin is new
+    surveyed: tuple[str, ...] = ()  # the listings whose apps have been pinned
+    hosts: tuple[HostRule, ...] = ()  # that its pen may reach, and so its apps
     others: tuple[tuple[str, str], ...] = ()  # another extension, and a tool of it
     caller: str = ""  # the browser extension that a native host was started for
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from goosepen.base import wire
 from goosepen.base.messages import printable
+from goosepen.helpers.broker.settings import KINDS
 
 Fields = dict[str, str]
 Event = tuple[str, Fields]
@@ -24,6 +25,8 @@ FROM_BROKER = {
     "pin": ("kind", "name", "digest", "text"),  # seen at first use, and passed on
     "withheld": ("kind", "name", "digest", "text"),  # changed or new since then
     "listed": (),  # first use is over
+    "surveyed": ("listing",),  # an app that such a listing has from now on is new
+    "trimmed": ("what", "reason"),  # taken out of what an app may use
     "flag": ("kind", "name", "reason"),
     "ask": ("number", "tool", "arguments"),  # never cut; it must be answered, if only on timeout
     "withdrawn": ("number",),  # the client no longer wants that call
@@ -37,11 +40,12 @@ FROM_JOURNAL = {
     "renew": (),  # with the descriptors to and from a new start of the server
 }
 
-_KINDS = FROM_BROKER | FROM_JOURNAL
+_EVENTS = FROM_BROKER | FROM_JOURNAL
 _SHAPES: dict[str, Callable[[str], bool]] = {
     "number": lambda text: text.isascii() and text.isdigit() and len(text) < 20,
     "digest": lambda text: len(text) == 64 and not text.strip("0123456789abcdef"),
-    "kind": lambda text: text in ("tool", "instructions"),
+    "kind": lambda text: text in KINDS,
+    "listing": lambda text: text in ("tools", "resources"),
     "sender": lambda text: text in ("client", "server"),
     "text": lambda text: len(text) <= LONGEST_TEXT and text.replace("\n", "").isprintable(),
 }
@@ -49,7 +53,7 @@ _SHAPES: dict[str, Callable[[str], bool]] = {
 
 def encode(kind: str, /, **fields: str | int) -> bytes:
     parts = []
-    for key in _KINDS[kind]:
+    for key in _EVENTS[kind]:
         text = str(fields[key])
         if key == "text":
             parts.append("\n".join(map(printable, text.split("\n")))[:LONGEST_TEXT])

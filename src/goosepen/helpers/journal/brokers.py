@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 Entry = tuple[str, Mapping[str, str | int]]
 
 _READ_BYTES = 256 * 1024
-_MOST_TOLD = {"alarm": 5, "flag": 5, "dropped": 1}  # the journal has the rest
+_MOST_TOLD = {"alarm": 5, "flag": 5, "trimmed": 5, "dropped": 1}  # the journal has the rest
 _MOST_FLAGS = 200
-_STORED = ("pin", "withheld", "listed", "flag")
+_STORED = ("pin", "withheld", "listed", "surveyed", "flag")
+_UNMASKED = ("kind", "digest", "listing")
 _LAST_EVENTS_SECONDS = 0.2
 
 
@@ -52,6 +53,7 @@ class BrokerEvents:
             given = given.replace(
                 pins=tuple(settings.Pin(*k, s.digest, s.text) for k, s in self._pins.approved),
                 listed=self._pins.listed,
+                surveyed=self._pins.surveyed,
                 others=tuple(pins.tools_of_others(self._name, self._folders)),
             )
         self._known = set(self._pins.pinned)
@@ -89,7 +91,7 @@ class BrokerEvents:
         if self._ready == (kind == "ready"):
             raise ValueError(f"{kind} came out of turn")
         self._ready, number = True, fields.get("number", "")
-        masked = {k: v if k in ("kind", "digest") else self._masked(v) for k, v in fields.items()}
+        masked = {k: v if k in _UNMASKED else self._masked(v) for k, v in fields.items()}
         if kind in ("call", "ask"):
             self._pen.asker.begin("the call {tool} {arguments}".format(**masked))
         if kind in ("ask", "erred"):
@@ -166,6 +168,9 @@ class BrokerEvents:
             elif kind == "dropped":
                 yield "bad_message", {**fields}
                 self._say(kind, "dropped a message from the {sender}: {reason}".format(**fields))
+            elif kind == "trimmed":
+                yield "refusal", {**fields}
+                self._say(kind, "refused {what}: {reason}".format(**fields))
             elif kind == "flag":
                 yield kind, {"what": _subject(fields), "reason": fields["reason"]}
             elif kind == "pin":
@@ -183,6 +188,9 @@ class BrokerEvents:
             for kind, fields in events:
                 if kind == "listed":
                     now = replace(now, listed=True)
+                    continue
+                if kind == "surveyed":
+                    now = replace(now, surveyed=tuple(sorted({*now.surveyed, fields["listing"]})))
                     continue
                 key = fields["kind"], fields["name"]
                 if kind == "flag":

@@ -14,7 +14,7 @@ from typing import Any
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
 from goosepen.base.paths import entries
-from goosepen.helpers.broker import reordering
+from goosepen.helpers.broker import reordering, settings
 from goosepen.helpers.journal.lines import sha256
 from goosepen.policy.folders import Folders
 
@@ -23,6 +23,13 @@ Key = tuple[str, str]  # a kind, and a name
 VERSION = 2
 MAX_BYTES = 32 << 20
 _SUFFIX = ".json"
+_SUBJECTS = {
+    settings.TOOL: "the tool {}",
+    settings.INSTRUCTIONS: "the text of its instructions",
+    settings.APP: "the app {}",
+    settings.APP_AS_LISTED: "what the app {} is listed as asking for",
+    settings.APP_AS_READ: "what the app {} asks for",
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Pins:
     withheld: Mapping[Key, Seen] = field(default_factory=dict)  # as last seen
     flags: tuple[tuple[str, str, str], ...] = ()  # a kind, a name and a reason
     earlier: tuple[tuple[Key, Seen], ...] = ()  # approved before those in `pinned`, and still good
+    surveyed: tuple[str, ...] = ()  # the listings whose apps have been pinned
 
     @property
     def approved(self) -> list[tuple[Key, Seen]]:
@@ -59,7 +67,7 @@ def _is_shuffled(kind: str, old: Seen, new: Seen) -> bool:
 
 
 def subject(kind: str, name: str) -> str:
-    return f"the tool {name}" if kind == "tool" else "the text of its instructions"
+    return _SUBJECTS.get(kind, "{}").format(name)
 
 
 def load(extension: str, command: str, folders: Folders) -> Pins:
@@ -141,7 +149,7 @@ def parse(data: bytes) -> Pins:
         if found["version"] not in (1, VERSION):
             raise ValueError("they are from a later goosepen")
         if found["version"] == 1:
-            found["earlier"] = []
+            found |= {"earlier": [], "surveyed": []}
         pinned, withheld, earlier = (
             [
                 (_texts(each, "kind", "name"), Seen(*_texts(each, "digest", "text")))
@@ -152,7 +160,8 @@ def parse(data: bytes) -> Pins:
         flags = tuple(_texts(each, "kind", "name", "reason") for each in found["flags"])
         extension, command = _texts(found, "extension", "command")
         listed = found["listed"] is not False
-        pins = Pins(extension, command, listed, dict(pinned), {}, flags, tuple(earlier))
+        surveyed = tuple(map(str, found["surveyed"]))
+        pins = Pins(extension, command, listed, dict(pinned), {}, flags, tuple(earlier), surveyed)
         if found["version"] == 1:  # it withheld a tool whose lists were only shuffled
             withheld = [each for each in withheld if not pins.covers(*each)]
         return replace(pins, withheld=dict(withheld))

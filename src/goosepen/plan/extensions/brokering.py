@@ -33,7 +33,8 @@ def brokered(launch: Launch, places: Places, policy: Policy) -> tuple[Brokered, 
         f"extension {launch.name}: the value of {name} is too short or too common to mask"
         for name in unmasked[:_MOST_TOLD]
     ]
-    return Brokered(given.replace(caller=launch.caller), command, secrets), notes
+    given = given.replace(caller=launch.caller, hosts=policy.hosts or ())
+    return Brokered(given, command, secrets), notes
 
 
 def filters(of: Brokered) -> tuple[Job, ...]:

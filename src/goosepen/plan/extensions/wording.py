@@ -14,6 +14,10 @@ _CLIENT_FEATURES = {
     "sampling": "send prompts of its own to your model (sampling)",
     "elicitation": "put questions to you through your client (elicitation)",
     "roots": "ask your client which folders are open (roots)",
+    "camera": "use your camera, in its apps",
+    "microphone": "use your microphone, in its apps",
+    "geolocation": "learn where you are, in its apps",
+    "clipboard": "write to your clipboard, in its apps",
 }
 
 _PRESETS = {

@@ -101,6 +101,10 @@ class Mcp(Endpoint):
         if request.method == "tools/list":
             request.context = params.get("cursor") is None
             self._envelope = listing.envelope(message)
+        elif request.method == "resources/list":
+            request.context = params.get("cursor") is None
+        elif request.method == "resources/read":
+            request.context = params["uri"]
         elif request.method == "initialize":
             self._abandon_discovery()
         return True
@@ -149,6 +153,7 @@ class Mcp(Endpoint):
         result = reply["result"]
         self._features.check_result(result)
         methods.strip_misplaced(request.method, result)
+        self._catalogue.apps.screen(result, request)
         if request.method == "tools/call":
             self._calls.saw_result(request, result)
         elif request.method in methods.GREETINGS:
@@ -176,6 +181,7 @@ class Mcp(Endpoint):
                 return  # often only late, so not worth a report
         if sender is self.server:
             self._features.check_result(params)
+            self._catalogue.apps.screen(params)
             if method == "notifications/tools/list_changed":
                 self._catalogue.current.clear()
             subscription = member(params, "_meta", f"{META}subscriptionId")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from goosepen.helpers.broker import limits, schemas, spelling
 from goosepen.helpers.broker.mcp import messages, pins
+from goosepen.helpers.broker.mcp.apps import Apps
 from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, Blocked, Invalid, Json, member
 from goosepen.helpers.broker.settings import INSTRUCTIONS, TOOL, Settings
 
@@ -29,6 +30,7 @@ class Catalogue:
         self._denies = spelling.loosely(tools.deny)
         self.asks = spelling.loosely(tools.ask)
         self.pins = pins.Pins(settings, tell)
+        self.apps = Apps(settings, self.pins, tell)
         # Each tool that matched its pin when it was last listed, with what its schema says
         self.offered: dict[str, schemas.Schema] = {}
         self._annotations: dict[str, object] = {}
@@ -90,6 +92,7 @@ class Catalogue:
             self._annotations[name] = tool.get("annotations")
             self.current.add(name)
         result["tools"] = list(kept.values())
+        self.apps.screen_tools(result, listed, is_first_page=is_first_page)
 
     def screen_greeting(self, result: Json) -> None:
         """Having no instructions is pinned too, so that they cannot be added later."""

@@ -4,7 +4,6 @@ from goosepen.helpers.broker.mcp import messages
 from goosepen.helpers.broker.mcp.messages import META, NO_METHOD, Blocked, Invalid, Json, member
 from goosepen.helpers.broker.settings import Settings
 from goosepen.helpers.broker.spelling import Words
-from goosepen.policy.tool_rules import CLIENT_FEATURES
 
 _REQUESTS = {
     "sampling/createMessage": "sampling",
@@ -23,8 +22,9 @@ _IN_REQUEST = Words("method")
 
 class Features:
     def __init__(self, settings: Settings) -> None:
-        self._manifest, self._granted = settings.manifest, settings.client
-        self._denied = [name for name in CLIENT_FEATURES if name not in settings.client]
+        self._manifest = settings.manifest
+        self._may_start_tasks = "sampling" in settings.client or "elicitation" in settings.client
+        self._denied = [name for name in _REQUESTS.values() if name not in settings.client]
 
     def strip(self, method: str, params: Json) -> None:
         """Take what is not granted out of the capabilities that a client's request declares."""
@@ -43,7 +43,7 @@ class Features:
     def check_request(self, method: str) -> None:
         if method in _REQUESTS:
             self._need(_REQUESTS[method], NO_METHOD)
-        elif method != "ping" and not (method in _ABOUT_TASKS and {*self._granted} - {"roots"}):
+        elif method != "ping" and not (method in _ABOUT_TASKS and self._may_start_tasks):
             reason = "a server may ask its client only for what [client] can grant"
             raise Blocked(f"the server's request {method!r}", reason, NO_METHOD)
 

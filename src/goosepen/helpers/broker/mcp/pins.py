@@ -65,6 +65,9 @@ class Pins:
             self.first_use = False
             self._tell("listed")
 
+    def has(self, kind: str, value: object) -> bool:
+        return (kind, digest(value)) in self._accepted
+
     def was_withheld(self, name: str) -> bool:
         return (TOOL, name) in self._withheld
 
