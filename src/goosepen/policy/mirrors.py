@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from goosepen.base.files import decode, read_bounded, read_if_possible
+from goosepen.base.files import decode, read_bounded
+from goosepen.policy import mirror_formats as formats
 from goosepen.policy.model import COPY, Rule
 from goosepen.policy.rules import Namer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterator, Mapping
+    from collections.abc import Callable, Collection, Iterator, Mapping
 
     from goosepen.policy.folders import Folders
 
@@ -27,7 +28,7 @@ _PIP = """
 _LOGIN_KEYS = ("token", "password", "secret-key", "credential")
 _MIRROR_VARIABLES = """
     PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL
-    NPM_CONFIG_REGISTRY YARN_REGISTRY GOPROXY"""
+    NPM_CONFIG_REGISTRY YARN_REGISTRY YARN_NPM_REGISTRY_SERVER PNPM_CONFIG_REGISTRY GOPROXY"""
 
 
 def copies(
@@ -35,44 +36,40 @@ def copies(
 ) -> Iterator[Rule]:
     named = {name.upper(): value for name, value in (environment or {}).items()}
     cargo = named.get("CARGO_HOME", f"{folders.home}/.cargo")
-    files = {  # with the keys to keep, or None for TOML
-        f"{folders.home}/.npmrc": _NPM,
-        f"{folders.config}/pnpm/rc": _NPM,
-        named.get("NPM_CONFIG_USERCONFIG", ""): _NPM,
-        f"{folders.home}/.pip/pip.conf": _PIP,
-        f"{folders.config}/pip/pip.conf": _PIP,
-        named.get("PIP_CONFIG_FILE", ""): _PIP,
-        f"{folders.config}/uv/uv.toml": None,
-        f"{cargo}/config.toml": None,
-        f"{cargo}/config": None,
+    gradle = named.get("GRADLE_USER_HOME", f"{folders.home}/.gradle")
+    editors: dict[str, Callable[[str], str]] = {
+        f"{folders.home}/.npmrc": _npm,
+        f"{folders.config}/pnpm/rc": _npm,
+        f"{folders.config}/pnpm/auth.ini": _npm,
+        f"{folders.config}/pnpm/config.yaml": formats.yaml,
+        named.get("NPM_CONFIG_USERCONFIG", ""): _npm,
+        f"{folders.home}/.yarnrc": formats.yarn_1,
+        f"{folders.home}/.yarnrc.yml": formats.yaml,
+        f"{folders.home}/.pip/pip.conf": _pip,
+        f"{folders.config}/pip/pip.conf": _pip,
+        named.get("PIP_CONFIG_FILE", ""): _pip,
+        f"{folders.config}/uv/uv.toml": toml_without_logins,
+        f"{cargo}/config.toml": toml_without_logins,
+        f"{cargo}/config": toml_without_logins,
+        f"{folders.home}/.m2/settings.xml": formats.maven,
+        f"{gradle}/gradle.properties": formats.gradle,
     }
-    for path, keys in files.items():
+    for path, edit in editors.items():
         if path.startswith("/") and namer.exists(path):
             try:
-                text = decode(read_bounded(path, MAX_BYTES))
+                kept = edit(decode(read_bounded(path, MAX_BYTES)))
             except (OSError, UnicodeError):
                 continue  # it stays hidden
-            if kept := without_logins(text, keys.split()) if keys else toml_without_logins(text):
-                rule = namer(COPY, path, _ORIGIN)
-                yield rule.replace(content=kept.encode())
-    if namer.exists(path := f"{folders.home}/.m2/settings.xml"):
-        text = (read_if_possible(path, MAX_BYTES) or b"").decode(errors="replace")
-        yield namer(COPY, path, _ORIGIN).replace(content=maven_mirrors(text).encode())
+            if kept:
+                yield namer(COPY, path, _ORIGIN).replace(content=kept.encode())
 
 
-def maven_mirrors(settings: str) -> str:
-    """Maven's settings with only their mirrors. A profile's properties may hold any secret."""
-    first, *commented = settings.split("<!--")
-    settings = first + "".join(part.partition("-->")[2] for part in commented)
-    kept = ""
-    for mirror in settings.split("<mirror>")[1:]:
-        kept += "<mirror>"
-        for tag in ("id", "mirrorOf", "url", "blocked"):
-            value = mirror.partition("</mirror>")[0].partition(f"<{tag}>")[2].partition("<")[0]
-            if value:
-                kept += f"<{tag}>{_urls_without_logins(value)}</{tag}>"
-        kept += "</mirror>\n"
-    return f"<settings><mirrors>\n{kept}</mirrors></settings>\n"
+def _npm(text: str) -> str:
+    return without_logins(text, _NPM.split())
+
+
+def _pip(text: str) -> str:
+    return without_logins(text, _PIP.split())
 
 
 def variables(environment: Mapping[str, str], removed: Collection[str]) -> dict[str, str]:
@@ -113,22 +110,12 @@ def without_logins(text: str, keys: list[str]) -> str:
             key, equals, value = words.partition(": ")
         name = key.strip().lower().replace("_", "-")
         if name in keys or (name.startswith("@") and name.endswith(":registry")):
-            lines.append(f"{key.strip()}={_urls_without_logins(value)}")
+            lines.append(f"{key.strip()}={formats.urls_without_logins(value)}")
             keeping = found = True
         elif keeping and line[0] in " \t" and words.startswith(("http://", "https://", "file:")):
-            lines.append(f"    {_urls_without_logins(words)}")
+            lines.append(f"    {formats.urls_without_logins(words)}")
         else:
             keeping = False
             if words[0] == "[" and words[-1] == "]" and words[1:-1].isalpha():
                 lines.append(words)
     return "".join(f"{line}\n" for line in lines) if found else ""
-
-
-def _urls_without_logins(value: str) -> str:
-    words = []
-    for word in value.split():
-        if word[0] in "#;":
-            break
-        scheme, slashes, rest = word.rpartition("://")
-        words.append(scheme.partition(":")[0] + slashes + rest.rpartition("@")[2].partition("?")[0])
-    return " ".join(words)

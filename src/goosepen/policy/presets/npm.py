@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from goosepen.policy.presets.user import Registry, User, tables_in, texts_at
+from goosepen.policy.presets.user import Registry, User, table_at, tables_in, texts_at
 
 Settings = dict[str, tuple[str, str]]  # each key's value, and where it is set
 
@@ -11,11 +11,13 @@ _PREFIX = "npm_config_"
 
 
 def registries(user: User) -> Iterator[Registry]:
-    for settings in (_of_npm(user), _npmrc(user, f"{user.config}/pnpm/rc"), _of_yarn_1(user)):
+    pnpm = (_npmrc(user, f"{user.config}/pnpm/{name}") for name in ("rc", "auth.ini"))
+    for settings in (_of_npm(user), *pnpm, _of_yarn_1(user)):
         for key, (url, where) in settings.items():
             if key == "registry" or (key.startswith("@") and key.endswith(":registry")):
                 yield Registry(_expanded(url, user), where, key == "registry")
     yield from _of_later_yarn(user)
+    yield from _of_later_pnpm(user)
 
 
 def in_force(user: User) -> dict[str, str]:
@@ -71,6 +73,14 @@ def _of_later_yarn(user: User) -> Iterator[Registry]:
         yield from (Registry(_expanded(url, user), path, True) for url in texts_at(table, key))
     for scope in tables_in(table, "npmScopes").values():
         yield from (Registry(_expanded(url, user), path) for url in texts_at(scope, key))
+
+
+def _of_later_pnpm(user: User) -> Iterator[Registry]:
+    table = user.yaml(path := f"{user.config}/pnpm/config.yaml")
+    yield from (Registry(_expanded(url, user), path, True) for url in texts_at(table, "registry"))
+    for scope in (scopes := table_at(table, "registries")):
+        for url in texts_at(scopes, scope):
+            yield Registry(_expanded(url, user), path, scope == "default")
 
 
 def _unquoted(text: str) -> str:
