@@ -69,10 +69,10 @@ def test_no_route_suggests_the_same_profile_with_a_network(own_box):
     assert found.add(report(events.REACH, errno.ENETUNREACH, "192.0.2.1:0")) is None
 
 
-def test_an_address_that_bypasses_the_gate_is_not_offered(own_box):
+def test_no_flag_helps_what_has_no_route_to_the_gate(own_box):
     found = Denials(policy(own_box, hosts=("192.0.2.1",)))
     record = found.add(report(events.REACH, errno.ENETUNREACH, "192.0.2.1:443"))
-    assert "by its name" in record["reason"] and "flag" not in record
+    assert "only TCP" in record["reason"] and "flag" not in record
 
 
 def test_no_flag_opens_goosepens_own_folders(own_box):

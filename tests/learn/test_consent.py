@@ -119,4 +119,4 @@ def test_a_program_that_ignores_the_gate_is_not_told_to_take_the_profile_that_it
     with Network(user_box) as net:
         program = f"import socket; socket.socket().connect_ex(({net.host('a.test')!r}, 80))"
         said = net.goosepen("learn", "--", PYTHON, "-Sc", program).stderr
-    assert "by its name" in said and "permissive-open" not in said
+    assert "--allow-host 11.0.1." in said and "permissive-open" not in said

@@ -50,6 +50,7 @@ _STORE_NAMED_BY = {
     "DOCKER_CONFIG": "{home}/.docker",
     "KUBECONFIG": "{home}/.kube/config",
 }
+_LAYOUT = b" \t\r\n\"'"
 _SIGNS_OF_A_LOGIN = (b"token", b"pass", b"secret", b"credential", b"auth", b"key", b"@")
 
 
@@ -172,6 +173,7 @@ class _Flattener:
             "XDG_STATE_HOME": folders.state,
             "npm_config_cache": f"{folders.home}/.npm",
             "GRADLE_USER_HOME": f"{folders.home}/.gradle",
+            "YARN_GLOBAL_FOLDER": f"{folders.home}/.yarn/berry",
             "UV_PYTHON_INSTALL_DIR": f"{folders.data}/uv/python",
             "UV_TOOL_DIR": f"{folders.data}/uv/tools",
         }
@@ -272,6 +274,11 @@ class _Flattener:
         private = self._moved.get(parent(path))
         if private and (private in self._folders or self._rules[private].kind == READ):
             self._files[f"{private}/{name}"] = rule.content
+        elif name == "gradle.properties" and rule.cause != FOUND:  # it has another home here
+            for line in rule.content.decode().splitlines():
+                key, _, value = line.partition("=")
+                if key.isidentifier():
+                    self._environment.setdefault(f"ORG_GRADLE_PROJECT_{key}", value)
         elif rule.purpose == SSH:
             self._lead_ssh(rule)
         elif not harmless and path.endswith("/.m2/settings.xml"):
@@ -300,13 +307,13 @@ def _replaced(text: str, pairs: Sequence[tuple[str, str]]) -> str:
 
 
 def _lacks_nothing_secret(copy: Rule) -> bool:
-    """Whether the file differs from its copy only in blank lines and plain comments."""
+    """Whether the file differs from its copy only in its layout and in plain comments."""
     try:
         original = read_bounded(copy.path, 1 << 20)
     except OSError:
         return False
-    kept = {line.replace(b" ", b"") for line in copy.content.splitlines()}
-    left_out = (line for line in original.splitlines() if line.replace(b" ", b"") not in kept)
+    kept = copy.content.translate(None, _LAYOUT)
+    left_out = (line for line in original.splitlines() if line.translate(None, _LAYOUT) not in kept)
     return all(
         line.lstrip()[:1] in (b"", b"#", b";")
         and not any(sign in line.lower() for sign in _SIGNS_OF_A_LOGIN)

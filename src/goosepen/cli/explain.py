@@ -100,7 +100,10 @@ def _show_host(target: str, policy: Policy, as_json: bool) -> None:
         output.as_json({"host": target, "allowed": is_allowed, "reason": reason, "allow": flag})
         return
     output.line(f"{target}: {'allowed' if is_allowed else 'refused'}")
-    output.table([["because", reason], *([["to allow", flag]] if flag else [])])
+    rows = [["because", reason], *([["to allow", flag]] if flag else [])]
+    if flag and (caution := offers.caution(flag.rpartition(" ")[2])):
+        rows.append(["note", caution])
+    output.table(rows)
 
 
 def _settings(policy: Policy, method: Method) -> dict[str, tuple[object, str]]:

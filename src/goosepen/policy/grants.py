@@ -9,7 +9,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
 from goosepen.base.paths import ancestors, within
 from goosepen.policy import watched
-from goosepen.policy.model import COPY, HIDE, READ, SOCKET, USERS, WRITE, Rule, kind_above
+from goosepen.policy.model import COPY, HIDE, READ, SOCKET, TEMP, USERS, WRITE, Rule, kind_above
 from goosepen.policy.rules import expand, named
 from goosepen.policy.sockets import PRESETS, Absent, filled_in
 
@@ -91,7 +91,7 @@ def still_hidden(asked: Iterable[Rule], rules: Mapping[str, Rule]) -> list[str]:
     for folder in {rule.path: rule for rule in asked if rule.kind in (READ, WRITE)}.values():
         start, paths = folder.path.rstrip("/") + "/", []
         for rule in rules.values() if folder.asked else ():
-            if rule.kind in (HIDE, COPY) and rule.purpose not in (USERS, *PRESETS):
+            if rule.kind in (HIDE, COPY, TEMP) and rule.purpose not in (USERS, *PRESETS):
                 inside = [path for path in (rule.path, *rule.links) if path.startswith(start)]
                 # A pen's copy of git's list of ignored files lacks nothing.
                 if inside and os.path.exists(rule.path) and not rule.path.endswith("/info/exclude"):

@@ -18,7 +18,7 @@ _MAVEN = {
     "activeProfiles": "activeProfile",
     "pluginGroups": "pluginGroup",
 }
-_YARN_1 = "registry cafile strict-ssl ignore-scripts disable-self-update-check"
+_YARN_1 = "registry cafile strict-ssl ignore-scripts disable-self-update-check lastUpdateCheck"
 # Of Yarn 2 and pnpm 11. A star is any key.
 _YAML = """
     npmRegistryServer npmScopes/*/npmRegistryServer unsafeHttpWhitelist httpsCaFilePath caFilePath

@@ -41,14 +41,14 @@ _CERTIFICATES = """
 # folder. These are made in the pen if the user has none.
 _LOCKS_OF_CARGO = (".package-cache", ".package-cache-mutate")  # files
 _CACHES_OF_CARGO = ("registry", "git", *_LOCKS_OF_CARGO)
-_CACHES_IN_HOME = ".npm .m2/repository .m2/wrapper .gradle go/pkg"
+_CACHES_IN_HOME = ".npm .m2/repository .m2/wrapper .gradle .yarn/berry go/pkg"
 # uvx takes a lock in uv/tools. To install a tool there still fails, at ~/.local/bin.
 _CACHES_IN_DATA = "uv/python uv/tools pnpm/store pnpm/.tools"
 # Gradle keeps too many caches at the top of its folder to name. These are the user's own there.
 _SETTINGS_OF_GRADLE = ("init.d", "init.gradle", "init.gradle.kts")
 # Their tools fall back to the XDG cache, or are rarer.
 _CACHES_IF_PRESENT = """
-    .ccache .node-gyp .yarn/berry .bun/install/cache .nuget/packages .ivy2/cache .pnpm-store
+    .ccache .node-gyp .bun/install/cache .nuget/packages .ivy2/cache .pnpm-store
     .pub-cache/hosted .pub-cache/hosted-hashes .pub-cache/git .pub-cache/_temp
     .local/state/mise/tracked-configs"""
 _CACHES_IN_XDG = "pip uv go-build yarn pnpm node node-gyp deno ccache sccache pypoetry pre-commit"

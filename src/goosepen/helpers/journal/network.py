@@ -122,6 +122,10 @@ class Summary:
             where = f"a client of port {fields.get('port')}"
         text = _WORDING[kind].format(where=where, why=fields.get("reason"), name=fields.get("name"))
         advice = f"; to allow it, pass {fields['flag']}" if "flag" in fields else ""
+        if advice:
+            from goosepen.helpers.denials.offers import caution
+
+            text += f" ({caution(host)})" if caution(host) else ""
         most = 2 * _MOST_LINES if kind == "cut" else _MOST_LINES  # refusals must not hide a loss
         if (text, advice) in self._counts or len(self._counts) < most:
             self._counts[text, advice] = self._counts.get((text, advice), 0) + 1

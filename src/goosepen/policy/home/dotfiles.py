@@ -159,6 +159,8 @@ class Dotfiles:
             for path in filter(None, (absolute(environment, name) for name in variables.split())):
                 if follow(path)[0] not in self._shared:
                     yield path, how
+        for path in filter(os.path.exists, toolchains.settings_in_caches(folders, environment)):
+            yield path, ways.SETTINGS
         for home in folders.homes:  # a scratch HOME may run the account's own Python
             its = folders if home == folders.home else _usual(folders, home)
             for path in toolchains.of_user(its, environment):

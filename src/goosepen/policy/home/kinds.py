@@ -253,6 +253,7 @@ def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[
 
 
 _CODE_TYPES = ("lua", "vim", "vimrc", "el", "py", "rb", "js", "cjs", "mjs", "php", "exs", "clj")
+_CODE_TYPES += ("gradle", "kts")
 _FOR_SECRETS = ("secret", "secrets", "tokens", "credentials", "passwords", "apikeys")
 
 
