@@ -207,3 +207,32 @@ def test_a_repository_made_below_does_not_shed_the_users_hide(user_box):
     user_box.file(user_box.home / ".config/goosepen/config.toml", 'files.hide = [".env"]')
     user_box.must("git init -q; git init -q src")
     assert user_box.pen("cat ../.env", cwd=user_box.project / "src").stdout == ""
+
+
+def test_a_named_folder_says_what_stays_hidden_in_it(user_box):
+    box = user_box
+    for name in (".cargo/credentials.toml", "other/.env", "other/a.txt", "notes/a.txt"):
+        box.file(box.home / name)
+    flags = ["--allow-write=~/.cargo", "--allow-read=~/other", "--allow-read=~/notes"]
+    done = box.pen("cat ~/.cargo/* ~/other/.env 2>/dev/null", *flags)
+    assert done.stdout == "" and [line.split(": ")[2] for line in done.stderr.splitlines()] == [
+        ".env (see `goosepen explain`)",
+        "credentials.toml (see `goosepen explain`)",
+    ]
+
+
+def test_gradles_init_scripts_lose_their_logins_and_no_more(user_box):
+    script = "credentials {{ password '{}' }}\ncredentials {{ password = fromProperties }}\n"
+    path = user_box.file(user_box.home / ".gradle/init.d/a.gradle", script.format(CANARY))
+    assert user_box.pen(["cat", path]).stdout == script.format("")
+
+
+def test_a_failed_run_names_the_variable_that_it_may_have_needed(user_box):
+    user_box.env["OTHER_TOKEN"] = CANARY
+    assert user_box.pen("false").stderr == ""
+    user_box.env["DATABASE_URL"] = f"postgres://me:{CANARY}@db/x"
+    needs = user_box.file("needs", 'test -n "$DATABASE_URL"')
+    said = user_box.pen(["sh", needs]).stderr
+    assert said.count("\n") == 1 and CANARY not in said and "OTHER_TOKEN" not in said
+    done = user_box.pen(["sh", needs], *said.partition(" pass ")[2].split())
+    assert (done.returncode, done.stderr) == (0, "")

@@ -215,7 +215,8 @@ def test_what_a_pen_left_in_another_project_opens_nothing(user_box):
 def test_explain_names_the_rule(user_box, name, answer, origin):
     plant(user_box, SECRETS)
     found = verdict(user_box, user_box.home / name)
-    assert (found["verdict"], found["allow"][0]) == (answer, "--allow-read")
+    advice = "allow" if "not known to be harmless" in found["origin"] else "not_advised"
+    assert found["verdict"] == answer and "--allow-read" in found[advice]
     assert origin in found["origin"]
 
 

@@ -1,10 +1,13 @@
 """Secrets in variables and in package managers' settings."""
 
+from xml.etree import ElementTree
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ruamel.yaml import YAML
 
-from goosepen.policy import mirrors, variables
+from goosepen.policy import mirror_formats, mirrors, variables
 
 SECRET = """
     OPENAI_API_KEY AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID AWS_SESSION_TOKEN GITHUB_PAT PGPASSWORD
@@ -76,3 +79,51 @@ def test_a_toml_copy_keeps_its_settings():
     )
     expected = '[registries.a]\nindex = "sparse+https://a/i/"\n[build]\njobs = 2\n'
     assert mirrors.toml_without_logins(text) == expected
+
+
+MAVEN = """<settings xmlns="x"><servers><server><password>SECRET</password></server></servers>
+<profiles><profile><id>w</id><properties><url>SECRET</url></properties><repositories><repository>
+<url><![CDATA[https://me:SECRET@m.test/a&b?k=SECRET]]></url></repository></repositories></profile>
+</profiles></settings>"""
+YARN = """npmAuthToken: SECRET
+npmRegistryServer: "https://me:SECRET@m.test/a" # SECRET
+unsafeHttpWhitelist:
+- m.test
+npmScopes:
+  co:
+    npmAuthIdent: me:SECRET
+    npmRegistryServer: https://m.test/b
+  flow: {npmAuthToken: SECRET}
+npmRegistries:
+  //m.test:
+    npmRegistryServer: SECRET
+"""
+
+
+def test_maven_keeps_the_repositories_of_its_profiles():
+    root = ElementTree.fromstring(kept := mirror_formats.maven(MAVEN))
+    assert root.findtext("profiles/profile/repositories/repository/url") == "https://m.test/a&b"
+    assert "SECRET" not in kept and mirror_formats.maven(MAVEN[:-3]) == "<settings/>\n"
+
+
+def test_yarn_keeps_its_registries():
+    assert YAML(typ="safe").load(mirror_formats.yaml(YARN)) == {
+        "npmRegistryServer": "https://m.test/a",
+        "unsafeHttpWhitelist": ["m.test"],
+        "npmScopes": {"co": {"npmRegistryServer": "https://m.test/b"}},
+    }
+    old = 'registry "https://me:SECRET@m.test/"\r\n"//m.test/:_authToken" SECRET\nstrict-ssl false'
+    assert mirror_formats.yarn_1(old) == '"registry" "https://m.test/"\n"strict-ssl" false\n'
+
+
+def test_gradle_keeps_its_mirrors_and_the_names_of_the_rest():
+    text = "repoUrl = https\\://me:SECRET@m.test/\npw=a\\\n SECRET=x\nhook=https://c.test/SECRET\n"
+    text += "# a=SECRET\nsystemProp.http.proxyPassword=SECRET\norg.gradle.jvmargs=-Dp=SECRET\n"
+    assert mirror_formats.gradle(text) == "repoUrl=https://m.test/\npw=\nhook=\n"
+
+
+@pytest.mark.parametrize("form", ["maven", "yaml", "yarn_1", "gradle"])
+@given(text=st.text(" \n\t\"':=-#[]{}<>/\\@a") | st.text(), cut=st.integers(0, 300))
+def test_no_text_breaks_a_reader_of_mirrors(form, text, cut):
+    sample = MAVEN if form == "maven" else YARN
+    assert isinstance(getattr(mirror_formats, form)(sample[:cut] + text + sample[cut:]), str)

@@ -36,7 +36,8 @@ _KEYS = {
         .talos .doppler .infisical .modal.toml .sentryclirc .config/ngrok .ansible/galaxy_token""",
     "registry logins": """
         .npmrc .yarnrc .yarnrc.yml .config/pnpm/rc .bunfig.toml .pypirc .pip/pip.conf
-        .config/pnpm/auth.ini .config/pnpm/config.yaml .config/uv/uv.toml .cargo/config .cargo/config.toml
+        .config/pnpm/auth.ini .config/pnpm/config.yaml
+        .config/uv/uv.toml .cargo/config .cargo/config.toml
         .config/pip/pip.conf .config/pypoetry/auth.toml .local/share/uv/credentials
         .cargo/credentials .cargo/credentials.toml .gem/credentials .local/share/gem/credentials
         .bundle/config .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties

@@ -8,10 +8,11 @@ the policy's rules and by names.
 
 import os
 import re
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from goosepen.base.paths import ancestors, follow, parent, within
+from goosepen.base.paths import ancestors, entries, follow, parent, within
 from goosepen.helpers.denials.denial import Grant
 from goosepen.helpers.denials.places import ENV, READ, SOCKET, WRITE, Places
 from goosepen.policy import model, protected, sockets, stores, toolchains, watched
@@ -21,6 +22,7 @@ from goosepen.policy.model import Policy, rule_for
 from goosepen.policy.rules import Namer
 
 MOST_NAMED = 5  # variables
+_MOST_LISTED = 1000  # entries of a folder
 _MOST_READ = 2000  # characters of a command
 
 # Each starts programs outside, or reads and types what the user does. Matched against every name
@@ -49,6 +51,8 @@ _VARIABLES = {
 # The rest of /dev has disks, keyboards and other terminals.
 _DEVICES = ("/dev/dri", "/dev/nvidia", "/dev/kfd", "/dev/accel", "/dev/kvm", "/dev/shm/")
 _SERIAL_PORTS = ("/dev/ttyUSB", "/dev/ttyACM")
+# What is looked for in a folder that cannot be listed from here.
+_USUAL_LOGINS = ".env auth.json credentials credentials.json credentials.toml secrets.yaml token"
 # Beside what `protected`, `toolchains` and `harmless` list.
 _RUN_FROM_HOME = """
     bin .xinitrc .xsession .xsessionrc .pam_environment .forward .ipython .jupyter .cargo .m2
@@ -107,7 +111,10 @@ def in_place_of(path: str, policy: Policy) -> Grant | None:
     if path == agent or any(within(path, follow(f"{home}/.ssh")[0]) for home in folders.homes):
         return _agent(sockets.SSH, policy)
     if within(path, follow(gpg.home_of(folders, given))[0]) or "/S.gpg-agent" in path:
-        return _agent(sockets.SIGNING, policy)
+        if os.path.isdir(gpg.home_of(folders, given)) and (
+            grant := _agent(sockets.SIGNING, policy)
+        ):
+            return replace(grant, first="" if gpg.socket_of(folders, given) else gpg.START)
     return None
 
 
@@ -119,10 +126,8 @@ def _agent(preset: str, policy: Policy) -> Grant | None:
     if preset == sockets.SSH:
         return Grant(SOCKET, preset, first="" if has_ssh else ssh.START)
     # Which agent signs is in git's settings, which cannot be read here.
-    if os.path.isdir(gpg.home_of(policy.folders, policy.given)):
-        running = gpg.socket_of(policy.folders, policy.given)
-        return Grant(SOCKET, preset, first="" if running else gpg.START)
-    return Grant(SOCKET, preset, first="" if has_ssh else ssh.START)
+    running = has_ssh or gpg.socket_of(policy.folders, policy.given)
+    return Grant(SOCKET, preset, first="" if running else gpg.START)
 
 
 class Offers:
@@ -146,7 +151,7 @@ class Offers:
             return _against_socket(path, self._policy)
         if sockets.is_socket(path):
             return f"it is a socket, which takes {SOCKET}"
-        reason = self._against_reading(path)
+        reason = self._against_reading(path, flag)
         return self._against_writing(path) if flag == WRITE and not reason else reason
 
     def _against_any_use(self, path: str) -> str:
@@ -166,7 +171,7 @@ class Offers:
             return "it is a device that may reach your disks or terminals"
         return ""
 
-    def _against_reading(self, path: str) -> str:
+    def _against_reading(self, path: str, flag: str) -> str:
         rule = rule_for(path, self._policy.rules)
         if rule and rule.kind in model.SHOWN:
             return ""
@@ -174,8 +179,14 @@ class Offers:
             return "it holds a secret"
         # No search has been where the pen sees nothing.
         in_settings = any(path.startswith(f"{home}/.") for home in self._homes)
-        if os.path.exists(path) and kinds.may_be_secret(path, in_settings=in_settings):
+        if kinds.may_be_secret(path, in_settings=in_settings):
             return "it looks like a key or a login"
+        # Only a folder of documents that is granted for reading is searched.
+        if os.path.isdir(path) and (in_settings or flag == WRITE):
+            listed = [entry.name for entry in entries(path)[:_MOST_LISTED]]
+            for name in listed or _USUAL_LOGINS.split():
+                if kinds.may_be_secret(f"{path}/{name}", in_settings=in_settings):
+                    return "there seems to be a key or a login in it"
         return ""
 
     def _against_writing(self, path: str) -> str:

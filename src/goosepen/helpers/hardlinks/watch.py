@@ -56,8 +56,8 @@ class HardLinks:
             return []
         if not mounts or len(paths) > _MOST_READ_ONLY:
             raise Refused(
-                f"{_describe(failures)}, so a write would change both. Mend that, remove the "
-                f"link, or let both change with --allow-write {quoted(paths[0])}"
+                f"{_describe(failures)}, so a write would change both. Mend that, or remove "
+                f"the link {quoted(paths[0])}"
             )
         self._tell(f"{_describe(failures)}, so this pen can only read it")
         return [Rule(READ, path, _ORIGIN) for path in paths if path not in self._policy.rules]

@@ -203,16 +203,18 @@ def has_secret_name(path: str) -> bool:
 
 def may_be_secret(path: str, *, in_settings: bool) -> bool:
     """For one who cannot read it: by its name, its folders' names and its mode."""
-    *folders, name = path.split("/")
-    if any(part in _FOLDERS or part.endswith(_PASSWORD_FOLDERS) for part in (*folders, name)):
-        return True
     try:
         info = os.stat(path)
     except OSError:
         return False
+    *folders, name = path.split("/")
+    if any(part in _FOLDERS or part.endswith(_PASSWORD_FOLDERS) for part in (*folders, name)):
+        return True
     if stat.S_ISDIR(info.st_mode):
         return False
-    if _by_name(name) or path.endswith("/.git/config") or (in_settings and of_setting(name)):
+    if _by_name(name) or path.endswith("/.git/config"):
+        return True
+    if in_settings and of_setting(name) == LOGIN:
         return True
     # ssh takes a key under any name, but only if nobody else can read it.
     is_private = not info.st_mode & 0o177 and 0 < info.st_size <= _KEY_BYTES
@@ -252,8 +254,7 @@ def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[
     return "", blanking.edits(data, style), scripts.sourced(data)
 
 
-_CODE_TYPES = ("lua", "vim", "vimrc", "el", "py", "rb", "js", "cjs", "mjs", "php", "exs", "clj")
-_CODE_TYPES += ("gradle", "kts")
+_CODE_TYPES = _names("lua vim vimrc el py rb js cjs mjs php exs clj gradle kts")
 _FOR_SECRETS = ("secret", "secrets", "tokens", "credentials", "passwords", "apikeys")
 
 
