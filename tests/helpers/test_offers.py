@@ -53,7 +53,8 @@ def policy(home, request):
 NEVER = """
     .ssh .ssh/id_ed25519 .ssh/config innocent .gnupg .aws/credentials .npmrc .kube/config . .. /
     .config .config/goosepen/notes .local/state/goosepen/x .config/tool/auth.json other/.env
-    .config/tool keys/site.p12 keys/deploy private/diary.txt /etc /tmp /dev/sda /proc/1 .s.PGSQL.5432"""
+    .config/tool keys/site.p12 keys/deploy
+    private/diary.txt /etc /tmp /dev/sda /proc/1 .s.PGSQL.5432"""
 NOT_WRITTEN = """
     .bashrc .zshrc .gitconfig .config/nvim .config/autostart tools tools/bin/new tools/lib other
     repo/.git/hooks repo/.vscode/tasks.json .local/share/applications /etc/cron.d /usr/local/bin

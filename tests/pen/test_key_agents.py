@@ -51,8 +51,8 @@ def test_git_over_ssh(net):
     assert advised(net.pen(fetch).stderr) == ["--allow-socket", "@ssh"]
     flags = advised(net.pen(fetch, "--trace").stderr)
     assert set(flags) == {"--allow-socket", "@ssh"}
-    for more in ([], [LANDLOCK], [*CLOSED], [*CLOSED, LANDLOCK]):
-        more += [f"--allow-host={HOST}:22"] if CLOSED[0] in more else []
+    gated = [*CLOSED, f"--allow-host={HOST}:22"]
+    for more in ([], [LANDLOCK], gated, [*gated, LANDLOCK]):
         said = passes(net, f"{fetch} && ! cat {key} && (cat ~/.ssh/*; true)", *flags[:2], *more)
         assert "HEAD" in said and "PRIVATE KEY" not in said and CANARY not in said
     learned = net.goosepen("learn", *flags[:2], f"--allow-host={HOST}:22", "--", "sh", "-c", fetch)
