@@ -142,3 +142,22 @@ def test_a_held_change_is_shown_and_applied_on_a_yes(net):
         terminal.type("y\r")
         assert terminal.process.wait(20) == 0
     assert (net.project / ".git/hooks/pre-push").exists()
+
+
+def test_a_program_with_no_proxy_setting_waits_for_its_answer(net):
+    far, local = net.serve("db.test", 5432), net.serve("127.0.0.1", 8000)
+    refused = net.serve("other.test", 5432)
+    places = "localhost:8001 db.test:5432 other.test:5432 localhost:8000"
+    script = f"for at in {places}; do curl -s --noproxy '*' $at; done; echo over"
+    with asking(net, script) as terminal:
+        for place, key in (
+            ("db.test:5432", "s"),
+            ("other.test:5432", "n"),
+            ("127.0.0.1:8000", "o"),
+        ):
+            assert f"asks to reach {place}" in terminal.expect(READY)
+            assert place.partition(":")[0] not in net.looked_up
+            terminal.type(f"{key}\r")
+        assert "hello from 127.0.0.1" in terminal.expect("over")
+    assert (len(far.requests), len(local.requests), refused.connections) == (1, 1, 0)
+    assert net.looked_up == {"db.test"}

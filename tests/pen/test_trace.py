@@ -191,9 +191,10 @@ def test_a_port_of_the_hosts_loopback_is_explained(user_box, listen, timeout):
     reach = f"socket.create_connection(('127.0.0.1', {port}), {timeout})"
     closed = ("--sandbox-profile", "permissive-closed")
     own = python(f"import socket; s = socket.create_server(('127.0.0.1', {port})); {reach}")
-    assert traced(user_box, own, *closed).stderr == NOTHING
-    said = follow_advice(user_box, python(f"import socket; {reach}"), *closed)
-    assert f"--allow-host 127.0.0.1:{port}\n" in said
+    assert traced(user_box, own, *closed).stderr.endswith("no file or system call refused\n")
+    outside, flag = python(f"import socket; {reach}"), f"--allow-host 127.0.0.1:{port}"
+    assert f"{flag}\n" in traced(user_box, outside, *closed).stderr  # the gate says so
+    assert traced(user_box, outside, *closed, *flag.split()).returncode == 0
 
 
 def test_refused_calls_are_named_once_in_any_thread_or_child(box):

@@ -60,5 +60,5 @@ class Denials:
         elif self.policy.hosts is None:
             first = "the trace saw nothing refused"
         else:  # the gate's refusals are out of its sight
-            first = "the trace saw no file, system call or direct connection refused"
+            first = "the trace saw no file or system call refused"
         return [first, *listing, *(f"the trace is incomplete: {gap}" for gap in self.gaps)]
