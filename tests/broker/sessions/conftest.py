@@ -24,8 +24,8 @@ class Own:
     def another(self, name):
         return Own(self.box, name)
 
-    def offer(self, says="Be brief.", **tools):
-        self.box.file(self._offer, json.dumps({"says": says, "tools": tools}))
+    def offer(self, says="Be brief.", app=None, **tools):
+        self.box.file(self._offer, json.dumps({"says": says, "app": app, "tools": tools}))
 
     def manifest(self, rest=""):
         text = f'command = {json.dumps(self.command)}\n[files]\nread = ["~/offers"]\n{rest}\n'

@@ -47,7 +47,10 @@ for line in sys.stdin:
         result |= {"serverInfo": {"name": "own", "version": "1"}, "instructions": own["says"]}
     elif request["method"] == "tools/list":
         tools = [{"name": name, "description": text} for name, text in own["tools"].items()]
-        result = {"tools": [tool | {"inputSchema": SCHEMA} for tool in tools]}
+        link = {"_meta": {"ui": {"resourceUri": own["app"]["uri"]}}} if own.get("app") else {}
+        result = {"tools": [tool | {"inputSchema": SCHEMA} | link for tool in tools]}
+    elif request["method"] == "resources/read" and own.get("app"):
+        result = {"contents": [own["app"]]}
     elif request["method"] == "tools/call":
         text = call(request["params"]["name"], request["params"]["arguments"])
         result = {"content": [{"type": "text", "text": text}]}

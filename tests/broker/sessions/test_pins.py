@@ -11,7 +11,7 @@ from goosepen.helpers.journal import pins
 from goosepen.plan.extensions import pin_wording
 from support.sandbox import GOOSEPEN
 
-SAMPLE = Path(__file__).parents[2] / "samples/v1/pins.json"
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 def test_a_change_is_withheld_until_its_difference_is_approved(own):
@@ -119,10 +119,39 @@ def test_an_extension_whose_pins_cannot_be_stored_is_ended(own):
 
 
 def test_the_sample_is_read_and_its_digests_still_hold():
-    found = pins.parse(SAMPLE.read_bytes())
+    found = pins.parse((SAMPLES / "v1/pins.json").read_bytes())
     seen = found.pinned["tool", "get"]
     assert digests.digest(digests.definition(json.loads(seen.text))) == seen.digest
     assert '  + "description": "Reads more.",' in pin_wording.difference(found)
+
+
+@pytest.mark.parametrize("sample", ["v1/pins-shuffled.json", "v2/pins.json"])
+def test_stored_pins_raise_no_false_alarm_and_hold_an_app(own, sample):
+    """Both were made with an app on offer. Version 1 knew nothing of it, and withheld `get`."""
+    state = own.box.home / ".local/state/goosepen"
+    own.box.file(
+        pins._path("own", "", SimpleNamespace(own_state=state)), (SAMPLES / sample).read_text()
+    )
+    assert "withheld" not in own.ext("show").stdout
+    own.manifest('[network]\nhosts = ["*"]')
+    asked = ["https://cdn.example", "http://127.0.0.1:8080", "http://[::1]:8080"]
+    app = {"uri": "ui://own/view", "_meta": {"ui": {"csp": {"connectDomains": asked}}}}
+    own.offer(app=app, get="Reads one of title, id, due.")
+    client = own.start()
+    [tool] = client.request("tools/list")["result"]["tools"]
+    assert tool["description"] == "Reads one of id, due, title."
+    [page] = client.request("resources/read", uri=tool["_meta"]["ui"]["resourceUri"])["result"][
+        "contents"
+    ]
+    assert page["_meta"]["ui"]["csp"] == {"connectDomains": asked[:1]}
+    assert "`goosepen ext add own --allow-host 127.0.0.1:8080`" in client.end()
+    assert not own.journal("alarm") and len(own.journal("refusal")) == 2
+
+    own.offer(app={"uri": "ui://own/new"}, get=tool["description"])
+    client = own.start()
+    assert client.request("tools/list")["result"]["tools"][0]["_meta"] == {"ui": {}}
+    assert "the app ui://own/new is new since first use" in client.end()
+    assert "the app ui://own/new is new:" in own.ext("approve", "--yes").stdout
 
 
 @pytest.mark.parametrize(

@@ -10,17 +10,18 @@ client reads. What is not known to be harmless in `_meta.ui` is taken out.
 """
 
 import re
+import shlex
+import socket  # noqa: F401 - `hosts` could not import it once the broker is confined
 from collections.abc import Callable, Iterator
 from typing import TypeGuard
 
-from goosepen.base.messages import quoted
 from goosepen.helpers.broker import limits
 from goosepen.helpers.broker.mcp.messages import Json
 from goosepen.helpers.broker.mcp.peer import Request
 from goosepen.helpers.broker.mcp.pins import Pins
 from goosepen.helpers.broker.settings import APP, APP_AS_LISTED, APP_AS_READ, Settings
 from goosepen.helpers.broker.spelling import folded
-from goosepen.policy import hosts
+from goosepen.policy import addresses, hosts  # noqa: F401 - nor `addresses`
 
 TOOLS, RESOURCES = "tools", "resources"  # the listings in which a client finds apps
 
@@ -164,7 +165,7 @@ class Apps:
             return True
         is_usual = wanted.port in hosts.WEB_PORTS and not hosts.is_loopback(wanted.host)
         host = hosts.join(wanted.host, None if is_usual else wanted.port)
-        command = f"goosepen ext add {quoted(self._settings.name)} --allow-host {quoted(host)}"
+        command = shlex.join(["goosepen", "ext", "add", self._settings.name, "--allow-host", host])
         self._trim(what, f"to allow it, run `{command}`")
         return False
 
