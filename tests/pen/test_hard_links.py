@@ -146,7 +146,7 @@ def test_a_file_that_is_being_written_is_read_only_or_refused(user_box):
         done = box.pen("echo pen >>log", "--sandbox=linux")
         assert done.returncode not in (0, 125) and "open for writing" in done.stderr
         done = box.pen("echo pen >>log", "--sandbox=landlock")
-        assert done.returncode == 125 and "--allow-write" in done.stderr
+        assert done.returncode == 125 and "remove the link" in done.stderr
         assert box.pen("true", "--sandbox=landlock", "--allow-write", "log").returncode == 0
         log.write("user\n")
     assert cached.read_text() == (box.project / "log").read_text() == "clean\nuser\n"

@@ -52,7 +52,9 @@ def _reach(address: str, policy: Policy) -> Denial | None:
         return Denial("connect to", "address", address, reason, Grant(HOST, address))
     else:
         return None  # nothing listens there outside either
-    if policy.hosts is not None:
+    if policy.shares_network:
+        return None  # there is no route outside either
+    if policy.hosts or policy.profile.network:
         reason = "the gate is the pen's only route, and it carries only TCP"
         return Denial(what, "address", address, reason)
     name = policy.profile.name
