@@ -101,6 +101,14 @@ def test_only_what_was_shown_is_approved(tmp_path):
     assert (now.pinned, now.withheld) == (shown.withheld, later.withheld)
 
 
+def test_two_first_uses_agree_if_a_list_is_only_shuffled():
+    key = ("tool", "get")
+    known = pins.Pins("own", "", pinned={key: pins.Seen("1", '["a", "b"]')})
+    assert known.covers(key, pins.Seen("2", '["b", "a"]'))
+    for text in ('["a", "b"]', '["a", "c"]', "[" * 600 + "]" * 600):
+        assert not known.covers(key, pins.Seen("2", text))
+
+
 def test_damaged_pins_are_not_taken_for_first_use(own):
     own.start().end()
     (path,) = (own.box.home / ".local/state/goosepen/pins").iterdir()

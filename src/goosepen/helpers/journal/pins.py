@@ -62,8 +62,10 @@ class Pins:
 
 def _is_shuffled(kind: str, old: Seen, new: Seen) -> bool:
     one, other = (reordering.value_of(kind, seen.text) for seen in (old, new))
-    # Equal texts with two digests differ where a secret is masked.
-    return one != other and reordering.unordered(one) == reordering.unordered(other)
+    try:  # equal texts with two digests differ where a secret is masked
+        return one != other and reordering.unordered(one) == reordering.unordered(other)
+    except RecursionError:
+        return False
 
 
 def subject(kind: str, name: str) -> str:
