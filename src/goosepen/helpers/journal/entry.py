@@ -136,7 +136,7 @@ class Session:
             )
             try:
                 os.set_blocking(shim, False)
-                os.write(shim, told.encode())
+                os.write(shim, told.encode() + b"\0")
             except OSError:
                 pass  # it has gone
         self._explaining -= 1

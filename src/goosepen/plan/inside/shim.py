@@ -127,8 +127,10 @@ def request(monitor: _socket.socket, text: bytes, *fds: int) -> _socket.socket:
 
 def explain(monitor: _socket.socket, status: bytes, command: bytes, output: bytes, to: int) -> None:
     journal = request(monitor, b"\0".join([b"ended " + status, command[:_SHOWN_BYTES], output]))
-    while data := journal.recv(1 << 16):
-        write(to, data)
+    data = b""
+    while not data.endswith(b"\0") and (more := journal.recv(1 << 16)):
+        data += more
+    write(to, data.rstrip(b"\0"))
 
 
 def run(monitor: _socket.socket, arguments: list[bytes]) -> bytes:
