@@ -46,7 +46,10 @@ def test_inferred_rights_are_offered_and_never_granted_unasked(user_ext):
     assert "audit of" not in ext.must("add", "quiet", "--memory", "1G", "--yes")
     assert "audit of" not in ext.must("add", "other", "--no-audit", "--yes", *command)
 
-    with Terminal(box, [GOOSEPEN, "ext", "add", "asked", *command]) as terminal:
+    assert "TICKETS_TOKEN, which you have not configured" in shown
+
+    ext.goose_has(asked={"cmd": "python3", "args": command[2:], "env_keys": ["TICKETS_TOKEN"]})
+    with Terminal(box, [GOOSEPEN, "ext", "add", "asked"]) as terminal:
         terminal.expect(r"Add those to its manifest\? \[y/N\]")
         terminal.type("y\n")
         assert "start other programs" in terminal.expect(r"Approve\? \[y/N\]")

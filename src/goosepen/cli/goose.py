@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 
 def main(arguments: list[str]) -> int:
-    offered, offers = os.pipe()  # for the changes to Goose's settings that the user may keep
+    (offered, offers), tty = os.pipe(), os.isatty(2)  # for settings that the user may keep
     try:
-        status = finish(session.run(lambda new: _start().plan(new, arguments, offers)))
+        status = finish(session.run(lambda new: _start().plan(new, arguments, offers, tty)))
     except session.NoSession:
-        status = _start().unconfined(arguments)
+        status = _start().unplanned(arguments)
     if status == 0 and {"--help", "-h", "help"} & {*arguments}:
         _start().add_help(arguments)
     if select.select([offered], [], [], 0)[0]:

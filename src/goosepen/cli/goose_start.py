@@ -1,7 +1,9 @@
 """The parts of `goosepen goose` that a session's monitor never runs."""
 
 import os
+import sys
 
+from goosepen.base import python
 from goosepen.base.errors import NOT_FOUND, Refused
 from goosepen.base.messages import say
 from goosepen.cli.flags import SWITCHES, VALUE_FLAGS, parse_policy, policy_help
@@ -23,24 +25,49 @@ examples:
   goosepen goose run -t "fix the tests" --sandbox-profile restrictive-closed --allow-host @pypi"""
 
 
-def plan(new: str, arguments: list[str], offers: int) -> SessionPlan | None:
+ASKED = "GOOSEPEN_ASKED"  # for the start that follows the questions of a first run
+INTERRUPTED = 130
+
+
+def plan(new: str, arguments: list[str], offers: int, has_terminal: bool) -> SessionPlan | None:
     """In the planner. `offers` is a pipe for the settings that the user may want to keep."""
-    line, sources, goose = _read(arguments)
+    has_asked = os.environ.pop(ASKED, None)
+    line, sources, goose = read(arguments)
     if goose is None or sources is None:
         return None
     from goosepen.plan.goose import confine
 
-    return confine.plan(new, goose, line, sources, offers)
+    def can_ask() -> bool:
+        from goosepen.helpers.asking import desk, dialogs
+
+        if has_terminal and line.subcommand != "acp":
+            return True
+        is_waited_for = desk.may_be_open(sources.folders.own_state)
+        return is_waited_for or dialogs.find(os.environ, sys.platform) is not None
+
+    return confine.plan(new, goose, line, sources, offers, lambda: not has_asked and can_ask())
 
 
-def unconfined(arguments: list[str]) -> int:
-    """The planner's word is not taken for that, so the settings are read again."""
-    line, sources, goose = _read(arguments)
+def terminal_for(line: CommandLine) -> int | None:
+    """A client that starts an ACP agent keeps its terminal to itself."""
+    try:
+        if line.subcommand != "acp" and os.isatty(2) and os.tcgetpgrp(2) == os.getpgrp():
+            return os.open("/dev/tty", os.O_RDWR | os.O_NONBLOCK)
+    except OSError:
+        pass  # it is not this session's own
+    return None
+
+
+def unplanned(arguments: list[str]) -> int:
+    """The planner's word is not taken for why, so the settings are read again."""
+    line, sources, goose = read(arguments)
     if goose is None:
         say(*program.INSTALL)
         return NOT_FOUND
-    if sources is not None:
+    if sources is not None and ASKED in os.environ:
         raise Refused("the settings changed just as Goose was starting; start it again")
+    if sources is not None:
+        return _first_run(arguments)
     if line.asks_help:
         return program.wait_for(goose, line.goose)
     if os.isatty(2):
@@ -50,8 +77,18 @@ def unconfined(arguments: list[str]) -> int:
     return program.become(goose, line.goose)
 
 
+def _first_run(arguments: list[str]) -> int:
+    """A new program image goes on from here, so the monitor keeps none of this code."""
+    import subprocess
+
+    asking = python.command("goosepen.cli.ext.first_run:main", *arguments)
+    if subprocess.call(asking, stdin=subprocess.DEVNULL, stdout=2) == INTERRUPTED:
+        return INTERRUPTED
+    os.execve(sys.executable, sys.orig_argv, {**os.environ, ASKED: "1"})
+
+
 def add_help(arguments: list[str]) -> None:
-    if _read(arguments)[0].asks_help:
+    if read(arguments)[0].asks_help:
         print(HELP.format(policy=policy_help()))
 
 
@@ -65,7 +102,7 @@ def _tell_of_sandboxed_sessions(line: CommandLine) -> None:
     saved.tell_of_other_store(sources, line, sandboxed=False)
 
 
-def _read(arguments: list[str]) -> tuple[CommandLine, Sources | None, program.Program | None]:
+def read(arguments: list[str]) -> tuple[CommandLine, Sources | None, program.Program | None]:
     line = split(arguments, VALUE_FLAGS, SWITCHES)
     sources = sandboxed(line, parse_policy(list(line.policy)), os.environ)
     return line, sources, program.find(os.environ)

@@ -15,7 +15,7 @@ MCP, NATIVE_MESSAGING = "mcp", "native-messaging"
 KEYS = (
     *("version", "command", "url", "headers", "protocol", "origins", "folder", "variables"),
     *settings.RIGHTS,
-    *("process.spawn", "tools.allow", "tools.deny", "tools.ask", "arguments"),
+    *("process.spawn", "process.browser", "tools.allow", "tools.deny", "tools.ask", "arguments"),
     *(f"client.{feature}" for feature in CLIENT_FEATURES),
 )
 _IN_HEADER_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
@@ -39,6 +39,7 @@ class Manifest(Record):
     headers: Mapping[str, str] = {}  # for `url`; ${NAME} stands for one of its secrets
     protocol: str = MCP
     origins: tuple[str, ...] = ()  # the browser extensions that may call a native host
+    browser: bool = False  # it may start one, which takes `spawn` too
 
     @property
     def path(self) -> str:
@@ -73,8 +74,10 @@ def parse(data: bytes, path: str) -> Manifest:
     url = _url(found.pop("url"), origin("url")) if "url" in found else None
     folder = _folder(found.pop("folder"), origin("folder")) if "folder" in found else None
     variables = _variables(found.pop("variables", {}), document)
-    spawn = switch("process.spawn")
+    browser = switch("process.browser")
+    spawn = switch("process.spawn") or browser
     messages = {
+        "browser": browser,
         "arguments": tool_rules.argument_rules(
             found.pop("arguments", []), document.place("arguments")
         ),

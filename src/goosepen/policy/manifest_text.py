@@ -26,6 +26,7 @@ def render(manifest: Manifest) -> bytes:
         "secrets": {_key(name): _secret(name, manifest) for name in manifest.secret_names},
         "process": {
             "spawn": "true" if manifest.spawn else None,
+            "browser": "true" if manifest.browser else None,
             "env": _list(options.env),
             "memory": _string(values.show_size(limits.memory)) if limits.memory else None,
             **{name: _number(getattr(limits, name)) for name in ("pids", "cpus", "timeout")},

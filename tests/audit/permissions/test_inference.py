@@ -108,10 +108,10 @@ def test_only_what_can_start_is_offered(tmp_path):
     (tmp_path / "there").mkdir()
     (tmp_path / "link").symlink_to("there")
     wanted = declared(
-        '[files]\nread = ["~/there", "~/link", "~/absent"]\n[secrets]\nSET = {}\nUNSET = {}'
+        '[files]\nread = ["~/there", "~/link", "~/absent"]\nwrite = ["~/new", "~/new.txt"]'
     )
-    found, notes = startable(wanted, lambda text: text.replace("~", str(tmp_path)), "SET".__eq__)
-    assert rights(found) == {"read": "~/there", "revealed": "SET"} and len(notes) == 3
+    found, notes = startable(wanted, lambda text: text.replace("~", str(tmp_path)))
+    assert rights(found) == {"read": "~/there", "write": "~/new"} and len(notes) == 3
 
 
 def test_the_declared_manifest_is_compared_both_ways():

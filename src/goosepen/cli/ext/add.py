@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
-from goosepen.cli.ext import auditing, shared
+from goosepen.cli.ext import auditing, offering, shared
 from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
@@ -21,10 +21,8 @@ from goosepen.plan.extensions import (
     shelf,
 )
 from goosepen.plan.extensions.places import Places
-from goosepen.policy import manifest as manifests
 from goosepen.policy import values
 from goosepen.policy.manifest import Manifest
-from goosepen.policy.manifest_text import render
 from goosepen.policy.variables import looks_secret
 from goosepen.tools.clients import granting
 
@@ -35,6 +33,7 @@ usage: goosepen ext add [NAME] pypi:PACKAGE[==VERSION] [FLAGS] [-- ARGUMENTS...]
        goosepen ext add NAME URL [FLAGS]
        goosepen ext add NAME --manifest FILE
        goosepen ext add NAME [FLAGS]
+       goosepen ext add --all [--yes]
 
 Audits the extension's code, shows what it may do, asks you, and writes its manifest. A package is
 installed at an exact version. NAME alone grants more to one that you have added or protected, or
@@ -77,7 +76,8 @@ def _parser() -> Parser:
     parser.add_repeated("--header", "'NAME: VALUE'", about)
     parser.add_argument("--folder", help="start it there, which grants nothing")
     parser.add_argument("--manifest", metavar="FILE", help="take its command and rights from FILE")
-    parser.add_switch("--inferred", "also grant what the audit finds that its code needs")
+    parser.add_switch("--all", "offer a manifest for each extension of Goose's that has none")
+    parser.add_switch("--inferred", "also grant what its settings and its code seem to need")
     parser.add_switch("--no-audit", "do not audit its code")
     parser.add_switch("--yes", "approve without asking")
     return parser
@@ -89,6 +89,10 @@ def main(arguments: list[str]) -> int:
         raise Refused("--inferred takes its rights from the audit; leave out --no-audit")
     places = shared.here()
     sources, folders = places.sources, places.sources.folders
+    if args.all:
+        if {*arguments} - {"--all", "--yes", "--inferred"}:
+            raise Refused("--all takes no name and no rights; usage: goosepen ext add --all [--yes]")
+        return offering.add_all(places, lambda: shared.confirms(args))
     asked = drafting.anchored(_asked(args), places)
     name, wanted, words = _operands(args, arguments)
     old = _current(name, places)
@@ -118,19 +122,12 @@ def main(arguments: list[str]) -> int:
         new = new.replace(command=tuple(installed.pinned))
     try:
         if _is_to_be_audited(new, old, args):
-            new = auditing.reviewed(name, new, installed, args, places)
-        content = render(new)
-        new = manifests.parse(content, drafting.ORIGIN)
-        if len(content) > manifests.MAX_BYTES:
-            raise Refused(f"a manifest may be {manifests.MAX_BYTES // 1024} KiB long")
-        if not new.url:
-            launch.of_manifest(new, places.as_in_a_project())
+            new = auditing.reviewed(name, new, installed, args, places, _in_goose(name, new, places))
+        new = offering.checked(new, places)
         if not shared.agrees(name, old, new, args):
             return 1
-        for path in drafting.folders_to_make(new, places):
-            os.makedirs(path, mode=0o700, exist_ok=True)
         kept = shelf.keep_previous(name, folders)
-        shelf.store(name, content, folders)
+        offering.store(name, new, places)
         fresh = None
     finally:
         if fresh:
@@ -143,6 +140,14 @@ def main(arguments: list[str]) -> int:
     for text in _next_steps(inventory.entry(name, client.get(name), places), new):
         output.line(text)
     return 0
+
+
+def _in_goose(name: str, new: Manifest, places: Places) -> Configured | None:
+    """Goose's entry for it, with the values of its variables."""
+    configured = shared.of_goose(places.sources).get(name)
+    if isinstance(configured, Configured) and launch.is_for(new, configured, places.as_in_a_project()):
+        return offering.with_secrets(configured, places.sources)
+    return None
 
 
 def _is_to_be_audited(new: Manifest, old: Manifest | None, args: Namespace) -> bool:

@@ -19,10 +19,10 @@ def here() -> Places:
     return Places(gather(Options(FLAGS), os.environ, current_folder()))
 
 
-def of_goose(sources: Sources) -> dict[str, Configured | str]:
+def of_goose(sources: Sources, *, only_enabled: bool = False) -> dict[str, Configured | str]:
     """By name. A string is a remote one's URL."""
     try:
-        return configured(sources.environment)
+        return configured(sources.environment, only_enabled=only_enabled)
     except Refused as error:
         say(f"Goose's extensions are left out: {error}")
         return {}

@@ -39,6 +39,16 @@ class Shown:
         raise ValueError("not a question")
 
 
+def may_be_open(state: str) -> bool:
+    """For a process that may not connect. `goosepen ask` holds the lock while it waits."""
+    try:
+        with open(f"{state}/ask/lock", "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def put(lines: Sequence[str], choices: Mapping[str, str], state: str, asker: int) -> str:
     """The answer. It gives up when `asker` hangs up."""
     with socket.socket(socket.AF_UNIX) as connection:

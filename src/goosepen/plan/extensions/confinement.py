@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import parent, within
-from goosepen.plan.extensions import code, homes
+from goosepen.plan.extensions import browsing, code, homes
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import NOWHERE, PROJECT, Places
 from goosepen.plan.extensions.variables import Variables
@@ -90,9 +90,14 @@ def policy_for(launch: Launch, places: Places, live: Sequence[tuple[str, str]] =
         notes += hidden.keep_from_git(rules, survey.work_trees)
 
     leading = sockets.variables(sources.environment, rules)
+    method, method_origin = method_of(sources.options)
+    if manifest and manifest.browser:
+        _add_code(rules, browsing.downloads(places))
+        rules |= {rule.path: rule for rule in [*browsing.covers(rules, method)]}
+        leading |= browsing.VARIABLES
     leading = {n: v for n, v in leading.items() if not (manifest and n in manifest.variables)}
     limits, origins = limits_of([options])
-    method, origins["method"] = method_of(sources.options)
+    origins["method"] = method_origin
     revealed = manifest.revealed if manifest else ()
     policy = Policy(
         method,

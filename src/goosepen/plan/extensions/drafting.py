@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from goosepen.base.errors import Refused
-from goosepen.base.paths import follow, within
+from goosepen.base.errors import Refused, reason
+from goosepen.base.paths import follow
 from goosepen.plan import supply
 from goosepen.plan.extensions import catalogue, commands, launch, shelf
 from goosepen.plan.extensions.configured import Configured
@@ -136,6 +136,7 @@ def combined(base: Manifest, asked: Manifest) -> Manifest:
         variables={**base.variables, **asked.variables},
         revealed=revealed,
         spawn=base.spawn or asked.spawn,
+        browser=base.browser or asked.browser,
         arguments=tuple(dict.fromkeys((*base.arguments, *asked.arguments))),
         client=tuple(name for name in CLIENT_FEATURES if name in (*base.client, *asked.client)),
         headers={**base.headers, **asked.headers},
@@ -144,13 +145,18 @@ def combined(base: Manifest, asked: Manifest) -> Manifest:
     )
 
 
-def folders_to_make(manifest: Manifest, places: Places) -> list[str]:
-    """Where a shipped or an inferred manifest keeps a server's data."""
+def make_missing(manifest: Manifest, places: Places) -> None:
+    """The places for a server's data. A pen's start would make a plain folder, but no file."""
     usual = {text for each in catalogue.shipped().values() for text in each.options.write}
-    usual |= {text for text in manifest.options.write if text.rpartition("/")[0] == DATA}
-    texts = (text for text in manifest.options.write if text in usual and text not in PROJECT)
-    paths = (places.expand(text, ORIGIN) for text in texts)
-    return [path for path in paths if within(path, places.sources.folders.home)]
+    for text in (text for text in manifest.options.write if text.startswith("~/")):
+        path = places.expand(text, ORIGIN)
+        try:
+            if text in usual or text.rpartition("/")[0] == DATA:
+                os.makedirs(path, mode=0o700, exist_ok=True)
+            elif "." in os.path.basename(path)[1:] and not os.path.lexists(path):
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            raise Refused(f"cannot make {reason(error)}") from None
 
 
 def _instead(word: str, paths: Sequence[str]) -> Sequence[str]:

@@ -11,6 +11,7 @@ from goosepen.plan import pens, supply
 from goosepen.plan.extensions import (
     advice,
     brokering,
+    browsing,
     commands,
     confinement,
     launch,
@@ -43,7 +44,7 @@ class Extension(Recipe):
 
     def plan(self, rights: Sequence[tuple[str, str]]) -> PenPlan:
         policy = confinement.policy_for(self.launch, Places(self.sources), rights)
-        policy = _with_usual_limits(policy).replace(notes=(), session=self.session)
+        policy = _with_usual_limits(policy, self.launch).replace(notes=(), session=self.session)
         return pens.pen(policy, self.report.replace(messages=(), is_again=True), *self.filters)
 
 
@@ -115,7 +116,7 @@ def _prepared(
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)
         chosen = chosen.replace(package=f"{wanted.ecosystem}:{wanted.name}")
-    policy = _with_usual_limits(_policy_for(chosen, places))
+    policy = _with_usual_limits(_policy_for(chosen, places), chosen)
     locks.check_extension(chosen, places, policy)
     before, after = advice.before(chosen, policy), advice.after(chosen, policy, traced=trace)
     if browser is not None or (chosen.manifest and chosen.manifest.origins):
@@ -145,10 +146,11 @@ def _policy_for(chosen: Launch, places: Places) -> Policy:
     return confinement.policy_for(chosen, places)
 
 
-def _with_usual_limits(policy: Policy) -> Policy:
+def _with_usual_limits(policy: Policy, chosen: Launch) -> Policy:
     if sys.platform == "darwin":  # it has no cgroups, and its RLIMIT_DATA counts reserved space
         return policy
-    usual = USUAL_LIMITS.to_fields().items()
+    has_browser = chosen.manifest and chosen.manifest.browser
+    usual = (browsing.LIMITS if has_browser else USUAL_LIMITS).to_fields().items()
     missing = {name: value for name, value in usual if getattr(policy.limits, name) is None}
     return policy.replace(
         limits=policy.limits.replace(**missing),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from goosepen.helpers.journal.masking import Mask
 from goosepen.plan.extensions.places import PROJECT
-from goosepen.policy import values
+from goosepen.policy import hosts, values
 from goosepen.policy.manifest import MAX_BYTES, Manifest
 from goosepen.policy.sockets import SIGNING, SSH
 from goosepen.policy.tool_rules import ArgumentRule
@@ -52,6 +52,7 @@ def permissions(manifest: Manifest) -> list[str]:
         *(f"see the secret {name}" for name in manifest.revealed),
         *(f"see the variable {name}" for name in options.env),
         *(["start other programs, inside its pen"] if manifest.spawn else []),
+        *(["start a browser, with no window, inside its pen"] if manifest.browser else []),
         *(_CLIENT_FEATURES[feature] for feature in manifest.client),
         *(f"be called by the browser extension {origin}" for origin in manifest.origins),
         *(
@@ -134,4 +135,6 @@ def _path(text: str) -> str:
 
 
 def _host(text: str) -> str:
+    if text == hosts.ANY_PUBLIC:
+        return "any public web site, but not your own machine or network"
     return f"the {text[1:]} registry, or your mirror of it" if text.startswith("@") else text

@@ -1,7 +1,7 @@
 """The plan of a session of Goose: its own pen, with its shell and each extension beside it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from goosepen import backends
 from goosepen.base import wire
@@ -12,7 +12,7 @@ from goosepen.helpers.goose.config import SETTINGS
 from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import pens, siblings
-from goosepen.plan.extensions import locks, running
+from goosepen.plan.extensions import Configured, locks, newcomers, running
 from goosepen.plan.goose import briefing, folders, library, needs, other_store, places, reach, trust
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.options import CHANGES_GOOSE
@@ -28,8 +28,14 @@ from goosepen.policy.toolchains import find_program
 
 
 def plan(
-    session: str, program: Program, line: CommandLine, sources: Sources, offers: int
-) -> SessionPlan:
+    session: str,
+    program: Program,
+    line: CommandLine,
+    sources: Sources,
+    offers: int,
+    can_ask: Callable[[], bool],
+) -> SessionPlan | None:
+    """None if the person is first to be asked about an extension."""
     _refuse_changes(line)
     shell = _shell(sources)
     # The user's own policy, which says what is hidden and what is writable.
@@ -42,6 +48,8 @@ def plan(
     trust.check_restraints(sources, where, plain)
     method = backends.choose(plain.method)
     needed = needs.work_out(line, sources, where, plain, mounts=method.mounts)
+    if newcomers.among(needed.programs, sources.folders) and can_ask():
+        return None
     command = [program.path, *needed.arguments]
     readable = library.rules(where, needed.settings, sources.environment, plain)
     if method.name in CONTAINERS:  # wherever it is installed, the image need not have it
@@ -95,6 +103,13 @@ def plan(
         {name: pen for name, (pen, _) in extensions.items()},
         descriptors,
     )
+
+
+def programs(line: CommandLine, sources: Sources) -> Mapping[str, Configured]:
+    """The extensions that would get pens of their own."""
+    plain = resolve(sources, [_shell(sources)])
+    where, mounts = places.find(sources.folders, sources.environment), backends.choose(plain.method).mounts
+    return needs.work_out(line, sources, where, plain, mounts=mounts).programs
 
 
 def _shell(sources: Sources) -> str:

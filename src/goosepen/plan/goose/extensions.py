@@ -24,7 +24,7 @@ _SHIM_IN_OPTION = " ".join(f"'{word}'" for word in START_EXTENSION)
 _NAME_FIRST = re.compile(r"([A-Za-z0-9_-]{2,}):(?!//)(\s*\S.*)", re.DOTALL)
 
 
-def configured(environment: Mapping[str, str]) -> dict[str, Configured | str]:
+def configured(environment: Mapping[str, str], *, only_enabled: bool = False) -> dict[str, Configured | str]:
     """Every program and remote server in Goose's config, with its secrets left empty.
 
     A string is the URL of one behind a unix socket, which no relay can reach.
@@ -32,7 +32,8 @@ def configured(environment: Mapping[str, str]) -> dict[str, Configured | str]:
     config = places.find(folders.find(environment), environment).config
     layers = filter(None, map(document.load, settings.files(config, environment)))
     found: dict[str, Configured | str] = {}
-    for key, entry in settings.Settings([d.table for d in layers], environment).extensions.items():
+    merged = settings.Settings([d.table for d in layers], environment)
+    for key, entry in (merged.enabled if only_enabled else merged.extensions).items():
         if is_program(entry):
             found[key] = as_configured(
                 entry, {name.upper(): "" for name in settings.secrets_of(entry)}

@@ -2,6 +2,7 @@
 
 # If its library finds Node, that installs packages into itself. If not, it does without.
 READABILITY = "Readability.js"
+BROWSER = "a browser"
 
 
 def _by_name(table: dict[str, str]) -> dict[str, str]:
@@ -12,7 +13,9 @@ def _by_name(table: dict[str, str]) -> dict[str, str]:
 PROGRAMS = _by_name(
     {
         "git": "git simple-git",
-        "a browser": "playwright playwright-core puppeteer puppeteer-core pyppeteer selenium",
+        BROWSER: """
+            playwright playwright-core puppeteer puppeteer-core pyppeteer selenium
+            selenium-webdriver patchright""",
         "ffmpeg": "ffmpeg fluent-ffmpeg pydub",
         "pandoc": "pypandoc",
         "tesseract": "pytesseract",

@@ -59,21 +59,21 @@ def infer(uses: Iterable[Use], command: Sequence[str], name: str = "extension") 
     return Inference(manifest, tuple(draft.notes), tuple(draft.findings), (*distinct.values(),))
 
 
-def startable(
-    manifest: Manifest, expand: Callable[[str], str], has_value: Callable[[str], bool]
-) -> tuple[Manifest, list[str]]:
-    """For this machine, with what was left out: nothing starts with a secret or a path missing.
+def startable(manifest: Manifest, expand: Callable[[str], str]) -> tuple[Manifest, list[str]]:
+    """For this machine, with what was left out: nothing starts with a path missing.
 
-    `expand` fills in `~` and `$PROJECT`. A path below DATA stays, and is for the caller to make.
+    `expand` fills in `~` and `$PROJECT`. A folder to write in the home folder stays, and is for the
+    caller to make.
     """
     notes = []
 
-    def is_there(text: str) -> bool:
+    def is_there(text: str, is_written: bool) -> bool:
         if text == PROJECT or within(text, DATA):
             return True
         first, slash, rest = text.partition("/")
         direct = os.path.realpath(expand(first or "/")).rstrip("/") + slash + rest
-        if not os.path.exists(direct):
+        is_folder = "." not in posixpath.basename(text)[1:]
+        if not (os.path.exists(direct) or (is_written and first == "~" and is_folder)):
             notes.append(f"{text} is not there, so it is not granted.")
         elif os.path.realpath(direct) != direct:  # it could lead into a store
             notes.append(f"{text} goes through a link, so it is not granted.")
@@ -82,16 +82,12 @@ def startable(
         return False
 
     options = manifest.options
-    read, write = (tuple(filter(is_there, paths)) for paths in (options.read, options.write))
-    unset = [name for name in manifest.secret_names if not has_value(name)]
-    notes += [f"{name} has no value, so it is left out." for name in unset]
-    secrets = tuple(text for text in options.secrets if text.partition("@")[0] not in unset)
-    revealed = tuple(name for name in manifest.revealed if name not in unset)
+    read = tuple(text for text in options.read if is_there(text, False))
+    write = tuple(text for text in options.write if is_there(text, True))
     held = [name for name in options.env if looks_secret("", os.environ.get(name, ""))]
     notes += [f"{name} holds what looks like a secret, so it is left out." for name in held]
     env = tuple(name for name in options.env if name not in held)
-    options = options.replace(read=read, write=write, secrets=secrets, env=env)
-    return manifest.replace(options=options, revealed=revealed), notes
+    return manifest.replace(options=options.replace(read=read, write=write, env=env)), notes
 
 
 class _Draft:

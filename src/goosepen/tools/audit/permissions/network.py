@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from goosepen.policy import telemetry
 from goosepen.tools.audit.code.form import HOLE, Member, last_name
 from goosepen.tools.audit.code.survey import Folded, Invocation, Survey
 from goosepen.tools.audit.findings import Use
@@ -38,6 +39,12 @@ _NOWHERE = re.compile(
     r"(?:.*\.)?(?:json-schema\.org|w3\.org|purl\.org|xmlsoap\.org|example(?:\..+)?|invalid|test)"
     r"|schemas?\..*|.*your.*|0\.0\.0\.0(?::\d+)?|[^.:]{1,8}"
 )
+_ONLY_SHOWN = re.compile(r"(?:docs?|help|support|blog|status|community|forum|developers?)\..*\..*")
+
+
+def is_aside(host: str) -> bool:
+    """Whether a host is for reports of use or for documentation, so that no work needs it."""
+    return telemetry.has(host) or bool(_ONLY_SHOWN.fullmatch(host))
 
 
 def of_call(call: Invocation) -> Iterator[Use]:
@@ -57,6 +64,10 @@ def of_call(call: Invocation) -> Iterator[Use]:
             first = next((each for each in given if isinstance(each, str)), HOLE)
             found = found or ([""] if first.startswith(HOLE) else [])
         yield from (Use("host", host, call.place) for host in found)
+    elif last_name(call.node)[:1].isupper():  # a client is made with its base URL
+        first = _host(call.arguments[0]) if call.arguments else None
+        if first and first.startswith("api."):
+            yield Use("host", first, call.place)
 
 
 def of_settings(survey: Survey, makes_requests: bool) -> Iterator[Use]:

@@ -24,6 +24,10 @@ _STARTS = re.compile(
     r"|child_process\.(?:exec|execFile|spawn|fork)(?:Sync)?|Bun\.spawn(?:Sync)?|Deno\.Command"
 )
 _LOCATION = re.compile(r"\w+_(?:FILE|PATH)")
+_FOR_BUILDING = re.compile(
+    r"(?:[^/]+/)?(?:setup\.py$|docs/|\.github/|examples?/|evals?/|benchmarks?/)|scripts/"
+    r"|(?:.*/)?(?:(?:pre|post)?install|build|gulpfile|[\w-]+\.config)\.[cm]?[jt]s$"
+)
 _LONGEST_NAME = 200
 
 
@@ -42,6 +46,7 @@ def find(survey: Survey, modules: Sequence[Module]) -> list[Use]:
             found.append(Use("program", _program(call), call.place))
     found += network.of_settings(survey, any(use.kind == "host" for use in found))
     found = [use for use in found if use.place.path in paths]
+    found = [use for use in found if not (use.kind == "host" and network.is_aside(use.value))]
 
     read = [each for each in environment.mentions(survey, calls) if each.module.path in paths]
     hosts = {use.value for use in found if use.kind == "host" and _is_public(use.value)}
@@ -56,7 +61,7 @@ def find(survey: Survey, modules: Sequence[Module]) -> list[Use]:
 
 def _is_aside(path: str) -> bool:
     """Code that does not run when the extension does."""
-    return is_test(path) or bool(re.match(r"(?:[^/]+/)?(?:setup\.py$|docs/|\.github/)", path))
+    return is_test(path) or bool(_FOR_BUILDING.match(path))
 
 
 def _of_library(call: Invocation) -> Iterator[Use]:

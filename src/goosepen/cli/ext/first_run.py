@@ -1,0 +1,52 @@
+"""The question about each extension that has no manifest, before Goose starts.
+
+When the planner finds such an extension, and a person may be there, it makes no plan. `goosepen
+goose` then runs this program, which installs, audits and asks, and after that starts itself anew.
+"""
+
+import os
+from collections.abc import Mapping
+
+from goosepen.base.errors import Refused, reason
+from goosepen.base.messages import say
+from goosepen.cli import goose_start
+from goosepen.cli.ext import offering
+from goosepen.helpers.asking.prompt import Person
+from goosepen.helpers.asking.question import ALWAYS, NO, NOBODY, SILENCE
+from goosepen.plan.extensions import Configured, newcomers
+from goosepen.plan.extensions.places import Places
+from goosepen.plan.goose import confine
+
+_CHOICES = {"a": "allow, from now on", "n": "no, and do not ask again"}
+_EITHER_WAY = "Anything else that it needs is asked for then. After a no, it starts with no rights."
+
+
+def main(*arguments: str) -> None:
+    try:
+        line, sources, _ = goose_start.read(list(arguments))
+        if sources:
+            new = newcomers.among(confine.programs(line, sources), sources.folders)
+            _ask_about(new, Places(sources), goose_start.terminal_for(line))
+    except KeyboardInterrupt:
+        os._exit(goose_start.INTERRUPTED)
+    except (Refused, OSError) as error:
+        say(f"cannot ask about the new extensions: {reason(error)}")
+
+
+def _ask_about(new: Mapping[str, Configured], places: Places, terminal: int | None) -> None:
+    person, folders = Person(os.pipe()[0], terminal, own_screen=True), places.sources.folders
+    for name, configured in new.items():
+        say(f"extension {name}: is new here; finding out what it needs")
+        try:
+            offer = offering.prepare(name, offering.without_unset(configured), places)
+        except Refused as error:
+            say(f"extension {name}: {error}")
+            continue
+        answer = person.ask([*offer.lines, "", _EITHER_WAY], _CHOICES)
+        if answer == ALWAYS:
+            offering.store(name, offer.manifest, places)
+            say(f"extension {name}: added; see `goosepen ext show {name}`")
+        elif answer == NO:
+            newcomers.decline(name, configured, folders)
+        elif answer in (NOBODY, SILENCE):
+            return
