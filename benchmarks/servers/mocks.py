@@ -82,7 +82,9 @@ def remote_server(request):
 class _Blender(BaseRequestHandler):
     def handle(self):
         while self.request.recv(1 << 16):
-            self.request.sendall(json.dumps({"status": "success", "result": {"name": MARK}}).encode())
+            self.request.sendall(
+                json.dumps({"status": "success", "result": {"name": MARK}}).encode()
+            )
 
 
 def blender():

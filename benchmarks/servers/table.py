@@ -10,7 +10,8 @@ from benchmarks.servers.mocks import MARK, PAGE, remote_server
 
 KEY = "a-made-up-key-0123456789"  # a mock must get it, if the server is configured with it
 PNG = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAAB"
+    "JRU5ErkJggg=="
 )
 FILES = {
     "notes.txt": MARK.encode(),
@@ -19,7 +20,8 @@ FILES = {
     b"2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
     b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]>>endobj\n"
     b"4 0 obj<</Title(" + MARK.encode() + b")>>endobj\n"
-    b"xref\n0 1\n0000000000 65535 f \ntrailer<</Size 5/Root 1 0 R/Info 4 0 R>>\nstartxref\n9\n%%EOF\n",
+    b"xref\n0 1\n0000000000 65535 f \ntrailer<</Size 5/Root 1 0 R/Info 4 0 R>>\n"
+    b"startxref\n9\n%%EOF\n",
 }
 
 
@@ -60,7 +62,9 @@ SERVERS = [
         {"search-actors": {"keywords": "geese"}},
         variables={"APIFY_TOKEN": KEY},
         answers={
-            "/store": {"data": {"items": [{"id": "1", "name": MARK, "username": "u", "stats": {}}]}},
+            "/store": {
+                "data": {"items": [{"id": "1", "name": MARK, "username": "u", "stats": {}}]}
+            },
             "/users/me": {"data": {"id": "1"}},
         },
     ),
@@ -101,7 +105,9 @@ SERVERS = [
         variables={"DATAHUB_GMS_URL": "https://datahub.company.test", "DATAHUB_GMS_TOKEN": KEY},
         answers={
             "/config": {"noCode": "true", "versions": {}},
-            "/graphql": {"data": {"searchAcrossEntities": {"searchResults": [{"entity": {"urn": MARK}}]}}},
+            "/graphql": {
+                "data": {"searchAcrossEntities": {"searchResults": [{"entity": {"urn": MARK}}]}}
+            },
         },
     ),
     uvx(
@@ -120,7 +126,9 @@ SERVERS = [
         variables={"EXA_API_KEY": KEY},
         answers={"/search": {"results": [_FOUND]}},
     ),
-    uvx("fetch", "mcp-server-fetch==2026.10.24", {"fetch": {"url": _SITE}}, answers={"/page": PAGE}),
+    uvx(
+        "fetch", "mcp-server-fetch==2026.10.24", {"fetch": {"url": _SITE}}, answers={"/page": PAGE}
+    ),
     npx(
         "gitmcp",
         "mcp-remote@0.18.3",

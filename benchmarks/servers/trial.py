@@ -20,14 +20,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from support.goose import GOOSE
-from support.hosts import Authority
-from support.model import Model, call, shell
-
 from benchmarks.scene import BIN
 from benchmarks.servers import mocks, packages
 from benchmarks.servers.table import FILES, KEY, SERVERS
 from goosepen.helpers.asking import desk
+from support.goose import GOOSE
+from support.hosts import Authority
+from support.model import Model, call, shell
 
 TIMED = "asana context7 exa fetch gitmcp memory notion pngmeta square tavily"
 _MOST_REPEATS, _ROUNDS = 3, 3
@@ -70,9 +69,10 @@ class Trial:
         self.world = mocks.World(authority, 8585)
         mocks.blender()
         later = Path(shutil.which("python3.12") or "/usr/bin/python3").parent
+        node = Path(shutil.which("node")).parent
         self.env = registry.env | {
             "HOME": str(self.home),
-            "PATH": f"{GOOSE.parent}:{BIN}:{Path(shutil.which('node')).parent}:/usr/bin:/bin:{later}",
+            "PATH": f"{GOOSE.parent}:{BIN}:{node}:/usr/bin:/bin:{later}",
             "LANG": "C.UTF-8",
             "GOOSE_PROVIDER": "openai",
             "GOOSE_MODEL": "scripted",
@@ -138,8 +138,17 @@ class Trial:
             tools = [t["function"] for r in self.model.requests[:1] for t in r.get("tools", ())]
             own = [tool for tool in tools if tool["name"].startswith(server.name)]
             listed = [(t["name"], *t["parameters"].get("required", ())) for t in own]
-            print(text, results[:3000], done.stderr[-2500:], listed[:30] if fault else "", sep="\n", file=sys.stderr)
-        secret = "" if KEY not in str(server.variables) else "bound" if "{ hosts" in text else "seen"
+            print(
+                text,
+                results[:3000],
+                done.stderr[-2500:],
+                listed[:30] if fault else "",
+                sep="\n",
+                file=sys.stderr,
+            )
+        secret = (
+            "" if KEY not in str(server.variables) else "bound" if "{ hosts" in text else "seen"
+        )
         listed = "yes" if server.listed else "no"
         return [f"`{server.package}`", listed, fault or "works", secret, "; ".join(later) or "none"]
 

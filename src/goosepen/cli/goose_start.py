@@ -84,7 +84,7 @@ def _first_run(arguments: list[str]) -> int:
     asking = python.command("goosepen.cli.ext.first_run:main", *arguments)
     if subprocess.call(asking, stdin=subprocess.DEVNULL, stdout=2) == INTERRUPTED:
         return INTERRUPTED
-    os.execve(sys.executable, sys.orig_argv, {**os.environ, ASKED: "1"})
+    return os.execve(sys.executable, sys.orig_argv, {**os.environ, ASKED: "1"})
 
 
 def add_help(arguments: list[str]) -> None:

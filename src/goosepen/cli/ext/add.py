@@ -91,7 +91,9 @@ def main(arguments: list[str]) -> int:
     sources, folders = places.sources, places.sources.folders
     if args.all:
         if {*arguments} - {"--all", "--yes", "--inferred"}:
-            raise Refused("--all takes no name and no rights; usage: goosepen ext add --all [--yes]")
+            raise Refused(
+                "--all takes no name and no rights; usage: goosepen ext add --all [--yes]"
+            )
         return offering.add_all(places, lambda: shared.confirms(args))
     asked = drafting.anchored(_asked(args), places)
     name, wanted, words = _operands(args, arguments)
@@ -122,7 +124,9 @@ def main(arguments: list[str]) -> int:
         new = new.replace(command=tuple(installed.pinned))
     try:
         if _is_to_be_audited(new, old, args):
-            new = auditing.reviewed(name, new, installed, args, places, _in_goose(name, new, places))
+            new = auditing.reviewed(
+                name, new, installed, args, places, _in_goose(name, new, places)
+            )
         new = offering.checked(new, places)
         if not shared.agrees(name, old, new, args):
             return 1
@@ -145,7 +149,9 @@ def main(arguments: list[str]) -> int:
 def _in_goose(name: str, new: Manifest, places: Places) -> Configured | None:
     """Goose's entry for it, with the values of its variables."""
     configured = shared.of_goose(places.sources).get(name)
-    if isinstance(configured, Configured) and launch.is_for(new, configured, places.as_in_a_project()):
+    if isinstance(configured, Configured) and launch.is_for(
+        new, configured, places.as_in_a_project()
+    ):
         return offering.with_secrets(configured, places.sources)
     return None
 

@@ -43,7 +43,7 @@ def review(
     decided: Collection[str] = (),
     infers_all: bool = False,
 ) -> Review:
-    """A reference server's rights were written for it, so none are inferred without `infers_all`."""
+    """A reference server has rights written for it. Only `infers_all` adds to those."""
     places = places.as_in_a_project()
     try:
         section = _audit(name, new, configured, installed, places)
@@ -72,7 +72,9 @@ def reviewed(
     """For `ext add`: `new`, with the rights that are offered if the user takes those too."""
     configured = configured or Configured(new.command, new.variables)
     decided = getattr(args, "secret", ())
-    found = review(name, new, configured, installed, places, decided=decided, infers_all=args.inferred)
+    found = review(
+        name, new, configured, installed, places, decided=decided, infers_all=args.inferred
+    )
     if found.failure and args.inferred and found.offered == new:
         raise Refused(f"cannot infer the rights of {name}: {found.failure}")
     for text in found.summary:

@@ -9,6 +9,7 @@ from goosepen.base.messages import say
 from goosepen.cli import output
 from goosepen.cli.ext import auditing, shared
 from goosepen.cli.progress import Progress
+from goosepen.helpers.goose import document
 from goosepen.plan import supply
 from goosepen.plan.extensions import (
     Configured,
@@ -22,7 +23,6 @@ from goosepen.plan.extensions import (
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.goose import credentials, settings
 from goosepen.plan.goose import places as goose_places
-from goosepen.helpers.goose import document
 from goosepen.policy import manifest as manifests
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.manifest_text import render

@@ -1,4 +1,4 @@
-"""What `process.browser` gives a pen: the browsers that tools have downloaded, in a form that starts.
+"""What `process.browser` gives a pen: the user's browsers, in a form that starts there.
 
 Chromium's own sandbox needs namespaces, and its window needs the desktop. A pen has neither. No
 variable tells Chromium so, and each library passes its own flags. So where a method can mount, each
@@ -33,7 +33,9 @@ def downloads(places: Places) -> list[Rule]:
     """Not the folders above them, where the same tools keep profiles."""
     folders = places.sources.folders
     caches = dict.fromkeys((folders.cache, f"{folders.home}/Library/Caches"))
-    paths = [f"{top}/{p}" for top in caches for form in _DOWNLOADS for p in glob(form, root_dir=top)]
+    paths = [
+        f"{top}/{p}" for top in caches for form in _DOWNLOADS for p in glob(form, root_dir=top)
+    ]
     browsers = (path for path in sorted(paths) if not os.path.basename(path).startswith("mcp-"))
     return [named(READ, path, _ORIGIN) for path in browsers if not places.is_bent(path)]
 

@@ -18,11 +18,35 @@ from goosepen.policy import hosts
 from goosepen.policy.variables import names_proxy
 
 _PORTS = {
-    **{"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "sftp": 22, "ftp": 21},
-    **{"postgres": 5432, "postgresql": 5432, "pg": 5432, "mysql": 3306, "mariadb": 3306},
-    **{"sqlserver": 1433, "mssql": 1433, "oracle": 1521, "clickhouse": 9000, "mongodb": 27017},
-    **{"redis": 6379, "rediss": 6379, "amqp": 5672, "amqps": 5671, "bolt": 7687, "neo4j": 7687},
-    **{"mqtt": 1883, "mqtts": 8883, "nats": 4222, "ldap": 389, "ldaps": 636, "imaps": 993},
+    "http": 80,
+    "ws": 80,
+    "https": 443,
+    "wss": 443,
+    "ssh": 22,
+    "sftp": 22,
+    "ftp": 21,
+    "postgres": 5432,
+    "postgresql": 5432,
+    "pg": 5432,
+    "mysql": 3306,
+    "mariadb": 3306,
+    "sqlserver": 1433,
+    "mssql": 1433,
+    "oracle": 1521,
+    "clickhouse": 9000,
+    "mongodb": 27017,
+    "redis": 6379,
+    "rediss": 6379,
+    "amqp": 5672,
+    "amqps": 5671,
+    "bolt": 7687,
+    "neo4j": 7687,
+    "mqtt": 1883,
+    "mqtts": 8883,
+    "nats": 4222,
+    "ldap": 389,
+    "ldaps": 636,
+    "imaps": 993,
 }
 _OF_FILES = ("file", "sqlite", "sqlite3", "duckdb", "unix")
 _URL = re.compile(r"(?i)\b([a-z][a-z0-9+]{1,30})://(?:[^/\s]{0,500}@)?([\w.:,\[\]-]{0,500})")
@@ -107,8 +131,8 @@ def paths_in(given: Sequence[Setting], folder: str, home: str) -> list[Path]:
 def _addresses(setting: Setting, given: Sequence[Setting]) -> Iterator[tuple[str, int | None, str]]:
     """Each with the port to take if it has none, and its scheme."""
     urls = _URL.findall(setting.value) + _URL.findall(unquote(setting.value.partition("?")[2]))
-    for scheme, listed in urls:
-        scheme = scheme.lower().partition("+")[0]
+    for written, listed in urls:
+        scheme = written.lower().partition("+")[0]
         for address in listed.split(",") if scheme not in _OF_FILES else ():
             if scheme in _PORTS or re.search(r":\d+$", address):
                 yield address, _PORTS.get(scheme), scheme
@@ -132,7 +156,9 @@ def _rule(address: str, usual_port: int | None) -> str | None:
         host, port = hosts.split(address)
         host, port = hosts.canonical(host), port or usual_port
         is_local = hosts.is_loopback(host)
-        text = hosts.join(host, port) if port and (is_local or port not in hosts.WEB_PORTS) else host
+        text = (
+            hosts.join(host, port) if port and (is_local or port not in hosts.WEB_PORTS) else host
+        )
         if host in ("0.0.0.0", "::") or (is_local and not port):
             return None
         return str(hosts.parse(text, "")) and text

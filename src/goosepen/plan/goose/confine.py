@@ -108,7 +108,10 @@ def plan(
 def programs(line: CommandLine, sources: Sources) -> Mapping[str, Configured]:
     """The extensions that would get pens of their own."""
     plain = resolve(sources, [_shell(sources)])
-    where, mounts = places.find(sources.folders, sources.environment), backends.choose(plain.method).mounts
+    where, mounts = (
+        places.find(sources.folders, sources.environment),
+        backends.choose(plain.method).mounts,
+    )
     return needs.work_out(line, sources, where, plain, mounts=mounts).programs
 
 

@@ -24,7 +24,9 @@ _SHIM_IN_OPTION = " ".join(f"'{word}'" for word in START_EXTENSION)
 _NAME_FIRST = re.compile(r"([A-Za-z0-9_-]{2,}):(?!//)(\s*\S.*)", re.DOTALL)
 
 
-def configured(environment: Mapping[str, str], *, only_enabled: bool = False) -> dict[str, Configured | str]:
+def configured(
+    environment: Mapping[str, str], *, only_enabled: bool = False
+) -> dict[str, Configured | str]:
     """Every program and remote server in Goose's config, with its secrets left empty.
 
     A string is the URL of one behind a unix socket, which no relay can reach.

@@ -65,9 +65,9 @@ def of_call(call: Invocation) -> Iterator[Use]:
             found = found or ([""] if first.startswith(HOLE) else [])
         yield from (Use("host", host, call.place) for host in found)
     elif last_name(call.node)[:1].isupper():  # a client is made with its base URL
-        first = _host(call.arguments[0]) if call.arguments else None
-        if first and first.startswith("api."):
-            yield Use("host", first, call.place)
+        base = _host(call.arguments[0]) if call.arguments else None
+        if base and base.startswith("api."):
+            yield Use("host", base, call.place)
 
 
 def of_settings(survey: Survey, makes_requests: bool) -> Iterator[Use]:

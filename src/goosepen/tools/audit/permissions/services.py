@@ -69,7 +69,9 @@ def find(target: Target, names: Iterable[str]) -> Service:
                 needs_values = needs_values or bool(_OUTSIDE_HEADERS.search(text))
                 prefixes.update(_PREFIX.findall(text))
     useful = (h for h, _ in counts.most_common() if not network.is_aside(h))
-    return Service(tuple(useful)[:_MOST_HOSTS], browser, needs_values, (*map(bytes.decode, prefixes),))
+    return Service(
+        tuple(useful)[:_MOST_HOSTS], browser, needs_values, (*map(bytes.decode, prefixes),)
+    )
 
 
 def _libraries(folder: str) -> Iterator[tuple[str, str]]:
