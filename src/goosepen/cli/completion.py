@@ -46,7 +46,9 @@ compdef _goosepen goosepen""",
 }
 _LONGEST_LINE = 1 << 16
 _VALUES = {"--sandbox": METHODS, "--sandbox-profile": tuple(values.PROFILES)}
-_TAKE_AN_EXTENSION = {("ext", verb) for verb in ("show", "run", "approve", "remove")}
+_TAKE_AN_EXTENSION = {
+    ("ext", verb) for verb in ("show", "run", "approve", "remove", "login", "logout")
+}
 
 
 def main(arguments: list[str]) -> int:

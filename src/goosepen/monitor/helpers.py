@@ -29,6 +29,7 @@ HELPERS = {
     "view": ("backends.linux.refresh", FILES, False),
     "limits": ("backends.linux.cgroups.entry", ITSELF, True),
     "gate": ("helpers.gate.entry", ITSELF, False),
+    "keeper": ("helpers.logins.keeper", ITSELF, True),
     "broker": ("helpers.broker.entry", ITSELF, False),
     "masker": ("helpers.masker.entry", ITSELF, False),
     "acp": ("helpers.acp.entry", ITSELF, False),

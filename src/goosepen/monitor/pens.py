@@ -307,7 +307,11 @@ class Pen:
             self._kept["gate"] = os.dup(self._fds["gate"])
         gate = self._watchdog.start("gate", _FROM_GATE)
         self._helpers.append(gate)
-        self._watchdog.give(gate, job, fds=[self._fds.pop("gate events"), theirs])
+        fds = [self._fds.pop("gate events"), theirs]
+        if keeper := self._plan.keeper:  # it ends by itself, once the gate has
+            fds += wire.pair()
+            self._watchdog.give(self._watchdog.start("keeper", {}), keeper, fds=[fds.pop()])
+        self._watchdog.give(gate, job, fds=fds)
         return await gate.expect("ready", _GATE_SECONDS)
 
     def _start_limits(self) -> Peer:

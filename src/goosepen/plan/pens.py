@@ -92,6 +92,7 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
         setup=wire.dumps(setup.replace(policy=bare.replace(environment={}, home_index=b""))),
         guard=_guard(policy, bare, command, method, own_work=report.own_work),
         gate=gate,
+        keeper=gates.keeper(policy) if gate else None,
         filters=filters,
         inherited=() if report.label else pipes_named_in(command),
         ending_seconds=method.ending_seconds,

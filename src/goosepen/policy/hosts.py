@@ -79,10 +79,20 @@ class HostRule(Record):
         return self.names(target.host)
 
 
+class Kept(Record):
+    """The sign-in that one of a pen's secrets stands for."""
+
+    folder: str
+    audience: str
+    advice: str  # what the person should do if there is none
+    note: str = ""  # to be left in the folder then, for whatever makes one
+
+
 class SecretRule(Record):
     name: str  # of the variable
     host: HostRule
     origin: str
+    kept: Kept | None = None  # if its value is a sign-in's token
 
     def __str__(self) -> str:
         return f"{self.name}@{self.host}"

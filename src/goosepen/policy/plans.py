@@ -43,6 +43,7 @@ class PenPlan(Record):
     setup: str = "null"  # sealed, for the backend
     guard: Job = Job("guard")
     gate: Job | None = None
+    keeper: Job | None = None  # of the sign-ins that its gate uses
     filters: tuple[Job, ...] = ()  # between the pen and its caller, outermost first
     inherited: tuple[int, ...] = ()  # descriptors of the caller's that the command names
     ending_seconds: float = 2  # that the backend may take to end it

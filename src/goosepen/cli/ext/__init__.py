@@ -8,6 +8,8 @@ SUBCOMMANDS = {
     "show": "one extension's permissions in plain words",
     "run": "start one in its pen, on stdio, for any MCP client",
     "approve": "approve its changed tools, or a manifest that is linked in from elsewhere",
+    "login": "sign in to a remote one with OAuth",
+    "logout": "delete and revoke its tokens",
     "remove": "forget one, and delete its install",
     "protect": "make other clients start their servers through goosepen",
     "restore": "undo protect",

@@ -46,6 +46,6 @@ def main(arguments: list[str]) -> int:
         output.table(rows, indent="")
         for entry in entries:
             warnings = pin_wording.summary(entry.name, folders, only_warnings=True)
-            for text in filter(None, (entry.detail, *warnings)):
+            for text in filter(None, (entry.detail, entry.sign_in(folders), *warnings)):
                 output.line(f"{entry.name}: {text}")
     return 0

@@ -5,7 +5,7 @@ from goosepen.cli import output
 from goosepen.cli.ext import shared
 from goosepen.cli.parser import Parser
 from goosepen.helpers.journal import pins
-from goosepen.plan.extensions import inventory, shelf
+from goosepen.plan.extensions import inventory, logins, shelf
 from goosepen.policy import allowed
 
 HELP = """\
@@ -40,6 +40,8 @@ def main(arguments: list[str]) -> int:
     output.line(f"removed {shelf.path_of(name, folders)}")
     if installed := inventory.tidy(old, folders, client):
         output.line(f"removed {installed.name} {installed.version}")
+    if (status := logins.status(name, None, folders)) and status.issuer:
+        output.line(f"its sign-in stays, until `goosepen ext logout {name}`")
     if name in client:
         output.line(f"Goose's config still has {name}")
     return 0

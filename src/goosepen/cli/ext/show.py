@@ -50,6 +50,8 @@ def main(arguments: list[str]) -> int:
         output.line("It runs elsewhere. Its tools are pinned, and all are offered.")
     elif entry.state == inventory.NO_MANIFEST:
         output.line("It gets only its own code and the variables that are configured for it.")
+    if sign_in := entry.sign_in(folders):
+        output.line(str(sign_in))
     for text in pin_wording.summary(name, folders):
         output.line(text)
     return 0

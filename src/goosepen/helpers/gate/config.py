@@ -10,6 +10,8 @@ class Secret(Record):
     stand_in: bytes
     value: bytes
     hosts: tuple[HostRule, ...]
+    kept: bool = False  # it is a sign-in's token, and `value` serves only until there is one
+    earlier: tuple[bytes, ...] = ()  # values that it has had
 
     def is_for(self, target: Target) -> bool:
         return granting(target, self.hosts) is not None
@@ -22,6 +24,7 @@ class Config(Record):
     rules: tuple[HostRule, ...]
     proxy_port: int  # on the pen's 127.0.0.1; 0 for any that is free on the host's
     channel: int = -1  # the descriptor that leads to the pen's first process
+    keeper: int = -1  # the one that leads to the keeper of its sign-ins
     published: tuple[
         tuple[int, int], ...
     ] = ()  # the host's port, later its listener, and the pen's port

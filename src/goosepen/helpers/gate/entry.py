@@ -30,10 +30,11 @@ _MOST_ON_MACOS = 10240  # descriptors, whatever the hard limit says
 
 
 def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> None:
-    """`fds` lead to the journal, and to the pen's first process."""
+    """`fds` lead to the journal, to the pen's first process, and to a keeper if it has one."""
     settings = settings.replace(
         proxy_port=settings.proxy_port or _free_port(),
         channel=fds[1],
+        keeper=fds[2] if fds[2:] else -1,
         published=tuple((_publish(outer, inner), inner) for outer, inner in settings.published),
     )
     journal, gate, certificate = Control(socket.socket(fileno=fds[0])), None, b""

@@ -1,5 +1,7 @@
 """One HTTP request and its response. Bytes go in, and what comes out was framed by the gate."""
 
+from collections.abc import Callable
+
 import h11
 
 from goosepen.helpers.gate import limits
@@ -11,7 +13,8 @@ from goosepen.helpers.gate.refusal import Failure, Malformed
 class Exchange:
     """For both `from_` methods, no bytes means that the sender has finished."""
 
-    def __init__(self, head: Head, mask: Mask) -> None:
+    def __init__(self, head: Head, mask: Mask, hear: Callable[[int], None] | None = None) -> None:
+        self._hear = hear  # told the response's status before the client is
         self._client, self._method, self._mask = head.parser, head.method, mask
         self._server = h11.Connection(h11.CLIENT, limits.HEAD_BYTES)
         self.requested = False  # all of the request has gone by
@@ -94,6 +97,8 @@ class Exchange:
             return [*self._masked_body(), h11.EndOfMessage()]
         if not isinstance(event, h11.Response | h11.InformationalResponse):
             raise Failure("it closed the connection with no response")
+        if self._hear:
+            self._hear(event.status_code)
         if event.status_code == 101:
             self.answered = self.switched = True
         elif event.status_code < 200 and self._client.their_http_version == b"1.0":

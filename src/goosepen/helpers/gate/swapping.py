@@ -2,7 +2,7 @@
 
 import binascii
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 from goosepen.helpers.gate.config import Secret
 from goosepen.helpers.gate.heads import Head, Headers
@@ -24,10 +24,18 @@ class Swap:
         # TRACE and TRACK ask for the request's headers back.
         self._may_swap = private and head.method.upper() not in (b"TRACE", b"TRACK")
         own = [secret for secret in secrets if secret.is_for(target)]
-        self.echoes = [form for secret in own for form in _forms(secret.value)]  # to be masked
+        values = {value for secret in own for value in (secret.value, *secret.earlier)}
+        self.echoes = [form for value in values for form in _forms(value)]  # to be masked
+        self.used: list[Secret] = []  # also those that have no value yet
         self.notices: set[tuple[str, str]] = set()  # what became of each stand-in, and its name
         self._swapped(head.path, may_swap=False)
-        self.headers: Headers = [(name, self._header(value)) for name, value in head.onward(target)]
+        onward = head.onward(target)
+        for secret in own if self._may_swap else ():
+            if any(secret.stand_in in value for _, value in onward):
+                self.used.append(secret)
+            if not secret.value:  # nobody has signed in, and the server may not mind
+                onward = [(name, value) for name, value in onward if secret.stand_in not in value]
+        self.headers: Headers = [(name, self._header(value)) for name, value in onward]
         if own:  # nothing can be masked in a compressed response
             self.headers = [(n, v) for n, v in self.headers if n.lower() not in _COMPRESSION]
             self.headers.append((b"Accept-Encoding", b"identity"))
@@ -51,7 +59,7 @@ class Swap:
         return text
 
 
-@cache
+@lru_cache(maxsize=256)
 def _forms(value: bytes) -> frozenset[bytes]:
     """Also in base64, since a server may quote the Basic login of an earlier request."""
     return frozenset(form for each in (value, *_in_base64(value)) for form in _quoted(each))

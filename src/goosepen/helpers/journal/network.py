@@ -24,6 +24,7 @@ _WORDING = {
     "unreached": "could not reach {where}: {why}",
     "cut": "reset the connection to {where} before all that the pen sent had arrived: {why}",
     "stray": "the stand-in for {name} was sent to {where}, which is not its host",
+    "unsigned": "{where} asks for a sign-in; {why}",
     "unswapped": (
         "{where} got only the stand-in for {name}: "
         "the real value goes only into headers, over HTTPS or the loopback"

@@ -181,6 +181,8 @@ _WORDINGS: dict[str, Callable[[Fields], list[str]]] = {
     "secret": lambda fields: [f"{fields.pop('name')} sent to {_place(fields)}"],
     "stray": lambda fields: [f"the stand-in for {fields.pop('name')} went to {_place(fields)}"],
     "unswapped": _unswapped,
+    "renewed": lambda fields: [f"{fields.pop('name')}, the sign-in for {_place(fields)}"],
+    "unsigned": lambda fields: [f"{_place(fields)} asks for a sign-in; {fields.pop('reason')}"],
     "published": lambda fields: [f"a connection to port {fields.pop('port')} of the pen"],
     "cut": _cut,
     "gate_died": lambda fields: [str(fields.pop("reason"))],

@@ -12,6 +12,7 @@ imports       the neighbours that a lone script loads
 variables     its environment and secrets
 confinement   all of that as a policy
 remote        the same for the relay of one that is at a URL
+logins        its OAuth sign-in
 native        which browser extension may start a native messaging host
 brokering     what its broker and masker are told
 pin_wording   its pins, in words

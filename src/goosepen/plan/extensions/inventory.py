@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from goosepen.base.errors import Refused
 from goosepen.plan import supply
-from goosepen.plan.extensions import commands, confinement, launch, shelf, wording, wrapped
+from goosepen.plan.extensions import commands, confinement, launch, logins, shelf, wording, wrapped
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.folders import Folders
+from goosepen.policy.folders import find as find_folders
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 
@@ -45,6 +46,12 @@ class Entry:
         source = self.in_force or self.configured
         return isinstance(source, str) or bool(source and source.url)
 
+    def sign_in(self, folders: Folders) -> logins.Status | None:
+        client = self.configured if isinstance(self.configured, Configured) else Configured(())
+        url = self.manifest.url if self.manifest else client.url
+        name = launch.wrapped_name(client.command) or self.name
+        return logins.status(name, url, folders) if url else None
+
     def clients_words(self, environment: Mapping[str, str]) -> list[str]:
         """The client's command or URL, without secrets."""
         if isinstance(self.configured, Configured):
@@ -55,7 +62,7 @@ class Entry:
 
     def as_data(self, environment: Mapping[str, str]) -> dict[str, object]:
         manifest, in_force = self.manifest, self.in_force or Manifest(Options(""))
-        options = in_force.options
+        options, sign_in = in_force.options, self.sign_in(find_folders(environment))
         return {
             "name": self.name,
             "state": self.state,
@@ -66,6 +73,7 @@ class Entry:
             "manifest": manifest.path if manifest else None,
             "command": wording.command(manifest.command, environment) if manifest else None,
             "in_goose": self.clients_words(environment) or None,
+            "sign_in": sign_in and sign_in.as_data(),
             "permissions": {
                 **{key: getattr(options, key) or () for key in _LISTS},
                 "secrets": (*options.secrets, *in_force.revealed),

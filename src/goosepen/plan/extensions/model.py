@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from goosepen.base.record import Record
+from goosepen.plan.extensions.configured import NO_OAUTH, OAuth
 from goosepen.plan.supply import Installed
 from goosepen.policy.manifest import Manifest
 
@@ -18,6 +19,7 @@ class Launch(Record):
     secrets: tuple[str, ...] = ()  # those of its variables that the client keeps as secrets
     url: str | None = None  # of a remote one, whose command is the relay
     headers: Mapping[str, str] = {}
+    oauth: OAuth = NO_OAUTH
     package: str = ""  # `ecosystem:name`, if a package runner would have fetched it
     is_relay: bool = False  # goosepen's own code, which keeps nothing
     caller: str = ""  # the browser extension that a native messaging host is started for

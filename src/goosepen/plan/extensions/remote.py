@@ -5,11 +5,13 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
+from urllib.parse import quote
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.broker import remote as relay
 from goosepen.helpers.journal.masking import Mask
-from goosepen.plan.extensions import confinement
+from goosepen.helpers.logins.model import Request
+from goosepen.plan.extensions import confinement, logins
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
@@ -29,10 +31,8 @@ _PASSWORD = re.compile(r"^(\w+://[^/:@]*:)([^/@]+)(?=@)")
 _USER = re.compile(r"^(\w+://)([^/?#:@]+)(?=:?@)")  # with no password
 _IN_PATH = re.compile(r"(^\w+://[^/?#]*|[?#].*)|[^/?#]+")
 _CLIENT = "the client's config"
-_HEADER_LOGIN = (
-    "check the secret in its headers. goosepen cannot sign in with OAuth; if Goose does that for"
-    " this server, start it once with --sandbox=false"
-)
+_HEADER_LOGIN = "check the secret in its headers or URL"
+_KEPT_IN_URL = "!$%&'()*+,/:;=?@[]~"
 
 
 def is_key(label: str, value: str) -> bool:
@@ -102,6 +102,7 @@ def launch(name: str, manifest: Manifest | None, client: Configured | None) -> L
         secrets=client.secrets,
         url=manifest.url if manifest else client.url,
         headers={header.lower(): value for header, value in both},
+        oauth=client.oauth,
     )
 
 
@@ -145,7 +146,18 @@ def policy_for(launch: Launch, places: Places) -> Policy:
     if manifest:
         _check_secrets(manifest, values, held, host)
 
-    setting = {"url": url, "headers": launch.headers, "secrets": [*values], "login": _HEADER_LOGIN}
+    headers, login, advice = dict(launch.headers), None, _HEADER_LOGIN
+    if not _why_no_login(launch, url, host):
+        login = logins.kept(launch.name, url, launch.url or "", launch.oauth, sources.folders)
+        headers["authorization"] = f"Bearer ${{{logins.SECRET}}}"
+        advice = f"{advice}, or {login.advice}" if values else f"to sign in, {login.advice}"
+    setting = {
+        "url": url,
+        "headers": headers,
+        "secrets": [*values, *([logins.SECRET] if login else [])],
+        "advice": advice,
+        "login": logins.command(launch.name) if login else None,
+    }
     variables = {**toolchains.certificates(sources.environment), relay.SETTING: json.dumps(setting)}
     variables |= {name: values[name] for name in held}
     asked = manifest.options if manifest else Options(origin)
@@ -166,7 +178,43 @@ def policy_for(launch: Launch, places: Places) -> Policy:
         secrets=tuple(f"{name}@{host}" for name in values if name not in held),
     )
     layer = Layer(reach, sources.project, sources.project)
-    return network.add_to(policy, sources.replace(layers=(layer,)))
+    policy = network.add_to(policy, sources.replace(layers=(layer,)))
+    if login is None:
+        return policy
+    return policy.replace(
+        secrets=(*policy.secrets, hosts.SecretRule(logins.SECRET, host, origin, login)),
+        given={**policy.given, logins.SECRET: launch.oauth.token},
+    )
+
+
+def url_of(launch: Launch, places: Places) -> str:
+    """With the values of its secrets."""
+    return _filled(launch.url or "", _secrets(launch, places)).strip()
+
+
+def for_login(launch: Launch, places: Places) -> tuple[Policy, Request]:
+    """The relay's policy, and what it takes to sign in to its server."""
+    policy, values = policy_for(launch, places), _secrets(launch, places)
+    url, client = url_of(launch, places), launch.oauth
+    if why := _why_no_login(launch, url, _host(url, _CLIENT)):
+        raise Refused(why)
+    scheme, _, rest = url.partition("#")[0].partition(":")
+    return policy, Request(
+        f"{scheme.lower()}:{quote(rest, _KEPT_IN_URL)}",
+        {header: _filled(value, values) for header, value in launch.headers.items()},
+        tuple(map(str, policy.hosts or ())),
+        client_id=client.client_id,
+        client_secret=client.secret,
+        scopes=client.scopes,
+    )
+
+
+def _why_no_login(launch: Launch, url: str, host: HostRule) -> str | None:
+    if "authorization" in launch.headers or "@" in re.split("[/?#]", url)[2]:
+        return "it has a login of its own, in an Authorization header or its URL; remove that first"
+    if not _is_private(url, host):
+        return "its URL is plain http://, where anyone could read a token"
+    return None
 
 
 def _secrets(launch: Launch, places: Places) -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from goosepen.base import wire
 from goosepen.helpers.gate import config, upstream
 from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK
+from goosepen.helpers.logins.model import Order, Route
 from goosepen.plan.gate import authorities, clients, ports, standins
 from goosepen.policy.model import Policy
 from goosepen.policy.plans import Job
@@ -38,3 +39,14 @@ def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]
         clients.prepared(policy, PORT_MARK, secrets, bundle),
         words,
     )
+
+
+def keeper(policy: Policy) -> Job | None:
+    """For the secrets that stand for sign-ins."""
+    logins = {rule.name: rule.kept for rule in policy.secrets if rule.kept}
+    return Job("keeper", wire.dumps(Order(logins, route(policy)))) if logins else None
+
+
+def route(policy: Policy) -> Route:
+    """For the process that makes or renews a sign-in: the gate's proxy and authorities."""
+    return Route(upstream.from_environment(policy.given), authorities.safe_files(policy))

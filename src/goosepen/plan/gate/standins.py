@@ -26,6 +26,7 @@ def make(policy: Policy) -> tuple[Secret, ...]:
             stand_in=f"goosepen_stand_in_{_mark(name, policy).hex()}".encode(),
             value=_value(rules[0], policy.given),
             hosts=tuple(rule.host for rule in rules),
+            kept=rules[0].kept is not None,
         )
         for name, rules in by_name.items()
     )
@@ -52,7 +53,7 @@ def _mark(name: str, policy: Policy) -> bytes:
 
 def _value(rule: SecretRule, given: Mapping[str, str]) -> bytes:
     value = given.get(rule.name, "").strip()
-    if not value:
+    if not (value or rule.kept):
         # A name that is unlike a variable's may be the value, given by mistake.
         name = rule.name if rule.name.isupper() else "the variable before the @"
         raise Refused(f"{rule.origin}: {name} is not set, so there is no secret for {rule.host}")

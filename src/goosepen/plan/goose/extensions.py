@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose import document
 from goosepen.helpers.goose.document import Table, list_at, table_at, text_at
 from goosepen.plan.extensions import remote
-from goosepen.plan.extensions.configured import CARRIER, Configured
+from goosepen.plan.extensions.configured import CARRIER, Configured, OAuth
 from goosepen.plan.goose import places, settings
 from goosepen.plan.siblings import START_EXTENSION
 from goosepen.policy import folders
@@ -80,7 +81,13 @@ def remote_as_configured(name: str, entry: Table, secrets: Mapping[str, str]) ->
     given = table_at(entry, "headers").items()
     headers = {k: expanded(v, variables) for k, v in given if isinstance(v, str)}
     url = expanded(text_at(entry, "uri"), variables)
-    return remote.configured(name, url, headers, kept)
+    key, scopes = text_at(entry, "client_secret_key"), list_at(entry, "scopes")
+    client_id, secret = (
+        expanded(text_at(entry, "client_id"), variables),
+        own_variables(entry).get(key),
+    )
+    oauth = OAuth(client_id, key, secret or "", tuple(s for s in scopes if isinstance(s, str)))
+    return replace(remote.configured(name, url, headers, kept), oauth=oauth)
 
 
 def expanded(text: str, variables: Mapping[str, str]) -> str:

@@ -4,28 +4,20 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from goosepen.base.errors import Refused
+from goosepen.helpers.goose import document
 from goosepen.helpers.goose.document import Table, table_at, text_at
-from goosepen.plan.extensions import shelf
-from goosepen.plan.goose import extensions, vault
-from goosepen.policy.folders import Folders
+from goosepen.plan.extensions import Configured, remote
+from goosepen.plan.goose import credentials, extensions, places, settings, vault
+from goosepen.policy import folders
 
 OPTION = "--with-streamable-http-extension"
 _STORED_AS = "oauth_creds_{}"  # among Goose's secrets, by the extension's name
-_LEAST_LIFE = 30  # seconds; with less, Goose renews a token
 _MAY_BE_KEY = re.compile(r"[^/]{16,}")  # in a path
 _URL = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)([^?#]*)")
-
-
-@dataclass(frozen=True)
-class Login:
-    token: str | None = None  # None: it has run out
-
-    def __repr__(self) -> str:
-        return "<Login>"
 
 
 def key_of(name: str) -> str:
@@ -52,56 +44,74 @@ def _hashed(part: re.Match[str]) -> str:
     return hashlib.sha256(part[0].encode(errors="replace")).hexdigest()[:8]
 
 
-def logins(entries: Iterable[Table], config_folder: str, uses_keyring: bool) -> dict[str, Login]:
-    """What Goose has stored from OAuth for those that have no login in a header, by their names."""
-    names = {
-        text_at(entry, "name")
+def stored_tokens(
+    entries: Iterable[Table], own: Iterable[Table], config_folder: str, uses_keyring: bool
+) -> dict[tuple[str, str], str]:
+    """The access tokens of Goose's own sign-ins, by each entry's name and URL.
+
+    Goose stores them by name alone. So where the user's `own` config has that name, no other URL
+    gets its token.
+    """
+    urls = {text_at(entry, "name"): text_at(entry, "uri") for entry in own}
+    wanted = {
+        (name, url)
         for entry in entries
         if extensions.is_remote(entry) and not _has_login(table_at(entry, "headers"))
+        for name, url in [identity(entry)]
+        if urls.get(name, url) == url
     }
-    stored = vault.look_up([*map(_STORED_AS.format, names)], config_folder, uses_keyring)
-    found = {name: stored.get(_STORED_AS.format(name)) for name in names}
-    return {name: _login(text) for name, text in found.items() if text}
+    keys = {_STORED_AS.format(name) for name, _ in wanted}
+    stored = vault.look_up(keys, config_folder, uses_keyring)
+    return {each: _token(stored.get(_STORED_AS.format(each[0]), "")) for each in wanted}
+
+
+def identity(entry: Table) -> tuple[str, str]:
+    return text_at(entry, "name"), text_at(entry, "uri")
 
 
 def _has_login(headers: Iterable[str]) -> bool:
     return "authorization" in map(str.lower, headers)
 
 
-def _login(text: str) -> Login:
-    """Only the access token is taken. Renewing it retires what Goose has stored."""
+def _token(text: str) -> str:
+    """Only the access token is taken. Renewing it would retire what Goose has stored."""
     try:
         stored = json.loads(text)
         answer = stored["token_response"]
         token, since = answer["access_token"], stored.get("token_received_at")
         life = answer.get("expires_in")
         ends = None if since is None or life is None else float(since) + float(life)
-        usable = re.fullmatch("[!-~]+", token) and not (ends and ends < time.time() + _LEAST_LIFE)
+        usable = re.fullmatch("[!-~]+", token) and not (ends and ends < time.time())
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return Login()
-    return Login(token) if usable else Login()
+        return ""
+    return str(token) if usable else ""
 
 
-def obstacle(name: str, entry: Table, login: Login | None, folders: Folders) -> str | None:
+def obstacle(entry: Table) -> str | None:
     """Why a pen of its own could not reach it, where Goose might."""
-    if text_at(entry, "socket"):
-        return "it is behind a unix socket"
-    if _has_login(table_at(entry, "headers")):
-        return None
-    if login and not login.token:
-        why = "its OAuth sign-in has run out (start Goose once with --sandbox=false to renew it)"
-    elif text_at(entry, "client_id") and not login:
-        why = "it has no OAuth sign-in yet (start Goose once with --sandbox=false to make one)"
-    else:
-        return None
-    try:
-        return None if _has_login(shelf.load(name, folders)[0].headers) else why
-    except Refused:
-        return why
+    return "it is behind a unix socket" if text_at(entry, "socket") else None
 
 
-def signed_in(entry: Table, login: Login | None) -> Table:
-    headers = table_at(entry, "headers")
-    if not (login and login.token) or _has_login(headers):
-        return entry
-    return entry | {"headers": headers | {"Authorization": f"Bearer {login.token}"}}
+def configured(name: str, entry: Table, secrets: Mapping[str, str], token: str) -> Configured:
+    """What its pen is to start. `name` is whose manifest and sign-in it has."""
+    found = extensions.remote_as_configured(name, entry, secrets)
+    return replace(found, name=name, oauth=found.oauth.replace(token=token))
+
+
+def with_secrets(client: Configured, environment: Mapping[str, str]) -> Configured:
+    """An entry of Goose's config, with the values that signing in needs."""
+    config = places.find(folders.find(environment), environment).config
+    layers = filter(None, map(document.load, settings.files(config, environment)))
+    uses_keyring = settings.Settings([layer.table for layer in layers], environment).uses_keyring
+    oauth = client.oauth
+    names = [name for name in client.secrets if not client.variables.get(name)]
+    more = [*remote.names_in(oauth.client_id), *([] if oauth.secret else [oauth.secret_name])]
+    found = credentials.collect([], [*names, *more], environment, config, uses_keyring)
+    values = {name: found.get(name.upper(), "") for name in (*names, *more) if name}
+    if missing := [name for name in more if name and not values[name]]:
+        raise Refused(f"Goose has no value for the secret {missing[0]}, which its client needs")
+    secret = oauth.secret or values.get(oauth.secret_name, "")
+    oauth = oauth.replace(client_id=extensions.expanded(oauth.client_id, values), secret=secret)
+    return replace(
+        client, variables={**client.variables, **{n: values[n] for n in names}}, oauth=oauth
+    )

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import entries
@@ -41,7 +40,8 @@ class Routing:
         options = remotes.in_options(self.arguments)
         every = [*enabled.values(), *(entry for _, _, entry in options)]
         every += [entry for recipe in recipes for entry in recipe.extensions]
-        self._logins = remotes.logins(every, places.config, self._settings.uses_keyring)
+        users, keyring = self._settings.extensions.values(), self._settings.uses_keyring
+        self._tokens = remotes.stored_tokens(every, users, places.config, keyring)
         self._folders = folders
         for key, entry in enabled.items():
             self._add(key, entry, key)
@@ -57,7 +57,9 @@ class Routing:
     def configured(self, secrets: Mapping[str, str]) -> dict[str, Configured]:
         """What each pen is to start. `secrets` are by their names in upper case."""
         return {
-            name: replace(extensions.remote_as_configured(own, entry, secrets), name=own)
+            name: remotes.configured(
+                own, entry, secrets, self._tokens.get(remotes.identity(entry), "")
+            )
             if (own := self._known_as.get(name))
             else extensions.as_configured(entry, secrets)
             for name, entry in self.programs.items()
@@ -110,10 +112,9 @@ class Routing:
             self.programs[name] = entry
             return True
         if is_remote(entry):
-            login = self._logins.get(text_at(entry, "name"))
-            obstacle = obstacle or remotes.obstacle(own, entry, login, self._folders)
+            obstacle = obstacle or remotes.obstacle(entry)
             if obstacle is None:
-                self.programs[name], self._known_as[name] = remotes.signed_in(entry, login), own
+                self.programs[name], self._known_as[name] = entry, own
                 return True
             if shelf.has(own, self._folders):  # the shim will find nothing to start
                 self._notes.append(

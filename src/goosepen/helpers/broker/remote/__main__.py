@@ -27,9 +27,10 @@ def main() -> None:
 
     setting = json.loads(os.environ[SETTING])
     headers = {name: filled(value) for name, value in setting["headers"].items()}
-    endpoint = Endpoint(filled(setting["url"]), headers, os.environ.get("https_proxy"))
+    url, proxy = filled(setting["url"]), os.environ.get("https_proxy")
+    endpoint = Endpoint(url, headers, proxy, is_renewed=bool(setting["login"]))
     threading.stack_size(bounds.STACK_BYTES)
-    relay = Relay(endpoint, write, setting["login"])
+    relay = Relay(endpoint, write, setting["advice"], setting["login"])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         relay.serve(sys.stdin.buffer)

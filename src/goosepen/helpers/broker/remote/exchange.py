@@ -1,6 +1,7 @@
 """One HTTP request, and the messages that answer it: as JSON, or as events that can be resumed."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +13,7 @@ from goosepen.helpers.broker.remote.mirror import Message, at
 from goosepen.helpers.broker.remote.web import Broken, Endpoint, Errand, Response, gates_words
 
 _JSON, _EVENTS = "application/json", "text/event-stream"
+_SCOPES = re.compile(r'\bscope="([\w .:/@+*=-]{1,1000})"', re.ASCII)
 _READ_BYTES = 256 << 10
 _LINE_ENDS = bytes.maketrans(b"\r\n", b"  ")
 _STREAM_ENDS_WITHIN = 0.5  # seconds after its answer, or its connection is not worth keeping
@@ -27,6 +29,9 @@ class Rejected(Failure):
         self.status = response.status
         self.by_gate = gates_words(response)
         self.error: Message | None = None
+        challenge = response.getheader("WWW-Authenticate", "")
+        wanted = _SCOPES.search(challenge) if "insufficient_scope" in challenge else None
+        self.scopes = wanted[1].split() if wanted else []  # that the token lacks
         try:
             error = at(json.loads(response.read(bounds.ERROR_BYTES)), "error")
             if type(at(error, "code")) is int and isinstance(at(error, "message"), str):

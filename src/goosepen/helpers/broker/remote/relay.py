@@ -1,5 +1,6 @@
 """Each of the client's messages becomes a POST. Every request gets exactly one answer."""
 
+import shlex
 import threading
 import time
 from collections.abc import Callable
@@ -18,10 +19,16 @@ _WANTS_LOGIN = (401, 403)
 
 
 class Relay:
-    """`login` is what the user should do if the server wants one."""
+    """`advice` is for when the server wants a login. `login` is the command that signs in."""
 
-    def __init__(self, endpoint: Endpoint, write: Callable[[bytes], None], login: str) -> None:
-        self._name, self._write, self._login = endpoint.name, write, login
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        write: Callable[[bytes], None],
+        advice: str,
+        login: str | None = None,
+    ) -> None:
+        self._name, self._write, self._advice, self._login = endpoint.name, write, advice, login
         self._session = Session(endpoint, self._on_message)
         self._writing = threading.Lock()
         self._waiting: dict[Any, Errand] = {}  # by id; whoever takes one out writes its answer
@@ -128,8 +135,11 @@ class Relay:
 
     def _why(self, failure: Failure) -> str:
         if isinstance(failure, Rejected) and not failure.by_gate:
+            if failure.scopes and self._login:
+                flags = "".join(f" --scope={shlex.quote(scope)}" for scope in failure.scopes)
+                return f"{self._name} wants a wider sign-in; run `{self._login}{flags}`"
             if failure.status in _WANTS_LOGIN:
-                return f"{self._name} {failure}; {self._login}"
+                return f"{self._name} {failure}; {self._advice}"
             if failure.status in (404, 405) and not failure.error:
                 return f"{self._name} {failure}; check that the URL is for streamable HTTP"
         return f"{self._name} {failure}"

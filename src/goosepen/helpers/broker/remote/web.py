@@ -52,7 +52,12 @@ class Errand:
 
 
 class Endpoint:
-    def __init__(self, url: str, headers: Mapping[str, str], proxy: str | None) -> None:
+    """`is_renewed`: the gate renews its token when the server refuses that."""
+
+    def __init__(
+        self, url: str, headers: Mapping[str, str], proxy: str | None, *, is_renewed: bool = False
+    ) -> None:
+        self._is_renewed = is_renewed
         self._url = urlsplit(url.strip())
         self._secure, self._host, self._port = _origin(self._url)
         self.name = self._url.netloc.rpartition("@")[2]  # all of the URL that is ever shown
@@ -79,17 +84,20 @@ class Endpoint:
         """The response, past any redirects. `patience` is how long the server may be silent."""
         sent = self._headers | {name.lower(): value for name, value in headers.items()}
         raw = {name: os.fsencode(value) for name, value in sent.items()}
-        url = self._url
-        for _ in range(bounds.REDIRECTS + 1):
+        url, redirects, may_repeat = self._url, 0, self._is_renewed
+        while redirects <= bounds.REDIRECTS:
             with self._connection(errand, patience) as (connection, finished):
                 connection.request(method, self._target(url), body, raw)
                 with connection.getresponse() as response:
+                    if response.status == 401 and may_repeat:  # so the server has not acted on it
+                        may_repeat = False
+                        continue
                     if not 300 <= response.status < 400:
                         yield response
                         if response.isclosed() or response.length == 0:
                             finished.set()
                         return
-                    url = self._redirected(url, response)
+                    url, redirects = self._redirected(url, response), redirects + 1
         raise Failure(f"redirected more than {bounds.REDIRECTS} times")
 
     def _target(self, url: SplitResult) -> str:

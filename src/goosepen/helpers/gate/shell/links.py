@@ -10,6 +10,7 @@ from goosepen.helpers.gate.config import Config
 from goosepen.helpers.gate.refusal import Failure, Refusal
 from goosepen.helpers.gate.shell import dial
 from goosepen.helpers.gate.shell.control import Control
+from goosepen.helpers.gate.shell.logins import Logins
 from goosepen.helpers.gate.shell.lookup import Found, Resolver, in_hosts_file
 from goosepen.helpers.gate.shell.stream import Stream
 from goosepen.helpers.gate.swapping import USED
@@ -36,7 +37,7 @@ class Link:
 class Links:
     def __init__(self, config: Config, control: Control, tls: Tls) -> None:
         self.config, self.control, self.tls = config, control, tls
-        self._resolver = Resolver()
+        self._resolver, self.logins = Resolver(), Logins(config, control)
         self._open: set[Link] = set()
         self._closing = threading.Lock()  # so that the gate's end loses no link's last event
 

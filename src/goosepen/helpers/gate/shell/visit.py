@@ -11,6 +11,7 @@ the client is speaking at that moment.
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from goosepen.helpers.gate import heads, hello, limits, opening, socks
 from goosepen.helpers.gate.exchange import Exchange
@@ -167,7 +168,8 @@ class Visit:
         """Pass on a request and its response. Returns the next request, if one follows."""
         client, link = self._client, self._link
         assert link
-        swap = Swap(self._links.config.secrets, head, link.target, private=link.private)
+        logins = self._links.logins
+        swap = Swap(logins.secrets_for(link.target), head, link.target, private=link.private)
         for kind, name in sorted(swap.notices - link.notices):
             link.notices.add((kind, name))
             self._links.control.tell(kind, link.target, name=name)
@@ -178,7 +180,7 @@ class Visit:
             headers += login
             echoes += [value.split()[1] for _, value in login]  # a proxy's error page may quote it
         mask = Mask(echoes)
-        exchange = Exchange(head, mask)
+        exchange = Exchange(head, mask, partial(logins.hear, swap.used, link.target))
         link.stream.queue(exchange.start(path, headers))
         try:
             _pass_bodies(exchange, client, link.stream)
