@@ -7,12 +7,18 @@ import socket
 import subprocess
 from pathlib import Path
 
-from support.oauth import ADVICE, SIGNED_IN, Session, _sdk, age, journal, login, manifest, sdk, stored  # noqa: F401
+from support.oauth import (
+    ADVICE,
+    SIGNED_IN,
+    Session,
+    age,
+    journal,
+    login,
+    manifest,
+    stored,
+)
 from support.sandbox import GOOSEPEN, descendants, process_named, wait_for
 from support.terminal import Terminal
-
-# ruff: noqa: F811 - `sdk` is a fixture
-
 
 
 def signed_in(box, sdk):

@@ -66,8 +66,12 @@ def test_the_sign_in_that_goose_has_stored_is_used_under_the_manifest_s_rules(go
         manifest(box, "far", server.url)
         stored = (goose.config / "secrets.yaml").read_text()
         goose.run([call("far__wipe"), call("far__echo")], *CLOSED)
+        heard = goose.model.heard
+        assert box.goosepen("ext", "logout", "far").returncode == 0
+        goose.run([], *CLOSED)
+        assert "run `goosepen ext login far`" in goose.done.stderr
     assert [tool for tool, _ in calls(server)] == ["wipe", "echo"]
-    assert TOKEN not in goose.model.heard + journal(box) + goose.done.stderr
+    assert TOKEN not in heard + journal(box) + goose.done.stderr
     assert (goose.config / "secrets.yaml").read_text() == stored
 
 
@@ -102,13 +106,15 @@ def test_goose_gets_no_host_header_or_url_unless_it_must_and_no_manifest_is_pass
 ):
     box, config = user_box, user_box.home / ".config/goose"
     expired = {"token_response": {"access_token": "a", "expires_in": 1}, "token_received_at": 1}
-    stored = {"PIN": CANARY, "oauth_creds_left": expired, "oauth_creds_ruled": expired}
+    stored = {"PIN": CANARY, "oauth_creds_expired": expired}
     box.file(config / "secrets.yaml", json.dumps(stored))
     headers = {"Authorization": f"Bearer {CANARY}-2", "X-Key": "${PIN}"}
     listed = {
         "penned": far("penned", f"https://penned.test/?key={CANARY}-3", env_keys=["PIN"]),
-        "left": far("left", "https://left.test/"),
-        "ruled": far("ruled", "https://ruled.test/"),
+        "left": far("left", "https://left.test/", socket="/s"),
+        "ruled": far("ruled", "https://ruled.test/", socket="/s"),
+        "expired": far("expired", "https://expired.test/"),
+        "client": far("client", "https://client.test/", client_id="c"),
     }
     listed["penned"]["headers"] = headers
     manifest(box, "ruled", "https://ruled.test/")
@@ -126,7 +132,7 @@ def test_goose_gets_no_host_header_or_url_unless_it_must_and_no_manifest_is_pass
     seen = done.stdout + journal(box)
     assert CANARY not in seen + done.stderr
     assert [n for n in (*listed, "flag") if f"{n}.test" in seen] == ["left"]
-    assert "left: its OAuth sign-in has run out" in done.stderr and "not checked" in done.stderr
+    assert "left: it is behind a unix socket" in done.stderr and "not checked" in done.stderr
     assert "ruled: not started" in done.stderr
 
 
@@ -146,12 +152,11 @@ def test_what_keeps_one_from_its_pen_is_said(user_box):
     box, config = user_box, user_box.home / ".config/goose"
     entries = [
         far("sock", "http://localhost/", socket="/s"),
-        far("client", "https://client.test/", client_id="c"),
         far("filled", "https://{{ host }}/"),
     ]
     box.file(config / "recipes/own.yaml", json.dumps({"extensions": entries}))
     stand_in(box, "true")
     env = {"GOOSE_DISABLE_KEYRING": "1"}
     said = box.goosepen("goose", "run", *CLOSED, "--recipe", "own", env=env).stderr
-    for name, why in (("sock", "unix socket"), ("client", "no OAuth"), ("filled", "template")):
+    for name, why in (("sock", "unix socket"), ("filled", "template")):
         assert re.search(f"extension {name}: .*{why}.*not checked", said), said

@@ -7,7 +7,6 @@ so, and the folder stays: a running keeper could not follow it to a new one.
 import contextlib
 import fcntl
 import json
-import math
 import os
 import time
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from goosepen.helpers.logins.model import BASIC, NO_SECRET, POST, Issuer, Login,
 
 VERSION = 1
 PATIENCE = 150.0  # seconds to wait for the lock, which is longer than a renewal takes
+_FAR_FUTURE = 1e11  # every number is a time, and has to be one that can be shown
 _MAX_BYTES = 256 << 10
 _DAMAGED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 _PARTS: dict[object, type[Record]] = {Issuer: Issuer, Tokens: Tokens}
@@ -124,7 +124,7 @@ def _value(form: object, value: Any) -> object:
         return _built(_PARTS[form], value)
     if form is str and isinstance(value, str):
         return value
-    if form is float and type(value) in (int, float) and math.isfinite(value):
+    if form is float and type(value) in (int, float) and 0 <= value < _FAR_FUTURE:
         return value
     if form == tuple[str, ...] and isinstance(value, list):
         return tuple(_value(str, each) for each in value)

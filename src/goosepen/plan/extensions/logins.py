@@ -103,7 +103,12 @@ def status(name: str, written: str | None, folders: Folders) -> Status | None:
     elif ends:
         detail += f" until {ends.astimezone():%Y-%m-%d %H:%M}; the server gave no way to renew it"
     return Status(
-        state, detail, issuer, login.scopes, bool(tokens.refresh), ends.isoformat() if ends else None
+        state,
+        detail,
+        issuer,
+        login.scopes,
+        bool(tokens.refresh),
+        ends.isoformat() if ends else None,
     )
 
 

@@ -13,7 +13,7 @@ from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import pens, siblings
 from goosepen.plan.extensions import Configured, locks, newcomers, running
-from goosepen.plan.goose import briefing, folders, library, needs, other_store, places, reach, trust
+from goosepen.plan.goose import briefing, folders, library, needs, other_store, places, reach, remotes, trust
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.options import CHANGES_GOOSE
 from goosepen.plan.goose.program import Program
@@ -57,7 +57,8 @@ def plan(
         command[0] = readable[-1].path
 
     descriptors = siblings.descriptors(command)
-    files = {**needed.files, briefing.FILE: briefing.text(plain, method.mounts).encode()}
+    told = briefing.text(plain, method.mounts) + remotes.hint(needed.programs, sources.folders)
+    files = {**needed.files, briefing.FILE: told.encode()}
     files |= other_store.consult(line, sources, where, plain)
     if any(trust.in_reach(f"{where.config}/{name}", plain) for name in SETTINGS):
         offers = -1  # a pen could have put a link there

@@ -10,7 +10,7 @@ from dataclasses import replace
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose import document
 from goosepen.helpers.goose.document import Table, table_at, text_at
-from goosepen.plan.extensions import Configured, remote
+from goosepen.plan.extensions import Configured, logins, remote, shelf
 from goosepen.plan.goose import credentials, extensions, places, settings, vault
 from goosepen.policy import folders
 
@@ -96,6 +96,22 @@ def configured(name: str, entry: Table, secrets: Mapping[str, str], token: str) 
     """What its pen is to start. `name` is whose manifest and sign-in it has."""
     found = extensions.remote_as_configured(name, entry, secrets)
     return replace(found, name=name, oauth=found.oauth.replace(token=token))
+
+
+def hint(programs: Mapping[str, Configured], own: folders.Folders) -> str:
+    """For the model. Goose tells it nothing of an extension whose handshake was refused."""
+    lines = []
+    for key, each in programs.items():
+        name = each.name or key
+        if each.url and shelf.is_name(name) and not _has_login(each.headers):
+            status = logins.status(name, each.url, own)
+            if status.state != logins.SIGNED_IN if status else not each.oauth.token:
+                lines.append(
+                    f"If you have no tools of the extension {name}, it may need a sign-in. Only the"
+                    f" user can make one: ask them to run `{logins.command(name)}` in a terminal of"
+                    " their own, and then to start Goose again.\n"
+                )
+    return "".join(lines)
 
 
 def with_secrets(client: Configured, environment: Mapping[str, str]) -> Configured:
