@@ -61,6 +61,13 @@ def test_a_running_session_follows_sign_in_renewal_and_sign_out(box, sdk):
     assert not sdk.tokens_in(said + told + journal(box) + stored(box).read_text())
 
 
+def test_the_manual_s_commands(user_box, sdk):
+    lines = [line.replace("https://example.com/mcp", sdk.url) for line in typed("docs/sign-in.md")]
+    lines[0] = lines[0].replace("ext add", "ext add --yes")
+    shown = [user_box.must(line, env=BROWSER) for line in lines]
+    assert "wiki: sign-in: signed in" in shown[2] and "revoked" in shown[3]
+
+
 def test_no_pen_has_a_token_and_what_has_one_is_confined(user_box, sdk):
     box = user_box
     signed_in(box, sdk)

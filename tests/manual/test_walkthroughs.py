@@ -30,6 +30,7 @@ for request in map(json.loads, sys.stdin):
 """
 ANSWERS = {r"\[y/N[^]]*\] ": "y\n", r"\(not shown\): ": f"{CANARY}\n", "Enter to send": "\x04"}
 ELSEWHERE = {"docs/secrets.md", "docs/troubleshooting.md"}  # in test_examples.py
+ELSEWHERE |= {"docs/sign-in.md"}  # in logins/test_sessions.py
 NOT_HERE = {"docs/containers.md", "docs/macos.md"}  # they need a published image, and a Mac
 
 

@@ -80,7 +80,7 @@ def test_the_gate_s_reasons_reach_the_client(user_box):
         forged = net.serve("forged.test", 443, Echo, tls=net.authority.context("other.test"))
         plain = net.serve("plain.test", 80, Echo)
         for name, url, words in (
-            ("a", "https://forged.test/", "forged.test has an untrusted certificate"),
+            ("a", "https://forged.test/", "the certificate of forged.test is not trusted"),
             ("b", "https://absent.test/", "could not be reached: the gate"),
             ("c", "http://plain.test/mcp", "protocolVersion"),
         ):
@@ -121,7 +121,7 @@ def test_who_holds_a_secret(tmp_path, url, secret, outcome):
             policy_of(tmp_path, text)
         return
     policy = policy_of(tmp_path, text)
-    assert (CANARY in str(policy.environment), len(policy.secrets)) == {
+    assert (CANARY in str(policy.environment), [s.name for s in policy.secrets].count("PIN")) == {
         "held": (True, 0),
         "swapped": (False, 1),
     }[outcome]

@@ -72,10 +72,11 @@ class Web:
 
     def check(self, url: str, granted: Iterable[str]) -> None:
         """For a URL that the browser is to open."""
-        target = target_of(url)
+        rules = _rules(target := target_of(url), granted)
         try:
-            for found in Resolver().find(target.host):
-                addresses.permitted(target, [found], _rules(target, granted))
+            if not hosts.granting(target, rules):
+                raise Refusal(hosts.why_not(target, rules), target, target.flag)
+            addresses.permitted(target, Resolver().find(target.host), rules)
         except Refusal as refusal:
             raise _failed(target, refusal) from None
 

@@ -50,8 +50,8 @@ def converted(server: Server, name: str, *, named: bool) -> tuple[Manifest, Serv
         raise Refused(f"it asks for your {secrets.passed[0]}; a project gets no manifest for that")
     if not (secrets.variables or secrets.passed or named or _is_local(url)):
         raise Refused(
-            "it has no key, so it may sign in with OAuth, which goosepen cannot do. If it needs "
-            "no sign-in, give its name to `goosepen ext protect`"
+            "it has no key, so it may sign in with OAuth, and the client's sign-in would not carry "
+            "over. Give its name to `goosepen ext protect`, and then to `goosepen ext login`"
         )
     plain = remote.configured(name, url, headers, secrets.variables, _may_be_key)
     options = Options(server.config.path)
@@ -119,7 +119,10 @@ def _check(server: Server) -> None:
     if server.transport == servers.SSE:
         raise Refused("it uses the old SSE transport; goosepen speaks streamable HTTP")
     if any(server.entry.get(key) or server.entry.get(key) == {} for key in _SIGNS_IN):
-        raise Refused("it signs in with OAuth, which goosepen cannot do")
+        raise Refused(
+            "it has settings for OAuth, which goosepen does not read. Take them out, protect it by "
+            "name, and pass them to `goosepen ext login`"
+        )
     for key, reason in _CANNOT_FOLLOW.items():
         if server.entry.get(key):
             raise Refused(reason)
