@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from support.namespaces import keep_to_loopback
+from support.oauth import _sdk, sdk  # noqa: F401 - fixtures
 from support.sandbox import TOOLS, UNPRIVILEGED, Box
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -7,8 +7,10 @@ import socket
 import subprocess
 from pathlib import Path
 
+from support.manual import typed
 from support.oauth import (
     ADVICE,
+    BROWSER,
     SIGNED_IN,
     Session,
     age,

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from conformance.compare import SDK_PYTHON
-from support.sandbox import GOOSEPEN, need
+from support.sandbox import GOOSEPEN, TOOLS, need
 
+SDK_PYTHON = TOOLS / "servers/python/bin/python"
 BROWSER = {"BROWSER": "curl -sL -o /dev/null %s"}
 SIGNED_IN = f"read offline_access: {'*' * 64}"  # the gate has masked the token
 ADVICE = "run `goosepen ext login far`"

@@ -4,10 +4,8 @@ import json
 import socket
 
 from support.model import call
-from support.oauth import ADVICE, SIGNED_IN, _sdk, age, journal, login, sdk  # noqa: F401
+from support.oauth import ADVICE, SIGNED_IN, age, journal, login
 from support.sandbox import CANARY
-
-# ruff: noqa: F811 - `sdk` is a fixture
 
 
 def far(sdk, **more):

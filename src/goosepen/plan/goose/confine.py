@@ -13,7 +13,17 @@ from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import pens, siblings
 from goosepen.plan.extensions import Configured, locks, newcomers, running
-from goosepen.plan.goose import briefing, folders, library, needs, other_store, places, reach, remotes, trust
+from goosepen.plan.goose import (
+    briefing,
+    folders,
+    library,
+    needs,
+    other_store,
+    places,
+    reach,
+    remotes,
+    trust,
+)
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.options import CHANGES_GOOSE
 from goosepen.plan.goose.program import Program
