@@ -10,7 +10,7 @@ from goosepen.base.messages import quoted, say
 from goosepen.cli import flags, output
 from goosepen.cli.parser import Parser
 from goosepen.helpers.denials import offers
-from goosepen.policy import allowed, grants, values, verdict
+from goosepen.policy import allowed, cautions, grants, values, verdict
 from goosepen.policy.model import HIDE, PROTECT, Policy, Rule
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import expand
@@ -101,7 +101,7 @@ def _show_host(target: str, policy: Policy, as_json: bool) -> None:
         return
     output.line(f"{target}: {'allowed' if is_allowed else 'refused'}")
     rows = [["because", reason], *([["to allow", flag]] if flag else [])]
-    if flag and (caution := offers.caution(flag.rpartition(" ")[2])):
+    if flag and (caution := cautions.caution(flag.rpartition(" ")[2])):
         rows.append(["note", caution])
     output.table(rows)
 

@@ -27,6 +27,7 @@ from goosepen.helpers.asking.question import (
 )
 from goosepen.helpers.asking.waiting import WITHDRAWN, Waiting
 from goosepen.policy import allowed, hosts
+from goosepen.policy.cautions import caution
 from goosepen.policy.hosts import HostRule, Target
 from goosepen.policy.model import Policy
 
@@ -163,7 +164,8 @@ class Asker:
         refusal = f"refused to {denial.what} {quoted(denial.subject)}: {denial.reason}"
         if not (grant := denial.grant) or grant.flag not in allowed.NEED_A_NEW_PEN:
             return [f"{refusal}. Do not look for a way round it."]
-        right = (grant.flag, follow(grant.value)[0] + ("/" if grant.new == "folder" else ""))
+        value = follow(grant.value)[0] if grant.value.startswith("/") else grant.value  # a preset
+        right = (grant.flag, value + ("/" if grant.new == "folder" else ""))
         if not (self.policy.asks and self.pen.report.renewable):
             return [f"{refusal}. {self._how(_flags([right]))}"]
         if why_not := await self._widen([right], command, wants):
@@ -263,19 +265,19 @@ class Asker:
         self, target: Target, name: str, address: str
     ) -> tuple[list[Right], tuple[HostRule, ...], list[str]]:
         """What to ask for, so that the next connection needs no second question."""
-        from goosepen.helpers.gate import addresses
 
         rules = [HostRule(target.host, target.port, allowed.LIVE_ORIGIN)]
         if target.port in hosts.WEB_PORTS and not (name or hosts.is_loopback(target.host)):
             rules = [rules[0].replace(port=None)]
         rights = [(allowed.HOST, str(rules[0]))]
         details = [f"The name {name} leads there, into your machine or network."] if name else []
+        details += filter(None, [caution(target.host)])
         for preset, its_rules in self.pen.report.registries.items():
             if not name and hosts.granting(target, its_rules):
                 rights, rules = [(allowed.HOST, preset)], list(its_rules)
                 details = [f"{preset} is {', '.join(map(str, rules))}."]
                 break
-        if address and addresses.special(address, lambda _: False) in addresses.OFFERED:
+        if address and _needs_a_rule(address):
             rules.append(HostRule(address, target.port, allowed.LIVE_ORIGIN))
             rights.append((allowed.HOST, str(rules[-1])))
             details.append(f"Your /etc/hosts puts {target.host} at {address}.")
@@ -314,6 +316,12 @@ class Asker:
         return "", _WHY_NOT.get(
             entry.answer
         ) or f"allowing it failed: {entry.problem or 'no answer'}"
+
+
+def _needs_a_rule(address: str) -> bool:
+    from goosepen.helpers.gate import addresses
+
+    return addresses.special(address, lambda _: False) in addresses.OFFERED
 
 
 def _flags(rights: Sequence[Right]) -> str:

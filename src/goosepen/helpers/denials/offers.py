@@ -59,10 +59,6 @@ _RUN_FROM_HOME = """
     .gradle .local/share/applications .local/share/systemd .local/share/dbus-1"""
 _RUN_FROM_CONFIG = "autostart systemd environment.d i3 sway hypr nushell zed kitty wezterm"
 _RUN_FROM_SYSTEM = ("/boot", "/var/spool", "/run/systemd", "/Library", "/Applications")
-_HOSTS = {
-    "storage.googleapis.com": "Go's public proxy sends large modules and toolchains from there, "
-    "but @go leaves it out, since anyone can receive uploads there"
-}
 # Programs look for these without saying so.
 _LIKELY = re.compile(r"(^|_)(DATABASE|DB|POSTGRES(QL)?|MYSQL|MONGO(DB)?|REDIS|AMQP)_(UR[LI]|DSN)$")
 # What git, ssh and gpg are asked, or what they answer, when they lack a key.
@@ -97,11 +93,6 @@ def agents_worth_naming(policy: Policy, command: str, output: str | None) -> lis
     grants = [_agent(preset, policy) for preset, sign in signs.items() if sign.search(text)]
     # A guess is made only for one who has that agent running.
     return [grant for grant in grants if grant and not (output is None and grant.first)]
-
-
-def caution(host: str) -> str:
-    """What the person should know before granting a host, or nothing."""
-    return _HOSTS.get(host, "")
 
 
 def in_place_of(path: str, policy: Policy) -> Grant | None:

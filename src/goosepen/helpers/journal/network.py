@@ -124,7 +124,7 @@ class Summary:
         text = _WORDING[kind].format(where=where, why=fields.get("reason"), name=fields.get("name"))
         advice = f"; to allow it, pass {fields['flag']}" if "flag" in fields else ""
         if advice:
-            from goosepen.helpers.denials.offers import caution
+            from goosepen.policy.cautions import caution
 
             text += f" ({caution(host)})" if caution(host) else ""
         most = 2 * _MOST_LINES if kind == "cut" else _MOST_LINES  # refusals must not hide a loss
