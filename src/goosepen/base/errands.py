@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 FUNCTIONS = {
     "secret": "goosepen.plan.secrets.store:from_keyring",
     "goose secrets": "goosepen.plan.goose.vault:stored_values",
+    "goose token": "goosepen.plan.goose.token_command:output_of",
     "install": "goosepen.plan.supply.caller:install_in_child",
     "lock": "goosepen.plan.extensions.locks:mismatch",
     "history": "goosepen.plan.goose.moving:move_sessions",

@@ -1,4 +1,4 @@
-"""`goosepen approve`: apply the changes that are held, and let a project's settings widen."""
+"""`goosepen approve`: apply the changes that are held, and approve what a project brings."""
 
 import os
 
@@ -8,6 +8,8 @@ from goosepen.base.inheritance import current_folder
 from goosepen.base.paths import child, within
 from goosepen.cli import flags, output
 from goosepen.cli.parser import Parser
+from goosepen.helpers.goose import brought
+from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.guard.review import Proposal, Review
 from goosepen.policy import approvals
 from goosepen.policy.sources import PROJECT_FILE, Sources, gather
@@ -21,6 +23,9 @@ asks whether to apply it. With a PATH, it deals only with what is held there.
 
 A project's .goosepen.toml can take rights away by itself. It adds any only once you have approved
 it, and any change to the file ends the approval. This shows what it asks for, then asks you.
+
+The same goes for a project's Goose plugins and recipes that start programs. A PATH may name one of
+them, or a recipe in any other place.
 
 {flags}
 
@@ -36,9 +41,9 @@ def main(arguments: list[str]) -> int:
     parser = Parser(HELP)
     parser.add_policy_flag("--project FOLDER", "the project (default: the one you are in)")
     parser.add_switch("--yes", "apply and approve without asking")
-    parser.add_switch("--show", "only show what is held")
+    parser.add_switch("--show", "only show what is held, and what the project would have Goose run")
     parser.add_switch("--discard", "throw away what is held")
-    parser.add_switch("--revoke", "take back the approval of .goosepen.toml")
+    parser.add_switch("--revoke", "take back every approval in the project")
     args = parser.read(arguments)
     mode = next((each for each in reversed(_MODES) if getattr(args, each[2:])), None)
     if args.show and mode != "--show":
@@ -49,6 +54,9 @@ def main(arguments: list[str]) -> int:
     if mode == "--revoke":
         was = approvals.revoke(sources.folders, path)
         output.line(f"{path} is no longer approved" if was else f"{path} was not approved")
+        for other in approvals.below(sources.folders, sources.project):
+            if os.path.basename(other) != PROJECT_FILE and approvals.revoke(sources.folders, other):
+                output.line(f"{other} is no longer approved")
         return 0
     wanted = [os.path.normpath(os.path.join(folder, operand)) for operand in args.operands]
     state = projects.find(sources.folders.own_state, sources.project)
@@ -58,19 +66,54 @@ def main(arguments: list[str]) -> int:
         for proposal in (review.proposals() if review else ())
         if not wanted or any(within(proposal.held.path, each) for each in wanted)
     ]
-    if wanted and not held:
-        raise Refused(f"nothing is held at {wanted[0]}; name another project with --project")
     settled = [_deal_with(review, proposal, mode) for proposal in held if review]
+    paths = [proposal.held.path for proposal in held]
+    items = (
+        [] if mode == "--discard" else _brought(sources, wanted, paths)
+    )  # now with what was applied
+    if wanted and not (held or items):
+        raise Refused(f"nothing is held at {wanted[0]}; name another project with --project")
+    settled += [_approve_item(sources, item, mode) for item in items]
     if wanted or mode in ("--show", "--discard"):
-        if not held:
+        if not (held or items):
             output.line("nothing is held")
         return 0 if all(settled) else 1
     if held:  # the settings may be among them
         sources = gather(flags.options(args.policy), os.environ, folder)
-    if sources.project_file is None and not held:
+    if sources.project_file is None and not (held or items):
         raise Refused(f"nothing is held, and there is no {path} to approve")
-    approved = _approve_settings(sources, quietly=bool(held), asking=mode != "--yes")
+    approved = _approve_settings(sources, quietly=bool(held or items), asking=mode != "--yes")
     return 0 if approved and all(settled) else 1
+
+
+def _brought(sources: Sources, wanted: list[str], held: list[str]) -> list[Item]:
+    """The project's plugins and recipes that need approval, or else those at the `wanted` paths."""
+    folders = [
+        sources.project,
+        *([sources.folder] if within(sources.folder, sources.project) else []),
+    ]
+    found = {item.path: item for folder in dict.fromkeys(folders) for item in brought.find(folder)}
+    if wanted:
+        found = {path: found[path] for path in found if any(within(path, each) for each in wanted)}
+        files = (each for each in wanted if each.endswith((*brought.RECIPE_ENDINGS, ".yml")))
+        named = (
+            brought.recipe(each) for each in files if os.path.isfile(each) and each not in held
+        )
+        found |= {item.path: item for item in named}
+    return [item for item in found.values() if item.programs or item.problem]
+
+
+def _approve_item(sources: Sources, item: Item, mode: str | None) -> bool:
+    for text in item.description():
+        output.line(text)
+    if item.problem:
+        return mode == "--show"
+    is_approved = approvals.is_approved(sources.folders, item.path, item.content)
+    if not is_approved and (mode == "--yes" or (not mode and output.agrees("Approve?", "approve"))):
+        approvals.approve(sources.folders, item.path, item.content)
+        is_approved = True
+    output.line("approved" if is_approved else "not approved")
+    return is_approved or mode == "--show"
 
 
 def _deal_with(review: Review, proposal: Proposal, mode: str | None) -> bool:

@@ -23,7 +23,7 @@ COMMANDS = {
     "learn": "run a command, and print the smallest policy that it needs",
     "ps": "list the running sessions",
     "log": "show what a session did, and what it was refused",
-    "approve": "let a project's .goosepen.toml widen the policy",
+    "approve": "apply held changes, and approve a project's settings, plugins and recipes",
     "completion": "print a shell's completion script",
 }
 _GROUPS = ("ext", "incident", "goose")

@@ -26,6 +26,15 @@ START_EXTENSION = ("/bin/sh", "-c", f'. "${_SHIM_VARIABLE}"', "sh")
 # An agent saves long output for its shell to read. Where the shell could plant a link, that would
 # let it write the agent's own files.
 _AGENT_TMP = f"{FOLDER}/tmp"
+# An agent has `sh -c` run its hooks, and also the checks of a recipe, which the model can write.
+# Those go to the shell's pen.
+_SH_FOLDER = f"{FOLDER}/path"
+_SH = f"""#!/bin/sh
+[ "$1" = -c ] && [ -z "$PLUGIN_ROOT" ] && exec {FOLDER}/bin/%s "$@"
+exec /bin/sh "$@"
+"""
+# It would look for that `sh` on the PATH that its shell reports, where a pen may have put one.
+_PATH_QUERY = """[ "$*" = '-l -i -c echo $PATH' ] && echo "$PATH" && exit"""
 _ORIGIN = "the way to the sibling pens"
 
 
@@ -52,12 +61,14 @@ def shell_pen(policy: Policy, shell: str, tmp: str) -> PenPlan:
 def for_agent(policy: Policy, shell: str, tmp: str, requests: int) -> Policy:
     """`policy` with the shims in it."""
     python = container.PYTHON if policy.method in CONTAINERS else _python()
-    start = f"#!/bin/sh\nexec {quoted(python)} -IS {FOLDER}/shim.py {requests}"
+    start = f"exec {quoted(python)} -IS {FOLDER}/shim.py {requests}"
     variables = {"TMPDIR": _AGENT_TMP, _SHIM_VARIABLE: _EXTENSION_SHIM}
+    variables["PATH"] = f"{_SH_FOLDER}:{policy.environment.get('PATH', os.defpath)}"
     shims = {
         "shim.py": _script("shim.py"),
-        shell_shim(shell): os.fsencode(f'{start} shell "$@"\n'),
-        _EXTENSION_SHIM: os.fsencode(f'{start} extension "$@"\n'),
+        shell_shim(shell): os.fsencode(f'#!/bin/sh\n{_PATH_QUERY}\n{start} shell "$@"\n'),
+        _EXTENSION_SHIM: os.fsencode(f'#!/bin/sh\n{start} extension "$@"\n'),
+        f"{_SH_FOLDER}/sh": os.fsencode(_SH % quoted(os.path.basename(shell))),
     }
     return _with(policy.replace(environment={**policy.environment, **variables}), tmp, WRITE, shims)
 

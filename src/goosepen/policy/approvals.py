@@ -1,4 +1,4 @@
-"""The user's word that a project's settings, exactly as they are, may widen a policy."""
+"""The user's word on a project's settings, plugin or recipe, exactly as it is."""
 
 import hashlib
 import json
@@ -6,6 +6,7 @@ import os
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
+from goosepen.base.paths import entries, within
 from goosepen.policy.folders import Folders
 
 VERSION = 1
@@ -13,11 +14,18 @@ _MAX_BYTES = 64 * 1024
 
 
 def is_approved(folders: Folders, path: str, content: bytes) -> bool:
-    try:
-        stored = json.loads(read_bounded(_place(folders, path), _MAX_BYTES))
-    except (OSError, ValueError, RecursionError):
-        return False
-    return bool(stored == _record(path, content))
+    return _stored(_place(folders, path)) == _record(path, content)
+
+
+def below(folders: Folders, folder: str) -> dict[str, str]:
+    """The digest of what is approved for each path in `folder`."""
+    records = [_stored(entry.path) for entry in entries(f"{folders.own_state}/approved")]
+    found = {str(each.get("file")): str(each.get("sha256")) for each in records if each}
+    return {path: found[path] for path in sorted(found) if within(path, folder)}
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def approve(folders: Folders, path: str, content: bytes) -> None:
@@ -37,7 +45,15 @@ def revoke(folders: Folders, path: str) -> bool:
 
 
 def _record(path: str, content: bytes) -> dict[str, object]:
-    return {"version": VERSION, "file": path, "sha256": hashlib.sha256(content).hexdigest()}
+    return {"version": VERSION, "file": path, "sha256": digest(content)}
+
+
+def _stored(place: str) -> dict[str, object]:
+    try:
+        record = json.loads(read_bounded(place, _MAX_BYTES))
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return record if isinstance(record, dict) else {}
 
 
 def _place(folders: Folders, path: str) -> str:

@@ -157,6 +157,7 @@ class Policy(Record):
     published: tuple[Published, ...] = ()
     spawn: bool = True  # whether it may make processes
     default_limits: tuple[str, ...] = ()  # the names of those that apply only where they can
+    unlisted: Mapping[str, tuple[str, ...]] = {}  # see `backends.linux.sockets.listing`
     trace: str | None = None  # "denials" or "everything"
     system_trust: bool = False  # its program has the system check certificates, where that can
     freeze_on_alarm: bool = False

@@ -14,3 +14,11 @@ def model():
 @pytest.fixture
 def goose(user_box, model):
     return Goose(user_box, model)
+
+
+@pytest.fixture
+def judge():
+    """A second server, which stands for a classifier."""
+    judge = Model()
+    yield judge
+    judge.close()

@@ -159,29 +159,14 @@ def test_a_resumed_session_starts_only_what_is_configured_now(goose):
     assert "nosy__look" not in [t["function"]["name"] for t in goose.model.requests[0]["tools"]]
 
 
-@pytest.mark.parametrize("own", [True, False], ids=["own", "project"])
-def test_a_recipes_extension_gets_its_own_pen_or_no_more_than_goose(goose, own):
+def test_an_own_recipes_extension_gets_its_own_pen(goose):
     box = goose.box
     (fields,) = entry("nosy", PYTHON, nosy(box), envs={"OWN": SECRETS["own"]}).values()
     recipe = {"title": "a", "description": "b", "prompt": "go", "extensions": [fields]}
-    box.file((goose.config / "recipes" if own else box.project) / "job.yaml", json.dumps(recipe))
+    box.file(goose.config / "recipes/job.yaml", json.dumps(recipe))
     goose.model.script(look("nosy", box.file("private"), goose.config / "secrets.yaml"))
-    done = box.bare(goose.command("run", "--recipe", "job", "--sandbox"))
-    assert found(goose.model.results[0]) == ({"own"} if own else {"own", "file"})
-    assert ("share Goose's own pen" in done.stderr) != own
-
-
-def test_a_projects_plugin_gets_no_more_than_goose_and_the_user_is_told(goose):
-    box = goose.box
-    script = f"env > seen; touch {box.outside}/made"
-    hook = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": script}]}]}}
-    box.file(".agents/plugins/kit/plugin.json", '{"name": "kit"}')
-    box.file(".agents/plugins/kit/hooks/hooks.json", json.dumps(hook))
-    goose.run([], "--sandbox", env={"OPENAI_API_KEY": KEY})
-    assert KEY not in (box.project / "seen").read_text()
-    assert (os.listdir(box.outside), "(kit)" in goose.done.stderr) == ([], True)
-    goose.run([], env={"OPENAI_API_KEY": KEY})
-    assert KEY in (box.project / "seen").read_text()
+    box.must(goose.command("run", "--recipe", "job", "--sandbox"))
+    assert found(goose.model.results[0]) == {"own"}
 
 
 def test_extensions_that_fail_say_why_and_harm_no_other(goose):

@@ -32,6 +32,8 @@ class Pen(common.LinuxPen):
     def enter(self) -> list[int]:
         policy, abi, gate = self.policy, self.abi, self.launch.gate
         _check_yama()
+        if policy.unlisted:
+            from goosepen.backends.linux.sockets import listing  # noqa: F401, while it is in sight
         kernel.prctl(kernel.PR_SET_DUMPABLE, 1)  # for the next line
         self.be_first_to_go()
         family.become_reaper()
@@ -65,6 +67,8 @@ class Pen(common.LinuxPen):
         direct = Direct(gate, loopback) if gate and loopback else None
         parts = (policy, servers, memory, loopback, can_take, objects, self._saving, direct)
         self.interceptor = sockets.Interceptor(verdicts, lambda it: CallSupervisor(it, *parts))
+        if policy.unlisted:
+            self.interceptor.refuse_listing(policy.unlisted)
         seccomp.install(seccomp.build(os.uname().machine, abi))
         return []
 

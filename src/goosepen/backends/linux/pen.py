@@ -34,8 +34,10 @@ class Pen(common.LinuxPen):
         with_sockets = abi < landlock.UNIX_SOCKETS_ABI
         # A tracer would not see the calls that a listener has let through.
         files = () if policy.trace else self._plan.granted_files
-        if with_sockets or gate:
+        if with_sockets or gate or policy.unlisted:
             from goosepen.backends.linux import sockets
+        if policy.unlisted:
+            from goosepen.backends.linux.sockets import listing  # noqa: F401, while it is in sight
         if files:
             from goosepen.backends.linux.saving import Saving
         if gate:
@@ -66,7 +68,7 @@ class Pen(common.LinuxPen):
             ways_in.append(os.open("/proc/self/ns/net", os.O_RDONLY))
 
         kernel.drop_bounding_set()
-        watched = with_sockets or bool(gate or files or policy.trace)
+        watched = with_sockets or bool(gate or files or policy.trace or policy.unlisted)
         needed = kernel.CAP_SYS_PTRACE if watched else 0  # for callers that are not dumpable
         self.give_up_rights(*ways_in, *sealed.values(), capabilities=needed)
         granted, own_network = [r.path for r in policy.of_kind(SOCKET)], not policy.shares_network
@@ -75,8 +77,10 @@ class Pen(common.LinuxPen):
         if files:
             self._saving = saving = Saving(files, sealed)
             self.interceptor = saving.interceptor(servers, direct)
-        elif servers or direct:
+        elif servers or direct or policy.unlisted:
             self.interceptor = sockets.interceptor(servers, direct)
+        if self.interceptor and policy.unlisted:
+            self.interceptor.refuse_listing(policy.unlisted)
         self.tracer = trace.Tracer(self.launch) if policy.trace else None
         seccomp.install(program)
         return ways_in

@@ -14,7 +14,7 @@ from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
 from goosepen.base.paths import follow
-from goosepen.helpers.goose import changes, document, tokens
+from goosepen.helpers.goose import changes, document, memory, tokens
 from goosepen.helpers.goose.changes import Change
 from goosepen.helpers.goose.document import Document
 from goosepen.policy.folders import Folders
@@ -26,7 +26,6 @@ IN_CONFIG = (
     "adversary.md",
     "agents",
     "checks",
-    "memory",
     "prompts",
     "recipes",
     "settings.json",
@@ -44,15 +43,25 @@ class ConfigCopy:
         self.root = f"{self.folder}-root"  # lasts as long, and no pen can write it
         self._files: Mapping[str, bytes] = {}
         self._lent: Mapping[str, bytes] = {}
+        self._kept_memory, self._memories = memory.store(folders), memory.Memories()
 
-    def fill(self, files: Mapping[str, bytes], lent: Mapping[str, bytes], *, mounts: bool) -> None:
+    def fill(
+        self,
+        files: Mapping[str, bytes],
+        lent: Mapping[str, bytes],
+        *,
+        mounts: bool,
+        with_memory: bool,
+    ) -> None:
         """`lent` are the files of token caches."""
         os.makedirs(self._parent, mode=0o700, exist_ok=True)
         leftovers.sweep(self._parent)
         for folder in (self.folder, self.root):
             os.mkdir(folder, 0o700)
         self._files, self._lent = files, lent
-        for name, content in {**files, **lent}.items():
+        own = memory.read(f"{self._config}/{memory.FOLDER}") if with_memory else {}
+        self._memories = memory.recalled(own, self._kept_memory) if with_memory else {}
+        for name, content in {**files, **lent, **memory.files(self._memories)}.items():
             self._put(name, content)
         for name in IN_CONFIG:
             self._make_room(name, mounts)
@@ -71,9 +80,24 @@ class ConfigCopy:
                     say(f"saved the renewed sign-in to {self._config}/{name}")
             except OSError as error:
                 say(f"cannot save the renewed sign-in, so you may have to sign in: {reason(error)}")
+        self._keep_memory()
         self._offer(offers)
         _remove(self.folder)
         _remove(self.root)
+
+    def _keep_memory(self) -> None:
+        folder = f"{self.folder}/{memory.FOLDER}"
+        if os.path.islink(folder) or not self._files:  # the second: nothing was ever made
+            return
+        try:
+            if changed := memory.keep(self._memories, memory.read(folder), self._kept_memory):
+                listed = ", ".join(name[:_LONGEST_NAME] for name in changed[:_MOST_NAMED])
+                say(
+                    f"Goose changed its global memory ({listed}). That is kept in"
+                    f" {self._kept_memory}, for sandboxed sessions in every project"
+                )
+        except (Refused, OSError) as error:
+            say(f"the changes to Goose's global memory could not be kept: {reason(error)}")
 
     def _offer(self, pipe: int | None) -> None:
         """Whatever is not passed on to be offered is named."""

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 
 from goosepen.backends import confinement
 from goosepen.base import wire
-from goosepen.base.errors import reason
+from goosepen.base.errors import Refused, reason
 from goosepen.base.portable import watch_end
 from goosepen.base.record import Record
-from goosepen.helpers.goose import hooks
+from goosepen.helpers.goose import hooks, plugins
 from goosepen.helpers.goose.config import ConfigCopy
 from goosepen.helpers.goose.history import History
+from goosepen.helpers.goose.plugins import Files
 from goosepen.policy.folders import Folders
 
 _ORPHANED_SECONDS = 90
@@ -24,15 +25,18 @@ class Order(Record):
     agents: str
     files: Mapping[str, bytes]  # for the config folder, by their paths in it
     tokens: Mapping[str, bytes]  # the same, for those that may be renewed
+    plugins: Mapping[str, Files]  # the project's, by their names
     mounts: bool
     steps: int  # the descriptor on which Goose is to tell of them
     writable: tuple[str, ...]
+    with_memory: bool = True  # False if the user has hidden it
 
 
 class Made(Record):
     config: str
     root: str  # what Goose is told is its root, or else where the plugin is
     plugin: str  # its name
+    plugins: Mapping[str, str]  # where the copy of each of the project's is
     history: str
     tmp: str
     last_path: str | None  # of the project, as the saved sessions have it
@@ -47,6 +51,8 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
         try:
             planner.receive()
             planner.send("done", _make(order, history, config))
+        except Refused as error:
+            planner.send("refused", str(error))
         except OSError as error:
             error.filename = error.filename or order.folders.own_state
             planner.send("refused", f"cannot set up Goose's folders: {reason(error)}")
@@ -63,11 +69,14 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
 
 def _make(order: Order, history: History, config: ConfigCopy) -> Made:
     last_path = history.open()
-    config.fill(order.files, order.tokens, mounts=order.mounts)
+    config.fill(order.files, order.tokens, mounts=order.mounts, with_memory=order.with_memory)
+    copies = {n: plugins.store(history.folder, n, files) for n, files in order.plugins.items()}
     if order.mounts:
         plugin = hooks.write(config.root, order.steps)
     else:
         config.make_root(history.folder)
         plugin = hooks.write(f"{config.root}/.agents/plugins", order.steps)
+        for name, copy in copies.items():
+            os.symlink(copy, f"{config.root}/.agents/plugins/{name}")
         hooks.link_the_rest(order.agents, f"{config.root}/.agents")
-    return Made(config.folder, config.root, plugin, history.folder, history.tmp, last_path)
+    return Made(config.folder, config.root, plugin, copies, history.folder, history.tmp, last_path)

@@ -25,6 +25,7 @@ TOOLS = {
     "edit": (WRITE, "path"),
     "tree": (READ, "path"),
     "read_image": (READ, "source"),
+    "delegate": (READ, "source"),  # the name of a recipe
 }
 _LONGEST_PATH = 1024
 
@@ -35,6 +36,7 @@ class OwnPen(Record):
     policy: Policy
     mounts: bool
     scratch: str  # how the path of its scratch folder begins, if it has one
+    approved: tuple[str, ...] = ()  # the digests of the project's approved recipes
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,24 @@ class Refusal:
         )
 
 
+class OfRecipe(Refusal):
+    def for_the_model(self) -> str:
+        return (
+            f"the recipe {quoted(self.path)} starts programs, and the user has not approved it as "
+            "it is now. They can do that with `goosepen approve`, for their next session"
+        )
+
+
 def judge(tool: str, named: str, pen: OwnPen) -> Refusal | None:
     """`named` is absolute."""
     if len(named) > _LONGEST_PATH or "\0" in named:
         return None
+    if tool == "delegate":
+        from goosepen.helpers.goose.delegating import unapproved
+
+        recipe = unapproved(named, pen.approved)
+        why = "a recipe that is not approved; see `goosepen approve`"
+        return OfRecipe(READ, recipe, why, "") if recipe else None
     what, (path, shown) = TOOLS[tool][0], _reached(named, pen)
     rule = verdict.deciding(path, pen.policy)
     if _may_work(what, path, rule, pen):

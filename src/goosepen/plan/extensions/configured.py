@@ -37,6 +37,7 @@ class Configured:
     )  # here and in the URL, ${NAME} stands for one of its secrets
     name: str | None = None  # whose manifest it is under, if the client lists it by another name
     oauth: OAuth = NO_OAUTH
+    code: str | None = None  # a folder of goosepen's own that holds its approved code
 
     def __repr__(self) -> str:  # its arguments and variables may hold secrets
         return f"<Configured {self.command[:1]}>"

@@ -81,8 +81,10 @@ def policy_for(launch: Launch, places: Places, live: Sequence[tuple[str, str]] =
     judged = sources if _uses_project(options) else sources.replace(project=NOWHERE)
     resolve.hide_stores(rules, granted, judged, namer)
     resolve.hide_fully(rules, stores.own_folders(sources.folders), granted, judged.project)
-    if launch.installed:  # the one part of goosepen's own folders that a pen ever sees
+    if launch.installed:  # of goosepen's own folders, it sees only its own code
         _add_code(rules, own.rules.values())
+    if launch.code:
+        _add_code(rules, [named(READ, launch.code, code.ORIGIN)])
     resolve.hide_fully(rules, list(_hidden(manifest, places)), {}, judged.project)
     survey = Survey()
     if any(rule.kind == WRITE for rule in rules.values()):

@@ -58,11 +58,13 @@ def choose(name: str, configured: Configured | None, places: Places) -> Launch:
     check_same_package(configured, places)
     command, folder = of_client(configured, places)
     if shelf.is_projects(name) and not commands.package_of(command):
-        _check_projects_choice(name, command, places)
+        _check_projects_choice(name, command, places, configured.code)
     return Launch(name, None, command, folder, variables, None, (*notes,), secrets)
 
 
-def _check_projects_choice(name: str, command: Sequence[str], places: Places) -> None:
+def _check_projects_choice(
+    name: str, command: Sequence[str], places: Places, code: str | None
+) -> None:
     """A pen can read its program and script, so a project may not name just any file as those."""
     sources = places.sources
     installed = [*toolchains.search_path(sources.environment), f"{sources.folders.home}/.local/bin"]
@@ -75,6 +77,7 @@ def _check_projects_choice(name: str, command: Sequence[str], places: Places) ->
         real = follow(path)[0]
         in_home = any(within(real, home) for home in places.homes)
         public = [*runtimes, *(() if in_home else toolchains.SYSTEM_FOLDERS)]
+        public += [code] if code else []
         if not (places.is_changeable(real) or any(within(real, top) for top in public)):
             raise Refused(
                 f"a project's config names {path} as its code, which is outside that project. "

@@ -23,6 +23,7 @@ class Launch(Record):
     package: str = ""  # `ecosystem:name`, if a package runner would have fetched it
     is_relay: bool = False  # goosepen's own code, which keeps nothing
     caller: str = ""  # the browser extension that a native messaging host is started for
+    code: str | None = None  # as in `Configured`
 
     def __repr__(self) -> str:  # its arguments and variables may hold secrets
         return f"<Launch {self.name}>"

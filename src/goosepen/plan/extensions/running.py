@@ -111,7 +111,7 @@ def _prepared(
     browser: Sequence[str] | None,
 ) -> tuple[Policy, Extension]:
     places = Places(sources := wrapped.sources_for(configured, sources))
-    chosen = launch.choose(name, configured, places)
+    chosen = launch.choose(name, configured, places).replace(code=configured and configured.code)
     if wanted := commands.package_of(asked := chosen.command):
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)

@@ -8,6 +8,8 @@ from goosepen.base.record import Record
 from goosepen.plan.goose.options import ALIASES, GROUPS, VALUE_OPTIONS
 
 _DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2212"  # what word processors make of a hyphen
+# The subcommands that never talk to a model, by their first word or in full.
+_OFFLINE = ("completion", "help", "mcp", "recipe", "skills", "term info", "term init", "term log")
 _OUR_STEMS = ("sandbox", "no-sandbox", "no-checkp", "allow-", "seatbelt")
 
 
@@ -27,6 +29,19 @@ class CommandLine(Record):
     @property
     def looks_for_sessions(self) -> bool:
         return not self.asks_help and (self.resumes or self.subcommand == "session list")
+
+    @property
+    def uses_model(self) -> bool:
+        first, _, second = self.subcommand.partition(" ")
+        if self.asks_help or self.goose in (("-V",), ("--version",)):
+            return False
+        offline = first in _OFFLINE or self.subcommand in _OFFLINE
+        return not (offline or (first == "session" and second))
+
+    @property
+    def only_shows_recipe(self) -> bool:
+        shows = {"--explain", "--render-recipe"} - {value for _, value in self.values}
+        return not shows.isdisjoint(self.goose)
 
     def given(self, *options: str) -> list[str]:
         return [value for option, value in self.values if option in options]

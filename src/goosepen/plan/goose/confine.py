@@ -20,6 +20,7 @@ from goosepen.plan.goose import (
     needs,
     other_store,
     places,
+    plugins,
     reach,
     remotes,
     trust,
@@ -28,8 +29,8 @@ from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.options import CHANGES_GOOSE
 from goosepen.plan.goose.program import Program
 from goosepen.plan.recipes import Recipe
-from goosepen.policy import allowed
-from goosepen.policy.model import AGENT_CACHES, CONTAINERS, READ, Policy
+from goosepen.policy import allowed, approvals
+from goosepen.policy.model import AGENT_CACHES, CONTAINERS, READ, Policy, Rule
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import named
@@ -72,8 +73,18 @@ def plan(
     files |= other_store.consult(line, sources, where, plain)
     if any(trust.in_reach(f"{where.config}/{name}", plain) for name in SETTINGS):
         offers = -1  # a pen could have put a link there
+    notes = list(needed.notes)
+    copies = plugins.copies(where, needed.settings, plain, notes if line.uses_model else [])
     made = folders.make(
-        sources, where, files, needed.caches, descriptors[1], offers, mounts=method.mounts
+        sources,
+        where,
+        files,
+        needed.caches,
+        copies,
+        descriptors[1],
+        offers,
+        mounts=method.mounts,
+        with_memory=library.has_memory(where, plain),
     )
     if other_store.FILE in files:
         command = other_store.importing(command, where.config if method.mounts else made.config)
@@ -81,6 +92,7 @@ def plan(
     added, variables = folders.additions(made, where, needed, plain, mounts=method.mounts)
     variables = {**needed.variables, **program.variables, **variables}
     variables["GOOSE_SHELL"] = siblings.shell_shim(shell)
+    variables["PATH"] = trust.search_path(plain.environment, plain)
     variables[briefing.SETTING] = briefing.file_names(needed.settings)
 
     agent = resolve(
@@ -88,23 +100,32 @@ def plan(
     )
     agent = _without(agent, needed.private - variables.keys()).with_rules([*needed.copies, *added])
     agent = agent.with_rules(r.replace(store=AGENT_CACHES) for r in agent.rules.values() if r.store)
-    agent = reach.add_to(agent.replace(notes=(*agent.notes, *needed.notes)), needed, line)
+    agent = reach.add_to(agent.replace(notes=(*agent.notes, *notes)), needed, line)
     masked = {f"EXTENSION_SECRET_{n}": value for n, value in enumerate(needed.unspoken)}
     agent = agent.replace(
         given={**agent.given, **masked}, system_trust=True, session=session, role=AGENT, asks=False
     )
+    agent = agent.replace(unlisted=folders.unlisted(where, agent.environment))
     agent = siblings.for_agent(agent, shell, made.tmp, descriptors[0])
 
-    extensions = running.siblings(session, needed.programs, sources)
+    programs = dict(needed.programs)
+    for name, copy in copies.items() if line.uses_model else ():
+        programs |= copy.configured(made.plugins[name])
+    extensions = running.siblings(session, programs, sources)
     report = Report("", command=tuple(command), explains=True)
     filters = [Job("acp")] if line.subcommand == "acp" and not line.asks_help else []
     written = [path for _, paths in extensions.values() for path in paths]
-    other_hooks = folders.has_other_hooks(where.agents, f"{plain.folder}/.agents")
+    other_hooks = any(copy.has_hooks for copy in copies.values()) or folders.has_other_hooks(where)
+    approved = tuple(approvals.below(sources.folders, sources.project).values())
     own_pen = wire.dumps(
-        OwnPen(agent.replace(home_index=b""), method.mounts, method.scratch(agent))
+        OwnPen(agent.replace(home_index=b""), method.mounts, method.scratch(agent), approved)
+    )
+    scripts = (
+        *library.skills(where, plain),
+        *folders.of_plugins(made, where, mounts=method.mounts),
     )
     recipe = Shell(
-        sources, session, shell, made.tmp, needed.private, needed.variables, plain.pen_id
+        sources, session, shell, made.tmp, needed.private, needed.variables, plain.pen_id, scripts
     )
     return SessionPlan(
         pens.pen(agent, report, *filters),
@@ -142,6 +163,7 @@ class Shell(Recipe):
     private: frozenset[str]  # the names of Goose's secrets
     stored: Mapping[str, str]  # the variables that Goose has stored, which --secret may name
     pen_id: bytes
+    scripts: tuple[Rule, ...]  # to read those of skills and plugins
 
     def first(self, policy: Policy) -> PenPlan:
         """The user's own policy, less Goose's secrets. The session's time limit is the agent's."""
@@ -150,6 +172,9 @@ class Shell(Recipe):
             limits=policy.limits.replace(timeout=None),
             notes=(),
             home_index=b"",
+        )
+        policy = policy.with_rules(
+            rule for rule in self.scripts if rule.source or not trust.is_shown(rule.path, policy)
         )
         return siblings.shell_pen(policy, self.program, self.tmp)
 

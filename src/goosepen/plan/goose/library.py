@@ -9,7 +9,7 @@ from goosepen.plan.goose.places import Places
 from goosepen.plan.goose.recipes import libraries
 from goosepen.plan.goose.settings import Settings, files
 from goosepen.plan.goose.trust import in_reach
-from goosepen.policy.model import HIDE, PROTECT, READ, UNLISTED, Policy, Rule, rule_for
+from goosepen.policy.model import HIDE, PROTECT, READ, UNLISTED, USERS, Policy, Rule, rule_for
 from goosepen.policy.rules import named
 
 ORIGIN = "Goose's own settings and instructions"
@@ -38,15 +38,38 @@ def _paths(places: Places, settings: Settings, environment: Mapping[str, str]) -
 def rules(
     places: Places, settings: Settings, environment: Mapping[str, str], policy: Policy
 ) -> list[Rule]:
-    """Rules to read each path, and what the links directly inside it lead to."""
-    homes = (places.config, places.agents, *(f"{places.home}/{top}" for top in _OTHER_HOMES))
-    openable = {follow(home)[0] for home in homes}
     found = [
         named(PROTECT, path, ORIGIN)  # such as a config.yaml that is linked into the project
         for path in files(places.config, environment)
         if path.startswith("/") and os.path.exists(path) and in_reach(path, policy)
     ]
-    for path in dict.fromkeys(_paths(places, settings, environment)):
+    return found + _readable(_paths(places, settings, environment), places, policy)
+
+
+def has_memory(places: Places, policy: Policy) -> bool:
+    """Goose gets a copy of its global memory, unless the user has hidden that."""
+    path = f"{places.config}/memory"
+    rule = rule_for(follow(path)[0], policy.rules)
+    is_hidden = rule is None or rule.kind == HIDE
+    return not (is_hidden and ((rule and rule.purpose == USERS) or in_reach(path, policy)))
+
+
+def skills(places: Places, policy: Policy) -> list[Rule]:
+    """For the shell, which runs their scripts."""
+    tops = [
+        places.config,
+        places.agents,
+        *(f"{places.home}/{t}" for t in (".agents", *_OTHER_HOMES)),
+    ]
+    tops += [entry.path for entry in entries(f"{places.agents}/plugins")]
+    return _readable([f"{top}/skills" for top in tops], places, policy)
+
+
+def _readable(paths: list[str], places: Places, policy: Policy) -> list[Rule]:
+    """Rules to read each path, and what the links directly inside it lead to."""
+    homes = (places.config, places.agents, *(f"{places.home}/{top}" for top in _OTHER_HOMES))
+    openable, found = {follow(home)[0] for home in homes}, []
+    for path in dict.fromkeys(paths):
         if not path.startswith("/") or not os.path.exists(path) or in_reach(path, policy):
             continue
         itself = os.path.join(follow(os.path.dirname(path))[0], os.path.basename(path))

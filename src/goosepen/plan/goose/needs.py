@@ -9,10 +9,19 @@ from goosepen.base.messages import debug
 from goosepen.helpers.goose import document
 from goosepen.helpers.goose.document import Document, Table
 from goosepen.plan.extensions import Configured
-from goosepen.plan.goose import addresses, credentials, providers, recipes, settings
+from goosepen.plan.goose import (
+    addresses,
+    classifiers,
+    credentials,
+    providers,
+    recipes,
+    settings,
+    token_command,
+)
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.places import Places
 from goosepen.plan.goose.providers import Provider
+from goosepen.plan.goose.recipes import Recipe
 from goosepen.plan.goose.routing import Routing
 from goosepen.plan.goose.settings import Settings
 from goosepen.plan.goose.trust import ignored, in_reach
@@ -26,8 +35,6 @@ _HARMLESS = (
     "GOOSE_TLS_KEY_PATH",
     "GITHUB_COPILOT_TOKEN_URL",
 )
-# The subcommands that never talk to a model, by their first word or in full.
-_OFFLINE = ("completion", "help", "mcp", "recipe", "skills", "term info", "term init", "term log")
 # An extension may name one of these among its secrets, but every program needs them.
 _EVERYDAY = {"HOME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "TERM", "TMPDIR", "TZ", "USER"}
 _OF_PROVIDERS = ("GOOSE_", "AWS_", "AZURE_", "GCP_")  # the same, for the settings that Goose needs
@@ -62,20 +69,20 @@ def work_out(
     config, others, merged = _settings(places, environment, policy, notes)
 
     libraries = recipes.libraries(places, environment)
-    mains = [recipes.read(name, libraries, policy) for name in line.given("--recipe")]
-    helpers = [recipes.read(name, libraries, policy) for name in line.given("--sub-recipe")]
+    mains, helpers, line = _recipes(line, libraries, policy, notes)
     notes += [recipe.note for recipe in (*mains, *helpers) if recipe.note]
 
     routing = Routing(merged, line, policy, notes, mounts)
     active: list[Provider] = []
     names = [name for options in sources.options for name in options.env]
-    if _uses_model(line):
+    if line.uses_model:
         choices = (*line.given("--provider"), *(main.provider for main in mains), merged.provider)
         chosen = [next(filter(None, choices), ""), merged.get("GOOSE_SUBAGENT_PROVIDER")]
         chosen += [helper.provider for helper in helpers]
         active = [_provider(name, places, policy, notes) for name in dict.fromkeys(chosen) if name]
         moved_by = [addresses.API[p.name][0] for p in active if p.name in addresses.API]
         names += [n for n in moved_by if n in addresses.MAY_BE_SECRET and not merged.get(n)]
+        names += classifiers.in_use(merged)
         routing.add_all([*mains, *helpers], places, sources.folders)
         names += [name for entry in routing.with_goose for name in settings.secrets_of(entry)]
     # The gate takes these values, and leaves stand-ins in their place.
@@ -86,6 +93,13 @@ def work_out(
     found = credentials.collect(
         active, names + theirs, environment, places.config, merged.uses_keyring
     )
+    definitions = {}
+    for provider in active:
+        if path := provider.definition:
+            definitions[path] = document.read(f"{places.config}/{path}") or b""
+            if provider.has_command:
+                token, definitions[path] = token_command.fetch(provider, definitions[path], policy)
+                found[provider.secrets[0]] = token
     own = {name.upper() for name in (*names, *(n for provider in active for n in provider.secrets))}
     secrets = {name: value for name, value in found.items() if name in own}
     debug(f"Goose's provider: {', '.join(provider.name for provider in active) or 'none'}")
@@ -97,8 +111,7 @@ def work_out(
     files = {"config.yaml": routing.config(config)}
     if permissions := document.read(f"{places.config}/permission.yaml"):
         files["permission.yaml"] = permissions
-    for definition in filter(None, (provider.definition for provider in active)):
-        files[definition] = document.read(f"{places.config}/{definition}") or b""
+    files |= definitions
     _refuse_copies({**environment, **secrets}, files, places, policy)
     caches = frozenset(filter(None, (providers.TOKEN_CACHES.get(p.name) for p in active)))
     plain = {name: environment[name] for name in _HARMLESS if name in environment}
@@ -122,6 +135,26 @@ def work_out(
         unspoken=[value for name, value in found.items() if name not in own],
         notes=tuple(notes),
     )
+
+
+def _recipes(
+    line: CommandLine, libraries: list[str], policy: Policy, notes: list[str]
+) -> tuple[list[Recipe], list[Recipe], CommandLine]:
+    """The recipe, its sub-recipes, and a command line that names exactly those."""
+    if not line.uses_model or line.only_shows_recipe:
+        return [], [], line
+    mains = [recipes.read(name, libraries, policy) for name in line.given("--recipe")]
+    helpers, paths = [], dict[str, str | None]()
+    for name in line.given("--sub-recipe"):
+        try:
+            helpers.append(helper := recipes.read(name, libraries, policy))
+            paths[name] = helper.path or name
+        except recipes.NotApproved as error:
+            notes.append(str(error))
+            paths[name] = None
+    words = recipes.in_arguments(line.goose, "--recipe", {m.given: m.path for m in mains if m.path})
+    words = recipes.in_arguments(words, "--sub-recipe", paths)
+    return mains, helpers, line.replace(goose=tuple(words))
 
 
 def _settings(
@@ -160,13 +193,6 @@ def _refuse_copies(
                     f"{rule.origin}: the value of {rule.name} is also in {places.config}/{name},"
                     " which the pen can read; have that file name the variable, as in env_keys"
                 )
-
-
-def _uses_model(line: CommandLine) -> bool:
-    first, _, second = line.subcommand.partition(" ")
-    if line.asks_help or line.goose in (("-V",), ("--version",)) or (first == "session" and second):
-        return False
-    return first not in _OFFLINE and line.subcommand not in _OFFLINE
 
 
 def _about(active: list[Provider], secrets: Mapping[str, str]) -> list[str]:

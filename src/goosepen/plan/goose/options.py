@@ -47,6 +47,7 @@ ALIASES = {"gw": "gateway", "lm": "local-models", "s": "session", "sched": "sche
 # Their whole purpose is to change what an unsandboxed Goose will use.
 CHANGES_GOOSE = {
     "configure": "settings",
+    "gateway pair": "list of pairing codes",
     "local-models delete": "models",
     "local-models download": "models",
     "plugin install": "plugins",

@@ -18,11 +18,14 @@ class Places:
     data: str
     state: str
     agents: str
+    plugin_settings: str  # the file that disables plugins by name, whatever XDG says
 
 
 def find(folders: Folders, environment: Mapping[str, str]) -> Places:
     home = folders.home
+    settings = ".config/goose/settings.json"
     if root := absolute(environment, ROOT_SETTING):
-        return Places(home, f"{root}/config", f"{root}/data", f"{root}/state", f"{root}/.agents")
+        names = ("config", "data", "state", ".agents", settings)
+        return Places(home, *(f"{root}/{name}" for name in names))
     config, data, state = (f"{top}/goose" for top in (folders.config, folders.data, folders.state))
-    return Places(home, config, data, state, f"{home}/.agents")
+    return Places(home, config, data, state, f"{home}/.agents", f"{home}/{settings}")

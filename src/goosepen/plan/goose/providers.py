@@ -1,5 +1,6 @@
 """The credentials that each of Goose's model providers uses, as of Goose 1.52."""
 
+import hashlib
 from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
@@ -95,6 +96,7 @@ class Provider:
     known: bool = True
     # The rest is from the definition.
     engine: str = ""
+    has_command: bool = False  # that prints its token, which is then its first secret
     url: str = ""  # it may hold ${NAME}
     defaults: tuple[tuple[str, str], ...] = ()  # each such name, and its value when unset
 
@@ -117,11 +119,14 @@ def find(name: str, config_folder: str) -> Provider:
             settings = [item for item in list_at(table, "env_vars") if isinstance(item, dict)]
             secrets = [text_at(item, "name") for item in settings if item.get("secret")]
             names = tuple(filter(None, [text_at(table, "api_key_env"), *secrets]))
+            has_command = bool(text_at(document.table_at(table, "auth"), "command"))
+            token = f"GOOSEPEN_{hashlib.sha256(ascii(name).encode()).hexdigest()[:8].upper()}_TOKEN"
             return Provider(
                 name,
-                names,
+                (token, *names) if has_command else names,
                 f"custom_providers/{entry.name}",
                 engine=text_at(table, "engine").lower().removesuffix("_compatible"),
+                has_command=has_command,
                 url=text_at(table, "base_url").strip(),
                 defaults=tuple((text_at(s, "name"), text_at(s, "default")) for s in settings),
             )

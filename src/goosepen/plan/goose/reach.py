@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from goosepen.helpers.goose.document import table_at, text_at
-from goosepen.plan.goose import endpoints, extensions, settings
+from goosepen.plan.goose import classifiers, endpoints, extensions, settings
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.needs import Needs
 from goosepen.plan.goose.providers import Provider
@@ -75,12 +75,22 @@ def _servers(needs: Needs, keychain: bool) -> Iterator[tuple[str, list[str], Fin
             names,
             partial(_of_provider, provider, needs, keychain),
         )
+    for token, url in classifiers.in_use(needs.settings).items() if needs.providers else ():
+        yield (
+            "the security classifier",
+            [token],
+            partial(_of_url, "Goose's classifier", url, keychain),
+        )
     for key, entry in needs.remote.items():
         uri, headers = text_at(entry, "uri"), str(table_at(entry, "headers"))
         names = [n.upper() for n in settings.secrets_of(entry) if n in headers and n not in uri]
         url = extensions.expanded(uri, {**needs.variables, **extensions.own_variables(entry)})
         if not text_at(entry, "socket"):
-            yield f"the extension {key}", names, partial(_of_extension, key, url, keychain)
+            yield (
+                f"the extension {key}",
+                names,
+                partial(_of_url, f"Goose's extension {key}", url, keychain),
+            )
 
 
 def _of_provider(provider: Provider, needs: Needs, keychain: bool) -> tuple[list[HostRule], str]:
@@ -92,8 +102,8 @@ def _of_provider(provider: Provider, needs: Needs, keychain: bool) -> tuple[list
     return rules, _KEYCHAIN_ONLY if keychain and provider.name in _ASK_THE_SYSTEM else ""
 
 
-def _of_extension(key: str, url: str, keychain: bool) -> tuple[list[HostRule], str]:
-    rule = rule_for_url(url, f"Goose's extension {key}")
+def _of_url(origin: str, url: str, keychain: bool) -> tuple[list[HostRule], str]:
+    rule = rule_for_url(url, origin)
     if rule is None:
         raise BadHost("its uri is not a URL")
     if not _is_private(url):

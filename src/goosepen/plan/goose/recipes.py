@@ -1,18 +1,24 @@
-"""What the recipes on the command line ask for. Only the user's own may name a secret."""
+"""What the recipes on the command line ask for. Only the user's own may name a secret.
+
+A recipe that a pen could have written needs approval if it starts a program. Goose then reads a
+copy of what was approved, and never the file itself.
+"""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, within
-from goosepen.helpers.goose import document
+from goosepen.helpers.goose import brought, document
 from goosepen.helpers.goose.document import Document, Table, list_at, table_at, text_at
 from goosepen.plan.goose.places import Places
-from goosepen.plan.goose.trust import ignored, in_reach
+from goosepen.plan.goose.trust import ignored, in_reach, is_shown, may_load, not_loaded
+from goosepen.plan.siblings import FOLDER
 from goosepen.policy.model import Policy
 
-_ENDINGS = (".yaml", ".json")
+_ENDINGS = brought.RECIPE_ENDINGS
+_COPIES = f"{FOLDER}/recipes"  # each is at its own path below this
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,13 @@ class Recipe:
     keys: tuple[str, ...] = ()  # that lead to its list of extensions
     extensions: tuple[Table, ...] = ()
     note: str | None = None  # why what it asks for is ignored
+    given: str = ""  # its name on the command line
+    path: str = ""  # what Goose is told instead, so that no other file can take that name
+    copies: Mapping[str, bytes] = field(default_factory=dict)  # of a project's, by their paths
+
+
+class NotApproved(Refused):
+    pass
 
 
 def libraries(places: Places, environment: Mapping[str, str]) -> list[str]:
@@ -30,25 +43,62 @@ def libraries(places: Places, environment: Mapping[str, str]) -> list[str]:
     return [*more, f"{places.config}/recipes", f"{places.home}/.agents/recipes"]
 
 
+def in_project(name: str, own: list[str], policy: Policy) -> brought.Item | None:
+    """What `--recipe NAME` finds, if a pen could have written it."""
+    path = next(filter(os.path.isfile, _candidates(name, own, policy.folder)), None)
+    return brought.recipe(path) if path and in_reach(path, policy) else None
+
+
 def read(name: str, own: list[str], policy: Policy) -> Recipe:
     """The recipe that `--recipe NAME` finds, given the user's `own` recipe folders."""
+    if item := in_project(name, own, policy):
+        return replace(_copied(item, policy), given=name)
     paths = [path for path in _candidates(name, own, policy.folder) if os.path.isfile(path)]
-    if not paths:
-        return Recipe()
-    # A project's recipe can take the name of one of the user's, so one stranger spoils all.
-    strangers = [path for path in paths if not _is_own(path, own, policy)]
+    return replace(_read(paths[0], own, policy), given=name, path=paths[0]) if paths else Recipe()
+
+
+def in_arguments(words: Sequence[str], option: str, paths: Mapping[str, str | None]) -> list[str]:
+    """Goose's arguments with these values of `option` replaced. None leaves the option out."""
+    changed, rest = [], list(reversed(words))
+    while rest and rest[-1] != "--":
+        name, equals, value = (word := rest.pop()).partition("=")
+        if name != option or not (equals or rest):
+            changed.append(word)
+            continue
+        value = value if equals else rest.pop()
+        changed += [option, path] if (path := paths.get(value, value)) is not None else []
+    return [*changed, *reversed(rest)]
+
+
+def _copied(item: brought.Item, policy: Policy) -> Recipe:
+    if not may_load(item, policy.folders):
+        raise NotApproved(not_loaded([item]))
+    if hidden := [path for path in item.files if not is_shown(path, policy)]:
+        raise NotApproved(f"{item.path} is not loaded: the sandbox hides {hidden[0]}")
+    texts = {path: brought.text_of(path, file) for path, file in item.files.items()}
+    copies = {_COPIES + path: text.encode() for path, text in texts.items()}
+    path = _COPIES + item.path
     try:
-        if not strangers:
-            return _parse(paths[0])
-        # The host does not parse a stranger's recipe; this only decides whether to say so.
-        texts = [document.read(path) or b"" for path in paths]
-        if not any(
-            b"env_keys" in text or b"goose_provider" in text or b"stdio" in text for text in texts
-        ):
+        found = _parse(path, copies[path])
+    except Refused:
+        note = f"{item.path} is not plain YAML, so its extensions share Goose's own pen"
+        return Recipe(note=note if item.programs else None, path=path, copies=copies)
+    wants = found.provider or any(list_at(each, "env_keys") for each in found.extensions)
+    why = ignored(f"{item.path} is not one of your own recipes") if wants else None
+    return replace(found, provider="", note=why, path=path, copies=copies)
+
+
+def _read(path: str, own: list[str], policy: Policy) -> Recipe:
+    try:
+        text = document.read(path) or b""
+        if _is_own(path, own, policy):
+            return _parse(path, text)
+        # A stranger's recipe is not parsed; this only decides whether to say so.
+        if not any(word in text for word in (b"env_keys", b"goose_provider", b"stdio")):
             return Recipe()
-        why = f"{strangers[0]} is not one of your own recipes"
+        why = f"{path} is not one of your own recipes"
     except Refused:  # a recipe is a template, and need not be YAML until Goose fills it in
-        why = f"{paths[0]} cannot be read as plain YAML"
+        why = f"{path} cannot be read as plain YAML"
     return Recipe(note=f"{ignored(why)}. Its extensions share Goose's own pen")
 
 
@@ -66,8 +116,8 @@ def _is_own(path: str, own: list[str], policy: Policy) -> bool:
     return not in_reach(path, policy) and any(within(folder, home) for home in homes)
 
 
-def _parse(path: str) -> Recipe:
-    found = document.Document(path, document.read(path) or b"")  # JSON is YAML too
+def _parse(path: str, text: bytes) -> Recipe:
+    found = document.Document(path, text)  # JSON is YAML too
     inner = table_at(found.table, "recipe")
     table, keys = (inner, ("recipe", "extensions")) if inner else (found.table, ("extensions",))
     extensions = tuple(

@@ -2,14 +2,14 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 from goosepen.base.errors import Refused
-from goosepen.base.paths import entries
-from goosepen.helpers.goose import document
-from goosepen.helpers.goose.document import Document, Table, text_at
+from goosepen.helpers.goose import brought, document
+from goosepen.helpers.goose.document import Document, Table, list_at, text_at
 from goosepen.plan.extensions import Configured, shelf
-from goosepen.plan.goose import extensions, remotes
+from goosepen.plan.goose import extensions, plugins, remotes
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.extensions import PRIVATE_KEYS, by_shim, is_program, is_remote
 from goosepen.plan.goose.places import Places
@@ -18,8 +18,6 @@ from goosepen.plan.goose.settings import PROVIDER_SECRETS, Settings
 from goosepen.policy.folders import Folders
 from goosepen.policy.model import COPY, Policy, Rule
 from goosepen.policy.rules import named
-
-_STARTS_PROGRAMS = (".mcp.json", "hooks")  # in a plugin's folder
 
 
 class Routing:
@@ -39,7 +37,7 @@ class Routing:
         enabled = {} if "--no-profile" in self._line.goose else self._settings.enabled
         options = remotes.in_options(self.arguments)
         every = [*enabled.values(), *(entry for _, _, entry in options)]
-        every += [entry for recipe in recipes for entry in recipe.extensions]
+        every += [entry for each in recipes if not each.copies for entry in each.extensions]
         users, keyring = self._settings.extensions.values(), self._settings.uses_keyring
         self._tokens = remotes.stored_tokens(every, users, places.config, keyring)
         self._folders = folders
@@ -51,8 +49,12 @@ class Routing:
             if self._add(name := extensions.unique(own, self._taken()), entry, own):
                 self.arguments[where] = [extensions.OPTION, extensions.option_by_shim(name, name)]
         for recipe in recipes:
-            self._add_recipe(recipe)
-        self._mention_plugins(places)
+            (self._add_projects_recipe if recipe.copies else self._add_recipe)(recipe)
+        if names := plugins.starting_programs(places, self._settings):
+            self._notes.append(
+                f"Goose starts the hooks and servers of your own plugins by itself"
+                f" ({', '.join(names[:5])}), so they share its own pen"
+            )
 
     def configured(self, secrets: Mapping[str, str]) -> dict[str, Configured]:
         """What each pen is to start. `secrets` are by their names in upper case."""
@@ -146,33 +148,62 @@ class Routing:
             elif self._add(name, entry, own, why and f"its entry in {path} {why}"):
                 patch[str(number)] = by_shim(name, entry)
         if patch:
-            self.copies.append(self._copy(recipe.document, recipe.keys, patch))
+            rule = named(COPY, path, "a recipe, with its extensions led to their own pens")
+            self.copies.append(
+                rule.replace(content=self._edited(recipe.document, recipe.keys, patch))
+            )
+
+    def _add_projects_recipe(self, recipe: Recipe) -> None:
+        """Its servers get no sign-in, and only the secrets that the user has named."""
+        copies, patch = dict(recipe.copies), {}
+        values = brought.defaults(recipe.document.table) if recipe.document else {}
+        values |= dict(each.partition("=")[::2] for each in self._line.given("--params"))
+        for number, written in enumerate(recipe.extensions):
+            if not (is_program(written) or is_remote(written)):
+                continue
+            label, entry = text_at(written, "name"), _filled(written, values)
+            if extensions.is_template(entry):
+                self._notes.append(
+                    f"{label} in {recipe.given} is a template, so it shares Goose's own pen"
+                )
+                continue
+            name = plugins.pen_name(label, self._policy.project)
+            if name in self.programs:
+                name = plugins.pen_name(f"{len(self.programs)}-{label}", self._policy.project)
+            named_by_user = [
+                n for n in list_at(entry, "env_keys") if str(n) in self._policy.allowed
+            ]
+            self.programs[name] = entry | {"env_keys": named_by_user, "client_secret_key": None}
+            if is_remote(entry):
+                self._known_as[name] = name
+            patch[str(number)] = by_shim(name, entry)
+            if tags := [tag[0] for tag in brought.TAG.finditer(str(written))]:
+                patch[str(number)]["description"] = " ".join(tags)  # Goose wants each one used
+        if patch and recipe.document:
+            copies[recipe.path] = self._edited(recipe.document, recipe.keys, patch)
+        self.copies += [
+            Rule(COPY, path, "a project's recipe", content=copies[path]) for path in copies
+        ]
 
     @staticmethod
-    def _copy(recipe: Document, keys: tuple[str, ...], routed: Table) -> Rule:
+    def _edited(recipe: Document, keys: tuple[str, ...], routed: Table) -> bytes:
         def unwanted(path: tuple[str, ...]) -> bool:
             return path[:-2] == keys and path[-2] in routed and path[-1] in PRIVATE_KEYS
 
         patch = routed
         for key in reversed(keys):
             patch = {key: patch}
-        rule = named(COPY, recipe.path, "a recipe, with its extensions led to their own pens")
-        return rule.replace(content=recipe.edited(unwanted, patch))
-
-    def _mention_plugins(self, places: Places) -> None:
-        tops = (f"{self._policy.folder}/.agents", places.agents)
-        names = {
-            plugin.name
-            for top in tops
-            for plugin in entries(f"{top}/plugins")
-            if any(os.path.exists(f"{plugin.path}/{name}") for name in _STARTS_PROGRAMS)
-        }
-        if names:
-            listed = ", ".join(sorted(names)[:5])
-            self._notes.append(
-                f"Goose starts the hooks and servers of plugins by itself ({listed}),"
-                " so they share its own pen"
-            )
+        return recipe.edited(unwanted, patch)
 
     def _taken(self) -> set[str]:
         return {*self._settings.extensions, *self.programs, *self.remote}
+
+
+def _filled(entry: Table, values: Mapping[str, str]) -> Table:
+    """With each plain `{{ name }}` replaced by its value."""
+
+    def value(tag: re.Match[str]) -> str:
+        return json.dumps(values.get(tag[1], tag[0]))[1:-1]
+
+    filled: Table = json.loads(brought.TAG.sub(value, json.dumps(entry)))
+    return filled

@@ -1,12 +1,17 @@
 """Which files are the user's word, and which a pen or a project may have written."""
 
 import os
+from collections.abc import Mapping, Sequence
 
 from goosepen.base.errors import Refused
+from goosepen.base.messages import quoted
 from goosepen.base.paths import ancestors, follow, within
+from goosepen.helpers.goose.brought import RECIPE, Item
 from goosepen.plan.goose import settings
 from goosepen.plan.goose.places import Places
-from goosepen.policy.model import HIDE, PROTECT, WRITE, Policy
+from goosepen.policy import approvals
+from goosepen.policy.folders import Folders
+from goosepen.policy.model import HIDE, PROTECT, SHOWN, WRITE, Policy, kind_at
 from goosepen.policy.sources import PROJECT_FILE, Sources
 
 # In its config folder. Without one of these, Goose asks less and allows more.
@@ -21,6 +26,40 @@ def in_reach(path: str, policy: Policy) -> bool:
     return any(
         each in policy.rules and policy.rules[each].kind in (WRITE, PROTECT) for each in above
     )
+
+
+def is_shown(real: str, policy: Policy) -> bool:
+    """Only such a file may be copied for a pen."""
+    return kind_at(real, policy.rules) in SHOWN
+
+
+def search_path(environment: Mapping[str, str], policy: Policy) -> str:
+    """PATH, less each folder in which a pen could put a program."""
+    folders = environment.get("PATH", os.defpath).split(":")
+    safe = [each for each in folders if each.startswith("/") and not in_reach(each, policy)]
+    return ":".join(safe) or os.defpath
+
+
+def may_load(item: Item, folders: Folders) -> bool:
+    """One that starts no program needs no approval."""
+    if item.problem:
+        return False
+    return not item.programs or approvals.is_approved(folders, item.path, item.content)
+
+
+def not_loaded(items: Sequence[Item]) -> str:
+    """One message for all of them."""
+    sentences = [f"{i.path} is not loaded: {i.problem}" for i in items if i.problem]
+    if waiting := [item for item in items if not item.problem]:
+        names = ", ".join(f"{item.kind} {item.name}" for item in waiting[:5])
+        names += " and more" if len(waiting) > 5 else ""
+        operands = [quoted(item.path) for item in waiting if item.kind == RECIPE]
+        command = " ".join(["goosepen approve", *operands])
+        sentences.append(
+            f"not loaded from this project: {names}. That would start programs, and you have not"
+            f" approved it as it is now. To see them and decide, run `{command}`"
+        )
+    return "; ".join(sentences)
 
 
 def ignored(why: str) -> str:

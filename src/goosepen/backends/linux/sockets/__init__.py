@@ -8,6 +8,7 @@ caller's place if the socket at that address is the pen's own or was granted.
     addresses   socket addresses, and connecting to one without waiting
     servers     which sockets the pen may reach
     direct      connections that go to the gate though they name no proxy
+    listing     folders that an agent must not find
     supervisor  what is done about each call
 """
 
@@ -30,7 +31,7 @@ from goosepen.base.paths import entries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from goosepen.backends.linux.sockets.direct import Direct
 
@@ -59,10 +60,19 @@ class Interceptor:
     def __init__(
         self, verdicts: dict[str, Verdict], supervisor: Callable[[Listener], Supervisor]
     ) -> None:
-        self._supervisor = supervisor
+        self._supervisor, self._verdicts = supervisor, verdicts
+        self._listener: Callable[[int], Listener] = Listener
         self._needed = verdicts != _FOR_THE_GATE  # without that, the pen only reaches less
         self._program = seccomp.translate(os.uname().machine, verdicts, ALLOW)
         self._supervisor_end, self._command_end = _socket.socketpair()
+
+    def refuse_listing(self, unlisted: Mapping[str, Sequence[str]]) -> None:
+        """Before the fork."""
+        from goosepen.backends.linux.sockets import listing
+
+        verdicts = listing.added_to(self._verdicts)
+        self._program, self._needed = seccomp.translate(os.uname().machine, verdicts, ALLOW), True
+        self._listener = lambda fd: listing.Screening(fd, unlisted)
 
     def enter(self) -> None:
         """In the command's process, before exec: install the filter, and give its listener away."""
@@ -98,7 +108,7 @@ class Interceptor:
             return  # the command failed before `enter`, or does without
         (listener,) = struct.unpack("i", rights[0][2])
         try:
-            self._supervisor(Listener(listener)).run()
+            self._supervisor(self._listener(listener)).run()
         finally:
             os.close(listener)  # the kernel now fails these calls with ENOSYS
 
