@@ -48,6 +48,6 @@ class Goose:
         """Have Goose carry out `steps`, and return what its tools answered."""
         self.model.script(*steps)
         self.done = self.box.bare(self.command("run", "-t", "go", *flags), **more)
-        assert self.done.returncode == 0, self.done.stderr
+        assert self.done.returncode == 0, self.done.stderr + self.done.stdout
         assert self.model.requests and not self.model.steps, self.done.stdout + self.done.stderr
         return self.model.results

@@ -13,7 +13,7 @@ from goosepen.base import leftovers
 from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
-from goosepen.base.paths import follow
+from goosepen.base.paths import entries, follow
 from goosepen.helpers.goose import changes, document, memory, tokens
 from goosepen.helpers.goose.changes import Change
 from goosepen.helpers.goose.document import Document
@@ -32,6 +32,7 @@ IN_CONFIG = (
     "skills",
 )
 SETTINGS = (changes.CONFIG, changes.PERMISSIONS)
+XDG_CONFIG = "xdg"  # in the root
 _MOST_NAMED, _LONGEST_NAME = 8, 60
 
 
@@ -66,9 +67,15 @@ class ConfigCopy:
         for name in IN_CONFIG:
             self._make_room(name, mounts)
 
-    def make_root(self, store: str) -> None:
-        """Where nothing can be mounted, a folder of links is named to Goose as its root."""
+    def make_root(self, store: str, settings: str) -> None:
+        """Where nothing can be mounted, a folder of links is named to Goose as its root.
+
+        Its memory goes by XDG instead, so XDG_CONFIG stands for the user's folder of `settings`.
+        """
         led_to = {"config": self.folder, "data": f"{store}/data", "state": f"{store}/state"}
+        led_to |= {f"{XDG_CONFIG}/{entry.name}": entry.path for entry in entries(settings)}
+        led_to[f"{XDG_CONFIG}/goose"] = self.folder
+        os.mkdir(f"{self.root}/{XDG_CONFIG}")
         for name, place in led_to.items():
             os.symlink(place, f"{self.root}/{name}")
 

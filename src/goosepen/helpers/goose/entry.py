@@ -74,7 +74,7 @@ def _make(order: Order, history: History, config: ConfigCopy) -> Made:
     if order.mounts:
         plugin = hooks.write(config.root, order.steps)
     else:
-        config.make_root(history.folder)
+        config.make_root(history.folder, order.folders.config)
         plugin = hooks.write(f"{config.root}/.agents/plugins", order.steps)
         for name, copy in copies.items():
             os.symlink(copy, f"{config.root}/.agents/plugins/{name}")

@@ -8,6 +8,7 @@ from goosepen.base import errands, wire
 from goosepen.base.paths import entries, follow, parent
 from goosepen.helpers.goose import tokens
 from goosepen.helpers.goose.brought import PLUGINS
+from goosepen.helpers.goose.config import XDG_CONFIG
 from goosepen.helpers.goose.entry import Made, Order
 from goosepen.plan.goose import places, plugins
 from goosepen.plan.goose.needs import Needs
@@ -82,6 +83,7 @@ def additions(
     if not mounts:
         rules.append(named(READ, made.root, "Goose's folders, for this session only"))
         variables[places.ROOT_SETTING], agents = rules[0].path, f"{rules[0].path}/.agents"
+        variables["XDG_CONFIG_HOME"] = f"{rules[0].path}/{XDG_CONFIG}"
     ours = [made.plugin, *made.plugins]
     variables[plugins.SETTING] = plugins.switches(
         where, needed.settings, policy.folder, f"{agents}/plugins", ours

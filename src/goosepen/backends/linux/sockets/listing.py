@@ -1,8 +1,8 @@
 """Keeps a program from listing the folders whose paths end in a given way, wherever they are.
 
-That holds for a folder that is made later, and in a writable one, as no mount or Landlock rule does.
-It is no barrier to a hostile program, which could name the folder in another way. It is for an agent
-that means no harm, but would run whatever it finds there.
+That holds for a folder that is made later, and in a writable one, as no mount or Landlock rule
+does. It is no barrier to a hostile program, which could name the folder in another way. It is for
+an agent that means no harm, but would run whatever it finds there.
 """
 
 import errno
