@@ -188,8 +188,12 @@ def test_global_memory_is_kept_for_sandboxes_alone(goose, method):
 def test_a_token_from_a_command_and_a_classifier_are_reached_by_stand_ins(goose, method, judge):
     box, login = goose.box, goose.box.file(goose.box.home / ".aws/token", "the-commands-token\n")
     definition = {
-        "name": "mine", "engine": "openai", "display_name": "a", "base_url": goose.model.url,
-        "models": [], "auth": {"command": "cat", "args": [str(login)]},
+        "name": "mine",
+        "engine": "openai",
+        "display_name": "a",
+        "base_url": goose.model.url,
+        "models": [],
+        "auth": {"command": "cat", "args": [str(login)]},
     }
     box.file(goose.config / "custom_providers/mine.json", json.dumps(definition))
     box.file(goose.config / "secrets.yaml", "SECURITY_COMMAND_CLASSIFIER_TOKEN: the-judges-token\n")
@@ -199,7 +203,13 @@ def test_a_token_from_a_command_and_a_classifier_are_reached_by_stand_ins(goose,
         f"SECURITY_COMMAND_CLASSIFIER_ENDPOINT: {judge.url}/chat/completions\n"
     )
     judge.answer = lambda request, key: (judge.keys.append(key), ({}, "stop"))[1]
-    goose.run([shell("true")], "--provider=mine", method, "--sandbox-profile=restrictive-closed")
+    goose.run(
+        [shell("true")],
+        "--provider=mine",
+        "--model=scripted",
+        method,
+        "--sandbox-profile=restrictive-closed",
+    )
     assert (set(goose.model.keys), judge.keys) == ({"the-commands-token"}, ["the-judges-token"])
     seen = (box.project / "seen").read_text()
     assert "CLASSIFIER_TOKEN=" in seen and "s-token" not in seen
