@@ -17,6 +17,15 @@ def is_approved(folders: Folders, path: str, content: bytes) -> bool:
     return _stored(_place(folders, path)) == _record(path, content)
 
 
+def is_declined(folders: Folders, path: str, content: bytes) -> bool:
+    return _stored(_place(folders, path, "declined")) == _record(path, content)
+
+
+def decline(folders: Folders, path: str, content: bytes) -> None:
+    """Only so that the question is not asked again."""
+    _store(_place(folders, path, "declined"), path, content)
+
+
 def below(folders: Folders, folder: str) -> dict[str, str]:
     """The digest of what is approved for each path in `folder`."""
     records = [_stored(entry.path) for entry in entries(f"{folders.own_state}/approved")]
@@ -29,10 +38,7 @@ def digest(content: bytes) -> str:
 
 
 def approve(folders: Folders, path: str, content: bytes) -> None:
-    try:
-        write_atomically(_place(folders, path), json.dumps(_record(path, content)).encode() + b"\n")
-    except OSError as error:
-        raise Refused(f"cannot store the approval: {reason(error)}") from None
+    _store(_place(folders, path), path, content)
 
 
 def revoke(folders: Folders, path: str) -> bool:
@@ -56,5 +62,12 @@ def _stored(place: str) -> dict[str, object]:
     return record if isinstance(record, dict) else {}
 
 
-def _place(folders: Folders, path: str) -> str:
-    return f"{folders.own_state}/approved/{hashlib.sha256(os.fsencode(path)).hexdigest()}.json"
+def _store(place: str, path: str, content: bytes) -> None:
+    try:
+        write_atomically(place, json.dumps(_record(path, content)).encode() + b"\n")
+    except OSError as error:
+        raise Refused(f"cannot store the answer: {reason(error)}") from None
+
+
+def _place(folders: Folders, path: str, answer: str = "approved") -> str:
+    return f"{folders.own_state}/{answer}/{hashlib.sha256(os.fsencode(path)).hexdigest()}.json"

@@ -6,8 +6,10 @@ import subprocess
 import pytest
 
 from support.goose import KEY
-from support.model import call, shell
-from support.sandbox import CANARY, PYTHON
+from support.model import DONE, call, shell
+from support.sandbox import CANARY, GOOSEPEN, PYTHON
+from support.terminal import PROMPT, Terminal
+from support.tmux import READY
 
 METHODS = pytest.mark.parametrize("method", ["--sandbox=linux", "--sandbox=landlock"])
 SERVER = """
@@ -213,3 +215,21 @@ def test_a_token_from_a_command_and_a_classifier_are_reached_by_stand_ins(goose,
     assert (set(goose.model.keys), judge.keys) == ({"the-commands-token"}, ["the-judges-token"])
     seen = (box.project / "seen").read_text()
     assert "CLASSIFIER_TOKEN=" in seen and "s-token" not in seen
+
+
+def test_a_person_is_asked_before_the_start_and_a_no_is_remembered(goose):
+    box = goose.box
+    for name in ("one", "two"):
+        plugin(box, f".agents/plugins/{name}", f"touch ran-{name}")
+    start = f"{GOOSEPEN} goose run -t go --sandbox\n"
+    with Terminal(box) as terminal:
+        terminal.type(start)
+        for name, answer in (("one", "a"), ("two", "n")):
+            terminal.expect(f"touch ran-{name}[^$]*{READY}")
+            terminal.type(f"{answer}\n")
+        terminal.expect(f"plugin two[^$]*{DONE}[^$]*{PROMPT}")
+        terminal.type(start)
+        assert "touch" not in terminal.expect(DONE)
+    assert [path.name for path in box.project.glob("ran-*")] == ["ran-one"]
+    assert "plugins/one is no longer approved" in box.goosepen("approve", "--revoke").stdout
+    assert box.goosepen("approve", "--show").stdout.count("not approved") == 2

@@ -114,7 +114,9 @@ def test_only_the_user_s_own_recipe_can_name_secrets(home):
     home.link("linked.yaml", home.config / "recipes/job.yaml")
     download = home.file(home.outside / "job.yaml", RECIPE)
     home.env["GOOSE_RECIPE_PATH"] = str(home.project)
-    for name in ("job", "job.yaml", "linked.yaml", download):
+    home.goosepen("approve", "--yes", "job.yaml", "linked.yaml")
+    assert "hides" in home.goosepen("goose", "run", "--sandbox", "--recipe", "linked.yaml").stderr
+    for name in ("job.yaml", download):
         assert found(home, "run", "--recipe", name) == {"~OPENAI_API_KEY", "USED"}
         assert "not one of your own recipes" in home.done.stderr
 

@@ -248,7 +248,7 @@ def test_a_penned_agent_cannot_ask_the_editor_for_its_rights(user_box):
     stand_in(user_box, f"printf '%s\\n' '{lines[0]}' '{lines[2]}' '{lines[1]}'; head -1 >&2")
     command = [GOOSEPEN, "goose", "acp", "--sandbox"]
     agent = user_box.start(command, stdin=subprocess.PIPE, env={"GOOSE_DISABLE_KEYRING": "1"})
-    assert agent.stdout.read() == lines[1] + "\n"
+    assert agent.stdout.read() == lines[1] + "\n", agent.stderr.read()
     assert "cannot ask that of the editor" in agent.stderr.read()
 
 

@@ -1,7 +1,7 @@
-"""The question about each extension that has no manifest, before Goose starts.
+"""The questions before Goose starts: what the project brings, and extensions with no manifest.
 
-When the planner finds such an extension, and a person may be there, it makes no plan. `goosepen
-goose` then runs this program, which installs, audits and asks, and after that starts itself anew.
+When the planner finds such a thing, and a person may be there, it makes no plan. `goosepen goose`
+then runs this program, which installs, audits and asks, and after that starts itself anew.
 """
 
 import os
@@ -13,9 +13,13 @@ from goosepen.cli import goose_start
 from goosepen.cli.ext import offering
 from goosepen.helpers.asking.prompt import Person
 from goosepen.helpers.asking.question import ALWAYS, NO, NOBODY, SILENCE
+from goosepen.helpers.goose.brought import PLUGIN
 from goosepen.plan.extensions import Configured, newcomers
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.goose import confine
+from goosepen.plan.goose.arguments import CommandLine
+from goosepen.policy import approvals
+from goosepen.policy.sources import Sources
 
 _CHOICES = {"a": "allow, from now on", "n": "no, and do not ask again"}
 _EITHER_WAY = "Anything else that it needs is asked for then. After a no, it starts with no rights."
@@ -24,13 +28,27 @@ _EITHER_WAY = "Anything else that it needs is asked for then. After a no, it sta
 def main(*arguments: str) -> None:
     try:
         line, sources, _ = goose_start.read(list(arguments))
-        if sources:
+        if sources and _ask_about_project(line, sources):
             new = newcomers.among(confine.programs(line, sources), sources.folders)
             _ask_about(new, Places(sources), goose_start.terminal_for(line))
     except KeyboardInterrupt:
         os._exit(goose_start.INTERRUPTED)
     except (Refused, OSError) as error:
         say(f"cannot ask about the new extensions: {reason(error)}")
+
+
+def _ask_about_project(line: CommandLine, sources: Sources) -> bool:
+    """Returns whether there is any use in more questions."""
+    person = Person(os.pipe()[0], goose_start.terminal_for(line), own_screen=True)
+    for item in confine.brought(line, sources):
+        answer = person.ask(item.description(), {"a": "approve", "n": "no, do not load it"})
+        if answer == ALWAYS:
+            approvals.approve(sources.folders, item.path, item.content)
+        elif answer == NO and item.kind == PLUGIN:
+            approvals.decline(sources.folders, item.path, item.content)
+        else:
+            return False
+    return True
 
 
 def _ask_about(new: Mapping[str, Configured], places: Places, terminal: int | None) -> None:

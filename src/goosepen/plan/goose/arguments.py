@@ -1,6 +1,6 @@
 """Taking goosepen's flags out of Goose's command line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 from goosepen.base.errors import Refused
@@ -87,6 +87,19 @@ def split(
     asks_help |= subcommand == "help"
     resumes &= subcommand in ("run", "session")
     return CommandLine(tuple(policy), tuple(goose), subcommand, tuple(values), asks_help, resumes)
+
+
+def with_values(words: Sequence[str], option: str, paths: Mapping[str, str | None]) -> list[str]:
+    """Goose's arguments with these values of `option` replaced. None leaves the option out."""
+    changed, rest = [], list(reversed(words))
+    while rest and rest[-1] != "--":
+        name, equals, value = (word := rest.pop()).partition("=")
+        if name != option or not (equals or rest):
+            changed.append(word)
+            continue
+        value = value if equals else rest.pop()
+        changed += [option, path] if (path := paths.get(value, value)) is not None else []
+    return [*changed, *reversed(rest)]
 
 
 def _cluster(word: str, options: frozenset[str]) -> tuple[str, str, str]:

@@ -8,6 +8,7 @@ from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
 from goosepen.helpers.activity import AGENT
+from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.goose.config import SETTINGS
 from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
@@ -23,7 +24,9 @@ from goosepen.plan.goose import (
     plugins,
     reach,
     remotes,
+    serving,
     trust,
+    waiting,
 )
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.options import CHANGES_GOOSE
@@ -46,7 +49,7 @@ def plan(
     offers: int,
     can_ask: Callable[[], bool],
 ) -> SessionPlan | None:
-    """None if the person is first to be asked about an extension."""
+    """None if the person is first to be asked about an extension, or what the project brings."""
     _refuse_changes(line)
     shell = _shell(sources)
     # The user's own policy, which says what is hidden and what is writable.
@@ -58,10 +61,13 @@ def plan(
     where = places.find(sources.folders, sources.environment)
     trust.check_restraints(sources, where, plain)
     method = backends.choose(plain.method)
+    if waiting.find(line, where, plain) and can_ask():
+        return None
     needed = needs.work_out(line, sources, where, plain, mounts=method.mounts)
     if newcomers.among(needed.programs, sources.folders) and can_ask():
         return None
-    command = [program.path, *needed.arguments]
+    arguments, tls = serving.with_certificate(needed.arguments, line, plain)
+    command = [program.path, *arguments]
     readable = library.rules(where, needed.settings, sources.environment, plain)
     if method.name in CONTAINERS:  # wherever it is installed, the image need not have it
         readable.append(named(READ, program.path, "Goose itself").replace(links=()))
@@ -73,7 +79,7 @@ def plan(
     files |= other_store.consult(line, sources, where, plain)
     if any(trust.in_reach(f"{where.config}/{name}", plain) for name in SETTINGS):
         offers = -1  # a pen could have put a link there
-    notes = list(needed.notes)
+    notes = [*needed.notes, *([serving.SCHEDULER] if "--enable-scheduler" in line.goose else [])]
     copies = plugins.copies(where, needed.settings, plain, notes if line.uses_model else [])
     made = folders.make(
         sources,
@@ -98,7 +104,9 @@ def plan(
     agent = resolve(
         sources, command, grants=readable + folders.grants(made, where), variables=variables
     )
-    agent = _without(agent, needed.private - variables.keys()).with_rules([*needed.copies, *added])
+    agent = _without(agent, needed.private - variables.keys()).with_rules(
+        [*needed.copies, *tls, *added]
+    )
     agent = agent.with_rules(r.replace(store=AGENT_CACHES) for r in agent.rules.values() if r.store)
     agent = reach.add_to(agent.replace(notes=(*agent.notes, *notes)), needed, line)
     masked = {f"EXTENSION_SECRET_{n}": value for n, value in enumerate(needed.unspoken)}
@@ -145,6 +153,12 @@ def programs(line: CommandLine, sources: Sources) -> Mapping[str, Configured]:
         backends.choose(plain.method).mounts,
     )
     return needs.work_out(line, sources, where, plain, mounts=mounts).programs
+
+
+def brought(line: CommandLine, sources: Sources) -> list[Item]:
+    """The project's plugins and recipes that the person is to be asked about."""
+    where = places.find(sources.folders, sources.environment)
+    return waiting.find(line, where, resolve(sources, [_shell(sources)]))
 
 
 def _shell(sources: Sources) -> str:

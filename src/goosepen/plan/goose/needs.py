@@ -18,7 +18,7 @@ from goosepen.plan.goose import (
     settings,
     token_command,
 )
-from goosepen.plan.goose.arguments import CommandLine
+from goosepen.plan.goose.arguments import CommandLine, with_values
 from goosepen.plan.goose.places import Places
 from goosepen.plan.goose.providers import Provider
 from goosepen.plan.goose.recipes import Recipe
@@ -66,7 +66,7 @@ def work_out(
     """`policy` says what a pen can write, and so which files are not to be believed."""
     environment = sources.environment
     notes: list[str] = []
-    config, others, merged = _settings(places, environment, policy, notes)
+    config, others, merged = read_settings(places, environment, policy, notes)
 
     libraries = recipes.libraries(places, environment)
     mains, helpers, line = _recipes(line, libraries, policy, notes)
@@ -152,12 +152,12 @@ def _recipes(
         except recipes.NotApproved as error:
             notes.append(str(error))
             paths[name] = None
-    words = recipes.in_arguments(line.goose, "--recipe", {m.given: m.path for m in mains if m.path})
-    words = recipes.in_arguments(words, "--sub-recipe", paths)
+    words = with_values(line.goose, "--recipe", {m.given: m.path for m in mains if m.path})
+    words = with_values(words, "--sub-recipe", paths)
     return mains, helpers, line.replace(goose=tuple(words))
 
 
-def _settings(
+def read_settings(
     places: Places, environment: Mapping[str, str], policy: Policy, notes: list[str]
 ) -> tuple[Document | None, list[Document], Settings]:
     """The user's config.yaml, the other config files that are trusted, and their settings."""

@@ -5,7 +5,7 @@ copy of what was approved, and never the file itself.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from goosepen.base.errors import Refused
@@ -55,19 +55,6 @@ def read(name: str, own: list[str], policy: Policy) -> Recipe:
         return replace(_copied(item, policy), given=name)
     paths = [path for path in _candidates(name, own, policy.folder) if os.path.isfile(path)]
     return replace(_read(paths[0], own, policy), given=name, path=paths[0]) if paths else Recipe()
-
-
-def in_arguments(words: Sequence[str], option: str, paths: Mapping[str, str | None]) -> list[str]:
-    """Goose's arguments with these values of `option` replaced. None leaves the option out."""
-    changed, rest = [], list(reversed(words))
-    while rest and rest[-1] != "--":
-        name, equals, value = (word := rest.pop()).partition("=")
-        if name != option or not (equals or rest):
-            changed.append(word)
-            continue
-        value = value if equals else rest.pop()
-        changed += [option, path] if (path := paths.get(value, value)) is not None else []
-    return [*changed, *reversed(rest)]
 
 
 def _copied(item: brought.Item, policy: Policy) -> Recipe:

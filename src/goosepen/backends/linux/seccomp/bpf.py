@@ -47,7 +47,7 @@ def assemble(architecture: int, verdicts: dict[int, Verdict], default: int) -> b
     The kernel can then prove the others always allowed, and runs no filter for them at all.
     """
     spans: list[tuple[int, Verdict]] = []
-    for number in range(max(verdicts) + 2):
+    for number in range(max(verdicts, default=0) + 2):
         verdict = verdicts.get(number, default)
         if not spans or spans[-1][1] != verdict:
             spans.append((number, verdict))
