@@ -16,7 +16,8 @@ import hashlib, http.client, json, os, ssl, sys
 url, key = os.environ["GOOSE_EXTERNAL_BACKEND_URL"], os.environ["GOOSE_SERVER__SECRET_KEY"]
 
 def connect():
-    line = http.client.HTTPSConnection(url[8:], timeout=60, context=ssl._create_unverified_context())
+    pinned_later = ssl._create_unverified_context()
+    line = http.client.HTTPSConnection(url[8:], timeout=60, context=pinned_later)
     line.connect()
     return line
 
