@@ -6,12 +6,14 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from benchmarks import memory, report, sandboxes
 from goosepen.helpers.broker import limits
 
 SMALL_ROUNDS, CALLS, LARGE_ROUNDS, LARGE = 20, 100, 5, 20_000_000
-KINDS = ("base64", "code", "rows")
+KINDS = ("base64", "code", "rows", "records")
+BY_CPU = "broker, by its CPU time"
 PAUSE = 2 * limits.IDLE_SECONDS  # each large result starts with no memory kept from the last
 # Its answers are ready, so nearly all of a direct call's time is the pipe's.
 SERVER = r"""
@@ -23,6 +25,9 @@ TOOLS = [{"name": "get", "inputSchema": {"type": "object"}}]
 def result(kind="base64", size=4):
     if kind == "rows":
         rows = [{"id": n, "name": f"row {n}", "tags": ["a", "b"]} for n in range(size // 56)]
+        return json.dumps({"content": [], "structuredContent": {"rows": rows}}).encode()
+    if kind == "records":  # nulls and accents each cost the broker more passes
+        rows = [{"id": n, "by": "Zo\u00eb", "due": None, "at": n / 8} for n in range(size // 60)]
         return json.dumps({"content": [], "structuredContent": {"rows": rows}}).encode()
     text = KINDS[kind] * (size // len(KINDS[kind]))
     return json.dumps({"content": [{"type": "text", "text": text}]}).encode()
@@ -91,15 +96,25 @@ def _small(clients):
     return report.table(["a small call", "median", "added", "99th percentile"], rows)
 
 
+def _broker_seconds(client):
+    """Of CPU time, which a busy machine does not stretch."""
+    family = memory.family_of(client.process.pid)
+    [pid] = [status["Pid"] for status in family if status["Name"] == "goosepen-broker"]
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def _large(clients):
-    rows = {label: [label] for label in clients}
+    rows = {label: [label] for label in (*clients, BY_CPU)}
     for kind in KINDS:
         rates = {label: [] for label in clients}
+        before = _broker_seconds(clients["broker"])
         for _ in range(LARGE_ROUNDS + 1):  # the server makes its answer in the first
             time.sleep(PAUSE)
             for label, client in clients.items():
                 taken, size = client.call(kind=kind, size=LARGE)
                 rates[label].append(size / taken / 1e6)
+        used = _broker_seconds(clients["broker"]) - before
+        rows[BY_CPU].append(f"{size * (LARGE_ROUNDS + 1) / used / 1e6:,.0f} MB/s")
         medians = {label: statistics.median(found[1:]) for label, found in rates.items()}
         for label, rate in medians.items():
             rows[label].append(f"{rate:,.0f} MB/s ({rate / medians['direct']:.2f}x)")

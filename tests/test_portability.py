@@ -25,7 +25,7 @@ ROOT = Path(__file__).parents[1]
 WITH_WHEELS = {
     *("cryptography", "h11", "jinja2", "jiter", "keyring", "lief", "pyrage", "ruamel.yaml"),
     *("tomlkit", "tree-sitter", "tree-sitter-javascript", "tree-sitter-python"),
-    *("tree-sitter-typescript", "zstandard", "ahocorasick-rs", "dulwich", "authlib"),
+    *("tree-sitter-typescript", "zstandard", "ahocorasick-rs", "dulwich", "orjson", "authlib"),
 }
 IMPORT_ALL = """
 import importlib, os, pathlib, sys, goosepen

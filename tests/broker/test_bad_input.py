@@ -124,7 +124,7 @@ def test_values_are_counted_to_the_end_of_a_long_message(monkeypatch):
 
 
 def test_running_out_of_memory_costs_only_that_message(link, monkeypatch):
-    def exhausted(_):
+    def exhausted(*_):
         raise MemoryError
 
     monkeypatch.setattr(canonical, "LargeLine", exhausted)
@@ -183,12 +183,34 @@ def test_a_value_keeps_its_meaning_however_it_is_cut(value, text, size):
         link.core.from_server(data[at : at + size])
     assert link.output() == ([answer], [])
     large = [value, {"text": text * 9000 + "é"}]
-    assert bytes(canonical.LargeLine(large)) == canonical.line(large)
+    written = bytes(canonical.LargeLine(large, line(large)))
+    assert repr(json.loads(written)) == repr(large)
+    many = [value] * 3000
+    assert repr(json.loads(bytes(canonical.LargeLine(many, line(many))))) == repr(many)
+
+
+@given(st.lists(st.sampled_from([*'\\xU0"\0\x7f\x80é\u2028😀', "U0001f600"])).map("".join))
+def test_a_long_list_has_its_texts_in_the_one_spelling_that_the_masker_knows(text):
+    many = [{text: text}] + [None] * 3000
+    assert bytes(canonical.LargeLine(many, line(many))) == canonical.line(many)
+
+
+@pytest.mark.parametrize(
+    "odd", [b"1e999", b"-1.5E+0400 ", b"9" * 250 + b"e99", b"9" * 400 + b".0", b'{"a":1,"a":2}']
+)
+def test_a_long_list_is_checked_as_a_short_one_is(link, odd):
+    def answered(last):
+        link.client(request(1, "ping"))
+        items = b"null," * (canonical.LARGE // 4) + last
+        return link.server(b'{"jsonrpc":"2.0","id":1,"result":{"rows":[%b]}}\n' % items)[0]
+
+    assert error_of(answered(odd), 1)[0] == -31001
+    assert answered(b"1e300,%d" % 2**70)[0]["result"]["rows"][-2:] == [1e300, 2**70]
 
 
 def test_both_ways_of_writing_agree_on_every_ascii_character():
     text = "".join(map(chr, range(128))) * 600
-    assert bytes(canonical.LargeLine(text)) == canonical.line(text)
+    assert bytes(canonical.LargeLine(text, line(text))) == canonical.line(text)
 
 
 @given(st.text(), st.text())

@@ -152,7 +152,7 @@ def _messages(lines):
     for each in map(bytes, lines):
         assert re.fullmatch(rb"[ -~]+\n", each)
         value = canonical.parse(each)
-        assert bytes(canonical.LargeLine(value)) == each
+        assert canonical.line(canonical.parse(bytes(canonical.LargeLine(value, each)))) == each
         yield from value if isinstance(value, list) else [value]
 
 

@@ -2,10 +2,13 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import jiter
+import orjson
 
 from goosepen.helpers.broker import limits
 
@@ -25,6 +28,9 @@ _STEPS = 2048  # values on one level; for more, the library's loop is faster tha
 _ESCAPES = [
     (c.encode(), _encode(c)[1:-1].encode()) for c in ("\\", '"', "\x7f", *map(chr, range(32)))
 ]
+_PAST_16_BITS = b"\xf0\xf1\xf2\xf3\xf4"  # how such a character begins in UTF-8
+_NUMBER_SHAPES = bytes.maketrans(b"123456789E]} \t\r", b"000000000e,,,,,")
+_LONG_EXPONENT = re.compile(rb"e000++,")
 
 
 class BadJson(ValueError):
@@ -83,17 +89,21 @@ def line(value: object) -> bytes:
 
 
 class LargeLine:
-    """The same bytes as `line`, in pieces. Long strings are escaped only as they are taken.
+    """What `line` writes, in pieces. Long strings are escaped only as they are taken.
 
-    That cannot fail, the reader works meanwhile, and no second copy is ever held.
+    That cannot fail, the reader works meanwhile, and no second copy is ever held. Long lists and
+    objects are left to orjson, which is eight times as fast as `json`, but writes 1e+16 as 1e16.
     """
 
-    def __init__(self, value: object) -> None:
+    def __init__(self, value: object, source: bytes) -> None:
+        """`source` is what the value was parsed from."""
+        self._source = source
         self._parts: list[bytes | str] = []
         self._out = io.BytesIO()
         self._write(value, _STEPS)
         self._out.write(b"\n")
         self._parts.append(self._out.getvalue())
+        self._source = b""
 
     def __len__(self) -> int:
         """Before escapes."""
@@ -125,8 +135,37 @@ class LargeLine:
                 self._out.write(b"," if index else b"[")
                 self._write(item, steps // len(value))
             self._out.write(b"]")
+        elif isinstance(value, dict | list):
+            self._parts += (self._out.getvalue(), self._many(value))
+            self._out = io.BytesIO()
         else:
             self._out.write(serialise(value))
+
+    def _many(self, value: object) -> bytes:
+        try:
+            data = orjson.dumps(value)
+        except TypeError:  # an integer past 64 bits
+            return serialise(value)
+        if b"null" in data and self._may_have_infinity:  # which orjson writes as null
+            return serialise(value)
+        if any(first in data for first in _PAST_16_BITS):
+            return serialise(value)
+        return _in_ascii(data)
+
+    @cached_property
+    def _may_have_infinity(self) -> bool:
+        """A number past 1e308 has three digits in its exponent, or over 200 before that."""
+        shapes = self._source.translate(_NUMBER_SHAPES, b"+")
+        return b"0" * 200 in shapes or _LONG_EXPONENT.search(shapes) is not None
+
+
+def _in_ascii(data: bytes) -> bytes:
+    """Gives JSON in UTF-8 the escapes that `json` writes. No character may be past 16 bits."""
+    if not data.isascii():
+        # JSON has no NUL, so that can stand for an escaped backslash meanwhile.
+        data = data.replace(b"\\\\", b"\0").decode().encode("ascii", "backslashreplace")
+        data = data.replace(b"\\x", b"\\u00").replace(b"\0", b"\\\\")
+    return data.replace(b"\x7f", b"\\u007f")
 
 
 def _escaped(part: str) -> bytes:

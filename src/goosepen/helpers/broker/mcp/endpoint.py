@@ -108,11 +108,12 @@ class Endpoint(Core):
             self.report(sender, str(error))
             self._unreadable(sender, line, line, str(error))
             return
-        sender.large = len(line) > canonical.LARGE
+        sender.large = line if len(line) > canonical.LARGE else b""
         if isinstance(value, list) and value:
             self._batch(sender, value)
         else:
             self._value(sender, value)
+        sender.large = b""
 
     def _batch(self, sender: Peer, values: list[object]) -> None:
         if self.takes_batches and len(values) <= limits.BATCH:

@@ -39,7 +39,7 @@ class Peer:
         self.requests: dict[Id, Request] = {}
         self.bad_messages = 0
         self.batch: Batch | None = None  # the one that is being read
-        self.large = False  # the line that is being read
+        self.large = b""  # the line that is being read, if it is large
         self._gathered = 0  # bytes, in all batches
         self._tokens: dict[str, int] = {}  # how many requests have each
         self._task_tokens: dict[str, None] = {}
@@ -76,7 +76,7 @@ class Peer:
             request = self.requests.get(int(id))
         return request if request and request.sent else None
 
-    def answer(self, request: Request, reply: Json, *, large: bool = False) -> None:
+    def answer(self, request: Request, reply: Json, *, large: bytes = b"") -> None:
         reply["id"] = request.id
         self.deliver(reply, request.batch, large=large)
         if request.token is not None and isinstance(member(reply, "result", "task"), dict):
@@ -85,9 +85,9 @@ class Peer:
                 del self._task_tokens[next(iter(self._task_tokens))]
         self.close(request)
 
-    def deliver(self, reply: Json, batch: Batch | None, *, large: bool = False) -> None:
+    def deliver(self, reply: Json, batch: Batch | None, *, large: bytes = b"") -> None:
         if large and not batch:
-            self.out.append(canonical.LargeLine(reply))
+            self.out.append(canonical.LargeLine(reply, large))
             return
         line = canonical.line(reply)
         if batch and self._gathered + len(line) <= limits.HELD_BYTES:
