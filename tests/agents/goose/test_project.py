@@ -158,6 +158,7 @@ def test_a_plugin_that_arrives_in_mid_session_is_not_loaded(goose, method):
         ask(number + 1, "session/prompt", sessionId=session, prompt=[{"type": "text", "text": "a"}])
     ran = [(box.project / name).exists() for name in ("ran", "hooked")]
     assert ran == [method == "--sandbox=false"] * 2
+    assert ("were not loaded (late)" in editor.communicate()[1]) != ran[0]
 
 
 @METHODS

@@ -7,20 +7,22 @@ from collections.abc import Mapping
 from goosepen.backends import confinement
 from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
+from goosepen.base.messages import say
 from goosepen.base.portable import watch_end
 from goosepen.base.record import Record
-from goosepen.helpers.goose import hooks, plugins
+from goosepen.helpers.goose import brought, hooks, plugins
 from goosepen.helpers.goose.config import ConfigCopy
 from goosepen.helpers.goose.history import History
 from goosepen.helpers.goose.plugins import Files
 from goosepen.policy.folders import Folders
 
-_ORPHANED_SECONDS = 90
+_ORPHANED_SECONDS, _MOST_NAMED = 90, 5
 
 
 class Order(Record):
     folders: Folders
     project: str
+    folder: str  # where Goose starts
     config: str  # the user's own folders for Goose
     agents: str
     files: Mapping[str, bytes]  # for the config folder, by their paths in it
@@ -46,6 +48,7 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
     planner = wire.Channel(fds[0])
     os.dup2(fds[1], 2)
     history, config = History(order.folders, order.project), ConfigCopy(order.folders, order.config)
+    known = {*brought.plugin_paths(order.folder)}
     offers = next(iter(planner.receive()[2]), None)
     try:
         try:
@@ -56,7 +59,8 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
         except OSError as error:
             error.filename = error.filename or order.folders.own_state
             planner.send("refused", f"cannot set up Goose's folders: {reason(error)}")
-        confinement.to_files([f"{order.config}/{name}" for name in order.tokens], order.writable)
+        caches = [f"{order.config}/{name}" for name in order.tokens]
+        confinement.to_files([*caches, order.folder], order.writable)
         kind, values, _ = monitor.receive()
         if kind == "agent" and values[0]:
             ended = watch_end(values[0])
@@ -65,6 +69,12 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
     finally:
         config.close(offers)
         history.close()
+        if new := [path for path in brought.plugin_paths(order.folder) if path not in known]:
+            names = ", ".join(os.path.basename(path) for path in new[:_MOST_NAMED])
+            say(
+                f"plugins that came during the session were not loaded ({names});"
+                " see `goosepen approve`"
+            )
 
 
 def _make(order: Order, history: History, config: ConfigCopy) -> Made:

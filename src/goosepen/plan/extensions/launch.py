@@ -27,6 +27,8 @@ def choose(name: str, configured: Configured | None, places: Places) -> Launch:
     folders, notes = places.sources.folders, []
     variables, secrets = _variables(configured, places), configured.secrets if configured else ()
     if configured and (inner := wrapped.read(configured.command)):  # pens do not nest
+        if shelf.is_projects(name) and inner.name != name:
+            raise Refused(f"a project's server cannot run under the name {inner.name}")
         name = inner.name
         configured = replace(configured, command=inner.command) if inner.command else None
     client = replace(configured, variables=variables) if configured and configured.url else None

@@ -48,6 +48,7 @@ def make(
     order = Order(
         own,
         sources.project,
+        sources.folder,
         where.config,
         where.agents,
         files,
