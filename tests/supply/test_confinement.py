@@ -67,7 +67,7 @@ def test_an_install_script_has_only_its_folder_and_the_registry(any_supply, regi
         ["."],
         [True, False],
     )
-    assert CANARY not in text and registry.logins == []
+    assert CANARY not in text and registry.logins  # the gate alone has the login
     journals = [path.read_text() for path in box.home.glob(".local/state/goosepen/**/*.jsonl")]
     assert journals and CANARY not in "".join(journals)
 

@@ -127,13 +127,14 @@ def test_what_cannot_be_installed_says_why(supply, registry):
     registry.python("library", "1.0", programs=[])
     registry.python("broken", "1.0", build="raise SystemExit('no compiler \\x1b[31m')")
     registry.node("greet", "1.0.0")
-    assert "cannot install pypi:absent: " in supply.refusal("uvx absent")
+    assert supply.refusal("uvx absent") == "cannot install pypi:absent: the registry has no absent"
     assert "has no program to start" in supply.refusal("uvx library")
     failure = supply.refusal("uvx broken")
     assert "no compiler" in failure and failure.isprintable()
-    assert "404" in supply.refusal("npx absent")
+    assert "the registry has no absent" in supply.refusal("npx absent")
     assert "greet@2.0.0" in supply.refusal("npx greet@2.0.0")
     assert "found no python3.1;" in supply.refusal("uvx --python 3.1 library")
+    assert list(supply.store.glob("*/*")) == []
 
 
 def test_many_callers_share_one_install(supply, registry):

@@ -11,6 +11,8 @@ from goosepen.plan.supply import parse, recognise
 from goosepen.plan.supply.launchers import command_line
 from support.sandbox import CANARY
 
+COMMIT = "abcde01234" * 4
+
 
 @pytest.mark.parametrize(
     ("line", "name", "version", "arguments", "plain"),
@@ -28,6 +30,28 @@ from support.sandbox import CANARY
         ("uvx --from=a python -m a", "a", None, "-m a", "uvx --from a python"),
         ("uvx --with 'b>1,<3,c[x,y]' a", "a", None, "", "uvx --with b>1,<3 --with c[x,y] a"),
         ("uv tool run -p python3.12.1 a", "a", None, "", "uvx --python 3.12 a"),
+        ("uv run --with b --with a -p 3.10 a c", "a", None, "c", "uvx --python 3.10 --with b a"),
+        (
+            "uvx --from git+https://h/a.git@v1 b",
+            "git+https://h/a.git",
+            None,
+            "",
+            "uvx --from git+https://h/a.git@v1 b",
+        ),
+        (
+            f"uvx 'a @ git+https://h/a/@{COMMIT}'",
+            "git+https://h/a",
+            COMMIT,
+            "",
+            f"uvx git+https://h/a@{COMMIT}",
+        ),
+        (
+            "npx github:a/b#c/d e",
+            "git+https://github.com/a/b",
+            None,
+            "e",
+            "npx -y git+https://github.com/a/b#c/d",
+        ),
         ("pipx run --spec a==2 b c", "a", "2", "c", "uvx --from a==2 b"),
     ],
 )
@@ -47,7 +71,12 @@ def test_other_commands_are_left_alone(line):
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
-        (f"uvx --from git+https://{CANARY}@host.invalid/a a", "install it yourself"),
+        (f"uvx --from git+https://{CANARY}@host.invalid/a a", "move the login"),
+        ("uvx --from git+ssh://git@host.invalid/a a", "SSH keys"),
+        ("uvx --from git+file:///a a", "write git\\+https"),
+        ("uvx git+https://host.invalid/a#subdirectory=../b", "write git\\+https"),
+        ("uvx git+https://host.invalid/a@--upload-pack=b", "write git\\+https"),
+        (f"uv run --env-file={CANARY} a", "Leave that option out"),
         (f"uvx 'a @ https://{CANARY}@host.invalid/a.whl'", "install it yourself"),
         (f"uvx --index-url=https://{CANARY}@host.invalid a", "your own settings"),
         (f"uvx -ihttps://{CANARY}@host.invalid a", "Leave that option out"),
@@ -61,7 +90,7 @@ def test_other_commands_are_left_alone(line):
         ("npx -c 'a b'", "Leave that option out"),
         *(
             (f"npx {a}", "cannot pin")
-            for a in ["./a", "/a", "a/b", "a.tgz", "a@npm:b", "a@..", "github:a/b", "@a"]
+            for a in ["./a", "/a", "a/b", "a.tgz", "a@npm:b", "a@..", "@a"]
         ),
         *((f"uvx {a}", "cannot pin") for a in [".", "a.whl", "a[x", "a;b", "a@main", "a==1;x"]),
     ],
@@ -70,6 +99,14 @@ def test_what_cannot_be_pinned_says_what_to_do(line, advice):
     with pytest.raises(Refused, match=advice) as refusal:
         recognise(shlex.split(line))
     assert CANARY not in str(refusal.value)
+
+
+def test_a_repository_keeps_its_subdirectory_and_extras():
+    wanted = recognise(["uvx", "--from", "A_b[y,x] @ git+https://h/r@v1#subdirectory=src/c", "d"])
+    assert command_line(wanted)[2] == "a-b[x,y] @ git+https://h/r@v1#subdirectory=src/c&egg=a-b"
+    assert recognise(command_line(wanted)) == wanted
+    assert wanted.packages[0].short_name == "c"
+    assert parse(f"pypi:{wanted.name.partition('&')[0]}@{COMMIT}").version == COMMIT  # a lock's
 
 
 def test_parse():

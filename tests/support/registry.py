@@ -11,6 +11,7 @@ import hashlib
 import io
 import json
 import re
+import subprocess
 import tarfile
 import threading
 import zipfile
@@ -37,7 +38,9 @@ class Registry:
         self.files = {}  # by name: bytes, or a path
         self.releases = {}  # npm's, by name and version
         self.tags = {}  # npm's, by name
-        self.malware = {}  # an advisory's id, by name and version
+        self.malware = {}  # an advisory's id, by name and version, or by commit
+        self.repositories = {}  # the folders of git repositories, by name
+        self.login = None  # the Authorization header that all but OSV demand
         self.osv = self._advisories  # from a query to an answer: a document, bytes or a status
         self.before = lambda path: None  # called for each request, in its thread
         self.requests, self.queries, self.logins = [], [], []
@@ -106,6 +109,32 @@ class Registry:
         }
         self.files[f"{stem}.tar.gz"] = tarball({f"{stem}/{k}": v for k, v in sources.items()})
 
+    def commit(self, folder, files, tag=None):
+        """To the repository in `folder`, which is served under that folder's name."""
+
+        def git(*words):
+            command = ["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@b.invalid"]
+            return subprocess.check_output([*command, *words], text=True).strip()
+
+        for path, text in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text)
+        git("init", "-q", "-b", "main")
+        git("add", "-A")
+        git("commit", "-q", "-m", "a change")
+        if tag:
+            git("tag", "-a", "-m", "a release", tag)
+        self.repositories[folder.name] = folder / ".git"
+        return git("rev-parse", "HEAD")
+
+    def python_sources(self, name, source, **more):
+        """The files of a checkout that builds with no download."""
+        self.python(name, "1.0", source, build="", **more)
+        with tarfile.open(fileobj=io.BytesIO(self.files.popitem()[1])) as archive:
+            return {
+                m.name.partition("/")[2]: archive.extractfile(m).read().decode() for m in archive
+            }
+
     def node(self, name, version, source="", *, files=None, **manifest):
         """A package whose program runs `source`. The last one added is `latest`."""
         files = {"main.js": f"#!/usr/bin/env node\n{source}\n"} | (files or {})
@@ -126,7 +155,8 @@ class Registry:
         self.tags.setdefault(name, {})["latest"] = version
 
     def _advisories(self, query):
-        found = self.malware.get((query["package"]["name"], query.get("version")))
+        key = query.get("commit") or (query["package"]["name"], query.get("version"))
+        found = self.malware.get(key)
         return {"vulns": [{"id": found, "summary": "A harmless test entry"}]} if found else {}
 
     def page(self, path):
@@ -153,17 +183,48 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        page = self._note().page(self.path)
+        registry = self._note()
+        if self._is_served_otherwise(registry):
+            return
+        page = registry.page(self.path)
         self._reply(*((200, *page) if page else (404, "application/json", b"{}")))
 
     do_HEAD = do_GET
 
     def do_POST(self):
         registry = self._note()
+        if self.path != "/osv" and self._is_served_otherwise(registry):
+            return
         registry.queries.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         answer = registry.osv(registry.queries[-1])
         body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self._reply(answer if isinstance(answer, int) else 200, "application/json", body)
+
+    def _is_served_otherwise(self, registry):
+        """With a demand for the login, or by git."""
+        refused = registry.login and self.headers["Authorization"] != registry.login
+        if not (refused or self.path.startswith("/git/")):
+            return False
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        path, _, query = self.path.partition("?")
+        _, _, name, rest = [*path.split("/", 3), "", ""][:4]
+        if refused or name not in registry.repositories:
+            self._reply(401 if refused else 404, "application/json", b"{}")
+            return True
+        variables = {
+            "PATH": "/usr/bin:/bin",
+            "GIT_PROJECT_ROOT": str(registry.repositories[name]),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "PATH_INFO": f"/{rest}",
+            "QUERY_STRING": query,
+            "REQUEST_METHOD": self.command,
+            "CONTENT_TYPE": self.headers["Content-Type"] or "",
+            "HTTP_CONTENT_ENCODING": self.headers["Content-Encoding"] or "",
+        }
+        done = subprocess.run(["git", "http-backend"], input=body, env=variables, stdout=-1)
+        head, _, answer = done.stdout.partition(b"\r\n\r\n")
+        self._reply(200, re.search(r"Content-Type: (\S+)", head.decode())[1], answer)
+        return True
 
     def _note(self):
         registry = self.server.registry
@@ -176,6 +237,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
+        if status == 401:
+            self.send_header("WWW-Authenticate", 'Basic realm="tests"')
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)

@@ -93,6 +93,7 @@ class SecretRule(Record):
     host: HostRule
     origin: str
     kept: Kept | None = None  # if its value is a sign-in's token
+    reads_only: bool = False  # it is sent only with GET and HEAD
 
     def __str__(self) -> str:
         return f"{self.name}@{self.host}"

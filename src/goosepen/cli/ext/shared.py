@@ -1,5 +1,6 @@
 """What the `ext` commands have in common: the session, Goose's config, and asking the user."""
 
+import contextlib
 import os
 from argparse import Namespace
 
@@ -7,16 +8,19 @@ from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
 from goosepen.base.messages import say
 from goosepen.cli import output
-from goosepen.plan.extensions import Configured, wording
+from goosepen.plan.extensions import Configured, wording, wrapped
 from goosepen.plan.extensions.places import Places
-from goosepen.plan.goose.extensions import configured
+from goosepen.plan.goose.extensions import configured, settings_of
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, Sources, gather
 
 
 def here() -> Places:
-    return Places(gather(Options(FLAGS), os.environ, current_folder()))
+    sources = gather(Options(FLAGS), os.environ, current_folder())
+    with contextlib.suppress(Refused):  # `of_goose` tells of that
+        sources = wrapped.with_search_paths(settings_of(os.environ).search_paths, sources)
+    return Places(sources)
 
 
 def of_goose(sources: Sources, *, only_enabled: bool = False) -> dict[str, Configured | str]:

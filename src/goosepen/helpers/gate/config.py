@@ -12,6 +12,7 @@ class Secret(Record):
     hosts: tuple[HostRule, ...]
     kept: bool = False  # it is a sign-in's token, and `value` serves only until there is one
     earlier: tuple[bytes, ...] = ()  # values that it has had
+    reads_only: bool = False  # it is sent only with GET and HEAD
 
     def is_for(self, target: Target) -> bool:
         return granting(target, self.hosts) is not None

@@ -23,6 +23,9 @@ class Swap:
         self._secrets, self._target = secrets, target
         # TRACE and TRACK ask for the request's headers back.
         self._may_swap = private and head.method.upper() not in (b"TRACE", b"TRACK")
+        # Some servers let a header, such as X-HTTP-Method-Override, name another method.
+        overrides = any(b"method" in name.lower() for name, _ in head.onward(target))
+        self._reads = head.method in (b"GET", b"HEAD") and not overrides
         own = [secret for secret in secrets if secret.is_for(target)]
         values = {value for secret in own for value in (secret.value, *secret.earlier)}
         self.echoes = [form for value in values for form in _forms(value)]  # to be masked
@@ -52,7 +55,8 @@ class Swap:
         for secret in self._secrets:
             if secret.stand_in not in text:
                 continue
-            kind = STRAY if not secret.is_for(self._target) else USED if may_swap else UNSWAPPED
+            allowed = may_swap and (self._reads or not secret.reads_only)
+            kind = STRAY if not secret.is_for(self._target) else USED if allowed else UNSWAPPED
             self.notices.add((kind, secret.name))
             if kind == USED:
                 text = text.replace(secret.stand_in, secret.value)

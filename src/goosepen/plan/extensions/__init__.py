@@ -6,6 +6,7 @@ model         an extension as it is about to start
 launch        which command runs, under which manifest
 wrapped       a client's command that is itself `goosepen ext run`
 commands      which word of a command is its program, and which its script
+checkouts     `uv run`, for a server whose code is in a folder of the user's
 places        paths in a manifest, and which links can be believed
 code          the files that are the extension's own code
 imports       the neighbours that a lone script loads

@@ -39,6 +39,11 @@ class Code:
                 self._script(command[at], command[0])
             elif module := commands.module_of(command):
                 self._module(module, command[0], launch.folder)
+        for path in launch.sources:
+            if os.path.isdir(path):
+                self._show(path)
+            else:
+                self._script(path, "python")
         project = places.sources.project
         has_rights = launch.manifest or launch.variables
         if has_rights and places.has_project and any(within(p, project) for p in self.rules):

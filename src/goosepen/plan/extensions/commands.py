@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from goosepen.base.paths import follow
 from goosepen.plan import supply
 from goosepen.plan.extensions.places import Places
-from goosepen.plan.supply import Wanted
+from goosepen.plan.supply import Wanted, uv_run
 from goosepen.policy.toolchains import find_program
 
 
@@ -38,10 +38,12 @@ _INTERPRETERS = {
 
 
 def package_of(command: Sequence[str]) -> Wanted | None:
-    """What a package runner such as npx would fetch. Other commands are spared the import."""
-    if os.path.basename(command[0]) not in _RUNNERS:
-        return None
-    return supply.recognise(command)
+    """What a package runner such as npx would fetch."""
+    return supply.recognise(command) if is_runner(command[0]) else None
+
+
+def is_runner(program: str) -> bool:
+    return os.path.basename(program) in _RUNNERS
 
 
 def family(program: str) -> str:
@@ -90,7 +92,7 @@ def _first_operand(command: Sequence[str]) -> tuple[int | None, str]:
 
 def located(command: Sequence[str], folder: str, search_path: str) -> tuple[str, ...]:
     """`command` with its program and script as absolute paths, if they are there."""
-    words = list(command)
+    words = list(uv_run.anchored(command, folder))
     if program := find_program(words[0], {"PATH": search_path}, folder):
         words[0] = _absolute(program)
     if (at := script_at(words)) and os.path.exists(script := os.path.join(folder, words[at])):

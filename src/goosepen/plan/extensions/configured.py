@@ -38,6 +38,7 @@ class Configured:
     name: str | None = None  # whose manifest it is under, if the client lists it by another name
     oauth: OAuth = NO_OAUTH
     code: str | None = None  # a folder of goosepen's own that holds its approved code
+    search_paths: tuple[str, ...] = ()  # where the client looks for its program before PATH
 
     def __repr__(self) -> str:  # its arguments and variables may hold secrets
         return f"<Configured {self.command[:1]}>"

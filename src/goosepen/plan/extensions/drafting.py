@@ -27,7 +27,7 @@ _PATH_FLAGS = (
 
 def usual_name(wanted: supply.Wanted) -> str:
     known = catalogue.for_package(wanted)
-    return known[0] if known else shelf.checked(wanted.name.rpartition("/")[2])
+    return known[0] if known else shelf.checked(wanted.packages[0].short_name)
 
 
 def of_package(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import entries, follow, parent, within
-from goosepen.plan.extensions import commands
+from goosepen.plan.extensions import checkouts, commands
 from goosepen.plan.extensions.code import Code
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import NOWHERE, Places
@@ -30,6 +30,7 @@ class Footprint:
     def __init__(self, launch: Launch, places: Places) -> None:
         self._places = places
         self._runtimes = [follow(path)[0] for path in toolchains.runtimes(places.sources.folders)]
+        launch = checkouts.own_code(launch)
         command = launch.command
         if not launch.installed and commands.family(command[0]) in _LAUNCHERS.split():
             raise Unknown(f"{commands.family(command[0])} chooses its code when it starts")

@@ -5,10 +5,11 @@ The script is untrusted, so whatever it names, only source files below its own t
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 
 from goosepen.base.files import read_if_possible
-from goosepen.base.paths import follow, parent, within
+from goosepen.base.paths import entries, follow, parent, within
 
 MAX_FILES = 256  # each becomes a mount
 MAX_BYTES = 1 << 20  # a larger script is a bundle, which has its imports in it
@@ -40,6 +41,8 @@ def _python(source: str, top: str) -> Iterator[str]:
             yield f"{top}/{name}"
         elif os.path.isfile(f"{top}/{name}.py"):
             yield f"{top}/{name}.py"
+        elif name not in sys.stdlib_module_names:  # a package may have no __init__.py
+            yield from (each.path for each in entries(f"{top}/{name}") if each.name.endswith(".py"))
 
 
 def _javascript(source: str) -> Iterator[str]:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, follow, parent, within
 from goosepen.plan import supply
-from goosepen.plan.extensions import commands, remote, shelf, wrapped
+from goosepen.plan.extensions import checkouts, commands, remote, shelf, wrapped
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
-from goosepen.plan.supply import Wanted
+from goosepen.plan.supply import Wanted, uv_run
 from goosepen.policy import toolchains
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.variables import looks_secret
@@ -47,7 +47,7 @@ def choose(name: str, configured: Configured | None, places: Places) -> Launch:
                 _check_registry(configured)
             places.add_writable(manifest)
             return Launch(
-                name, manifest, *of_manifest(manifest, places), variables, None, (), secrets
+                name, manifest, *of_manifest(manifest, places), variables, secrets=secrets
             )
         guarded = [each for each in manifest.secret_names if variables.pop(each, None)]
         notes.append(
@@ -61,7 +61,7 @@ def choose(name: str, configured: Configured | None, places: Places) -> Launch:
     command, folder = of_client(configured, places)
     if shelf.is_projects(name) and not commands.package_of(command):
         _check_projects_choice(name, command, places, configured.code)
-    return Launch(name, None, command, folder, variables, None, (*notes,), secrets)
+    return Launch(name, None, command, folder, variables, notes=(*notes,), secrets=secrets)
 
 
 def _check_projects_choice(
@@ -73,6 +73,8 @@ def _check_projects_choice(
     runtimes = [follow(path)[0] for path in toolchains.runtimes(sources.folders)]
     named = [] if parent(command[0]) in installed else [command[0]]
     named += [command[at]] if (at := commands.script_at(command)) else []
+    if checkout := checkouts.find(tuple(command), None):
+        named += [*checkout.files, *checkout.listings, checkouts.own_environment(checkout) or ""]
     for path in named:
         if not path.startswith("/") or places.is_bent(path):  # `code` judges a project's links
             continue
@@ -180,6 +182,11 @@ def of_manifest(manifest: Manifest, places: Places) -> tuple[tuple[str, ...], st
         folder = _folder(places.expand(manifest.folder, manifest.origin("folder")), places)
     if commands.package_of(words):
         return tuple(words), folder
+    if folder is None and uv_run.anchored(words, "/") != tuple(words):
+        raise Refused(
+            f"{origin}: `uv run` would use whichever project is in the current folder. Give it "
+            '--directory with a full path, or set folder = "..."'
+        )
     at = commands.script_at(words)
     for word in ([words[0]] if "/" in words[0] else []) + ([words[at]] if at else []):
         if not word.startswith("/") and folder is None:
@@ -207,6 +214,8 @@ def search_path_of(configured: Configured, places: Places) -> str:
     """Where there is a secret, a program that a pen could have planted comes last."""
     variables = configured.variables
     search_path = {**places.sources.environment, **variables}.get("PATH", os.defpath)
+    first = (path for path in configured.search_paths if not places.is_changeable(follow(path)[0]))
+    search_path = ":".join((*first, search_path))
     secret = configured.secrets or any(looks_secret(*each) for each in variables.items())
     if secret and "PATH" not in variables:
         return f"{commands.safe_search_path(search_path, places)}:{search_path}"

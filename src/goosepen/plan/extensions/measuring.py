@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import follow, within
-from goosepen.plan.extensions import commands, wording
+from goosepen.plan.extensions import checkouts, commands, wording
 from goosepen.plan.extensions.footprint import Footprint
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
@@ -30,6 +30,7 @@ def extension(
     """Bytecode that all the `known` locks have is not compared with its source. Without
     `use_pen`, none is, so that which has not been compared before counts as a file.
     """
+    launch = checkouts.own_code(launch)
     sources, installed = places.sources, launch.installed
     footprint = Footprint(launch, places)
     digests = Digests(f"extension {launch.name}", sources.folders, afresh=afresh)

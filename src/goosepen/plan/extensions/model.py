@@ -24,6 +24,8 @@ class Launch(Record):
     is_relay: bool = False  # goosepen's own code, which keeps nothing
     caller: str = ""  # the browser extension that a native messaging host is started for
     code: str | None = None  # as in `Configured`
+    uv_command: tuple[str, ...] = ()  # the `uv run` that `command` stands for
+    sources: tuple[str, ...] = ()  # for that: its code, which is outside its install
 
     def __repr__(self) -> str:  # its arguments and variables may hold secrets
         return f"<Launch {self.name}>"

@@ -26,7 +26,7 @@ def can_be_offered(name: str, configured: Configured, folders: Folders) -> bool:
     if not (command and shelf.is_name(name)) or configured.name or shelf.is_projects(name):
         return False
     # With no name of its own, it goes by its launcher's, which the next one would have too.
-    is_launched = commands.package_of(command) or commands.script_at(command)
+    is_launched = commands.is_runner(command[0]) or commands.script_at(command)
     if is_launched and name.partition("_")[0] == os.path.basename(command[0]).partition(".")[0]:
         return False
     return not (wrapped.read(command) or shelf.has(name, folders))

@@ -12,6 +12,7 @@ from goosepen.plan.extensions import (
     advice,
     brokering,
     browsing,
+    checkouts,
     commands,
     confinement,
     launch,
@@ -116,6 +117,7 @@ def _prepared(
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)
         chosen = chosen.replace(package=f"{wanted.ecosystem}:{wanted.name}")
+    chosen = checkouts.resolved(chosen, sources, lambda own: errands.run("install", own, sources))
     policy = _with_usual_limits(_policy_for(chosen, places), chosen)
     locks.check_extension(chosen, places, policy)
     before, after = advice.before(chosen, policy), advice.after(chosen, policy, traced=trace)

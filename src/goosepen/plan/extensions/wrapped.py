@@ -35,8 +35,16 @@ def read(command: Sequence[str]) -> Wrapped | None:
     return Wrapped(names[0], flags, tuple(words)) if len(names) == 1 else None
 
 
+def with_search_paths(folders: Sequence[str], sources: Sources) -> Sources:
+    given = sources.environment
+    path = ":".join(dict.fromkeys((*given.get("PATH", os.defpath).split(":"), *folders)))
+    return sources.replace(environment={**given, "PATH": path})
+
+
 def sources_for(configured: Configured | None, sources: Sources) -> Sources:
     """The session's, with the project and the hidden paths that such a command names."""
+    if configured and configured.search_paths:  # where its Node, Python or uv may be
+        sources = with_search_paths(configured.search_paths, sources)
     inner = read(configured.command) if configured else None
     if inner is None or not {"--project", "--hide"} & {*inner.flags}:
         return sources

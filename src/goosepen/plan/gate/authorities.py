@@ -54,7 +54,7 @@ def safe_files(policy: Policy) -> tuple[str, ...]:
 def _files(policy: Policy) -> dict[str, str]:
     """With the variable that names each. As in OpenSSL, SSL_CERT_FILE replaces the system's."""
     given = policy.given
-    files = dict.fromkeys(_in_registry_settings(policy), "")
+    files = dict.fromkeys(in_registry_settings(policy), "")
     files |= {given[name]: name for name in reversed(VARIABLES) if given.get(name)}
     if not given.get("SSL_CERT_FILE"):
         files.update(dict.fromkeys([path for path in _SYSTEM if os.path.isfile(path)][:1], ""))
@@ -74,7 +74,7 @@ def bundle(own: str, others: Sequence[str]) -> bytes:
     return "".join([pem.of(own), *others]).encode()
 
 
-def _in_registry_settings(policy: Policy) -> Iterator[str]:
+def in_registry_settings(policy: Policy) -> Iterator[str]:
     """npm's `cafile` and pip's `cert`, which the variables outrank."""
     for rule in policy.of_kind(COPY):
         if rule.path.endswith(("/.npmrc", "/pip.conf")):

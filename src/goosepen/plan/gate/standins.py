@@ -27,6 +27,7 @@ def make(policy: Policy) -> tuple[Secret, ...]:
             value=_value(rules[0], policy.given),
             hosts=tuple(rule.host for rule in rules),
             kept=rules[0].kept is not None,
+            reads_only=any(rule.reads_only for rule in rules),
         )
         for name, rules in by_name.items()
     )

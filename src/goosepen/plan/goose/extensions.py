@@ -25,6 +25,12 @@ _SHIM_IN_OPTION = " ".join(f"'{word}'" for word in START_EXTENSION)
 _NAME_FIRST = re.compile(r"([A-Za-z0-9_-]{2,}):(?!//)(\s*\S.*)", re.DOTALL)
 
 
+def settings_of(environment: Mapping[str, str]) -> settings.Settings:
+    config = places.find(folders.find(environment), environment).config
+    layers = filter(None, map(document.load, settings.files(config, environment)))
+    return settings.Settings([layer.table for layer in layers], environment)
+
+
 def configured(
     environment: Mapping[str, str], *, only_enabled: bool = False
 ) -> dict[str, Configured | str]:
@@ -32,15 +38,12 @@ def configured(
 
     A string is the URL of one behind a unix socket, which no relay can reach.
     """
-    config = places.find(folders.find(environment), environment).config
-    layers = filter(None, map(document.load, settings.files(config, environment)))
     found: dict[str, Configured | str] = {}
-    merged = settings.Settings([d.table for d in layers], environment)
+    merged = settings_of(environment)
     for key, entry in (merged.enabled if only_enabled else merged.extensions).items():
         if is_program(entry):
-            found[key] = as_configured(
-                entry, {name.upper(): "" for name in settings.secrets_of(entry)}
-            )
+            secrets = {name.upper(): "" for name in settings.secrets_of(entry)}
+            found[key] = as_configured(entry, secrets, merged.search_paths)
         elif is_remote(entry) and text_at(entry, "socket"):
             found[key] = text_at(entry, "uri")
         elif is_remote(entry):
@@ -65,13 +68,16 @@ def own_variables(entry: Table) -> dict[str, str]:
     return {name.removeprefix(CARRIER): v for name, v in given.items() if isinstance(v, str)}
 
 
-def as_configured(entry: Table, secrets: Mapping[str, str]) -> Configured:
+def as_configured(
+    entry: Table, secrets: Mapping[str, str], search_paths: tuple[str, ...]
+) -> Configured:
     """`secrets` are by their names in upper case, which is how Goose looks for them."""
     names = [name for name in settings.secrets_of(entry) if name.upper() in secrets]
     variables = {name: secrets[name.upper()] for name in names} | own_variables(entry)
     arguments = [word for word in list_at(entry, "args") if isinstance(word, str)]
     folder = expanded(text_at(entry, "cwd"), variables)
-    return Configured((text_at(entry, "cmd"), *arguments), variables, folder or None, (*names,))
+    command = (text_at(entry, "cmd"), *arguments)
+    return Configured(command, variables, folder or None, (*names,), search_paths=search_paths)
 
 
 def remote_as_configured(name: str, entry: Table, secrets: Mapping[str, str]) -> Configured:

@@ -63,7 +63,7 @@ class Routing:
                 own, entry, secrets, self._tokens.get(remotes.identity(entry), "")
             )
             if (own := self._known_as.get(name))
-            else extensions.as_configured(entry, secrets)
+            else extensions.as_configured(entry, secrets, self._settings.search_paths)
             for name, entry in self.programs.items()
         }
 

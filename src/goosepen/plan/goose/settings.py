@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 
 from goosepen.helpers.goose import document
@@ -57,6 +58,17 @@ class Settings:
     def provider(self) -> str:
         chosen = self._environment.get("GOOSE_PROVIDER")
         return chosen or self.get("active_provider") or self.get("GOOSE_PROVIDER")
+
+    @property
+    def search_paths(self) -> tuple[str, ...]:
+        """Where Goose looks for an extension's program before PATH, less any relative folder."""
+        usual = ["~/.local/bin", "/usr/local/bin"]
+        if sys.platform == "darwin":
+            usual += ["/opt/homebrew/bin", "/opt/local/bin"]
+        listed = (*self.get_list("GOOSE_SEARCH_PATHS"), *usual, "~/.npm-global/bin")
+        home = self._environment.get("HOME", "~")
+        paths = (home + path[1:] if path.startswith("~/") else path for path in listed)
+        return tuple(path for path in paths if path.startswith("/") and not {":", "\0"} & {*path})
 
     @property
     def uses_keyring(self) -> bool:

@@ -5,9 +5,9 @@ Finding what is installed imports nothing slow. The rest is imported when someth
 
 from collections.abc import Callable
 
-from goosepen.plan.supply.launchers import recognise
+from goosepen.plan.supply.launchers import parse, recognise
 from goosepen.plan.supply.store import Installed, find, remove
-from goosepen.plan.supply.wanted import Wanted, parse
+from goosepen.plan.supply.wanted import Wanted
 from goosepen.policy.sources import Sources
 
 __all__ = ["Installed", "Wanted", "find", "install", "parse", "recognise", "remove"]

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from goosepen.base.errors import Refused
-from goosepen.plan.supply.wanted import NPM, PYPI, Wanted, is_name, normal, package
+from goosepen.plan.supply import repositories, uv_run
+from goosepen.plan.supply.wanted import NPM, PYPI, Package, Wanted, is_name, normal, release
 
 # What an option means here. Those from _FROM down take a value.
 _NOTHING = "changes nothing that is installed"
@@ -53,6 +54,18 @@ _LAUNCHERS: dict[tuple[str, ...], tuple[str, dict[str, str]]] = {
 }
 
 
+def parse(text: str) -> Wanted:
+    """`pypi:NAME[==VERSION]` or `npm:NAME[@VERSION]`."""
+    ecosystem, _, rest = text.partition(":")
+    if ecosystem.lower() not in (PYPI, NPM):
+        raise Refused("a package is written pypi:NAME[==VERSION] or npm:NAME[@VERSION]")
+    return Wanted(ecosystem.lower(), (package(ecosystem.lower(), rest),))
+
+
+def package(ecosystem: str, text: str) -> Package:
+    return repositories.package(ecosystem, text.strip()) or release(ecosystem, text)
+
+
 def recognise(command: Sequence[str]) -> Wanted | None:
     """None for any other command. No error quotes an argument or an option's value."""
     folder, _, program = command[0].rpartition("/") if command else ("", "", "")
@@ -61,7 +74,17 @@ def recognise(command: Sequence[str]) -> Wanted | None:
             given, operands = _read(" ".join(start), options, command[len(start) :])
             wanted = _wanted(ecosystem, given, operands)
             return wanted.replace(tools=folder if folder.startswith("/") else "")
+    if (run := uv_run.read(command)) and run.is_of_registry:
+        return _of_uv_run(run).replace(tools=folder if folder.startswith("/") else "")
     return None
+
+
+def _of_uv_run(run: uv_run.Run) -> Wanted:
+    """The extension is the package that the program is named after, or else the first."""
+    texts = [each for text in run.values("--with") for each in split_packages(text)]
+    texts.sort(key=lambda text: package(PYPI, text).name != normal(run.words[0]))
+    given = {_FROM: texts[:1], _WITH: texts[1:], _PYTHON: run.values("--python")}
+    return _wanted(PYPI, given, list(run.words))
 
 
 def command_line(wanted: Wanted) -> tuple[str, ...]:
@@ -112,7 +135,7 @@ def _read(
 def _wanted(ecosystem: str, given: dict[str, list[str]], operands: list[str]) -> Wanted:
     first, *arguments = operands
     named = given[_FROM] if ecosystem == NPM else given[_FROM][-1:]
-    texts = [*(named or [first]), *(each for text in given[_WITH] for each in _split(text))]
+    texts = [*(named or [first]), *(each for text in given[_WITH] for each in split_packages(text))]
     packages = tuple(dict.fromkeys(package(ecosystem, text) for text in texts))
     if named and not is_name(first):
         raise Refused(f"after the options, give just the name of a program of {packages[0].name}")
@@ -122,11 +145,11 @@ def _wanted(ecosystem: str, given: dict[str, list[str]], operands: list[str]) ->
         raise Refused("a package is named twice, in different ways; name it once")
     own = ecosystem == PYPI and normal(first) == first == packages[0].name
     program = first if named and not own else None
-    python = _python(given[_PYTHON][-1]) if given[_PYTHON] else ""
+    python = python_version(given[_PYTHON][-1]) if given[_PYTHON] else ""
     return Wanted(ecosystem, packages, program, tuple(arguments), python)
 
 
-def _split(text: str) -> list[str]:
+def split_packages(text: str) -> list[str]:
     """At the commas between packages, and not those in extras or a range."""
     found: list[str] = []
     for part in text.split(","):
@@ -138,8 +161,8 @@ def _split(text: str) -> list[str]:
     return found
 
 
-def _python(text: str) -> str:
-    numbers = text.removeprefix("python").split(".")
+def python_version(text: str) -> str:
+    numbers = text.removeprefix("c").removeprefix("python").lstrip("@=").split(".")
     if numbers[0] != "3" or not all(n.isascii() and n.isdigit() for n in numbers):
         raise Refused("give --python as a version, such as 3.12, or leave it out")
     return ".".join(numbers[:2]) if numbers[1:] else ""

@@ -58,8 +58,9 @@ def unpack(line: bytes) -> Order:
     fields = json.loads(line, object_hook=_with_tuples)
     wanted = fields["wanted"]
     wanted["packages"] = tuple(Package(**each) for each in wanted["packages"])
-    if wanted["locked"]:
-        wanted["locked"] = tuple(map(tuple, wanted["locked"]))
+    for pairs in ("locked", "wheel"):
+        if wanted[pairs]:
+            wanted[pairs] = tuple(map(tuple, wanted[pairs]))
     return Order(**fields | {"wanted": Wanted(**wanted), "folders": Folders(**fields["folders"])})
 
 

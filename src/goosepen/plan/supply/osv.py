@@ -24,7 +24,9 @@ def screen(order: Order, exact: Wanted, say: Callable[[str], None]) -> bool:
     """Raises `Refused` for malware. Returns whether OSV answered in full."""
     job, ecosystem = _job(order), _ECOSYSTEMS[exact.ecosystem]
     queries = [
-        {"package": {"name": each.name, "ecosystem": ecosystem}, "version": each.version}
+        {"commit": each.version}
+        if each.is_repository
+        else {"package": {"name": each.name, "ecosystem": ecosystem}, "version": each.version}
         for each in exact.packages
     ]
     result = pens.run(order, job.doing("query", SECONDS, queries=queries))

@@ -13,7 +13,8 @@ from goosepen.base.errors import TIMED_OUT, Refused
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import follow, parent, within
 from goosepen.plan.gate import authorities
-from goosepen.plan.supply import reading
+from goosepen.plan.supply import failures, reading
+from goosepen.plan.supply.logins import Login
 from goosepen.plan.supply.order import Order
 from goosepen.policy import mirrors, toolchains, values
 from goosepen.policy.hosts import HostRule
@@ -41,7 +42,7 @@ _INSIDE = "/run/goosepen-install"
 _PRIVATE = ("/tmp", "/var/tmp", "/dev/shm")
 _ENVIRONMENT = {"HOME": "/tmp", "LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
 _MOST_KEPT = 64 * 1024  # bytes: the start of a pen's output, and the end of its errors
-_LAST_LINES, _LONGEST_LINE = 8, 300
+_LONGEST_LINE = 1200
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Job:
     hosts: tuple[HostRule, ...]
     reads: tuple[str, ...]
     settings: Mapping[str, object]  # the script finds these in a file beside itself
+    logins: tuple[Login, ...] = ()
     step: str = ""
     seconds: int = 0
     writes: str | None = None
@@ -64,11 +66,15 @@ class Result:
     """All of it is untrusted."""
 
     lines: list[str]
-    failure: str  # empty if the script succeeded
+    error: Refused | None  # why the script failed, in one sentence
 
-    def checked(self, advice: str) -> list[str]:
-        if self.failure:
-            raise Refused(f"{self.failure.rstrip('.')}. {advice}" if advice else self.failure)
+    @property
+    def failure(self) -> str:
+        return str(self.error or "")
+
+    def checked(self) -> list[str]:
+        if self.error:
+            raise self.error
         return self.lines
 
 
@@ -82,11 +88,14 @@ def run(order: Order, job: Job) -> Result:
     os.close(errors[1])
     said, complained = _drain(output[0], errors[0])
     status = os.waitstatus_to_exitcode(os.waitpid(monitor, 0)[1])
-    last = [line.strip()[:_LONGEST_LINE] for line in complained if line.strip()][-_LAST_LINES:]
+    error = None
     if status == TIMED_OUT:
-        last = [f"it had not finished after {job.seconds} s"]
-    failure = " | ".join(last) or f"it ended with status {status}"
-    return Result([line[: 4 * _LONGEST_LINE] for line in said if line], failure if status else "")
+        error = Refused(f"it had not finished after {job.seconds} s")
+    elif status:
+        error = failures.explained(
+            [*filter(None, complained)] or [f"it ended with status {status}"]
+        )
+    return Result([line[:_LONGEST_LINE] for line in said if line], error)
 
 
 def _drain(output: int, errors: int) -> tuple[list[str], list[str]]:
@@ -112,7 +121,11 @@ def _policy(order: Order, job: Job) -> Policy:
         "settings.json": json.dumps(job.settings).encode(),
     }
     environment = dict(_ENVIRONMENT)
-    if trusted := _authorities(strictest, order):
+    believed = _believed(strictest, order)
+    if job.logins:  # the gate then verifies the server, and finds npm's and pip's authorities here
+        named_there = authorities.in_registry_settings(believed)
+        files["pip.conf"] = os.fsencode("".join(f"cert={path}\n" for path in named_there))
+    if trusted := authorities.trusted(believed):
         files["authorities.pem"] = "".join(trusted).encode()
         environment |= dict.fromkeys(authorities.VARIABLES, f"{_INSIDE}/authorities.pem")
     for name, content in files.items():
@@ -124,6 +137,8 @@ def _policy(order: Order, job: Job) -> Policy:
         survey=Survey(),
         environment=environment,
         hosts=job.hosts,
+        secrets=tuple(login.rule for login in job.logins),
+        given={**strictest.given, **{login.rule.name: login.value for login in job.logins}},
         limits=Limits(timeout=job.seconds),
         notes=(),
     )
@@ -165,12 +180,12 @@ def _rules(strictest: Policy, order: Order, job: Job) -> dict[str, Rule]:
     return rules
 
 
-def _authorities(strictest: Policy, order: Order) -> tuple[str, ...]:
+def _believed(strictest: Policy, order: Order) -> Policy:
     """As for a pen in the user's project, which is what decides whose files are believed."""
     copies = mirrors.copies(order.folders, Namer(), order.environment)
     rules = [rule for rule in copies if not _in_any(rule.path, order.projects)]
     rules += [Rule(WRITE, project, ORIGIN) for project in order.projects]
-    return authorities.trusted(strictest.with_rules(rules))
+    return strictest.with_rules(rules)
 
 
 def _real(paths: Iterable[str]) -> set[str]:

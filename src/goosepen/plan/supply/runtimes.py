@@ -15,6 +15,7 @@ from goosepen.policy.toolchains import TLS_OF_PREFIX, search_path
 ELF = b"\x7fELF"
 _PARTS = ("bin", "lib", "lib64", "include", *TLS_OF_PREFIX)
 _SHIM_SECONDS = 60
+_OLDEST_PYTHON, _NEWEST_PYTHON = 9, 24  # minor versions; the scripts of inside/ need 3.9
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,35 @@ def own_python(order: Order) -> Runtime:
     return _runtime(follow(getattr(sys, "_base_executable", sys.executable))[0], order)
 
 
-def python(order: Order) -> Runtime:
-    version = order.wanted.python
-    if version in ("", "{}.{}".format(*sys.version_info)):
+def pythons(order: Order) -> dict[str, Runtime]:
+    """By version: the one that is asked for, or else goosepen's own, the newer, and the older."""
+    asked, own = order.wanted.python, sys.version_info.minor
+    minors = (*range(own, _NEWEST_PYTHON + 1), *range(own - 1, _OLDEST_PYTHON - 1, -1))
+    versions = [asked] if asked else [f"3.{minor}" for minor in minors]
+    found = {version: each for version in versions if (each := _python(version, order))}
+    if not found:
+        raise Refused(
+            f"found no python{asked}; install it, as with `uv python install {asked}`, or leave "
+            "out --python"
+        )
+    return found
+
+
+def _python(version: str, order: Order) -> Runtime | None:
+    if version == "{}.{}".format(*sys.version_info):
         return own_python(order)
-    folders, name = order.folders, f"python{version}"
+    folders = order.folders
+    of_uv = order.environment.get("UV_PYTHON_INSTALL_DIR", "")
+    of_uv = of_uv if of_uv.startswith("/") else f"{folders.data}/uv/python"
     managed = [
         path
-        for top in (f"{folders.data}/uv/python/cpython-", f"{folders.home}/.pyenv/versions/")
+        for top in (f"{of_uv}/cpython-", f"{folders.home}/.pyenv/versions/")
         for path in sorted(glob.glob(f"{glob.escape(top)}{version}.*/bin"), reverse=True)
     ]
-    for path in _programs(name, order, managed):
+    for path in _programs(f"python{version}", order, managed):
         if _is_really(path, "python"):
             return _runtime(follow(path)[0], order)
-    raise Refused(f"found no {name}; install it, or leave out --python")
+    return None
 
 
 def uv(order: Order) -> str | None:
@@ -65,7 +81,8 @@ def npm(order: Order, node: Runtime) -> str:
 
 
 def _programs(name: str, order: Order, more: Iterable[str] = ()) -> Iterator[str]:
-    for folder in filter(None, (order.wanted.tools, *search_path(order.environment), *more)):
+    usual = f"{order.folders.home}/.local/bin"  # uv's own place, which a desktop's PATH may lack
+    for folder in filter(None, (order.wanted.tools, *search_path(order.environment), usual, *more)):
         path = f"{folder}/{name}"
         if os.path.isfile(path) and os.access(path, os.X_OK) and not _in_project(path, order):
             yield path

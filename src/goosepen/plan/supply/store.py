@@ -12,6 +12,7 @@ from goosepen.base.record import Record
 from goosepen.plan.supply import records, upkeep
 from goosepen.plan.supply.launchers import command_line
 from goosepen.plan.supply.records import Install, Program
+from goosepen.plan.supply.repositories import shelf_name
 from goosepen.plan.supply.wanted import NPM, PYPI, Wanted, normal
 from goosepen.policy.folders import Folders
 
@@ -64,7 +65,9 @@ def root(folders: Folders) -> str:
 
 def shelf(wanted: Wanted, folders: Folders) -> str:
     """The folder for all installs of one package."""
-    return f"{root(folders)}/{wanted.ecosystem}/{wanted.name.replace('/', '+')}"
+    first = wanted.packages[0]
+    name = shelf_name(first) if first.is_repository else first.name.replace("/", "+")
+    return f"{root(folders)}/{wanted.ecosystem}/{name}"
 
 
 def matching(wanted: Wanted, folders: Folders) -> list[Install]:
@@ -118,7 +121,7 @@ def _program(install: Install, wanted: Wanted) -> Program:
     if wanted.program:
         found = [program for program in install.programs if program.name == wanted.program]
     else:
-        usual = normal(wanted.name.rpartition("/")[2])
+        usual = normal(wanted.packages[0].short_name)
         found = [program for program in own if normal(program.name) == usual]
         found += own if len({program.path for program in own}) == 1 else []
     if found:

@@ -12,20 +12,36 @@ from goosepen.plan.supply.records import SUFFIX
 
 @contextlib.contextmanager
 def locked(shelf: str, before_waiting: Callable[[], None] | None = None) -> Iterator[None]:
-    """The lock is on the folder itself, which is never removed."""
-    for folder in reversed([shelf, *ancestors(shelf)[:3]]):  # up to goosepen's own
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-    fd = os.open(shelf, os.O_RDONLY | os.O_DIRECTORY)
+    """The lock is on the folder itself. Whoever holds it removes a folder that is left empty."""
+    while (fd := _lock(shelf, before_waiting)) is None:
+        pass
     try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            os.rmdir(shelf)
+        os.close(fd)
+
+
+def _lock(shelf: str, before_waiting: Callable[[], None] | None) -> int | None:
+    """None if the last holder removed the folder meanwhile."""
+    for folder in reversed(ancestors(shelf)[:3]):  # up to goosepen's own
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(shelf, 0o700)
+    with contextlib.ExitStack() as unless_held, contextlib.suppress(FileNotFoundError):
+        fd = os.open(shelf, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        unless_held.callback(os.close, fd)
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             if before_waiting:
                 before_waiting()
             fcntl.flock(fd, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(fd)
+        if os.path.samestat(os.fstat(fd), os.stat(shelf)):
+            unless_held.pop_all()
+            return fd
+    return None
 
 
 def sweep(root: str, held: str) -> None:

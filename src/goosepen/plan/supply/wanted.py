@@ -4,6 +4,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.record import Record
 
 PYPI, NPM = "pypi", "npm"
+GIT, LOCAL = "git+", "local+"  # how the names of packages that no registry has begin
 LONGEST = 214  # characters in a name, a version or a range; npm's own limit for a name
 
 _DIGITS = frozenset("0123456789")
@@ -20,8 +21,24 @@ class Package(Record):
     range: str = ""  # a range or a tag, in place of a version
     extras: tuple[str, ...] = ()
 
+    @property
+    def is_repository(self) -> bool:
+        return self.name.startswith(GIT)
+
+    @property
+    def short_name(self) -> str:
+        """Without its scope. For a repository, the last part of its URL or of its subdirectory."""
+        name = self.name.partition("egg=")[0].rstrip("#&").replace("=", "/").rpartition("/")[2]
+        return name.removesuffix(".git") if self.is_repository else name
+
     def written(self, ecosystem: str) -> str:
         """As pip or npm takes it."""
+        if self.is_repository:
+            url, mark, fragment = self.name.partition("#")
+            if ref := self.version or self.range:
+                url += f"#{ref}" if ecosystem == NPM else f"@{ref}"
+            egg = fragment.partition("egg=")[2]
+            return (f"{egg}[{','.join(self.extras)}] @ " if egg else "") + url + mark + fragment
         if ecosystem == NPM:
             choice = self.version or self.range
             return f"{self.name}@{choice}" if choice else self.name
@@ -34,9 +51,10 @@ class Wanted(Record):
     packages: tuple[Package, ...]  # the first is the extension; the rest are installed beside it
     program: str | None = None  # None: the first package's own
     arguments: tuple[str, ...] = ()
-    python: str = ""  # such as 3.12; empty for the one that runs goosepen
+    python: str = ""  # such as 3.12; empty for any that fits
     tools: str = ""  # the folder of the npx or uvx, if it was named by its path
     locked: tuple[tuple[str, str], ...] | None = None  # install afresh, with these dependencies
+    wheel: tuple[tuple[str, str], ...] = ()  # the files of a LOCAL package, by their paths
 
     @property
     def name(self) -> str:
@@ -53,23 +71,15 @@ class Wanted(Record):
         return f"<Wanted {self}>"
 
 
-def parse(text: str) -> Wanted:
-    """`pypi:NAME[==VERSION]` or `npm:NAME[@VERSION]`."""
-    ecosystem, _, rest = text.partition(":")
-    if ecosystem.lower() not in (PYPI, NPM):
-        raise Refused("a package is written pypi:NAME[==VERSION] or npm:NAME[@VERSION]")
-    return Wanted(ecosystem.lower(), (package(ecosystem.lower(), rest),))
-
-
-def package(ecosystem: str, text: str) -> Package:
+def release(ecosystem: str, text: str) -> Package:
     found = (_of_npm if ecosystem == NPM else _of_pypi)(text.strip())
     if found and not text.strip().endswith(_ARCHIVES):
         return found
     # A URL can hold a login.
     shown = "a URL or an alias" if ":" in text else repr(text[:LONGEST])
     raise Refused(
-        f"cannot pin {shown}: only a name and a version in the {ecosystem} registry can be. "
-        "Name a published release, or install it yourself and give the command that starts it"
+        f"cannot pin {shown}: only a release in the {ecosystem} registry or a git+https URL can "
+        "be. Name one of those, or install it yourself and give the command that starts it"
     )
 
 
@@ -79,6 +89,10 @@ def is_name(text: str) -> bool:
 
 def is_version(text: str) -> bool:
     return _made_of(text, _IN_VERSION) and text[0] in _DIGITS
+
+
+def is_commit(text: str) -> bool:
+    return len(text) == 40 and not text.strip("0123456789abcdef")
 
 
 def normal(name: str) -> str:

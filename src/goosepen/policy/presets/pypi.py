@@ -62,7 +62,8 @@ def _uv_variables(user: User) -> Iterator[Registry]:
     for name in (*mains, "UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"):
         for word in user.variable(name).split("," if name == "UV_FIND_LINKS" else None):
             label, _, url = word.partition("=")  # an index may be given as NAME=URL
-            yield Registry(word if ":" in label else url, name, name in mains)
+            label, url = ("", word) if ":" in label else (label, url)
+            yield Registry(url, name, name in mains, label)
 
 
 def _uv_files(user: User) -> list[str]:
@@ -79,7 +80,7 @@ def _uv_settings(table: Table, path: str) -> Iterator[Registry]:
     indexes = table.get("index")
     for index in indexes if isinstance(indexes, list) else ():
         for url in texts_at(index, "url") if isinstance(index, dict) else ():
-            yield Registry(url, path, index.get("default") is True)
+            yield Registry(url, path, index.get("default") is True, str(index.get("name", "")))
     for part in (table_at(table, "pip"), table):
         for key in (_MAIN, *_FURTHER):
             yield from (Registry(url, path, key == _MAIN) for url in texts_at(part, key))

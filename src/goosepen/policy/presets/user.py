@@ -23,6 +23,7 @@ class Registry:
     url: str  # a path or an empty text leads to no host
     where: str  # the variable or file that names it
     replaces: bool = False  # it is asked in place of the public registry, not beside it
+    name: str = ""  # uv finds an index's login by this
 
 
 class User:

@@ -13,7 +13,7 @@ from goosepen.plan.extensions.footprint import Footprint, is_environment, site_p
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.supply import Installed, Wanted
-from goosepen.plan.supply.wanted import NPM, normal
+from goosepen.plan.supply.wanted import GIT, NPM, normal
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.tools import clients
@@ -126,6 +126,9 @@ def of_launch(chosen: Launch, places: Places) -> Target:
     for root, name in footprint.roots.items():
         if chosen.installed and chosen.installed.ecosystem == NPM:
             own = f"node_modules/{chosen.installed.name}"
+            if chosen.installed.name.startswith(GIT):  # only its place tells its name
+                found = _IN_PACKAGE.match(footprint.start)
+                own = os.path.relpath(found[0], root) if found else "node_modules"
             roots[f"{root}/{own}"], installed[f"{root}/node_modules"] = "", "node_modules"
         elif is_environment(root) or root.endswith("/site-packages"):
             for site in site_packages(root) or [root]:
@@ -166,7 +169,7 @@ def _own_modules(site: str, footprint: Footprint, installed: Installed | None) -
     for info in (name for name in names if name.endswith(".dist-info")):
         listed = {re.split("[/,]", line)[0] for line in _text(f"{site}/{info}/RECORD").split("\n")}
         named = installed and normal(info.rpartition("-")[0].rpartition("-")[0]) == installed.name
-        if named or (not installed and listed & started):
+        if named or (listed & started and (not installed or installed.name.startswith(GIT))):
             found |= {info, *listed}
     return [name for name in names if name in found and name != "__pycache__"]
 

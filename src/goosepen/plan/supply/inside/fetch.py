@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import os
 import platform
 import re
 import sys
@@ -22,6 +23,7 @@ from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 SECONDS = 60  # of silence
 MOST_BYTES = 512 << 20
 SOURCES = (".tar.gz", ".zip", ".tar.bz2")
+LOGINS: dict[str, str] = {}  # an Authorization header with a stand-in, by //HOST/PATH
 
 
 class Links(HTMLParser):
@@ -35,6 +37,7 @@ class Links(HTMLParser):
 
 def main() -> None:
     settings = json.loads(Path(__file__).with_name("settings.json").read_bytes())
+    LOGINS.update({k: os.path.expandvars(v) for k, v in settings.get("logins", {}).items()})
     find = of_npm if sys.argv[1] == "npm" else of_pypi
     version, url, ending, (algorithm, expected) = find(settings)
     data = read(url)[0]
@@ -62,7 +65,7 @@ def of_npm(settings: dict[str, Any]) -> tuple[str, str, str, tuple[str, str]]:
 def of_pypi(settings: dict[str, Any]) -> tuple[str, str, str, tuple[str, str]]:
     name, version = settings["name"], settings["version"]
     pages = [f"{index.rstrip('/')}/{name}/" for index in settings["indexes"]]
-    for page in (*settings["listings"], *pages):
+    for page in map(take_login, (*settings["listings"], *pages)):
         found = [url for url in listed(page) if is_release(file_name(url), name, version)]
         if found:
             url, fragment = urldefrag(min(found, key=lambda url: rank(file_name(url))))
@@ -70,6 +73,16 @@ def of_pypi(settings: dict[str, Any]) -> tuple[str, str, str, tuple[str, str]]:
             algorithm, _, digest = fragment.partition("=")
             return version, url, ending, (algorithm if digest else "", digest.lower())
     sys.exit(f"the index has no {name}=={version}")
+
+
+def take_login(url: str) -> str:
+    """Moves a URL's login, which urllib would take for its host, to LOGINS."""
+    login, at, host = urlsplit(url).netloc.rpartition("@")
+    if not at:
+        return url
+    encoded = base64.b64encode(unquote(os.path.expandvars(login)).encode())
+    LOGINS[f"//{host}/"] = f"Basic {encoded.decode()}"
+    return url.replace(login + at, "", 1)
 
 
 def listed(page: str) -> Iterator[str]:
@@ -125,6 +138,9 @@ def rank(file: str) -> tuple[bool, ...]:
 
 def read(url: str, accept: str = "*/*") -> tuple[bytes, str]:
     request = urllib.request.Request(url, headers={"Accept": accept, "User-Agent": "goosepen"})
+    for place in sorted(LOGINS, key=len):
+        if url.partition(":")[2].startswith(place):
+            request.add_unredirected_header("Authorization", LOGINS[place])
     with urllib.request.urlopen(request, timeout=SECONDS) as response:
         data = response.read(MOST_BYTES + 1)
         if len(data) > MOST_BYTES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,14 +20,19 @@ def main() -> None:
     if (programs.parent / "include/node/node.h").exists():  # node-gyp would download these
         os.environ["npm_config_nodedir"] = str(programs.parent)  # noqa: SIM112
     npm = [settings["node"], settings["npm"], *QUIET, "--fetch-retries=1"]
-    npm += ["--fetch-retry-mintimeout=500", *settings["options"]]
+    npm += ["--fetch-retry-mintimeout=500", *map(os.path.expandvars, settings["options"])]
     if sys.argv[1] == "look-up":
         for package in settings["packages"]:
             print(look_up(npm, package))
     else:
-        install(npm, Path(settings["folder"]), settings["requirements"], settings["locked"])
-        for name in settings["names"]:
-            list_programs(Path(settings["folder"]), name, own=name == settings["names"][0])
+        folder, requirements = Path(settings["folder"]), settings["requirements"]
+        for copy, place in settings["moves"].items():
+            shutil.move(copy, place)
+        install(npm, folder, requirements, settings["locked"])
+        saved = json.loads((folder / "package.json").read_bytes())["dependencies"]
+        names = {source.partition("#")[0]: name for name, source in saved.items()}
+        for at, (name, asked) in enumerate(zip(settings["names"], requirements)):  # noqa: B905
+            list_programs(folder, names.get(asked.partition("#")[0], name), own=at == 0)
 
 
 def look_up(npm: list[str], package: dict[str, Any]) -> str:
@@ -52,7 +58,7 @@ def rank(version: str) -> tuple[list[int], bool, list[tuple[bool, str]]]:
 def install(npm: list[str], folder: Path, requirements: list[str], locked: dict[str, str]) -> None:
     top: dict[str, Any] = {"private": True}
     if locked:
-        top["dependencies"] = dict(each.rsplit("@", 1) for each in requirements)
+        top["dependencies"] = dict(each.rsplit("@", 1) for each in requirements if ":" not in each)
         named = {f"node_modules/{name}": v for name, v in top["dependencies"].items()}
         (folder / "package-lock.json").write_text(json.dumps(lock_of(locked | named)))
     (folder / "package.json").write_text(json.dumps(top) + "\n")

@@ -32,7 +32,7 @@ def main() -> None:
 
 
 def report(endpoint: str, query: dict[str, Any]) -> None:
-    package = f"{query['package']['name']} {query['version']}"
+    package = query.get("commit") or f"{query['package']['name']} {query['version']}"
     for advisory in advisories(endpoint, query):
         if name := next(filter(is_malware, (advisory["id"], *aliases_of(advisory))), None):
             print(f"{name[:40]} for {package} ({summary_of(advisory)})", flush=True)

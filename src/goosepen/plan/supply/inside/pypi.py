@@ -10,6 +10,8 @@ import importlib.metadata
 import importlib.util
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -27,15 +29,15 @@ class Uv:
         self._pip = [program, "--quiet", "--color=never", "--no-python-downloads", "pip"]
         self._options = options
 
-    def look_up(self, name: str, condition: str) -> str:
+    def look_up(self, name: str, condition: str, python: str) -> str:
         """uv is told that the package needs nothing, so that it builds nothing to find out."""
         settings, asked = SCRATCH / "uv.toml", SCRATCH / "asked.in"
         settings.write_text(f'[[dependency-metadata]]\nname = "{name}"\n')
         asked.write_text(name + condition)
         command = [*self._pip, "compile", f"--config-file={settings}", f"--python={sys.executable}"]
-        found = SCRATCH / f"{name}.txt"
+        found = SCRATCH / f"{name}-{python}.txt"
         command += ["--no-header", "--no-annotate", f"--output-file={found}", str(asked)]
-        call([*command, *self._options])
+        call([*command, f"--python-version={python}", *self._options])
         return found.read_text().partition("==")[2].strip()
 
     def install(self, python: Path, requirements: list[str]) -> None:
@@ -54,9 +56,10 @@ class Pip:
                 os.environ["PIP_USE_DEPRECATED"] = "legacy-certs"
         self._options = ["--no-input", "--no-cache-dir", "--retries=2", *options]
 
-    def look_up(self, name: str, condition: str) -> str:
+    def look_up(self, name: str, condition: str, python: str) -> str:
         """Reads only the index's list of files."""
         command = [sys.executable, "-I", self._pip, "index", "versions", "--pre", name]
+        command.append(f"--python-version={python}")
         listed = call([*command, *self._options]).partition("Available versions:")[2]
         versions = listed.split("\n")[0].replace(",", " ").split()  # newest first
         specifiers = importlib.import_module("pip._vendor.packaging.specifiers")
@@ -88,18 +91,49 @@ def find_pip() -> str:
 
 def main() -> None:
     settings = json.loads(Path(__file__).with_name("settings.json").read_bytes())
-    options = settings["options"]
+    options = [os.path.expandvars(option) for option in settings["options"]]
     tool = Uv(settings["uv"], options) if settings["uv"] else Pip(options)
     if sys.argv[1] == "look-up":
         for package in settings["packages"]:
-            print(tool.look_up(package["name"], condition_of(package)))
+            print(newest(tool, package, settings["pythons"]))
     else:
         folder = Path(settings["folder"])
+        for copy, place in settings["moves"].items():
+            shutil.move(copy, place)
         venv.create(folder, symlinks=True)
         ours = set((folder / "bin").iterdir())
-        requirements = [*constraints(settings["locked"]), *settings["requirements"]]
-        tool.install(folder / "bin/python", requirements)
+        named = [packed(settings["wheel"])] if settings["wheel"] else settings["requirements"]
+        tool.install(folder / "bin/python", [*constraints(settings["locked"]), *named])
         list_programs(folder, settings["names"][0], set((folder / "bin").iterdir()) - ours)
+
+
+def newest(tool: Uv | Pip, package: dict[str, Any], pythons: list[str]) -> str:
+    """For any of the user's Pythons: for an old one alone, the answer may be an old release."""
+    versions, failures = [], []
+    for python in pythons:
+        try:
+            versions.append(tool.look_up(package["name"], condition_of(package), python))
+        except SystemExit as failure:
+            failures.append(failure)
+    if not versions:
+        raise failures[0]
+    return max(versions, key=release_of)
+
+
+def release_of(version: str) -> list[int]:
+    numbers = re.split(r"[^\d.]", version.rpartition("!")[2])[0]
+    return [int(number) for number in numbers.split(".") if number]
+
+
+def packed(files: dict[str, str]) -> str:
+    info = next(path for path in files if path.endswith("/METADATA")).partition("/")[0]
+    wheel = SCRATCH / f"{info.removesuffix('.dist-info')}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for path, text in files.items():
+            archive.writestr(path, text)
+        paths = (*files, f"{info}/RECORD")
+        archive.writestr(paths[-1], "".join(f"{path},,\n" for path in paths))
+    return str(wheel)
 
 
 def constraints(locked: dict[str, str]) -> list[str]:
@@ -115,11 +149,13 @@ def condition_of(package: dict[str, Any]) -> str:
 
 def list_programs(folder: Path, name: str, programs: set[Path]) -> None:
     sites = [str(path) for path in folder.glob("lib*/*/site-packages")]
-    own = {
-        Path(os.path.normpath(str(file.locate())))
-        for found in importlib.metadata.distributions(name=name, path=sites)
-        for file in found.files or ()
-    }
+    if name.startswith(("git+", "local+")):  # it came from the scratch folder
+        source = "/repository-0" if name.startswith("git+") else ".whl"
+        everything = importlib.metadata.distributions(path=sites)
+        found = [each for each in everything if source in (each.read_text("direct_url.json") or "")]
+    else:
+        found = list(importlib.metadata.distributions(name=name, path=sites))
+    own = {Path(os.path.normpath(str(file.locate()))) for one in found for file in one.files or ()}
     for path in sorted(programs, key=lambda path: (path not in own, path)):
         print("own" if path in own else "other", path.name, f"bin/{path.name}", sep="\t")
 
