@@ -82,6 +82,34 @@ def git_over_https(net, host, token=None):
     return net.serve(host, 443, guarded(respond, token), tls=True)
 
 
+def git_backend(net, host, token, names):
+    """git's own http-backend, with a repository at each of `names`, in `net.outside`/git."""
+    root, first = net.folder(net.outside / "git"), repository(net)
+    for name in names:
+        net.must(["git", "clone", "-q", "--bare", "--no-local", first, root / f"{name}.git"])
+        net.must("git config receive.advertisePushOptions true", cwd=root / f"{name}.git")
+
+    def respond(request):
+        path, _, query = request.path.partition("?")
+        variables = {
+            "GIT_PROJECT_ROOT": str(root),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "me",
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
+            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+        }
+        done = net.bare(["git", "http-backend"], input=request.body, text=False, env=variables)
+        head, _, body = done.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return body, int(headers.pop("Status", "200")[:3]), headers
+
+    return net.serve(host, 443, guarded(respond, token), tls=True)
+
+
 def sshd(net, host):
     """A real sshd for the user `tester`, known to ~/.ssh. Returns the key that it accepts."""
     program = need(shutil.which("sshd", path=f"{net.env['PATH']}:/usr/sbin:/sbin"), "sshd")

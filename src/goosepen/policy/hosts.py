@@ -2,6 +2,8 @@
 
 A host has one canonical text, and the gate looks up and connects to that text, never to the one
 it was sent. A spelling that two programs could read differently is refused.
+
+A rule is HOST[:PORT][/PATH][:WORDS]. `scopes` reads the last two parts, and matches requests.
 """
 
 from __future__ import annotations
@@ -18,6 +20,8 @@ WEB_PORTS = (80, 443)  # what a rule with no port grants
 ANY_PUBLIC = "*"  # as the host of a rule
 LOCALHOST = "localhost"  # never looked up: it stands for these two
 LOCALHOST_ADDRESSES = ("127.0.0.1", "::1")
+READ, AUDIT, CLONE, ANY_LOGIN = "read", "audit", "clone", "any-login"  # words of a rule
+PUBLISH = "publish"  # after a preset
 
 _LONGEST_NAME, _LONGEST_LABEL = 253, 63
 _DIGITS = "0123456789"
@@ -40,11 +44,14 @@ class Target(Record):
         return join(self.host, self.port)
 
     @property
-    def flag(self) -> str:
-        """The flag that grants it."""
+    def rule(self) -> str:
+        """The rule that grants it."""
         plain = self.port in WEB_PORTS and not is_loopback(self.host)
-        text = join(self.host, None if plain else self.port)
-        return f"--allow-host '{text}'" if "[" in text else f"--allow-host {text}"
+        return join(self.host, None if plain else self.port)
+
+    @property
+    def flag(self) -> str:
+        return flag(self.rule)
 
 
 class HostRule(Record):
@@ -52,9 +59,34 @@ class HostRule(Record):
     port: int | None
     origin: str
     last_port: int | None = None  # of a range, which only the loopback can have
+    path: str = ""
+    access: tuple[str, ...] = ()  # methods, and words such as READ
+    branches: tuple[str, ...] = ()  # the patterns of those that may be pushed to
+    preset: str = ""  # the one that holds it to installing
 
     def __str__(self) -> str:
-        return join(self.host, self.port) + (f"-{self.last_port}" if self.last_port else "")
+        last = f"-{self.last_port}" if self.last_port else ""
+        return join(self.host, self.port) + last + self.scope
+
+    @property
+    def scope(self) -> str:
+        """What is written after the host and the port."""
+        words = [*self.access, f"push={','.join(self.branches)}"] if self.branches else self.access
+        return self.path + (f":{','.join(words)}" if words else "")
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it grants only some requests, so that the gate must read each."""
+        return bool(self.path or self.branches or set(self.access) - {ANY_LOGIN})
+
+    @property
+    def extends_secrets(self) -> bool:
+        """Whether its host's secrets go with it, if the person allowed it after the start."""
+        return self.is_narrow and not (self.preset or self.host.startswith("*"))
+
+    def covers(self, other: HostRule) -> bool:
+        """Whether it names the other's host, on one of its ports."""
+        return any(self.grants(Target(other.host, port)) for port in other.ports)
 
     @property
     def ports(self) -> Sequence[int]:
@@ -110,11 +142,19 @@ class Published(Record):
         return str(self.port) if self.host_port == self.port else f"{self.host_port}:{self.port}"
 
 
-def parse(text: str, origin: str) -> HostRule:
+def flag(rule: str, secret: str = "") -> str:
+    text = f"{secret}@{rule}" if secret else rule
+    quoted = f"'{text}'" if any(c in text for c in "[*$!") else text
+    return f"--secret {quoted}" if secret else f"--allow-host {quoted}"
+
+
+def parse(text: str, origin: str, *, whole: bool = False) -> HostRule:
+    """With `whole`, it is for a place where only a host and a port can be checked."""
     try:
-        return _rule(text, origin)
+        return _host_rule(text, origin) if whole else _rule(text, origin)
     except BadHost as error:
-        quoted = "" if any(c in text for c in "@?=") else f" {text[:300]!r}"  # it may hold a login
+        may_hold_login = any(c in text.replace("push=", "") for c in "@?=")
+        quoted = "" if may_hold_login else f" {text[:300]!r}"
         raise Refused(f"{origin}: cannot use the host{quoted}: {error}") from None
 
 
@@ -251,10 +291,26 @@ def join(host: str, port: int | None) -> str:
 
 
 def _rule(text: str, origin: str) -> HostRule:
+    if "://" in text:
+        raise BadHost("write HOST[:PORT][/PATH], with no scheme or login")
+    rest, colon, words = text.rpartition(":")
+    has_words = bool(colon) and words[:1].isalpha() and "]" not in words
+    if not has_words or (":" in rest.partition("/")[0].rpartition("]")[2].partition(":")[2]):
+        rest, has_words = text, False  # the colons are a port's, or an IPv6 address's
+    host, slash, path = rest.partition("/")
+    rule = _host_rule(host, origin)
+    if not (slash or has_words):
+        return rule
+    from goosepen.policy import scopes
+
+    return scopes.narrowed(rule, slash + path, words if has_words else None)
+
+
+def _host_rule(text: str, origin: str) -> HostRule:
     before, _, ports = text.rpartition(":")
     first, dash, last = ports.partition("-")
     if before and dash and first.isdigit():
-        rule, last_port = _rule(f"{before}:{first}", origin), parse_port(last)
+        rule, last_port = _host_rule(f"{before}:{first}", origin), parse_port(last)
         if rule.host.startswith("*") or not is_loopback(rule.host):
             raise BadHost("a range of ports is only for this machine, as in localhost:3000-3999")
         if last_port <= rule.ports[0]:

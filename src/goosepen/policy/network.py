@@ -31,9 +31,35 @@ def add_to(policy: Policy, sources: Sources) -> Policy:
         return policy
     if all(layer.options.hosts for layer in listing):
         listing += [layer for layer in sources.layers if layer.only_widens]
-    rules = [rule for layer in listing for rule in _rules_of(layer, sources, policy)]
-    rules += [secret.host for secret in secrets]
-    return policy.replace(hosts=_once(rules), secrets=tuple(secrets), published=tuple(published))
+    given = [(layer, rule) for layer in listing for rule in _rules_of(layer, sources, policy)]
+    rules, always = [r for _, r in given], [r for layer, r in given if layer.only_widens]
+    narrow = [rule for rule in (*rules, *(s.host for s in secrets)) if rule.is_narrow]
+    of_secrets = [secret.host for secret in secrets if not _follows(secret.host, narrow, always)]
+    secrets += [
+        secret.replace(host=rule)
+        for secret in secrets
+        for rule in always
+        if secret.host.is_narrow and rule.extends_secrets and secret.host.covers(rule)
+    ]
+    return policy.replace(
+        hosts=_once(rules + of_secrets),
+        secrets=tuple(secrets),
+        published=tuple(published),
+        notes=(*policy.notes, *_without_effect(rules, rules + of_secrets)),
+    )
+
+
+def _follows(host: HostRule, narrow: Sequence[HostRule], always: Sequence[HostRule]) -> bool:
+    """A secret with no limits of its own must not undo those that a rule sets for its host."""
+    same = (r for r in narrow if hosts.same_host(r.host, host.host) and r not in always)
+    return not host.scope and any(set(rule.ports) & set(host.ports) for rule in same)
+
+
+def _without_effect(listed: Sequence[HostRule], rules: Sequence[HostRule]) -> Iterator[str]:
+    for rule in listed:
+        if rule.is_narrow and not rule.preset:
+            if wider := next((r for r in rules if not r.is_narrow and r.covers(rule)), None):
+                yield f"{rule} limits nothing, since {wider} ({wider.origin}) grants all of its host"
 
 
 def host_lists(sources: Sources, *, network: bool) -> list[Layer]:

@@ -88,4 +88,4 @@ def _scheme(text: str, origin: str) -> str:
 
 
 def _host(text: str, origin: str) -> str:
-    return str(hosts.parse(text, origin))
+    return str(hosts.parse(text, origin, whole=True))

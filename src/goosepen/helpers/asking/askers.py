@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
 from goosepen.base.paths import follow
 from goosepen.helpers.asking.question import (
@@ -106,7 +107,33 @@ class Asker:
         def is_granted() -> bool:
             return hosts.granting(target, self.rules + self._for_this_command) is not None
 
-        rights, rules, details = self._offer(target, name, address)
+        return await self._grant(*self._offer(target, name, address), wants, is_granted)
+
+    async def request(self, text: str, wants: Wants) -> tuple[tuple[HostRule, ...], str]:
+        """As `host`, for a request that needs the rule `text` at a host that is granted."""
+        try:
+            rule = hosts.parse(text, allowed.LIVE_ORIGIN)
+        except Refused:
+            return (), "no rule can be offered for it"
+
+        def is_granted() -> bool:
+            return rule in self.rules + self._for_this_command
+
+        details = ["", "The host is granted, but not for this request."]
+        if hosts.ANY_LOGIN in rule.access:
+            details = ["", "The request has a login that is not yours, and may be a stranger's."]
+        elif names := {s.name for s in self.policy.secrets if s.host.covers(rule)}:
+            details.append(f"It can then use your secret {', '.join(sorted(names))} for it.")
+        return await self._grant([(allowed.HOST, str(rule))], (rule,), details, wants, is_granted)
+
+    async def _grant(
+        self,
+        rights: Sequence[Right],
+        rules: tuple[HostRule, ...],
+        details: Sequence[str],
+        wants: Wants,
+        is_granted: Wants,
+    ) -> tuple[tuple[HostRule, ...], str]:
         has_commands = bool(self.label or self.pen.report.brokered)
         question = self._question(rights, details)
         question = question.replace(once="once, for this command" if has_commands else "once")
@@ -138,6 +165,8 @@ class Asker:
         await self._ask(question, lambda: True)
 
     def refused_host(self, where: str, why: str, flag: str) -> None:
+        if flag.startswith("--secret "):  # in a running session, the secret goes with the rule
+            flag = hosts.flag(flag.rstrip("'").partition("@")[2])
         if len(self._untold) < _MOST_TOLD:
             self._untold[f"refused {where}: {why}. {self._how(flag, why)}".strip()] = None
 

@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from ipaddress import ip_address, ip_network
 
 from cryptography import x509
@@ -20,16 +20,14 @@ _CLOCK_SLACK = datetime.timedelta(hours=1)
 class Authority:
     """Can vouch only for `granted`, which are the hosts of rules, and the names below them."""
 
-    def __init__(self, granted: Iterable[str]) -> None:
+    def __init__(self, granted: Collection[str]) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._start = datetime.datetime.now(datetime.UTC) - _CLOCK_SLACK
         self._name = _name(f"goosepen session {os.urandom(4).hex()}")
-        self.certificate = (
-            self._begin(self._name, self._key, signs_certificates=True)
-            .add_extension(_constraints(granted), critical=True)
-            .sign(self._key, hashes.SHA256())
-            .public_bytes(Encoding.DER)
-        )
+        builder = self._begin(self._name, self._key, signs_certificates=True)
+        if hosts.ANY_PUBLIC not in granted:
+            builder = builder.add_extension(_constraints(granted), critical=True)
+        self.certificate = builder.sign(self._key, hashes.SHA256()).public_bytes(Encoding.DER)
 
     def issue(self, host: str) -> bytes:
         """A new key and its certificate, as PEM."""

@@ -4,6 +4,18 @@ from goosepen.base.record import Record
 from goosepen.helpers.gate.upstream import Upstream
 from goosepen.policy.hosts import HostRule, Target, granting
 
+_BETWEEN_WORDS = str.maketrans(dict.fromkeys(",;:=\"'", " "))
+
+
+def words_of(text: str) -> list[str]:
+    return text.translate(_BETWEEN_WORDS).split()
+
+
+def digest(word: str) -> bytes:
+    from hashlib import blake2b
+
+    return blake2b(word.rstrip("=").encode(errors="replace"), digest_size=16).digest()
+
 
 class Secret(Record):
     name: str
@@ -33,5 +45,7 @@ class Config(Record):
     upstream: Upstream = Upstream()
     trusted: tuple[str, ...] = ()  # the authorities that servers are verified against, as PEM
     authority_files: tuple[str, ...] = ()  # more of those, for the gate to read
+    vouches_for: tuple[str, ...] = ()  # the hosts of rules for which it may end the pen's TLS
+    own_logins: tuple[bytes, ...] = ()  # the `digest` of each word in the pen's variables
     any_host: bool = False  # the network is open, and the gate is there for the secrets alone
     asks: bool = False  # a target that no rule grants is put to the person

@@ -40,7 +40,9 @@ def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> Non
     journal, gate, certificate = Control(socket.socket(fileno=fds[0])), None, b""
     try:
         cutoff.listen(descriptors := _most_descriptors())
-        if sys.platform == "linux" and not (settings.rules or settings.published):
+        if sys.platform == "linux" and not (
+            settings.rules or settings.published or settings.vouches_for
+        ):
             confinement.to_standby(settings.authority_files)
         else:
             gate, certificate = _load(settings, journal, descriptors)
@@ -97,18 +99,18 @@ def _tls(settings: config.Config) -> tuple[Tls, bytes]:
     """`cryptography` doubles the gate's size, so it is loaded only where needed."""
     from goosepen.helpers.gate.shell.tls import Tls
 
-    if not settings.secrets:
-        files = (read_if_possible(path, pem.MAX_FILE_BYTES) for path in settings.authority_files)
-        listed = [each for content in files for each in pem.certificates(content or b"")]
-        return Tls([*settings.trusted, *listed], None), b""
-    granted = {rule.host for secret in settings.secrets for rule in secret.hosts}
+    files = (read_if_possible(path, pem.MAX_FILE_BYTES) for path in settings.authority_files)
+    listed = [each for content in files for each in pem.certificates(content or b"")]
+    trusted, granted = list(dict.fromkeys([*settings.trusted, *listed])), set(settings.vouches_for)
+    if not granted:
+        return Tls(trusted, None), b""
     if not any(host.startswith("*") for host in granted):
         certificate, issued = _issue_ahead(granted)
-        return Tls(settings.trusted, issued.__getitem__), certificate
+        return Tls(trusted, issued.__getitem__), certificate
     from goosepen.helpers.gate.authority import Authority
 
     authority = Authority(granted)
-    tls = Tls(settings.trusted, authority.issue)
+    tls = Tls(trusted, authority.issue)
     tls.context_for("localhost")  # whatever issuing imports, it cannot import later
     return tls, authority.certificate
 

@@ -110,6 +110,8 @@ class Exchange:
             self.verbatim = int(fields[b"content-length"])
         whole = self._mask.whole
         headers = [(whole(name), whole(value)) for name, value in event.headers.raw_items()]
+        if self._on_response:
+            self._on_response(headers)
         return [
             type(event)(status_code=event.status_code, headers=headers, reason=whole(event.reason))
         ]

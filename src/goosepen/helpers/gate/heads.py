@@ -4,8 +4,8 @@ import re
 
 import h11
 
-from goosepen.helpers.gate import addresses, limits
-from goosepen.helpers.gate.refusal import Malformed, Refusal, TooLarge
+from goosepen.helpers.gate import addresses, git, limits
+from goosepen.helpers.gate.refusal import Malformed, Refusal, RefusedPush, TooLarge
 from goosepen.policy import hosts
 from goosepen.policy.hosts import Target
 
@@ -46,6 +46,7 @@ class Head:
             raise Malformed("its head has a folded line, a control character or a bare line end")
         if data.count(b"\n") - 2 > limits.HEADERS:
             raise TooLarge(f"it has over {limits.HEADERS} headers")
+        self.data = data
         self.parser = h11.Connection(h11.SERVER, limits.HEAD_BYTES)
         self.parser.receive_data(data if data.isascii() else _with_ascii_target(data))
         try:
@@ -75,6 +76,10 @@ class Head:
     def host_name(self) -> str | None:
         """In its Host header."""
         return self._host[0] if self._host else None
+
+    def header(self, name: bytes) -> bytes:
+        """Every value that it has for a name in lower case."""
+        return b", ".join(value for each, value in self._request.headers if each == name)
 
     def _read_target(self, text: str) -> tuple[Target | None, bytes]:
         if self.is_connect:
@@ -126,6 +131,8 @@ def authority(target: Target) -> bytes:
 def answer(refusal: Refusal) -> bytes:
     """The reason is in the status line too: of a failed CONNECT, clients show no more."""
     text = str(refusal)
+    if isinstance(refusal, RefusedPush):
+        return git.rejection(refusal.push, text)
     return (
         f"HTTP/1.1 {refusal.status} {text}\r\nContent-Type: text/plain\r\n"
         f"Content-Length: {len(text) + 1}\r\nConnection: close\r\n\r\n{text}\n"

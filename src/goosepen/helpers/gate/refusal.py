@@ -1,6 +1,15 @@
-"""Why a connection goes no further. A reason quotes nothing but a canonical host or address."""
+"""Why a connection goes no further.
+
+A reason quotes nothing of the pen's but a canonical host or address, and a plain path or branch.
+"""
+
+from __future__ import annotations
 
 from goosepen.policy.hosts import Target
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.helpers.gate.git import Push
 
 
 class Refusal(Exception):
@@ -16,6 +25,14 @@ class Refusal(Exception):
         verb = "refused" if self.kind == "refusal" else "could not reach"
         advice = f"; to allow it, pass {self.flag}" if self.flag else ""
         return f"goosepen {verb} {self.target or 'a request'}: {self.reason}{advice}"
+
+
+class RefusedPush(Refusal):
+    """It is put to the client in git's own words."""
+
+    def __init__(self, reason: str, target: Target, flag: str | None, push: Push) -> None:
+        super().__init__(reason, target, flag)
+        self.push = push
 
 
 class Malformed(Refusal):

@@ -30,7 +30,7 @@ _KINDS = {
     "unswapped": "host port name",  # to its own, but in the URL or by plain HTTP
     "renewed": "host port name",  # the sign-in that this secret stands for
     "unsigned": "host port name reason",  # the server wants one; `reason` says how to make it
-    "ask": "host port name address",  # see `Control.ask`
+    "ask": "host port name address rule",  # see `Control.ask`
     "refusal": "host port reason flag",
     "unreached": "host port reason",
 }

@@ -59,7 +59,7 @@ class GateEvents:
     def grant(self, rules: Sequence[HostRule]) -> None:
         self._tell(wire.GRANT, rules)
 
-    def answer(self, target: Target, rules: Sequence[HostRule], why_not: str) -> None:
+    def answer(self, target: Target | str, rules: Sequence[HostRule], why_not: str) -> None:
         self._tell(wire.ANSWER, target, rules, why_not)
 
     def catch_up(self) -> None:

@@ -149,6 +149,9 @@ class Pen:
         except BadHost:
             return  # a gate that errs gets no answer
         wants = self._while(lambda: not self.is_over)
+        if rule := str(fields.get("rule", "")):
+            gate.answer(rule, *await self.asker.request(rule, wants))
+            return
         gate.answer(target, *await self.asker.host(target, name, address, wants))
 
     async def end(self, outcome: Outcome, ran: bool) -> None:

@@ -33,7 +33,8 @@ def brokered(launch: Launch, places: Places, policy: Policy) -> tuple[Brokered, 
         f"extension {launch.name}: the value of {name} is too short or too common to mask"
         for name in unmasked[:_MOST_TOLD]
     ]
-    given = given.replace(caller=launch.caller, hosts=policy.hosts or ())
+    whole = tuple(rule for rule in policy.hosts or () if not rule.is_narrow)  # apps pass no gate
+    given = given.replace(caller=launch.caller, hosts=whole)
     return Brokered(given, command, secrets), notes
 
 

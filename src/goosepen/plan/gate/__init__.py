@@ -21,6 +21,8 @@ def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]
     proxies = upstream.from_environment(policy.given)
     verifies = secrets or any(p and p.scheme == "https" for p in (proxies.plain, proxies.tunnels))
     trusted = authorities.trusted(policy) if verifies else ()
+    read = [rule for rule in policy.hosts or () if rule.is_narrow]
+    vouched = {rule.host for rule in (*read, *(rule for s in secrets for rule in s.hosts))}
     settings = config.Config(
         rules=policy.hosts or (),
         proxy_port=ports.of_proxy(policy),
@@ -29,10 +31,16 @@ def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]
         upstream=proxies,
         trusted=trusted,
         authority_files=() if verifies else authorities.safe_files(policy),
+        vouches_for=tuple(sorted(vouched)),
+        own_logins=standins.own_logins(policy, secrets),
         any_host=policy.any_host,
         asks=policy.asks,
     )
-    bundle = authorities.bundle(CERTIFICATE_MARK, trusted) if secrets else None
+    bundle = (
+        authorities.bundle(CERTIFICATE_MARK, trusted or authorities.every(policy))
+        if vouched
+        else None
+    )
     words = [standins.replaced(word, secrets) for word in command]  # the user's shell expands them
     return (
         Job("gate", wire.dumps(settings)),

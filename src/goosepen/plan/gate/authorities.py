@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused, reason
-from goosepen.base.files import read_bounded
+from goosepen.base.files import read_bounded, read_if_possible
 from goosepen.base.paths import entries, follow
 from goosepen.helpers.gate import pem
 from goosepen.policy.model import COPY, Policy, is_writable
@@ -43,6 +43,12 @@ def trusted(policy: Policy) -> tuple[str, ...]:
             if variable == "SSL_CERT_FILE":
                 raise Refused(f"cannot read {variable}: {reason(error)}") from None
     return tuple(dict.fromkeys(found))
+
+
+def every(policy: Policy) -> tuple[str, ...]:
+    """For the pen's own programs, which may trust a file that the pen can write."""
+    contents = (read_if_possible(path, pem.MAX_FILE_BYTES) for path in _files(policy))
+    return tuple(dict.fromkeys(c for content in contents for c in pem.certificates(content or b"")))
 
 
 def safe_files(policy: Policy) -> tuple[str, ...]:

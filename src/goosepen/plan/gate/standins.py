@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused
-from goosepen.helpers.gate.config import Secret
+from goosepen.helpers.gate.config import Secret, digest, words_of
 from goosepen.policy.hosts import SecretRule
 from goosepen.policy.model import Policy
 
@@ -37,6 +37,12 @@ def put_in(environment: Mapping[str, str], secrets: Sequence[Secret]) -> dict[st
     """`environment` with the stand-ins, also wherever another variable repeats a value."""
     changed = {name: replaced(text, secrets) for name, text in environment.items()}
     return changed | {secret.name: secret.stand_in.decode() for secret in secrets}
+
+
+def own_logins(policy: Policy, secrets: Sequence[Secret]) -> tuple[bytes, ...]:
+    """What the user has put in the pen's variables is not someone else's login."""
+    values = put_in(policy.environment, secrets).values() if secrets else ()
+    return tuple(sorted({digest(word) for value in values for word in words_of(value)}))
 
 
 def replaced(text: str, secrets: Sequence[Secret]) -> str:

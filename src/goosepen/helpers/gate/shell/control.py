@@ -22,7 +22,7 @@ class Control:
         self.socket, self._reader = host, lines.Reader()
         self.granted: tuple[HostRule, ...] = ()  # since the pen started
         self._telling = threading.Lock()
-        self._awaited: dict[Target, Answer] = {}
+        self._awaited: dict[Target | str, Answer] = {}
 
     def tell(self, kind: str, target: Target | None = None, **fields: str | int | None) -> None:
         if target:
@@ -36,19 +36,27 @@ class Control:
         return bool(self._awaited)
 
     def ask(
-        self, target: Target, *, name: str = "", address: str = "", seconds: float | None = None
+        self,
+        target: Target,
+        *,
+        name: str = "",
+        address: str = "",
+        rule: str = "",
+        seconds: float | None = None,
     ) -> Answer:
         """Waits for the person, though no longer than `seconds`.
 
         `name` is the granted name that led to `target`. `address` is where the hosts file puts it.
+        With `rule`, the target is granted, but a request to it needs that rule too.
         """
-        if len(self._awaited) >= limits.QUESTIONS and target not in self._awaited:
+        subject = rule or target
+        if len(self._awaited) >= limits.QUESTIONS and subject not in self._awaited:
             (answer := Answer()).why_not = "too many questions are waiting"
             answer.given.set()
             return answer
-        answer = self._awaited.setdefault(target, new := Answer())
+        answer = self._awaited.setdefault(subject, new := Answer())
         if answer is new:
-            self.tell("ask", target, name=name, address=address)
+            self.tell("ask", target, name=name, address=address, rule=rule)
         answer.given.wait(seconds)  # the journal answers each, if only when its time is up
         return answer
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from goosepen.helpers.gate import addresses
 from goosepen.helpers.gate.config import Config
+from goosepen.helpers.gate.logins import Logins
 from goosepen.helpers.gate.refusal import Failure, Refusal
 from goosepen.helpers.gate.shell import dial
 from goosepen.helpers.gate.shell.control import Control
@@ -27,6 +28,8 @@ class Link:
 
     def __init__(self, target: Target, stream: Stream) -> None:
         self.target, self.stream = target, stream
+        self.rules: tuple[HostRule, ...] = ()  # that held when it was opened
+        self.answered: tuple[HostRule, ...] = ()  # that the person has allowed for it since
         self.private = False  # nobody on a network can read it
         self.secured = False  # the gate speaks TLS with the target
         self.forwarder: Proxy | None = None  # the proxy that takes its plain requests
@@ -64,10 +67,18 @@ class Links:
             stream, address = dial.connect(allowed, target.port)
             link = Link(target, stream)
             link.private = hosts.is_loopback(address)
+        link.rules = rules
         self._open.add(link)
         through = repr(proxy) if proxy else None
         self.control.tell("connection", target, address=address, rule=rule, proxy=through)
         return link
+
+    def must_read(self, link: Link) -> bool:
+        """Whether only requests that the gate has checked may go to its target."""
+        if any(secret.is_for(link.target) for secret in self.config.secrets):
+            return True
+        whole = (rule for rule in link.rules + self.control.granted if not rule.is_narrow)
+        return not (self.config.any_host or hosts.granting(link.target, whole))
 
     def secure(self, link: Link) -> None:
         self.tls.connect(link.stream, link.target.host)

@@ -3,9 +3,9 @@
 The first byte tells SOCKS5 from HTTP, and a connection that knows of no proxy needs neither.
 Once the gate has connected to the target, it looks at what the pen sends first. A TLS hello must
 name the same host, and so must each plain HTTP request. TLS is ended here only for a host that has
-a secret, so that the stand-in can be swapped for it. All else is passed on unread. For a plain
-request with an https:// URL, the gate begins TLS itself. A refusal is worded in whichever protocol
-the client is speaking at that moment.
+a secret, or that is granted for some requests only. Nothing but checked requests goes to such a
+host. All else is passed on unread. For a plain request with an https:// URL, the gate begins TLS
+itself. A refusal is worded in whichever protocol the client is speaking at that moment.
 """
 
 import time
@@ -22,9 +22,10 @@ from goosepen.helpers.gate.shell import dial, endings
 from goosepen.helpers.gate.shell.flows import Flow, advance, tunnel
 from goosepen.helpers.gate.shell.links import Link, Links
 from goosepen.helpers.gate.shell.lookup import hosts_file
+from goosepen.helpers.gate.shell.screening import Screening
 from goosepen.helpers.gate.shell.stream import READ, Stream, opening_deadline, wait
-from goosepen.helpers.gate.swapping import Swap
-from goosepen.policy.hosts import WEB_PORTS, Target, same_host
+from goosepen.helpers.gate.swapping import USED, Swap
+from goosepen.policy.hosts import ANY_PUBLIC, WEB_PORTS, HostRule, Target, same_host
 
 _LINGER_SECONDS = 2.0
 
@@ -110,8 +111,9 @@ class Visit:
         client, target, self._wording = self._client, link.target, None
         greeted = self._pass_greeting(link.stream)
         kind, deadline = opening.OPAQUE, opening_deadline()
-        if client.unread and (target.port in WEB_PORTS or not greeted):
-            kind = client.peek(lambda data: opening.protocol(data, target.port), deadline)
+        port = WEB_PORTS[0] if self._links.must_read(link) else target.port
+        if client.unread and (port in WEB_PORTS or not greeted):
+            kind = client.peek(lambda data: opening.protocol(data, port), deadline)
         if kind == opening.TLS:
             self._wording = lambda _: hello.ACCESS_DENIED
             said = client.peek(hello.assemble, deadline)
@@ -121,10 +123,12 @@ class Visit:
         if kind == opening.HTTP:
             head = self._read_head(deadline)
             self._requests_in(self._by_name(link, head.host_name), head)
-        elif kind == opening.TLS and any(s.is_for(target) for s in self._links.config.secrets):
-            self._end_tls(link)
-        else:
+        elif not self._links.must_read(link):
             tunnel(client, link.stream)
+        elif kind == opening.TLS:
+            self._end_tls(link)
+        elif client.unread:
+            raise Refusal("the gate has to check each request to this host, and cannot read SSH")
 
     def _by_name(self, link: Link, name: str | None) -> Link:
         """A program finds a name of the hosts file by itself, so only now does it say which."""
@@ -150,6 +154,17 @@ class Visit:
         return client.sent > before
 
     def _end_tls(self, link: Link) -> None:
+        host = link.target.host
+        if not any(
+            HostRule(each, None, "").names(host) or each == ANY_PUBLIC
+            for each in self._links.config.vouches_for
+        ):
+            self._wording = lambda _: hello.ACCESS_DENIED
+            raise Refusal(
+                "the gate cannot check HTTPS requests to it, since the session began with no "
+                "such rule and without --ask; start it again with the rule, or grant all of it",
+                flag=link.target.flag,
+            )
         self._links.tls.accept(self._client, link.target.host)
         self._wording = heads.answer
         self._links.secure(link)
@@ -169,11 +184,19 @@ class Visit:
         client, link = self._client, self._link
         assert link
         logins = self._links.logins
+        screening = None
+        if self._links.must_read(link):
+            (screening := Screening(self._links, link, client, head)).check()
         swap = Swap(logins.secrets_for(link.target), head, link.target, private=link.private)
         for kind, name in sorted(swap.notices - link.notices):
             link.notices.add((kind, name))
             self._links.control.tell(kind, link.target, name=name)
         path, headers, echoes = head.path, swap.headers, swap.echoes
+        learn = None
+        if screening and screening.guards_logins:
+            logins, used = self._links.logins, any(kind == USED for kind, _ in swap.notices)
+            headers = logins.without_strange_cookies(link.target.host, headers)
+            learn = partial(logins.learn, link.target.host, had_secret=used)
         if link.forwarder:
             path = b"http://" + heads.authority(link.target) + path
             login = dial.login_headers(link.forwarder)
