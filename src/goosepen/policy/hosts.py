@@ -189,6 +189,11 @@ def granting(target: Target, rules: Iterable[HostRule]) -> HostRule | None:
     return next((rule for rule in rules if rule.grants(target)), None)
 
 
+def can_vouch(patterns: Iterable[str], host: str) -> bool:
+    """Whether a gate's authority for `patterns`, which are the hosts of rules, covers `host`."""
+    return any(each == ANY_PUBLIC or HostRule(each, None, "").names(host) for each in patterns)
+
+
 def why_not(target: Target, rules: Iterable[HostRule]) -> str:
     """For a target that no rule grants."""
     spans: set[tuple[int, int]] = set()

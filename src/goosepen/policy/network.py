@@ -59,7 +59,7 @@ def _without_effect(listed: Sequence[HostRule], rules: Sequence[HostRule]) -> It
     for rule in listed:
         if rule.is_narrow and not rule.preset:
             if wider := next((r for r in rules if not r.is_narrow and r.covers(rule)), None):
-                yield f"{rule} limits nothing, since {wider} ({wider.origin}) grants all of its host"
+                yield f"{rule} limits nothing, since {wider} ({wider.origin}) grants the host"
 
 
 def host_lists(sources: Sources, *, network: bool) -> list[Layer]:

@@ -13,8 +13,10 @@ from goosepen.helpers.gate.refusal import Failure, Malformed
 class Exchange:
     """For both `from_` methods, no bytes means that the sender has finished."""
 
-    def __init__(self, head: Head, mask: Mask, hear: Callable[[int], None] | None = None) -> None:
-        self._hear = hear  # told the response's status before the client is
+    def __init__(
+        self, head: Head, mask: Mask, hear: Callable[[int, Headers], None] | None = None
+    ) -> None:
+        self._hear = hear  # told the response's status and headers before the client is
         self._client, self._method, self._mask = head.parser, head.method, mask
         self._server = h11.Connection(h11.CLIENT, limits.HEAD_BYTES)
         self.requested = False  # all of the request has gone by
@@ -98,7 +100,7 @@ class Exchange:
         if not isinstance(event, h11.Response | h11.InformationalResponse):
             raise Failure("it closed the connection with no response")
         if self._hear:
-            self._hear(event.status_code)
+            self._hear(event.status_code, list(event.headers))
         if event.status_code == 101:
             self.answered = self.switched = True
         elif event.status_code < 200 and self._client.their_http_version == b"1.0":
@@ -110,8 +112,6 @@ class Exchange:
             self.verbatim = int(fields[b"content-length"])
         whole = self._mask.whole
         headers = [(whole(name), whole(value)) for name, value in event.headers.raw_items()]
-        if self._on_response:
-            self._on_response(headers)
         return [
             type(event)(status_code=event.status_code, headers=headers, reason=whole(event.reason))
         ]

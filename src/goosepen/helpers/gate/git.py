@@ -44,7 +44,8 @@ def decoded(body: bytes, encoding: bytes) -> bytes:
 
 def push(body: bytes) -> Push | None:
     """None until the whole list has come."""
-    updates, capabilities, at = [], set(), 0
+    updates, at = [], 0
+    capabilities: set[bytes] = set()
     while (length := body[at : at + 4]) != _END:
         if len(length) < 4:
             return None

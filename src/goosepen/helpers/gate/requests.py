@@ -14,8 +14,10 @@ from goosepen.policy.scopes import Request
 
 _METHOD_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
 _METHOD_PARAMETERS = ("-method", "$httpmethod", *_METHOD_HEADERS)
-_PATH_HEADERS = ("x-original-url", "x-original-uri", "x-rewrite-url", "x-forwarded-uri")
-_PATH_HEADERS += ("x-forwarded-prefix", "x-forwarded-path", "destination")  # the last is WebDAV's
+_PATH_HEADERS = (
+    *("x-original-url", "x-original-uri", "x-rewrite-url", "x-forwarded-uri", "x-forwarded-path"),
+    *("x-forwarded-prefix", "destination"),  # the last is WebDAV's
+)
 
 
 def fields(headers: Headers) -> list[tuple[str, str]]:

@@ -63,6 +63,15 @@ class Swap:
         return text
 
 
+def has_stand_in(headers: Headers, secret: Secret) -> bool:
+    """Wherever a `Swap` would find it."""
+    for _, value in headers:
+        login = _decoded(value.partition(b" ")[2].strip()) or b""
+        if secret.stand_in in value or secret.stand_in in login:
+            return True
+    return False
+
+
 @lru_cache(maxsize=256)
 def _forms(value: bytes) -> frozenset[bytes]:
     """Also in base64, since a server may quote the Basic login of an earlier request."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from goosepen.helpers.gate import addresses
 from goosepen.helpers.gate.config import Config
-from goosepen.helpers.gate.logins import Logins
+from goosepen.helpers.gate.credentials import Credentials
 from goosepen.helpers.gate.refusal import Failure, Refusal
 from goosepen.helpers.gate.shell import dial
 from goosepen.helpers.gate.shell.control import Control
@@ -41,6 +41,7 @@ class Links:
     def __init__(self, config: Config, control: Control, tls: Tls) -> None:
         self.config, self.control, self.tls = config, control, tls
         self._resolver, self.logins = Resolver(), Logins(config, control)
+        self.credentials = Credentials(config.own_logins)
         self._open: set[Link] = set()
         self._closing = threading.Lock()  # so that the gate's end loses no link's last event
 

@@ -24,10 +24,9 @@ class Screening:
         self._request = requests.of(head, self._headers)
         self._push: git.Push | None = None
         self._has_read_body = False
-        self.guards_logins = False  # the host has a secret, and takes no other login
 
-    def check(self) -> None:
-        """Raises Refusal."""
+    def check(self) -> bool:
+        """Raises Refusal. Returns whether the host has a secret, and takes no other login."""
         secrets = [secret for secret in self._links.config.secrets if secret.is_for(self._target)]
         for secret in secrets:
             if has_stand_in(self._headers, secret):
@@ -36,7 +35,7 @@ class Screening:
             self._hold(None)
         if secrets and not self._takes_any_login():
             self._check_logins(secrets)
-            self.guards_logins = not self._takes_any_login()
+        return bool(secrets) and not self._takes_any_login()
 
     def _rules(self, secret: Secret | None) -> list[HostRule]:
         """A secret also goes with what the person has since allowed there in so many words."""
@@ -77,7 +76,7 @@ class Screening:
     def _check_logins(self, secrets: Sequence[Secret]) -> None:
         request, target = self._request, self._target
         stand_ins = [secret.stand_in.decode() for secret in self._links.config.secrets]
-        where = self._links.logins.foreign(target.host, request, self._headers, stand_ins)
+        where = self._links.credentials.foreign(target.host, request, self._headers, stand_ins)
         if not where:
             return
         # An LFS server hands out a login for each file, and the rule has fixed the repository.

@@ -11,11 +11,10 @@ itself. A refusal is worded in whichever protocol the client is speaking at that
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from goosepen.helpers.gate import heads, hello, limits, opening, socks
 from goosepen.helpers.gate.exchange import Exchange
-from goosepen.helpers.gate.heads import Head
+from goosepen.helpers.gate.heads import Head, Headers
 from goosepen.helpers.gate.masking import Mask
 from goosepen.helpers.gate.refusal import Failure, Malformed, Refusal
 from goosepen.helpers.gate.shell import dial, endings
@@ -25,7 +24,7 @@ from goosepen.helpers.gate.shell.lookup import hosts_file
 from goosepen.helpers.gate.shell.screening import Screening
 from goosepen.helpers.gate.shell.stream import READ, Stream, opening_deadline, wait
 from goosepen.helpers.gate.swapping import USED, Swap
-from goosepen.policy.hosts import ANY_PUBLIC, WEB_PORTS, HostRule, Target, same_host
+from goosepen.policy.hosts import WEB_PORTS, Target, can_vouch, same_host
 
 _LINGER_SECONDS = 2.0
 
@@ -154,11 +153,7 @@ class Visit:
         return client.sent > before
 
     def _end_tls(self, link: Link) -> None:
-        host = link.target.host
-        if not any(
-            HostRule(each, None, "").names(host) or each == ANY_PUBLIC
-            for each in self._links.config.vouches_for
-        ):
+        if not can_vouch(self._links.config.vouches_for, link.target.host):
             self._wording = lambda _: hello.ACCESS_DENIED
             raise Refusal(
                 "the gate cannot check HTTPS requests to it, since the session began with no "
@@ -183,27 +178,31 @@ class Visit:
         """Pass on a request and its response. Returns the next request, if one follows."""
         client, link = self._client, self._link
         assert link
-        logins = self._links.logins
-        screening = None
+        logins, credentials = self._links.logins, self._links.credentials
+        guards_logins = False
         if self._links.must_read(link):
-            (screening := Screening(self._links, link, client, head)).check()
+            guards_logins = Screening(self._links, link, client, head).check()
         swap = Swap(logins.secrets_for(link.target), head, link.target, private=link.private)
         for kind, name in sorted(swap.notices - link.notices):
             link.notices.add((kind, name))
             self._links.control.tell(kind, link.target, name=name)
         path, headers, echoes = head.path, swap.headers, swap.echoes
-        learn = None
-        if screening and screening.guards_logins:
-            logins, used = self._links.logins, any(kind == USED for kind, _ in swap.notices)
-            headers = logins.without_strange_cookies(link.target.host, headers)
-            learn = partial(logins.learn, link.target.host, had_secret=used)
+        if guards_logins:
+            headers = credentials.without_strange_cookies(link.target.host, headers)
+
+        def hear(status: int, response: Headers) -> None:
+            logins.hear(swap.used, link.target, status)
+            if guards_logins:
+                had_secret = any(kind == USED for kind, _ in swap.notices)
+                credentials.learn(link.target.host, response, had_secret=had_secret)
+
         if link.forwarder:
             path = b"http://" + heads.authority(link.target) + path
             login = dial.login_headers(link.forwarder)
             headers += login
             echoes += [value.split()[1] for _, value in login]  # a proxy's error page may quote it
         mask = Mask(echoes)
-        exchange = Exchange(head, mask, partial(logins.hear, swap.used, link.target))
+        exchange = Exchange(head, mask, hear)
         link.stream.queue(exchange.start(path, headers))
         try:
             _pass_bodies(exchange, client, link.stream)

@@ -35,7 +35,7 @@ _SCHEMES = frozenset(("bearer", "basic", "token", "bot", "key", "apikey", "api-k
 _LONG, _LONGEST_WORD = 16, 256
 
 
-class Logins:
+class Credentials:
     """`own` has the digests of the words in the pen's variables."""
 
     def __init__(self, own: Collection[bytes]) -> None:
