@@ -43,7 +43,7 @@ def test_a_rule_has_one_spelling(text, canonical):
         *("1.2.3.256", "1.2.3.4.5", "*.1.2.3.4", "10.0.0.0/8", "0.0.0.0:80", "[::]:80"),
         *("::1", "[::1", "[::1]x", "[fe80::1%eth0]", "[a.test]", "[1.2.3.4]"),
         *("a.test:", "a.test:0", "a.test:080", "a.test:65536", "a.test:+1", "a.test:\u0661"),
-        *("a.test:" + "9" * 5000, "https://a.test", "a.test/x", "me@a.test"),
+        *("a.test:" + "9" * 5000, "https://a.test", "a.test/x?y", "me@a.test"),
         *("127.0.0.1", "localhost", "[::1]"),
         *("a.test:1-2", "*:1-2", "localhost:2-1", "localhost:1-", "localhost:1-2-3", "[::1]:0-9"),
     ],

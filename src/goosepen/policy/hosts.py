@@ -126,6 +126,7 @@ class SecretRule(Record):
     origin: str
     kept: Kept | None = None  # if its value is a sign-in's token
     reads_only: bool = False  # it is sent only with GET and HEAD
+    beside: tuple[str, ...] = ()  # headers' values that the user's settings send there too
 
     def __str__(self) -> str:
         return f"{self.name}@{self.host}"
@@ -218,11 +219,23 @@ def explain(target: str, rules: Iterable[HostRule]) -> tuple[bool, str, str | No
         wanted = parse_target(text, usual if slashes else 443)
     except BadHost as error:
         return False, str(error), None
-    if not (rule := granting(wanted, rules)):
+    if not granting(wanted, rules):
         return False, f"{wanted}: {why_not(wanted, rules)}", wanted.flag
+    own = [each for each in rules if each.grants(wanted)]
+    if all(each.is_narrow for each in own) and slashes:
+        from goosepen.policy import scopes
+
+        fitting, why, offer = scopes.explain(own, "/" + rest.partition("/")[2], wanted)
+        if not fitting:
+            return False, f"{wanted}: {why}", flag(offer or wanted.rule)
+        own = fitting
+    if whole := [each for each in own if not each.is_narrow]:
+        own = whole[:1]
+    by = " and ".join(f"{each} ({each.origin})" for each in own)
+    by = f"by {by}" if whole else f"for some requests only, by {by}"
     named = not is_address(wanted.host) and wanted.host != LOCALHOST
     proviso = ", if it leads to a public address or a granted one" if named else ""
-    return True, f"{wanted} is granted by {rule} ({rule.origin}){proviso}", None
+    return True, f"{wanted} is granted {by}{proviso}", None
 
 
 def parse_target(text: str, usual_port: int | None = None) -> Target:

@@ -181,6 +181,15 @@ def why_not(rules: Sequence[HostRule], request: Request, target: Target) -> tupl
     return f"no rule grants this {methods}{body}: {held_to}", f"{whole}:{methods}"
 
 
+def explain(rules: Sequence[HostRule], url: str, target: Target) -> tuple[list[HostRule], str, str]:
+    """The rules that allow some request for a URL's path, and what `why_not` says of a GET."""
+    path, _, query = url.partition("#")[0].partition("?")
+    tried = [Request(method, path, query) for method in METHODS]
+    tried.append(Request("POST", f"{path.removesuffix('/')}/git-upload-pack"))
+    fitting = [rule for rule in rules if any(allows([rule], request) for request in tried)]
+    return fitting, *why_not(rules, Request("GET", path, query), target)
+
+
 def _allows_plainly(rule: HostRule, request: Request) -> bool:
     if rule.path and not (request.is_clear and _matches(rule.path, request.path, True)):
         return False

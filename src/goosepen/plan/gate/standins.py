@@ -40,8 +40,9 @@ def put_in(environment: Mapping[str, str], secrets: Sequence[Secret]) -> dict[st
 
 
 def own_logins(policy: Policy, secrets: Sequence[Secret]) -> tuple[bytes, ...]:
-    """What the user has put in the pen's variables is not someone else's login."""
-    values = put_in(policy.environment, secrets).values() if secrets else ()
+    """What the user has put in the pen's variables or settings is not someone else's login."""
+    values = [*put_in(policy.environment, secrets).values()] if secrets else []
+    values += [value for rule in policy.secrets for value in rule.beside]
     return tuple(sorted({digest(word) for value in values for word in words_of(value)}))
 
 

@@ -99,6 +99,7 @@ class Provider:
     has_command: bool = False  # that prints its token, which is then its first secret
     url: str = ""  # it may hold ${NAME}
     defaults: tuple[tuple[str, str], ...] = ()  # each such name, and its value when unset
+    headers: tuple[str, ...] = ()  # the values of those that each request has
 
     def __repr__(self) -> str:  # the URL may hold a login
         return f"<Provider {self.name}>"
@@ -129,5 +130,6 @@ def find(name: str, config_folder: str) -> Provider:
                 has_command=has_command,
                 url=text_at(table, "base_url").strip(),
                 defaults=tuple((text_at(s, "name"), text_at(s, "default")) for s in settings),
+                headers=tuple(map(str, document.table_at(table, "headers").values())),
             )
     return Provider(name, SECRETS.get(name, ()), known=name in SECRETS or name in OTHER_LOGINS)

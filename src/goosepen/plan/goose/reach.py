@@ -25,6 +25,9 @@ _NOT_SENT_AS_IS = (
 # These, and remote extensions, have a client of their own that ignores GOOSE_CA_CERT_PATH. It asks
 # the system, which on Linux goes by SSL_CERT_FILE, and on macOS knows only the keychain.
 _ASK_THE_SYSTEM = ("aws_bedrock", "github_copilot")
+# Beside its key, Goose may send these a token that it got by itself and that the gate cannot know.
+# The number is how many of their first hosts get only the key: Copilot's trades it for the token.
+_OWN_TOKENS = {"github_copilot": 1, "huggingface": 0}
 _NOT_PRIVATE = "is not reached by plain HTTPS"
 _KEYCHAIN_ONLY = "trusts only the certificates that macOS does"
 _SERVE_PORT = "3284"
@@ -36,6 +39,7 @@ def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
     keychain = sys.platform == "darwin" and policy.method not in CONTAINERS
     rules: list[HostRule] = []
     secrets: list[SecretRule] = []
+    headers = tuple(_headers(needs))
     for what, wanted, find in _servers(needs, keychain):
         names = [name for name in wanted if needs.variables.get(name, "").strip()]
         try:
@@ -48,9 +52,10 @@ def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
                     " grant its host with --allow-host HOST[:PORT]"
                 )
         rules += found
+        found = [rule.replace(access=()) for rule in found]
         for name in names:
             if not obstacle and needs.variables[name].strip().isprintable():
-                secrets += [SecretRule(name, rule, rule.origin) for rule in found]
+                secrets += [SecretRule(name, rule, rule.origin, beside=headers) for rule in found]
             elif found:
                 notes.append(f"{what} {obstacle or _NOT_PRIVATE}, so Goose holds the real {name}")
     policy = policy.replace(notes=(*policy.notes, *notes), published=())
@@ -93,9 +98,23 @@ def _servers(needs: Needs, keychain: bool) -> Iterator[tuple[str, list[str], Fin
             )
 
 
+def _headers(needs: Needs) -> Iterator[str]:
+    """Logins in these are the user's own, so the gate is not to take them for a stranger's."""
+    for provider in needs.providers:
+        yield from provider.headers
+        yield from (needs.settings.get(n) for n in provider.secrets if n.endswith("_HEADERS"))
+    for entry in needs.remote.values():
+        variables = {**needs.variables, **extensions.own_variables(entry)}
+        for value in table_at(entry, "headers").values():
+            yield extensions.expanded(str(value), variables)
+
+
 def _of_provider(provider: Provider, needs: Needs, keychain: bool) -> tuple[list[HostRule], str]:
     rules = endpoints.hosts_of(provider, needs.settings)
     urls = endpoints.urls_of(provider, needs.settings)
+    if provider.name in _OWN_TOKENS and not provider.definition:
+        kept = _OWN_TOKENS[provider.name]
+        rules[kept:] = [rule.replace(access=(hosts.ANY_LOGIN,)) for rule in rules[kept:]]
     # The gate cannot show the user's certificate to a server that asks for one.
     if needs.settings.get("GOOSE_CLIENT_CERT_PATH") or not all(map(_is_private, urls)):
         return rules, _NOT_PRIVATE

@@ -27,8 +27,8 @@ class Tls:
             _Layer(self.context_for(host), None).put_on(stream)
         except (ssl.SSLError, ConnectionError):
             raise Refusal(
-                "the program gave up on TLS with the gate. For a host that has a secret or a narrow "
-                "rule it has to speak HTTP/1 and trust the file in $SSL_CERT_FILE"
+                "the program gave up on TLS with the gate. For a host that has a secret or a "
+                "narrow rule it has to speak HTTP/1 and trust the file in $SSL_CERT_FILE"
             ) from None
 
     def connect(self, stream: Stream, host: str) -> None:
