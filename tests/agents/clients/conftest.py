@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from goosepen.cli import ext
-from goosepen.tools.clients import Config, browsers, parse
+from goosepen.tools.clients import Config, browsers, parse, startable
 
 SAMPLES = Path(__file__).parent / "configs"
 PLACES = {
@@ -19,6 +19,8 @@ PLACES = {
     "vscode": ("vscode.json", ".config/Code/User/mcp.json"),
     "codex": ("codex.toml", ".codex/config.toml"),
     "gemini": ("gemini.json", ".gemini/settings.json"),
+    "zed": ("zed.json", ".config/zed/settings.json"),
+    "windsurf": ("windsurf.json", ".codeium/windsurf/mcp_config.json"),
 }
 
 
@@ -61,6 +63,7 @@ def home(tmp_path, monkeypatch, capsys):
     home = Home(tmp_path.resolve(), capsys)
     monkeypatch.setattr(os, "environ", {"HOME": str(home.path), "PATH": "/usr/bin:/bin"})
     monkeypatch.setattr(sys, "stdin", io.StringIO())
+    monkeypatch.setattr(startable, "is_there", lambda path: path[0] == "/")  # as samples have them
     monkeypatch.chdir(home.project)
     for client, browser in browsers.BROWSERS.items():
         system = (str(home.path / "system" / client),)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import struct
 import sys
@@ -72,6 +73,43 @@ def test_restore_keeps_what_has_changed_since(home, client):
     home("restore", "--yes")
     assert {name: server.entry for name, server in home.servers(client).items()} == expected
     assert COMMENT.findall(path.read_text()) == comments
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ("no-such-program", "is not there"),
+        ("npx --registry=https://a.example b", "your own settings"),
+        ("uvx --from git+ssh://a.example/b b", "SSH keys"),
+        ("uvx --python 3.1 a", "found no python3.1"),
+        ("/bin/uv --directory /nowhere run a", "not a folder"),
+        ("pnpm dlx a", "at each start"),
+        ("sh -c 'cd /a && npx b'", "give npx itself"),
+        ("sudo a", "no pen has"),
+    ],
+)
+def test_what_could_not_be_started_is_left_as_it_is(home, line, why):
+    program, *words = shlex.split(line)
+    git = {"command": "uvx", "args": ["--from", "git+https://a.example/b", "b", "${input:c}"]}
+    home.cursor(bad={"command": program, "args": words}, good=git)
+    assert re.search(f"left unprotected: Cursor: bad .*{why}", home("protect", "--yes", status=1))
+    assert [each.command[0] for each in home.servers("cursor").values()] == [program, GOOSEPEN]
+
+
+def test_what_is_skipped_is_named(home):
+    storage = ".config/Code/User/globalStorage"
+    home.cursor(
+        f"{storage}/saoudrizwan.claude-dev/settings/cline_mcp_settings.json", a={"command": "a"}
+    )
+    home.cursor(".kiro/settings/mcp.json")
+    servers = {"a": {"settings": {}}, "b": {"command": {"path": "/b"}}}
+    servers["c"] = {"command": "/c", "remote": True}
+    home.file(".config/zed/settings.json", {"context_servers": servers})
+    before, said = home.everything(), home("protect", "--yes", status=1)
+    assert all(
+        text in said for text in ("Cline in ~/", "own extensions", "old form", "another machine")
+    )
+    assert "Kiro" not in said and home.everything() == before
 
 
 def test_servers_come_and_go_one_at_a_time(home):
@@ -207,12 +245,12 @@ def test_a_key_anywhere_in_a_url_or_a_header_stays_in_the_clients_config(home):
 
 
 def test_a_whole_line_as_cursors_command(home):
-    lines = {"a": "npx -y 'a b'", "b": "/bin/node /s.js", "c": "/My Apps/s", "d": "docker run x"}
+    lines = {"a": "npx a 'b c'", "b": "/bin/node /s.js", "c": "/My Apps/s", "d": "docker run x"}
     path = home.cursor(**{name: {"command": line} for name, line in lines.items()})
     before = json.loads(path.read_text())
     assert re.search("Cursor: d .*a container", home("protect", "--yes", status=1))
     commands = [wrapped.read(home.servers("cursor")[name].command).command for name in "abc"]
-    assert commands == [("npx", "-y", "a b"), ("/bin/node", "/s.js"), ("/My Apps/s",)]
+    assert commands == [("npx", "a", "b c"), ("/bin/node", "/s.js"), ("/My Apps/s",)]
     path.write_text(path.read_text() + "\n")
     home("restore", "--yes")
     assert json.loads(path.read_text()) == before

@@ -31,6 +31,7 @@ class Review:
     summary: list[str]
     notes: list[str] = field(default_factory=list)
     failure: str = ""  # why it was not audited
+    section: Section | None = None
 
 
 def review(
@@ -53,12 +54,12 @@ def review(
     inference, service = section.inference, services.Service()
     if _is_shipped(new) and not infers_all:
         offered, _ = offers.widened(new, configured, None, service, places)
-        return Review(offered, _summary(name, section))
+        return Review(offered, _summary(name, section), section=section)
     service = services.find(section.target, [installed.name if installed else name, *new.revealed])
     inferred = inference.manifest if inference else Manifest(Options(new.path))
     offered, notes = offers.widened(new, configured, inferred, service, places, decided=decided)
     notes = [*(inference.notes if inference else ()), *notes]
-    return Review(offered, _summary(name, section), notes)
+    return Review(offered, _summary(name, section), notes, section=section)
 
 
 def reviewed(

@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
             may = "; ".join(wording.permissions(entry.in_force)) if entry.in_force else ""
             usual = "only be reached at its URL" if entry.is_remote else "only run its own code"
             usual = "-" if entry.state in inventory.NOT_RUN else usual
-            what = [entry.package or "-", entry.version or "-"]
+            what = [entry.package or "-", (entry.version or "-")[:24]]
             rows.append([entry.name, *what, entry.state, may or usual])
         output.table(rows, indent="")
         for entry in entries:

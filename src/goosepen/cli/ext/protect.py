@@ -28,7 +28,10 @@ def main(arguments: list[str]) -> int:
     here, choice, plan = rerouting.places_of(args), rerouting.choice_of(args), Plan()
     folders = here.sources.folders
     names = naming.Names(folders)
-    protecting.Protector(here, choice, plan, names).add_all()
+    protector = protecting.Protector(here, choice, plan, names)
+    protector.add_all()
+    if not (choice.names or choice.clients):
+        protector.name_the_skipped()
     browsers.Protector(here, choice, plan, names).add_all()
     rerouting.check_all_seen(choice, plan, "no client has")
     for where in plan.done:

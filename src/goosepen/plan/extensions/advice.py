@@ -18,7 +18,8 @@ def before(launch: Launch, policy: Policy) -> tuple[str, ...]:
     """What can be told without running it."""
     lines = [*policy.notes, *_withheld(launch, policy), *_unseen_arguments(launch, policy)]
     if launch.manifest is None and not launch.url:
-        lines.insert(0, "has no manifest, so it gets only its own code and its variables")
+        which = " for this command" if launch.is_mismatched else ""
+        lines.insert(0, f"has no manifest{which}, so it gets only its own code and its variables")
         lines.append(_how_to_grant(launch))
     return (f"extension {launch.name}: {lines[0]}", *lines[1:]) if lines else ()
 
@@ -36,6 +37,8 @@ def after(launch: Launch, policy: Policy, *, traced: bool) -> Advice:
 def _how_to_grant(launch: Launch) -> str:
     if launch.manifest:
         return f"to grant more, edit {launch.manifest.path}"
+    if launch.is_mismatched:
+        return f"to give its manifest this command: goosepen ext sync {launch.name}"
     name = launch.name if shelf.is_name(launch.name) else "NAME"
     return f"to grant more: goosepen ext add {name} [--allow-read PATH] [--allow-host HOST] ..."
 

@@ -19,6 +19,11 @@ class _Syntax:
 
 
 _RUNNERS = ("npx", "uvx", "uv", "pipx")
+# What these run is not in a file that the command names.
+_LAUNCHERS = """
+    docker podman nerdctl kubectl ssh env sudo uv uvx pipx poetry pdm hatch pipenv conda npm npx
+    pnpm pnpx yarn bunx go cargo dotnet dnx mvn gradle nix mise"""
+LAUNCHERS = tuple(_LAUNCHERS.split())
 _NODE = _Syntax(
     "-e -p --eval --print",
     "-r -C --require --import --loader --experimental-loader --conditions --env-file --title",
@@ -50,6 +55,11 @@ def family(program: str) -> str:
     """`python` for /usr/bin/python3.13t."""
     name = os.path.basename(program)
     return "python" if name.startswith("python") else name.rstrip("0123456789.")
+
+
+def runs_other_code(program: str) -> bool:
+    """Whether its arguments say what runs."""
+    return family(program) in (*_INTERPRETERS, *LAUNCHERS)
 
 
 def is_python(program: str) -> bool:

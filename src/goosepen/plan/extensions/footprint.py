@@ -15,10 +15,6 @@ from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import NOWHERE, Places
 from goosepen.policy import toolchains
 
-# What these run is not in a file that the command names.
-_LAUNCHERS = """
-    docker podman nerdctl kubectl ssh env sudo uv uvx pipx poetry pdm hatch pipenv conda npm npx
-    pnpm pnpx yarn bunx go cargo dotnet dnx mvn gradle nix mise"""
 _INTERPRETERS = "python pypy node nodejs bun deno sh bash dash zsh ruby perl php java"
 
 
@@ -32,7 +28,7 @@ class Footprint:
         self._runtimes = [follow(path)[0] for path in toolchains.runtimes(places.sources.folders)]
         launch = checkouts.own_code(launch)
         command = launch.command
-        if not launch.installed and commands.family(command[0]) in _LAUNCHERS.split():
+        if not launch.installed and commands.family(command[0]) in commands.LAUNCHERS:
             raise Unknown(f"{commands.family(command[0])} chooses its code when it starts")
         at, self.module = commands.script_at(command), commands.module_of(command)
         start = command[at] if at else command[0]

@@ -149,9 +149,12 @@ def _judged(found: Entry, manifest: Manifest, content: bytes, places: Places) ->
     places = places.as_in_a_project()
     if isinstance(configured, Configured) and not launch.is_for(manifest, configured, places):
         detail = "Goose has another command under this name, which gets none of these rights"
+        mend = f"; to mend that: goosepen ext sync {found.name}"
         if configured.url:
-            raise Refused(f"{manifest.path} is not for the URL that Goose has under this name")
-        return replace(found, state=OTHER_COMMAND, detail=detail)
+            raise Refused(
+                f"{manifest.path} is not for the URL that Goose has under this name{mend}"
+            )
+        return replace(found, state=OTHER_COMMAND, detail=detail + mend)
     if manifest.url:
         return replace(found, state=READY, detail="")
     if found.package and not installed_for(manifest.command, folders):

@@ -11,7 +11,7 @@ from goosepen.plan.extensions import checkouts, commands, remote, shelf, wrapped
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
-from goosepen.plan.supply import Wanted, uv_run
+from goosepen.plan.supply import Wanted, store, uv_run
 from goosepen.policy import toolchains
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.variables import looks_secret
@@ -61,7 +61,8 @@ def choose(name: str, configured: Configured | None, places: Places) -> Launch:
     command, folder = of_client(configured, places)
     if shelf.is_projects(name) and not commands.package_of(command):
         _check_projects_choice(name, command, places, configured.code)
-    return Launch(name, None, command, folder, variables, notes=(*notes,), secrets=secrets)
+    bare = Launch(name, None, command, folder, variables, notes=(*notes,), secrets=secrets)
+    return bare.replace(is_mismatched=shelf.has(name, folders))
 
 
 def _check_projects_choice(
@@ -97,7 +98,7 @@ def _relayed(
         if client and not remote.is_for(manifest, client.url or "", variables):
             raise Refused(
                 f"{manifest.path} is not for the URL that the client has under this name; "
-                "correct it, or remove it"
+                f"to mend that: goosepen ext sync {name}"
             )
         check_enforceable(manifest)
     return remote.launch(name, manifest, client).replace(variables=variables)
@@ -164,9 +165,12 @@ def _is_pinned_as(wanted: Wanted, pinned: Wanted, places: Places) -> bool:
     same_start = (wanted.program, wanted.python) == (pinned.program, pinned.python)
     if same_start and wanted.packages in (pinned.packages, loose):
         return True
-    # A range or a tag means whichever version was installed for it.
-    first, second = (supply.find(each, places.sources.folders) for each in (wanted, pinned))
-    return bool(first and second and first.command == second.command)
+    # A range, a tag or a branch means each version that was installed for it.
+    folders = places.sources.folders
+    if (ours := supply.find(pinned, folders)) is None:
+        return False
+    theirs = (each for each in store.matching(wanted, folders) if each.folder == ours.folder)
+    return any(store.described(each, wanted).command == ours.command for each in theirs)
 
 
 def check_enforceable(manifest: Manifest) -> None:

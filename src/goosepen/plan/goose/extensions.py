@@ -69,7 +69,7 @@ def own_variables(entry: Table) -> dict[str, str]:
 
 
 def as_configured(
-    entry: Table, secrets: Mapping[str, str], search_paths: tuple[str, ...]
+    entry: Table, secrets: Mapping[str, str], search_paths: tuple[str, ...] = ()
 ) -> Configured:
     """`secrets` are by their names in upper case, which is how Goose looks for them."""
     names = [name for name in settings.secrets_of(entry) if name.upper() in secrets]

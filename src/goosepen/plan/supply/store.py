@@ -5,15 +5,16 @@ expects to stay. Lookups take no lock.
 """
 
 import os
+from dataclasses import replace
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import entries, follow, parent
 from goosepen.base.record import Record
 from goosepen.plan.supply import records, upkeep
-from goosepen.plan.supply.launchers import command_line
+from goosepen.plan.supply.launchers import command_line, package
 from goosepen.plan.supply.records import Install, Program
 from goosepen.plan.supply.repositories import shelf_name
-from goosepen.plan.supply.wanted import NPM, PYPI, Wanted, normal
+from goosepen.plan.supply.wanted import NPM, PYPI, Package, Wanted, normal
 from goosepen.policy.folders import Folders
 
 VENV_PYTHON = "bin/python"
@@ -83,6 +84,22 @@ def is_usable(install: Install) -> bool:
 
 def request(wanted: Wanted) -> str:
     return "; ".join(each.written(wanted.ecosystem) for each in wanted.packages)
+
+
+def requests_for(wanted: Wanted, folders: Folders) -> list[tuple[Package, ...]]:
+    """What was asked for when the install of `wanted` was given."""
+    texts = (text for install in matching(wanted, folders) for text in install.requests)
+    return [tuple(package(wanted.ecosystem, each) for each in text.split("; ")) for text in texts]
+
+
+def add_request(installed: Installed, wanted: Wanted) -> None:
+    try:
+        with upkeep.locked(parent(installed.folder)):
+            if install := records.read(installed.folder + records.SUFFIX):
+                requests = dict.fromkeys((*install.requests, request(wanted)))
+                records.write(replace(install, requests=tuple(requests)))
+    except OSError as error:
+        raise Refused(f"cannot write the record of an install: {reason(error)}") from None
 
 
 def described(install: Install, wanted: Wanted) -> Installed:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from goosepen.base.errors import Refused
@@ -15,7 +16,7 @@ from goosepen.tools.clients.servers import Server
 
 _BRACED = r"\$\{(?:env:)?(?P<name>[^}]*?)(?::-(?P<default>[^}]*))?\}"
 _REFERENCES = {
-    **dict.fromkeys(("claude-code", "cursor", "vscode"), re.compile(_BRACED)),
+    **dict.fromkeys(("claude-code", "cursor", "vscode", "windsurf"), re.compile(_BRACED)),
     "gemini": re.compile(rf"{_BRACED}|\$(?P<bare>\w+)"),
 }
 _OF_EDITORS = ("userHome", "workspaceFolder", "workspaceFolderBasename", "pathSeparator", "/")
@@ -30,13 +31,13 @@ def references(server: Server) -> list[str]:
     return list(dict.fromkeys(name for name in names if name.isidentifier()))
 
 
-def as_configured(server: Server, here: Places) -> Configured:
-    """As `ext run` will be given it."""
-    words = tuple(_filled(word, server, here) for word in routes.real_command(server))
+def as_configured(server: Server, here: Places, *, strict: bool = True) -> Configured:
+    """As `ext run` will be given it. Unless `strict`, what only the client can fill in stays."""
+    words = tuple(_filled(word, server, here, strict) for word in routes.real_command(server))
     given = {name.removeprefix(CARRIER): value for name, value in server.variables.items()}
     inner = wrapped.read(server.command)
     names = inner.flags.get("--env", ()) if inner else (*given, *server.passed)
-    folder = server.folder and _filled(server.folder, server, here)
+    folder = server.folder and _filled(server.folder, server, here, strict)
     if folder and not folder.startswith(("/", "$")):
         folder = os.path.join(server.project or here.sources.folder, folder)
     return Configured(
@@ -46,6 +47,11 @@ def as_configured(server: Server, here: Places) -> Configured:
 
 def draft(name: str, asked: Manifest, here: Places) -> Manifest | None:
     """The manifest to start from, if `protect` has routed a program under this name."""
+    server = next(routed(name, here), None)
+    return _drafted(server, asked, here) if server else None
+
+
+def routed(name: str, here: Places) -> Iterator[Server]:
     for path in ledger.paths(here.sources.folders):
         try:
             receipt = ledger.load(path, here.sources.folders, here.sources.project)
@@ -58,8 +64,7 @@ def draft(name: str, asked: Manifest, here: Places) -> Manifest | None:
         for server in found:
             inner = wrapped.read(server.command) if server.command else None
             if inner and inner.name == name and inner.command:
-                return _drafted(server, asked, here)
-    return None
+                yield server
 
 
 def _is_its_own(name: str, receipt: ledger.Receipt, project: str) -> bool:
@@ -71,24 +76,32 @@ def _is_its_own(name: str, receipt: ledger.Receipt, project: str) -> bool:
     return name.endswith(naming.mark_of(project))
 
 
-def _drafted(server: Server, asked: Manifest, here: Places) -> Manifest:
+def given(server: Server, here: Places) -> Configured:
+    """With the variables of its files too."""
     configured = as_configured(server, here)
     inner = wrapped.read(server.command)
     for text in inner.flags.get("--env-file", ()) if inner else ():
         in_file = env_files.read(_filled(text, server, here), here)
         configured = replace(configured, variables={**in_file, **configured.variables})
-    manifest = drafting.of_command(configured, asked, here)
-    if server.config.project:  # or an empty value would be made up for from `goosepen secret`
-        options = manifest.options.replace(env=(*manifest.options.env, *manifest.revealed))
-        return manifest.replace(options=options, revealed=())
-    return manifest
+    return configured
+
+
+def _drafted(server: Server, asked: Manifest, here: Places) -> Manifest:
+    manifest = drafting.of_command(given(server, here), asked, here)
+    return without_secrets(manifest) if server.config.project else manifest
+
+
+def without_secrets(manifest: Manifest) -> Manifest:
+    """For a project's server, or an empty value would be made up for from `goosepen secret`."""
+    options = manifest.options.replace(env=(*manifest.options.env, *manifest.revealed))
+    return manifest.replace(options=options, revealed=())
 
 
 def _name(match: re.Match[str]) -> str:
     return match["name"] or match.groupdict().get("bare") or ""
 
 
-def _filled(word: str, server: Server, here: Places) -> str:
+def _filled(word: str, server: Server, here: Places, strict: bool = True) -> str:
     sources = here.sources
 
     def value(match: re.Match[str]) -> str:
@@ -101,6 +114,8 @@ def _filled(word: str, server: Server, here: Places) -> str:
             known["workspaceFolder"] = "$PROJECT"
         found = known.get(name) or sources.environment.get(name) or match["default"]
         if found is None or looks_secret(name, found):
+            if not strict:
+                return match[0]
             raise Refused(
                 f"its command has ${{{name}}} in it, which is unset, secret or only known to the "
                 "client. Rights are for one fixed command, so have it take that from a variable"

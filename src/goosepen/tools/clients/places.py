@@ -18,6 +18,8 @@ CLIENTS = {
     "vscode": "VS Code",
     "codex": "Codex",
     "gemini": "Gemini CLI",
+    "zed": "Zed",
+    "windsurf": "Windsurf",
 }
 MAX_BYTES = {
     "json": 64 << 20,  # Claude Code keeps the history of every project in the same file
@@ -33,6 +35,7 @@ _IN_PROJECT = (
     ("vscode", ".vscode/settings.json"),
     ("codex", ".codex/config.toml"),
     ("gemini", ".gemini/settings.json"),
+    ("zed", ".zed/settings.json"),
 )
 _VSCODE_BUILDS = ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
 
@@ -78,16 +81,20 @@ def _of_user(folders: Folders, environment: Mapping[str, str]) -> Iterator[tuple
         yield "claude-desktop", f"{top}/Claude/claude_desktop_config.json"
     yield "claude-code", f"{moved('CLAUDE_CONFIG_DIR', home)}/.claude.json"
     yield "cursor", f"{home}/.cursor/mcp.json"
-    for user in _vscode_users(desktops, home, environment):
+    for user in vscode_users(desktops, home, environment):
         profiles = sorted(entry.path for entry in entries(f"{user}/profiles"))
         for folder in (user, *profiles):
             yield from (("vscode", f"{folder}/{name}") for name in ("mcp.json", "settings.json"))
     yield "vscode", f"{moved('COPILOT_HOME', f'{home}/.copilot')}/mcp-config.json"
     yield "codex", f"{moved('CODEX_HOME', f'{home}/.codex')}/config.toml"
     yield "gemini", f"{moved('GEMINI_CLI_HOME', home)}/.gemini/settings.json"
+    for top in (folders.config, f"{home}/.config"):  # on macOS it ignores XDG_CONFIG_HOME
+        yield "zed", f"{top}/zed/settings.json"
+    for folder in ("/windsurf", "/windsurf-next", ""):  # the last is for its plugins
+        yield "windsurf", f"{home}/.codeium{folder}/mcp_config.json"
 
 
-def _vscode_users(
+def vscode_users(
     desktops: tuple[str, ...], home: str, environment: Mapping[str, str]
 ) -> Iterator[str]:
     if portable := absolute(environment, "VSCODE_PORTABLE"):

@@ -17,10 +17,12 @@ from goosepen.tools.clients import (
     granting,
     ledger,
     naming,
+    others,
     places,
     remote,
     routes,
     servers,
+    startable,
     undoing,
 )
 from goosepen.tools.clients.changes import Change, Choice, Edit, Plan
@@ -53,6 +55,15 @@ class Protector:
                     self._add(config, data, found)
                 except Refused as error:
                     self._plan.left.append(str(error))
+
+    def name_the_skipped(self) -> None:
+        sources = self._here.sources
+        project = sources.project if self._here.has_project else None
+        for title, path in dict.fromkeys(others.find(self._folders, sources.environment, project)):
+            self._plan.left.append(
+                f"{title} in {self._here.short(path)}: goosepen does not edit this client; put "
+                "`goosepen ext run NAME --` before each command yourself"
+            )
 
     def _read(self) -> Iterator[tuple[Config, bytes, list[Server]]]:
         sources, seen = self._here.sources, set()
@@ -132,6 +143,8 @@ class Protector:
             name = self._names.choose(server, _identity(server), partial(self._reaches, server))
             manifest, server = self._converted(server, name)
         after = routes.through_goosepen(server, name, self._starter)
+        if not asked and not manifest:
+            startable.check(server, self._here)
         has_manifest = self._names.manifest(name) is not None
         if project and (wanted := granting.references(server)):
             notes.append(f"the project has the client pass it your {', '.join(wanted)}")

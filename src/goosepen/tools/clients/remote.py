@@ -27,7 +27,7 @@ _CANNOT_FOLLOW = {
     "socket": "it is reached through a socket",
     "envFile": "its variables are in a file",
 }
-_OF_URL = ("url", "uri", "httpUrl", "headers")
+_OF_URL = (*servers.URL_KEYS, "headers")
 _OF_CODEX = ("http_headers", "env_http_headers", "bearer_token_env_var")
 _SCHEME = re.compile(r"(?:(?:bearer|basic|token) +)?", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$\{\s*(\w+)\s*\}|\$(\w+)")

@@ -124,7 +124,10 @@ def _check(server: Server, command: tuple[str, ...]) -> None:
         raise Refused("it starts a container, which no pen would hold")
     if entry.get("sandboxEnabled") is True:
         raise Refused("the client has a sandbox of its own for it, and a pen cannot start in that")
-    if entry.get("experimental_environment", entry.get("environment_id", "local")) != "local":
+    if (
+        entry.get("experimental_environment", entry.get("environment_id", "local")) != "local"
+        or entry.get("remote") is True
+    ):
         raise Refused("the client starts it on another machine")
     if any(not isinstance(entry.get(key) or {}, dict) for key in ("env", "envs")):
         raise Refused("env is not a table")

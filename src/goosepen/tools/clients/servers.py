@@ -13,6 +13,7 @@ from goosepen.tools.clients.documents import Keys, Table
 from goosepen.tools.clients.places import Config
 
 STDIO, HTTP, SSE, OTHER = "stdio", "http", "sse", "other"
+URL_KEYS = ("httpUrl", "serverUrl", "url", "uri")
 MAX_SERVERS = 1000
 _LONGEST_LINE = 8192
 
@@ -20,6 +21,7 @@ _LISTS: dict[str, list[Keys]] = {
     "goose": [("extensions",)],
     "vscode": [("servers",), ("mcp", "servers"), ("mcpServers",)],
     "codex": [("mcp_servers",)],
+    "zed": [("context_servers",)],
 }
 _TRANSPORTS = {"stdio": STDIO, "local": STDIO, "http": HTTP, "streamablehttp": HTTP, "sse": SSE}
 _LOOKED_UP = {"goose": "env_keys", "codex": "env_vars"}
@@ -96,10 +98,14 @@ def of_entry(config: Config, keys: tuple[str, ...], entry: Any) -> Server:
         return Server(config, keys, {}, OTHER, problem="its entry is not a table")
     program = text_at(entry, program_key(config))
     arguments = entry.get("args") or []
-    url = next(filter(None, (text_at(entry, key) for key in ("httpUrl", "url", "uri"))), None)
+    url = next(filter(None, (text_at(entry, key) for key in URL_KEYS)), None)
     transport, problem = _transport(config, entry, bool(program), url), None
     if not (isinstance(arguments, list) and all(isinstance(word, str) for word in arguments)):
         problem = "args is not a list of strings"
+    elif config.client == "zed" and isinstance(entry.get("command"), dict):
+        problem = "its command is in Zed's old form; let Zed update its settings"
+    elif config.client == "zed" and not (program or url):
+        problem = "one of Zed's own extensions chooses its command"
     elif program and url:
         problem = "it has both a command and a URL"
     elif (transport == STDIO and not program) or (transport in (HTTP, SSE) and not url):
