@@ -12,6 +12,7 @@ from support.tmux import READY
 
 CLOSED = ("--sandbox-profile", "restrictive-closed")
 AGENT = """while read -r line; do "$GOOSE_SHELL" -c "$line" </dev/null 2>&1; echo "[$?]"; done"""
+PROMPT = r"\[y/N\] "
 PROVIDER = {"GOOSE_PROVIDER": "ollama", "GOOSE_DISABLE_KEYRING": "1"}
 
 
@@ -24,6 +25,16 @@ class Agent:
 
     def run(self, command):
         print(command, file=self.process.stdin, flush=True)
+        return self.result()
+
+    def request(self, flags, desk, key, meanwhile=lambda: None):
+        print(f"goosepen request {flags}", file=self.process.stdin, flush=True)
+        desk.expect(PROMPT)
+        meanwhile()
+        desk.type(f"{key}\n")
+        return self.result()
+
+    def result(self):
         told = ""
         while not told.endswith("]\n"):
             line = self.process.stdout.readline()
@@ -113,6 +124,43 @@ def test_the_model_can_ask_but_not_for_a_key_and_once_is_one_command(user_box):
             pass
         assert agent.run("cat ~/notes/plan.txt") == f"{CANARY}[0]"
         assert CANARY not in agent.run("cat ~/notes/plan.txt")
+
+
+def test_all_that_was_given_once_is_for_the_next_command_alone(user_box):
+    box = user_box
+    for name in "abc":
+        box.file(box.home / name / "file", name)
+    with Terminal(box, [GOOSEPEN, "ask"]) as desk:
+        desk.expect("Waiting")
+        agent = Agent(box, *CLOSED)
+        for name, key in zip("abc", "oos", strict=True):
+            assert "has allowed it" in agent.request(f"--allow-read ~/{name}", desk, key)
+        assert [agent.run("cat ~/?/file") for _ in range(2)] == ["abc[0]", "c[0]"]
+
+        def swap():
+            (box.project / "new").rmdir()
+            box.link("new", box.outside)
+
+        box.folder("new")
+        assert "has become a link" in agent.request("--allow-write new/made/", desk, "s", swap)
+        assert list(box.outside.iterdir()) == []
+
+
+def test_a_host_that_was_given_once_goes_with_its_command(net):
+    site = net.serve("files.test")
+    later = "(until [ -e go ]; do sleep 0.02; done; curl -s files.test; touch over) >/dev/null 2>&1"
+    with Terminal(net, [GOOSEPEN, "ask"]) as desk:
+        desk.expect("Waiting")
+        agent = Agent(net, *CLOSED, "--ask")
+        print(f"{later} & curl -s files.test files.test", file=agent.process.stdin, flush=True)
+        desk.expect(PROMPT)
+        desk.type("o\n")
+        assert agent.result().count("hello") == 2
+        net.file("go")
+        assert "[o] once   " in desk.expect(PROMPT)
+        desk.type("n\n")
+        wait_for((net.project / "over").exists)
+    assert len(site.requests) == 2
 
 
 def test_what_is_always_allowed_is_checked_and_outlasts_its_path(user_box):

@@ -1,9 +1,13 @@
 """With --ask, a connection waits for a question on the session's own terminal."""
 
 import re
+import socket
 
 import pytest
 
+from goosepen.base.loop import Loop
+from goosepen.helpers.gate import wire
+from goosepen.helpers.journal.network import GateEvents
 from support.patched import patched
 from support.sandbox import GOOSEPEN, wait_for
 from support.terminal import Terminal
@@ -142,6 +146,39 @@ def test_a_held_change_is_shown_and_applied_on_a_yes(net):
         terminal.type("y\r")
         assert terminal.process.wait(20) == 0
     assert (net.project / ".git/hooks/pre-push").exists()
+
+
+def test_many_held_changes_do_not_count_as_noes(net):
+    net.must("git init -q")
+    script = """cd .git/hooks; for n in 1 2 3 4; do echo true >pre-$n; done; chmod +x pre-?
+        until [ -e ../../go ]; do sleep 0.02; done; sleep 0.5; curl -s files.test; echo over"""
+    with asking(net, script) as terminal:
+        for _ in range(4):
+            terminal.expect(READY)
+            terminal.type("y\r")
+        net.file("go")
+        assert "asks to reach files.test" in terminal.expect(f"{READY}|over\r")
+
+
+def test_no_question_is_put_where_a_pipe_can_print_over_it(net):
+    with Terminal(net) as terminal:
+        terminal.type(f"{GOOSEPEN} run --ask -- curl -s files.test | cat\n")
+        assert "goosepen asks" not in terminal.expect("nobody is there to ask|goosepen asks")
+        terminal.expect("ready> ")
+        terminal.type(f"{GOOSEPEN} run --ask -- curl -s files.test >file\n")
+        terminal.expect(READY)
+
+
+def test_a_gate_is_not_ended_because_its_refusal_was_read_early():
+    loop, heard, (gate, ours) = Loop(), [], socket.socketpair()
+    events = GateEvents(loop, fd := ours.detach(), lambda kind, fields: heard.append(kind))
+    with gate:
+        gate.sendall(wire.encode("refusal", host="a.test", port=80, reason="no rule"))
+        events.catch_up()
+        loop.readers[fd]()  # the loop saw it in the same turn as the command's end
+        assert heard == ["refusal"] and fd in loop.readers
+    events.catch_up()
+    assert fd not in loop.readers
 
 
 def test_a_program_with_no_proxy_setting_waits_for_its_answer(net):

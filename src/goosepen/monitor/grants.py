@@ -26,6 +26,7 @@ class Grants:
     def __init__(self, session: Session, agent: Agent | None) -> None:
         self._session, self._agent, self._busy = session, agent, False
         self._given: dict[str, list[list[str]]] = {}  # by a pen's label
+        self._once: list[list[str]] = []  # for the shell's next command
         self._path = f"{folders.find(os.environ).own_state}/allow/{session.id}"
         self._listener, here = _socket.socket(_socket.AF_UNIX), os.open(".", os.O_RDONLY)
         try:
@@ -74,18 +75,26 @@ class Grants:
         self._busy = False
 
     async def _widen(self, old: PenPlan, rights: list[list[str]], *, once: bool) -> None:
-        session, given = self._session, [*self._given.get(old.label, ()), *rights]
+        """What was given once, and is still unused, goes into one pen with all the rest."""
+        session, agent = self._session, self._agent if old.label == "shell" else None
+        unused = self._once if agent and agent.once else []
+        given = [*self._given.get(old.label, ()), *rights, *(unused if once else ())]
         planner = session.watchdog.start("planner", {"plan": (PenPlan,)})
         (plan,) = await session.watchdog.give(planner, Job("planner", old.recipe), given).expect(
             "plan"
         )
         plan = plan.replace(recipe=old.recipe, check=old.check)
+        if self._listener.fileno() < 0:
+            raise Refused("the session has ended")
         if written := [path for flag, path in rights if flag == "--allow-write"]:
             await session.cover(written, plan.rules)
-        if self._agent and old.label == "shell":
-            await self._agent.add_shell(plan, once=once)
+        if agent:
+            await agent.add_shell(plan, once=once)
+            self._once = [*unused, *rights] if once else unused
         else:
             for pen in session.pens.values():
                 pen.renew(plan)
         if not once:
             session.plans[old.label], self._given[old.label] = plan, given
+            if agent and agent.once:
+                await self._widen(plan, [], once=True)

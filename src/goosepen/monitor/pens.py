@@ -76,7 +76,7 @@ class Pen:
         self._session, self._plan, self._fds = session, plan, fds
         self._earlier = earlier if plan.gate else None
         self._next: PenPlan | None = None
-        self._kept: dict[str, int] = {}  # copies of descriptors, for a later start
+        self._kept: dict[str, int] = {}  # descriptors for a later start
         self.is_let_go = False
         self._watchdog = session.watchdog
         self.number = session.enrol(self)
@@ -120,7 +120,7 @@ class Pen:
         """The broker changes over to the new pipes once the old server has answered every call."""
         if plan.label == self._plan.label and self.running:
             if not self._next:
-                (self._fds["0"], to_it), (from_it, self._fds["1"]) = os.pipe(), os.pipe()
+                (self._kept["0"], to_it), (from_it, self._kept["1"]) = os.pipe(), os.pipe()
                 for fd in (to_it, from_it):
                     os.set_blocking(fd, False)  # the broker cannot
                 self._session.journal.send("renew", self.number, fds=[to_it, from_it])
@@ -133,12 +133,15 @@ class Pen:
             if self.failure or not self.is_let_go:
                 return
             if not await until(lambda: self.is_over, _GRACE_SECONDS):  # its input has ended
-                await self.stop()
+                self.signal(signal.SIGTERM)
+                await until(lambda: self.is_over, _GRACE_SECONDS)
             await self._end_processes()
             await self._end_guard()
+            if self.hurried:
+                return
             self._plan, self._next = self._next.replace(filters=()), None
-            self._fds["2"], self.is_let_go = os.dup(self._kept["2"]), False
-            self.begun = self.hurried = False
+            self._fds = {n: self._kept.pop(n) for n in "01"} | {"2": os.dup(self._kept["2"])}
+            self.begun = self.is_let_go = False
             await self.start()
             self.go()
             await self._follow()

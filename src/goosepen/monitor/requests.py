@@ -79,7 +79,7 @@ class Agent:
         self._session, self._plan, self._main = session, plan, main
         self._requests = _socket.socket(fileno=fd)
         self._shells: list[tuple[Pen, _socket.socket]] = []  # the last one takes the commands
-        self._once: list[_socket.socket] = []  # each of these takes just one
+        self.once: list[_socket.socket] = []  # at most one, which takes only the next command
         self._running: set[Pen] = set()
         self._ending, self._errors = False, 0
 
@@ -100,12 +100,14 @@ class Agent:
         if not wire.receive(line)[0]:
             await until(lambda: pen not in self._running)
             raise Refused(f"shell: {pen.failure or 'its pen ended as it started'}")
-        self._once.append(line) if once else self._shells.append((pen, line))
+        while once and self.once:
+            self.once.pop().close()
+        self.once.append(line) if once else self._shells.append((pen, line))
 
     async def end(self) -> None:
         self._stop_listening()
         self._ending = True
-        for line in (*self._once, *(line for _, line in self._shells)):
+        for line in (*self.once, *(line for _, line in self._shells)):
             line.close()
         await until(lambda: not self._running)
 
@@ -155,8 +157,8 @@ class Agent:
         self._requests.close()
 
     def _hand_to_shell(self, connection: int) -> None:
-        if self._once:
-            wire.send(line := self._once.pop(), b"!", [connection], _socket.MSG_DONTWAIT)
+        if self.once:
+            wire.send(line := self.once.pop(), b"!", [connection], _socket.MSG_DONTWAIT)
             line.close()
             return
         try:

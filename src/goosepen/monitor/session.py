@@ -148,7 +148,7 @@ class Session:
         while self._early:  # one that has had no job has not been confined
             self.watchdog.kill(self._early.popitem()[1])
         jobs, grants = JobControl(self, main), None
-        if plan.main.gate or agent:
+        if plan.main.gate or plan.main.recipe or agent:
             from goosepen.monitor.grants import Grants
 
             grants = Grants(self, agent)
@@ -275,9 +275,9 @@ class Session:
             peer, given = self.watchdog.start("prompt", {"done": ()}), [outer] if outer >= 0 else []
             return self.watchdog.give(peer, Job("prompt", wire.dumps(own_screen)), fds=fds + given)
 
-        terminal = None if plan.main.filters else self.terminal
+        terminal = None if plan.main.filters or plan.main.inherited else self.terminal
         await until(lambda: not (terminal and terminal.lent))
-        if terminal and (terminal.is_outer(0) or terminal.is_outer(2)) and terminal.in_front():
+        if terminal and terminal.can_ask and terminal.in_front():
             await terminal.lend(prompt)
         else:
             prompt()

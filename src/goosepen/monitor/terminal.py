@@ -19,6 +19,7 @@ from __future__ import annotations
 import fcntl
 import os
 import select
+import stat
 import sys
 import termios
 
@@ -67,6 +68,8 @@ class Terminal:
         self._streaming: list[Any] | None = None  # the same, while output floods in
         # Nothing else in its job writes here: no pipeline, and no `make` or `xargs` above it.
         self._alone = os.getpgrp() == os.getpid() and all(map(self.is_outer, (1, 2)))
+        # What reads a pipe may print the pen's output over a question.
+        self.can_ask = any(map(self.is_outer, (0, 2))) and not any(map(_is_pipe, (1, 2)))
         self._piped = self.is_controlling and not self.is_outer(0)
         self._typed = self._echo = self._unshown = b""
         self.complaints = Complaints()
@@ -416,6 +419,10 @@ def _front_group(fd: int) -> int | None:
 
 def _is_cooked(fd: int) -> bool:
     return bool(termios.tcgetattr(fd)[_LOCAL] & _EDITING == _EDITING)
+
+
+def _is_pipe(fd: int) -> bool:
+    return stat.S_IFMT(os.fstat(fd).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
 
 
 def _is_ready(fd: int) -> bool:

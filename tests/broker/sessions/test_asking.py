@@ -164,6 +164,24 @@ def test_a_tool_can_be_allowed_for_the_session_or_always(own):
     assert "always allowed" in own.ext("remove").stdout
 
 
+def test_grants_in_quick_succession_all_reach_a_server_that_is_restarting(own):
+    own.offer(save="Saves.")
+    slow = """
+start = Pen.start
+async def slowly(self):
+    await until(lambda: not self.running, 1.5)
+    await start(self)
+Pen.start = slowly"""
+    client = own.start([patched({"monitor.pens": slow}).goosepen, "ext", "run", "own"])
+    assert "Error" in client.call("save", name=f"{own.box.outside}/note")
+    folders = [own.box.folder(own.box.outside / name) for name in "ab"]
+    for folder in folders:
+        own.box.must([GOOSEPEN, "allow", "own", "--allow-write", folder])
+    for folder in folders:
+        assert client.call("save", name=f"{folder}/note") == "save ran"
+    client.end()
+
+
 def test_a_refused_call_says_why_and_a_yes_restarts_the_server_behind_its_broker(own, method):
     own.offer(save="Saves.", fetch="Fetches.")
     note = own.box.folder(own.box.home / "notes") / "note"

@@ -17,6 +17,9 @@ from goosepen.base.messages import quoted
 from goosepen.base.paths import follow
 from goosepen.helpers.asking.question import (
     ALWAYS,
+    MOST_IN_A_COMMAND,
+    MOST_NOES,
+    MOST_NOES_IN_A_ROW,
     NO,
     NOBODY,
     ONCE,
@@ -24,9 +27,10 @@ from goosepen.helpers.asking.question import (
     SECONDS,
     SESSION,
     SILENCE,
+    WITHDRAWN,
     Question,
 )
-from goosepen.helpers.asking.waiting import WITHDRAWN, Waiting
+from goosepen.helpers.asking.waiting import Waiting
 from goosepen.policy import allowed, hosts
 from goosepen.policy.cautions import caution
 from goosepen.policy.hosts import HostRule, Target
@@ -39,9 +43,7 @@ if TYPE_CHECKING:
 
     Wants = Callable[[], bool]
 
-# Past any of these a pen's questions are refused unasked. Calls under `tools.ask` do not count.
-MOST_NOES_IN_A_ROW, MOST_IN_A_COMMAND, MOST_NOES = 3, 30, 20
-PAUSE_SECONDS = 60  # after those in a row, unless the next command comes sooner
+PAUSE_SECONDS = 60  # after the noes in a row, unless the next command comes sooner
 REQUEST = "goosepen request"
 _MOST_TOLD, _LONGEST_COMMAND, _MOST_REQUESTED = 8, 300, 8
 _ELSEWHERE = "to be asked, the user runs `goosepen ask` in another terminal"
@@ -65,6 +67,7 @@ class Asker:
         self.rules: tuple[HostRule, ...] = ()  # that the person has added
         self._rights: set[Right] = set(pen.report.always)
         self._for_this_command: tuple[HostRule, ...] = ()
+        self._under_way: object = None  # tells one command from the next
         self._refusals: dict[object, str] = {}  # the answer, by what was asked
         self._untold: dict[str, None] = {}  # for the model, at the end of its command
         self._during, self._held_since = "", pen.started
@@ -85,9 +88,13 @@ class Asker:
 
     def begin(self, command: str) -> None:
         """A shell command or a tool call. The person may be back, so only a firm no stands."""
-        self._during, self._for_this_command = command, ()
+        self._during, self._for_this_command, self._under_way = command, (), object()
         self._refusals = {key: said for key, said in self._refusals.items() if said == NO}
         self._asked = self._noes_in_a_row = 0
+
+    def end(self) -> None:
+        """Of the command or call. What it has left running is asked about anew."""
+        self._for_this_command, self._under_way = (), None
 
     def granted(self, rights: Sequence[Right], rules: Sequence[HostRule], scope: str) -> None:
         """By an answer, or by `goosepen allow`."""
@@ -134,13 +141,15 @@ class Asker:
         wants: Wants,
         is_granted: Wants,
     ) -> tuple[tuple[HostRule, ...], str]:
-        has_commands = bool(self.label or self.pen.report.brokered)
-        question = self._question(rights, details)
-        question = question.replace(once="once, for this command" if has_commands else "once")
+        question, command = self._question(rights, details), self._under_way
+        question = question.replace(once="once, for this command" if command else "once")
         scope, why_not = await self._ask(question, lambda: wants() and not is_granted())
         if scope and not is_granted():
             self.granted(rights, rules, scope)
-            self._for_this_command += rules if scope == ONCE and has_commands else ()
+            if scope == ONCE and command and command is self._under_way:
+                self._for_this_command += rules
+                if broker := self.pen.broker:
+                    broker.await_idleness()
         return self.rules + self._for_this_command + (rules if scope else ()), why_not
 
     async def tool(self, name: str, arguments: str, wants: Wants) -> str:
@@ -176,6 +185,8 @@ class Asker:
         from goosepen.helpers.denials import offers
 
         lines, self._untold = list(self._untold), {}
+        if self.label == "shell":
+            self.end()
         if self.label == "shell" and command.split()[:2] == REQUEST.split():
             return [*lines, *await self._request(command, wants)]
         for denial in failures.refused(output, self.policy, command, failed=failed):
@@ -269,7 +280,9 @@ class Asker:
         """Why not; empty once the monitor has a new pen with them."""
         question = self._question(rights).replace(once="once, for its next command")
         if self.label != "shell":
-            restart = "A yes restarts the extension, which then forgets what it has in memory."
+            restart = (
+                "A yes restarts the extension, which then loses what it has in memory and in /tmp."
+            )
             question = question.replace(once="", details=("", restart))
         elif command:
             question = question.replace(during=self.pen.mask.ends(command, _LONGEST_COMMAND))

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import socket
 from collections.abc import Iterable, Sequence
-from contextlib import chdir, suppress
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from goosepen.base import wire
-from goosepen.base.errors import Refused, reason
-from goosepen.base.paths import parent
+from goosepen.base import beneath, wire
+from goosepen.base.errors import Refused
 from goosepen.policy import allowed
 
 if TYPE_CHECKING:
@@ -34,18 +33,26 @@ def prepared(rights: Iterable[Right]) -> list[Right]:
     """Only what exists can be granted. So make what is to be written, and drop a folder's slash."""
     found = []
     for flag, value in rights:
-        try:
-            if flag == allowed.WRITE and not os.path.lexists(value):
-                os.makedirs(value if value.endswith("/") else parent(value), exist_ok=True)
-                if not value.endswith("/"):
-                    os.close(os.open(value, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
-        except OSError as error:
-            raise Refused(f"cannot make {reason(error)}") from None
         path = (value.rstrip("/") or "/") if value.startswith("/") else ""
         if os.path.realpath(path or "/") != (path or "/"):
             raise Refused(f"{path} has become a link since it was asked for")
+        try:
+            if flag == allowed.WRITE and not os.path.lexists(path):
+                _make(value)
+        except OSError as error:
+            raise Refused(f"cannot make {path}: {error.strerror}") from None
         found.append((flag, path or value))
     return found
+
+
+def _make(path: str) -> None:
+    """A pen may be changing a folder on the way, so no link is followed."""
+    above, _, name = path.rpartition("/")
+    with ExitStack() as stack:
+        stack.callback(os.close, top := os.open("/", beneath.FOLDER))
+        stack.callback(os.close, folder := beneath.make_folder(top, above, 0o777, clear=False))
+        if name:
+            os.close(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder))
 
 
 def deliver(

@@ -16,11 +16,13 @@ from goosepen.base.errors import Refused, reason
 from goosepen.helpers.asking import screen
 from goosepen.helpers.asking.question import (
     ALWAYS,
+    MOST_NOES_IN_A_ROW,
     NO,
     NOBODY,
     ONCE,
     SECONDS,
     SESSION,
+    WITHDRAWN,
     Question,
     answer_for,
 )
@@ -89,12 +91,13 @@ def _carry_out(question: Question, answer: str) -> None:
 
 
 def _about_held(question: Question, person: Person) -> str:
-    """As `goosepen approve` does."""
+    """As `goosepen approve` does. An earlier question may have dealt with all of them."""
     from goosepen.base import projects
     from goosepen.helpers.guard.review import Review
 
     state = projects.find(folders.find(os.environ).own_state, question.project)
-    review, answer = Review(state or "", question.project), NO
+    review, answer = Review(state or "", question.project), WITHDRAWN
+    noes = 0
     for proposal in review.proposals() if state else ():
         if (held := proposal.held).time >= (question.held_since or 0):
             lines = [
@@ -104,8 +107,9 @@ def _about_held(question: Question, person: Person) -> str:
                 *(f"  {line}".expandtabs(4) for line in proposal.difference()),
             ]
             answer = person.ask(lines, {"o": "OK, apply it", "n": "no, keep it held"})
+            noes = noes + 1 if answer == NO else 0
             if answer == ONCE:
                 review.apply(proposal)
-            elif answer != NO:
+            elif answer != NO or noes == MOST_NOES_IN_A_ROW:
                 break
     return answer

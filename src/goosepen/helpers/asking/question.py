@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from goosepen.base.messages import quoted
 from goosepen.base.record import Record
-from goosepen.policy import allowed
+from goosepen.policy import allowed, sockets
 
 SECONDS = 120
 ONCE, SESSION, ALWAYS, NO = "once", "session", "always", "no"  # each is typed by its first letter
 # What a prompt says in place of those.
-OTHER, SILENCE, NOBODY = "other", "silence", "nobody"
+OTHER, SILENCE, NOBODY, WITHDRAWN = "other", "silence", "nobody", "withdrawn"
+# Past any of these a pen's questions are refused unasked. Calls under `tools.ask` do not count.
+MOST_NOES_IN_A_ROW, MOST_IN_A_COMMAND, MOST_NOES = 3, 30, 20
 
 _VERBS = {
     allowed.HOST: "reach",
@@ -18,6 +20,10 @@ _VERBS = {
     allowed.SOCKET: "connect to the socket",
     allowed.ENV: "see the value of",
     allowed.TOOL: "call",
+}
+_AGENTS = {
+    (allowed.SOCKET, sockets.SSH): "log in as you, with every key in your SSH agent (@ssh)",
+    (allowed.SOCKET, sockets.SIGNING): "use the keys in the agent that signs for you (@signing)",
 }
 
 
@@ -43,7 +49,10 @@ class Question(Record):
 
     @property
     def wanted(self) -> str:
-        return " and to ".join(f"{_VERBS[flag]} {quoted(value)}" for flag, value in self.rights)
+        return " and to ".join(
+            _AGENTS.get((flag, value)) or f"{_VERBS[flag]} {quoted(value)}"
+            for flag, value in self.rights
+        )
 
     def lines(self) -> list[str]:
         return [

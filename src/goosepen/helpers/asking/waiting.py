@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from goosepen.base import wire
 from goosepen.base.loop import Loop, until
-from goosepen.helpers.asking.question import NOBODY, SECONDS, SILENCE, Question
+from goosepen.helpers.asking.question import NOBODY, SECONDS, SILENCE, WITHDRAWN, Question
 
-WITHDRAWN, FAILED = "withdrawn", "failed"
+FAILED = "failed"
 _MOST_IN_VAIN = 10  # prompts in one second that find nobody; a flood does not start one for each
 _SPARE_SECONDS = 30  # for the prompt to carry out a yes
 

@@ -39,6 +39,10 @@ class Core:
     def server_ended(self) -> None:
         self.finished = True
 
+    def is_idle(self) -> bool:
+        """Whether the server has answered all that it was asked."""
+        return True
+
     def renew(self) -> bool:
         """A new server waits. If the old one is done with, take that up and return True."""
         return False

@@ -98,7 +98,7 @@ class Shell:
         self._answers = wire.Reader(wire.FROM_JOURNAL)
         self._socket = socket.socket(fileno=os.dup(control))
         self._next_server: list[int] = []
-        self._client_ended = False
+        self._client_ended = self._awaits_idleness = False
         self._deadline: float | None = None
         self._on_idle, self._taken = on_idle, 0
 
@@ -108,6 +108,9 @@ class Shell:
         while True:
             if self._next_server and not (server.waiting or core.to_server) and core.renew():
                 self._change_server()
+            if self._awaits_idleness and core.is_idle():
+                self._awaits_idleness = False
+                core.tell("idle")
             journal.flush()
             if not journal.open:
                 return  # what cannot be journaled is not passed on
@@ -188,7 +191,9 @@ class Shell:
         if descriptor == self._control:
             self._journal.open &= bool(data)
             for kind, fields in self._answers.feed(data):
-                if kind != "renew":
+                if kind == "await_idleness":
+                    self._awaits_idleness = True
+                elif kind != "renew":
                     core.from_journal(kind, fields)
         elif core.finished:
             return

@@ -32,12 +32,14 @@ FROM_BROKER = {
     "withdrawn": ("number",),  # the client no longer wants that call
     "erred": ("number", "text"),  # a call has failed, and its result waits to be explained
     "renewed": (),  # it has let go of the old server
+    "idle": (),  # no call is under way
 }
 FROM_JOURNAL = {
     "allow": ("number",),
     "deny": ("number", "reason"),
     "explained": ("number", "text"),
     "renew": (),  # with the descriptors to and from a new start of the server
+    "await_idleness": (),  # and then say "idle"
 }
 
 _EVENTS = FROM_BROKER | FROM_JOURNAL

@@ -66,9 +66,16 @@ class BrokerEvents:
         await until(lambda: self._gone, _LAST_EVENTS_SECONDS)
         self._hang_up()
 
+    def catch_up(self) -> None:
+        """The broker tells of a call before the server gets it, but it may not have been read."""
+        if not self._gone:
+            self._receive()
+
     def _receive(self) -> None:
         try:
             data = self._socket.recv(_READ_BYTES)
+        except BlockingIOError:
+            return
         except ConnectionError:
             data = b""
         self._taking = True
@@ -101,6 +108,8 @@ class BrokerEvents:
             self._loop.start(self._answer(kind, fields, lambda: self._awaited.get(number) is mark))
         elif kind == "withdrawn":
             self._awaited.pop(number, None)
+        elif kind == "idle":
+            self._pen.asker.end()
         elif kind == "renewed":
             self._pen.session.monitor.send("renewed", self._pen.number)
         return kind, masked
@@ -127,6 +136,12 @@ class BrokerEvents:
             self._send()
             if len(self._unsent) > limits.ASKS * _READ_BYTES:
                 self._fail("the broker broke its protocol (it reads no answers)")
+
+    def await_idleness(self) -> None:
+        """Have the broker say when no call is under way."""
+        if not self._gone:
+            self._unsent += wire.encode("await_idleness")
+            self._send()
 
     async def renew(self, fds: list[int]) -> None:
         """Give the broker its lines to a new start of the server."""

@@ -65,8 +65,7 @@ class GateEvents:
     def catch_up(self) -> None:
         """The gate tells of a refusal before the pen hears of it, but it may not have been read."""
         for _ in range(_MOST_LINES):
-            if not self._gone and select.select([self._socket], [], [], 0)[0]:
-                self._receive()
+            self._receive()
 
     def _tell(self, kind: str, *values: object) -> None:
         try:
@@ -78,6 +77,8 @@ class GateEvents:
         self._hurried = True
 
     def _receive(self) -> None:
+        if self._gone or not select.select([self._socket], [], [], 0)[0]:
+            return  # `catch_up` may have taken what the loop saw
         try:
             data = self._socket.recv(wire.LONGEST_LINE)
             events = self._reader.feed(data)

@@ -148,6 +148,8 @@ class Pen:
             name, address = (canonical(str(fields[k])) if k in fields else "" for k in _BESIDE)
         except BadHost:
             return  # a gate that errs gets no answer
+        if self.broker:
+            self.broker.catch_up()
         wants = self._while(lambda: not self.is_over)
         if rule := str(fields.get("rule", "")):
             gate.answer(rule, *await self.asker.request(rule, wants))

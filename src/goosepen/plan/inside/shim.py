@@ -157,7 +157,10 @@ def run(monitor: _socket.socket, arguments: list[bytes]) -> bytes:
             break
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_DFL)
-    explain(monitor, status, command, b"\n".join(output.last.values()), 2)
+    try:
+        explain(monitor, status, command, b"\n".join(output.last.values()), 2)
+    except OSError:
+        pass  # the command has run, and its status stands
     output.go_on_behind()
     return status
 

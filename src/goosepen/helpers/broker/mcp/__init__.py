@@ -31,6 +31,9 @@ class Mcp(Endpoint):
         else:
             self._calls.answered(fields["number"], None if kind == "allow" else fields["reason"])
 
+    def is_idle(self) -> bool:
+        return self._renewal.is_idle()
+
     def renew(self) -> bool:
         if is_idle := self._renewal.is_idle():
             self._catalogue.current.clear()  # the new server's tools are checked against their pins
