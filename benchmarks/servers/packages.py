@@ -48,7 +48,9 @@ def _from_npm(package, tarballs):
 def registry(folder):
     """A tarball is read only when its package is asked for."""
     served = Registry()
-    served.files |= {path.name: path for path in folder.glob("wheels/*")}
+    for path in folder.glob("wheels/*.whl"):
+        name, _, rest = path.name.partition("-")
+        served.files[f"{name.replace('.', '_')}-{rest}"] = path
 
     def load(request):
         name = unquote(request).partition("/npm/")[2]

@@ -184,7 +184,8 @@ SERVERS = [
         "pngmeta",
         "pngmeta[mcp]==0.2.0",
         {"read_png_metadata": {"file_path": "PROJECT/picture.png"}},
-        command="uvx --from pngmeta[mcp] pngmeta-mcp",
+        # Without the bound it starts nowhere, with or without a sandbox.
+        command="uvx --from pngmeta[mcp] --with mcp<2 pngmeta-mcp",
     ),
     npx(
         "repomix",

@@ -87,7 +87,7 @@ def test_a_failure_says_what_it_lacks_and_the_trace_names_the_key(ext):
 def test_a_refused_host_is_told_with_its_key(user_ext, registry):
     user_ext.write(f'[network]\nhosts = ["127.0.0.1:{registry.port}"]')
     assert user_ext.tries(("get", "http://other.test/")) == ["HTTPError"]
-    assert 'add "other.test:80" to network.hosts' in user_ext.done.stderr
+    assert "goosepen ext add nosy --allow-host other.test:80" in user_ext.done.stderr
 
 
 def test_what_is_not_there_is_named(user_ext):

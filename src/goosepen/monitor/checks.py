@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 # The parts of goosepen's own folders that hold what is lent to pens.
-_LENT_STATE = ("projects", "pens", "goose-config")
+_LENT_STATE = ("projects", "pens", "goose-config", "tmp")
 _LENT_DATA = ("installs", "homes", "goose")
 _SCRATCH = ("/tmp", "/var/tmp")  # where a scratch folder goes if the state folder will not do
 # For each kind of rule that shows the user's files, the kinds that already give as much.

@@ -103,7 +103,7 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
 def journal(policy: Policy, *, pins: bool = False) -> Job:
     """To explain what a pen was refused, it has to look at the files outside."""
     state = policy.folders.own_state
-    write = (f"{state}/journal/", *([f"{state}/pins/"] if pins else []))
+    write = (f"{state}/journal/", *([f"{state}/pins/", f"{state}/tmp/"] if pins else []))
     return Job("journal", read=("/",) if policy.trace else (), write=write)
 
 

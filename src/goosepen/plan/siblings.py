@@ -26,6 +26,7 @@ START_EXTENSION = ("/bin/sh", "-c", f'. "${_SHIM_VARIABLE}"', "sh")
 # An agent saves long output for its shell to read. Where the shell could plant a link, that would
 # let it write the agent's own files.
 _AGENT_TMP = f"{FOLDER}/tmp"
+HANDED = f"{FOLDER}/files"  # copies of what extensions have handed to the agent
 # An agent has `sh -c` run its hooks, and also the checks of a recipe, which the model can write.
 # Those go to the shell's pen.
 _SH_FOLDER = f"{FOLDER}/path"
@@ -83,6 +84,7 @@ def _with(policy: Policy, tmp: str, access: str, scripts: Mapping[str, bytes]) -
         if kind_at((rule := named(READ, path, _ORIGIN)).path, policy.rules) not in SHOWN:
             rules.append(rule)
     rules.append(Rule(access, _AGENT_TMP, _ORIGIN, source=f"{tmp}/agent"))
+    rules.append(Rule(READ, HANDED, _ORIGIN, source=f"{tmp}/files"))
     shared = policy.rules.get(follow("/tmp")[0])
     if shared and shared.kind == TEMP:
         rules.append(shared.replace(source=f"{tmp}/shared"))

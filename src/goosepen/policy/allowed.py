@@ -27,7 +27,8 @@ ORIGIN, LIVE_ORIGIN = "allowed always, by `goosepen allow`", "allowed while the 
 HOST, READ, WRITE = "--allow-host", "--allow-read", "--allow-write"
 SOCKET, ENV, TOOL = "--allow-socket", "--allow-env", "--allow-tool"
 FIELDS = {HOST: "hosts", READ: "read", WRITE: "write", SOCKET: "sockets", ENV: "env"}
-NEED_A_NEW_PEN = (READ, WRITE, SOCKET, ENV)
+SPAWN = ("--allow-spawn", "programs")  # a whole right, which only an extension can lack
+NEED_A_NEW_PEN = (READ, WRITE, SOCKET, ENV, SPAWN[0])
 _MAX_BYTES = 1 << 20
 
 

@@ -31,7 +31,7 @@ from goosepen.helpers.asking.question import (
     Question,
 )
 from goosepen.helpers.asking.waiting import Waiting
-from goosepen.policy import allowed, hosts
+from goosepen.policy import allowed, hosts, telemetry
 from goosepen.policy.cautions import caution
 from goosepen.policy.hosts import HostRule, Target
 from goosepen.policy.model import Policy
@@ -73,6 +73,7 @@ class Asker:
         self._during, self._held_since = "", pen.started
         self._asked = self._noes_in_a_row = self._noes = 0
         self._last_no = 0.0
+        self.swapped: set[str] = set()  # the secrets that its gates have put into a request
         if not (self.label or pen.report.brokered):
             self._during = " ".join(map(quoted, pen.mask.words(pen.report.command, 1000)))
 
@@ -104,6 +105,8 @@ class Asker:
             for gate in (pen.gate for pen in self.pens if pen.gate and rules):
                 gate.grant(rules)
         for flag, value in rights:
+            if flag in (allowed.READ, allowed.WRITE) and self.pen.broker:
+                self.pen.broker.may_name(value)
             self.pen.record("grant", {"flag": f"{flag} {quoted(value)}", "scope": scope})
 
     async def host(
@@ -114,6 +117,8 @@ class Asker:
         def is_granted() -> bool:
             return hosts.granting(target, self.rules + self._for_this_command) is not None
 
+        if self.pen.report.brokered and telemetry.has(target.host):
+            return self.rules, "it only collects reports of use, so the user is not asked"
         return await self._grant(*self._offer(target, name, address), wants, is_granted)
 
     async def request(self, text: str, wants: Wants) -> tuple[tuple[HostRule, ...], str]:
@@ -181,7 +186,7 @@ class Asker:
 
     async def explain(self, command: str, output: str, wants: Wants, *, failed: bool) -> list[str]:
         """What the model is told at the end of a command, or of a tool call that failed."""
-        from goosepen.helpers.asking import failures
+        from goosepen.helpers.asking import failures, lacks
         from goosepen.helpers.denials import offers
 
         lines, self._untold = list(self._untold), {}
@@ -189,7 +194,12 @@ class Asker:
             self.end()
         if self.label == "shell" and command.split()[:2] == REQUEST.split():
             return [*lines, *await self._request(command, wants)]
-        for denial in failures.refused(output, self.policy, command, failed=failed):
+        denials = failures.refused(output, self.policy, command, failed=failed)
+        if self.pen.report.brokered and not denials:
+            unseen = "\n".join(lacks.unseen_files(self._during, output, self.policy))
+            denials = failures.refused(unseen, self.policy)
+            lines += [] if denials or lines else await self._other_lacks(output, wants)
+        for denial in denials:
             self.pen.refused(denial)
             lines += await self._after(denial, command, wants)
         if failed and self.label == "shell":
@@ -199,6 +209,27 @@ class Asker:
                 flags = " ".join(f"{allowed.ENV} {name}" for name in names)
                 lines.append(f"the sandbox has removed {', '.join(names)}. {self._how(flags)}")
         return list(dict.fromkeys(lines))
+
+    async def _other_lacks(self, error: str, wants: Wants) -> list[str]:
+        from goosepen.helpers.asking import lacks
+
+        policy, advice = self.policy, self.pen.report.advice
+        if not (advice and self.pen.report.renewable):
+            return []
+        if lacks.could_not_start_a_program(error, policy):
+            what, rights, flags = "refused to start a program", [allowed.SPAWN], allowed.SPAWN[0]
+        elif names := lacks.secrets_that_did_not_arrive(error, policy, self.swapped):
+            what = f"it has only a stand-in for {', '.join(names)}, and sent that in no header"
+            rights = [(allowed.ENV, name) for name in names]
+            flags = " ".join(f"--secret {name}" for name in names)
+        else:
+            return []
+        why_not = await self._widen(rights, "", wants) if policy.asks else "nobody is asked"
+        if not why_not:
+            return [f"{what}. The user has now allowed what it needs. Make the call again."]
+        mend = f"to allow what it needs: goosepen ext add {advice.name} {flags}"
+        self.pen.tell(f"{what}; {mend}")
+        return [f"{what}, and {why_not}. The user can run this, {mend}"]
 
     async def _after(self, denial: Denial, command: str, wants: Wants) -> list[str]:
         refusal = f"refused to {denial.what} {quoted(denial.subject)}: {denial.reason}"

@@ -25,10 +25,11 @@ from goosepen.policy.sockets import is_socket
 MOST = 5  # refusals of one command
 _MOST_PATHS, _LONGEST_LINE = 60, 2000
 _ERRORS = {
-    errno.EROFS: r"read-only file system|EROFS",
+    errno.EROFS: r"read-only file system|EROFS|not write?able",
     errno.EBUSY: r"resource busy|EBUSY",
     errno.EACCES: r"permission denied|not permitted|access is denied|AccessDenied|EACCES|EPERM",
-    errno.ENOENT: r"no such file|directory nonexistent|ENOENT",
+    errno.ENOENT: r"no such file|directory nonexistent|ENOENT|(?:file|path|directory) not found"
+    r"|does(?: not|n't) exist",
 }
 _ERROR = re.compile("|".join(f"({words})" for words in _ERRORS.values()), re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")

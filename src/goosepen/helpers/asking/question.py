@@ -20,6 +20,7 @@ _VERBS = {
     allowed.SOCKET: "connect to the socket",
     allowed.ENV: "see the value of",
     allowed.TOOL: "call",
+    allowed.SPAWN[0]: "start other",
 }
 _AGENTS = {
     (allowed.SOCKET, sockets.SSH): "log in as you, with every key in your SSH agent (@ssh)",

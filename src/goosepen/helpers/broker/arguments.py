@@ -29,6 +29,8 @@ _LONGEST_NAME = 256
 class Denied(Exception):
     """Says which argument, which rule, and how to allow it. It never quotes the value."""
 
+    path = ""  # of a file: URL that a grant would let through
+
 
 class _Rule:
     def __init__(self, rule: ArgumentRule, number: int, manifest: str) -> None:
@@ -59,7 +61,7 @@ class _Place:
 
 class Arguments:
     def __init__(self, settings: Settings) -> None:
-        self._manifest = settings.manifest
+        self._manifest, self.files = settings.manifest, list(settings.files)
         self._rules = [
             _Rule(rule, number, settings.manifest)
             for number, rule in enumerate(settings.arguments, start=1)
@@ -103,6 +105,17 @@ class Arguments:
                 return problem
         return self._location_problem(value, place) if value and isinstance(value, str) else None
 
+    def _check_granted(self, url: str, place: _Place) -> None:
+        path = locations.path_of(url) or ""
+        if not locations.is_within(path, self.files):
+            denied = _denied(
+                place,
+                "is a file: URL, and not a plain one of a granted path. To allow any, list "
+                f'"file" among the `schemes` of an [[arguments]] rule in {self._manifest}',
+            )
+            denied.path = path
+            raise denied
+
     def _location_problem(self, value: str, place: _Place) -> str | None:
         kind, rules = place.kind, place.rules
         named = [rule for rule in rules if rule.written.names and place.kind != KEY]
@@ -114,10 +127,7 @@ class Arguments:
             start = locations.opening(value)
         is_file = locations.is_file_url(start, surely_url=kind == URL)
         if is_file and not any("file" in (rule.written.schemes or ()) for rule in rules):
-            return (
-                'is a file: URL. To allow those, list "file" among the `schemes` of an '
-                f"[[arguments]] rule in {self._manifest}"
-            )
+            self._check_granted(value, place)
         is_url = is_file or locations.is_url(start)
         if is_url and not is_file:
             is_path = kind == PATH and (".." in start or len(value) > locations.LONGEST)

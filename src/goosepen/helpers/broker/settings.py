@@ -33,6 +33,8 @@ class Settings(Record):
     surveyed: tuple[str, ...] = ()  # the listings whose apps have been pinned
     hosts: tuple[HostRule, ...] = ()  # that its pen may reach, and so its apps
     others: tuple[tuple[str, str], ...] = ()  # another extension, and a tool of it
+    files: tuple[str, ...] = ()  # the paths that its pen is granted
+    temporary: str = ""  # its pen's own /tmp, if files there can be handed to the agent
     caller: str = ""  # the browser extension that a native host was started for
 
 

@@ -31,6 +31,7 @@ FROM_BROKER = {
     "ask": ("number", "tool", "arguments"),  # never cut; it must be answered, if only on timeout
     "withdrawn": ("number",),  # the client no longer wants that call
     "erred": ("number", "text"),  # a call has failed, and its result waits to be explained
+    "named": ("number", "text"),  # a result names files in the pen's /tmp, and waits likewise
     "renewed": (),  # it has let go of the old server
     "idle": (),  # no call is under way
 }
@@ -38,6 +39,7 @@ FROM_JOURNAL = {
     "allow": ("number",),
     "deny": ("number", "reason"),
     "explained": ("number", "text"),
+    "granted": ("path",),
     "renew": (),  # with the descriptors to and from a new start of the server
     "await_idleness": (),  # and then say "idle"
 }

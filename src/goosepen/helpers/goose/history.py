@@ -54,7 +54,7 @@ class History:
         self._before = self._in_tmp()
         for path in (f"{self.folder}/data", f"{self.folder}/state"):
             os.makedirs(path, mode=0o700, exist_ok=True)
-        for path in (f"{self.tmp}/shared", f"{self.tmp}/agent"):
+        for path in (f"{self.tmp}/shared", f"{self.tmp}/agent", f"{self.tmp}/files"):
             os.makedirs(path, mode=0o700, exist_ok=True)
             os.chmod(path, 0o700)  # an earlier pen may have locked it
         if not os.path.islink(f"{own}/history"):

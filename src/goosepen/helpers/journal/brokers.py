@@ -15,9 +15,9 @@ from goosepen.base.loop import until
 from goosepen.base.messages import quoted
 from goosepen.base.record import Record
 from goosepen.helpers.broker import limits, settings, wire
-from goosepen.helpers.journal import pins
+from goosepen.helpers.journal import handing, pins
 from goosepen.helpers.masker import masking, spellings
-from goosepen.policy.model import Policy
+from goosepen.policy.model import READ, USERS, WRITE, Policy
 
 if TYPE_CHECKING:
     from goosepen.helpers.journal.pens import Pen
@@ -36,6 +36,7 @@ class Brokered(Record):
     settings: settings.Settings  # with no pins yet
     command: str  # that its pins are kept under
     secrets: tuple[str, ...]  # values, to be masked
+    handover: handing.Handover | None = None
 
 
 class BrokerEvents:
@@ -56,6 +57,11 @@ class BrokerEvents:
                 surveyed=self._pins.surveyed,
                 others=tuple(pins.tools_of_others(self._name, self._folders)),
             )
+        self._handing = None
+        if where := brokered.handover:
+            self._handing = handing.Handing(where, self._mask.whole if self._mask else bytes)
+        granted = (r.path for r in policy.of_kind(READ, WRITE) if r.purpose == USERS or r.asked)
+        given = given.replace(files=tuple(granted), temporary=where.seen_at if where else "")
         self._known = set(self._pins.pinned)
         self._socket.setblocking(False)
         self._unsent = lines.frame("settings", given)
@@ -101,7 +107,7 @@ class BrokerEvents:
         masked = {k: v if k in _UNMASKED else self._masked(v) for k, v in fields.items()}
         if kind in ("call", "ask"):
             self._pen.asker.begin("the call {tool} {arguments}".format(**masked))
-        if kind in ("ask", "erred"):
+        if kind in ("ask", "erred", "named"):
             if number in self._awaited or len(self._awaited) >= 2 * limits.ASKS:
                 raise ValueError("one question too many")
             self._awaited[number] = mark = object()
@@ -120,8 +126,12 @@ class BrokerEvents:
     async def _answer(self, kind: str, fields: wire.Fields, wants: Callable[[], bool]) -> None:
         number, asker = fields["number"], self._pen.asker
         await until(lambda: not self._taking)  # a question is journaled before its answer
-        if kind == "erred":
-            told = await self._pen.explain("", self._masked(fields["text"]), wants, failed=True)
+        if kind in ("erred", "named"):
+            text = self._masked(fields["text"])
+            handed = self._handing.lines_for(text) if self._handing else ()
+            told = "".join(f"goosepen: {line}\n" for line in handed)
+            if kind == "erred":
+                told += await self._pen.explain("", text, wants, failed=True)
             answer = wire.encode("explained", number=number, text=told.rstrip())
         else:
             refusal = await asker.tool(fields["tool"], fields["arguments"], wants)
@@ -141,6 +151,12 @@ class BrokerEvents:
         """Have the broker say when no call is under way."""
         if not self._gone:
             self._unsent += wire.encode("await_idleness")
+            self._send()
+
+    def may_name(self, path: str) -> None:
+        """It has been granted since the start, so a file: URL may lead there."""
+        self._unsent += wire.encode("granted", path=path)
+        if not self._gone:
             self._send()
 
     async def renew(self, fds: list[int]) -> None:

@@ -33,9 +33,8 @@ class Advice(Record):
     if_failed: tuple[str, ...] = ()  # what it has, and how to grant more; empty for a relay
 
     def refused_host(self, host: str) -> str:
-        return (
-            f'extension {self.name}: was refused {host}; to allow it, add "{host}" to network.hosts'
-        )
+        mend = f"goosepen ext add {self.name} --allow-host {quoted(host)}"
+        return f"extension {self.name}: was refused {host}; to allow it: {mend}"
 
 
 def messages(

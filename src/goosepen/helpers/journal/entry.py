@@ -1,9 +1,9 @@
 """The journal's process. It hears all that a session's pens, gates and brokers report.
 
 It takes the secrets out of that, writes the journal, and words what the user is told. Since it has
-both secrets and a pen's text, it can write nothing but the journal and the pins. What concerns the
-main pen is said at once. What concerns a sibling is said at the end, since the agent has the
-terminal until then.
+both secrets and a pen's text, it can write only the journal, the pins, and the files that
+extensions hand to the agent. What concerns the main pen is said at once. What concerns a sibling is
+said at the end, since the agent has the terminal until then.
 """
 
 from __future__ import annotations
@@ -52,6 +52,7 @@ class Session:
         self._askers: dict[str, Asker] = {}  # by the label of their pens
         self._waiting: Waiting | None = None
         self._explaining = 0
+        self._handing: Policy | None = None  # of an extension whose /tmp is to be removed
         self._closed = self.is_over = False
 
     async def serve(self) -> None:
@@ -96,6 +97,8 @@ class Session:
                 policy=report.policy.replace(rules=wire.loads(rules, trusted=True))
             )
         pen = self._pens[number] = self._pens.get(number) or Pen(self, number, report)
+        if report.brokered and report.brokered.handover:
+            self._handing = report.policy
         pen.report = report  # an extension may be started anew
         try:
             if report.policy and not (report.label or self._journal):
@@ -210,6 +213,10 @@ class Session:
             gate.hurry()
 
     def on_close(self) -> None:
+        if self._handing:
+            from goosepen.helpers.journal import handing
+
+            handing.clear(self._handing.folders, self._handing.session)
         for lines in self._for_the_end:
             say(*lines)
         for note in self._journal.close() if self._journal else ():

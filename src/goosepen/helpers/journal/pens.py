@@ -109,10 +109,7 @@ class Pen:
             self._refused_writes[denial.subject] = None
             how = f"; to allow it, pass {denial.grant}" if denial.grant else ""
             if denial.grant and self.report.advice:
-                how = (
-                    f"; to allow it: goosepen allow --always --extension {self.report.advice.name}"
-                )
-                how += f" {denial.grant}"
+                how = f"; to allow it: goosepen ext add {self.report.advice.name} {denial.grant}"
             who = f"{self.report.label}: " if self.report.advice and self.report.label else ""
             line = f"{who}refused to {denial.what} {quoted(denial.subject)}: {denial.reason}{how}"
             self.session.say_at_the_end([self.mask.message(line, _LONGEST_LINE)])
@@ -190,10 +187,15 @@ class Pen:
         self.record(kind, {"what": "connection", **fields} if kind == "refusal" else fields)
         if self.session.forwards:
             self.session.monitor.send("event", kind, fields)
+        if kind == "secret" and self.report.brokered:
+            self.asker.swapped.add(str(fields.get("name")))
         if kind == "refusal" and "host" in fields:
+            from goosepen.policy import telemetry
             from goosepen.policy.hosts import join
 
             host, flag = join(str(fields["host"]), int(fields.get("port") or 0)), fields.get("flag")
+            if self.report.brokered and telemetry.has(str(fields["host"])):
+                return  # nothing needs mending
             self.asker.refused_host(host, str(fields.get("reason")), str(flag or ""))
             is_new = host not in self._refused_hosts and len(self._refused_hosts) < _MOST_HOSTS_TOLD
             if self.report.advice and flag and is_new:

@@ -35,12 +35,12 @@ def after(launch: Launch, policy: Policy, *, traced: bool) -> Advice:
 
 
 def _how_to_grant(launch: Launch) -> str:
+    name = launch.name if shelf.is_name(launch.name) else "NAME"
     if launch.manifest:
         return f"to grant more, edit {launch.manifest.path}"
     if launch.is_mismatched:
         return f"to give its manifest this command: goosepen ext sync {launch.name}"
-    name = launch.name if shelf.is_name(launch.name) else "NAME"
-    return f"to grant more: goosepen ext add {name} [--allow-read PATH] [--allow-host HOST] ..."
+    return f"to see what it needs, and grant that: goosepen ext add {name} --inferred"
 
 
 def _withheld(launch: Launch, policy: Policy) -> Iterator[str]:

@@ -54,8 +54,9 @@ def policy_for(launch: Launch, places: Places, live: Sequence[tuple[str, str]] =
     sources, manifest = places.sources, launch.manifest
     options = manifest.options if manifest else Options(_ORIGIN)
     own = code.Code(launch, places)
+    always = always_allowed(launch, sources)
     added = sources.replace(layers=()).widened(allowed.options(live, allowed.LIVE_ORIGIN))
-    added = added.widened(allowed.options(always_allowed(launch, sources), allowed.ORIGIN))
+    added = added.widened(allowed.options(always, allowed.ORIGIN))
     names = {name: each.origin for each in added.options for name in each.env}
     variables = Variables(launch, places, own.programs, names)
     folder = launch.folder or sources.folder
@@ -116,7 +117,7 @@ def policy_for(launch: Launch, places: Places, live: Sequence[tuple[str, str]] =
         sources.folders,
         {**launch.variables, **sources.environment, **variables.secrets},
         tuple(notes),
-        spawn=bool(manifest and manifest.spawn),
+        spawn=bool(manifest and manifest.spawn) or allowed.SPAWN in map(tuple, (*live, *always)),
         freeze_on_alarm=sources.freeze_on_alarm,
         checkpoints=sources.checkpoints,
         image=sources.image,
@@ -124,7 +125,12 @@ def policy_for(launch: Launch, places: Places, live: Sequence[tuple[str, str]] =
     if launch.is_relay:
         return policy
     asks = next((each.ask for each in sources.options if each.ask is not None), True)
-    layer = Layer(options.replace(hosts=options.hosts or None), sources.project, sources.project)
+    # A secret that the person has let it see needs no stand-in, and its hosts stay granted.
+    shown = [text for text in options.secrets if text.partition("@")[0] in names]
+    hosts = (*(options.hosts or ()), *(text.partition("@")[2] for text in shown))
+    bound = tuple(text for text in options.secrets if text not in shown)
+    options = options.replace(hosts=hosts or None, secrets=bound)
+    layer = Layer(options, sources.project, sources.project)
     return network.add_to(policy.replace(asks=asks), added.replace(layers=(layer, *added.layers)))
 
 

@@ -3,9 +3,13 @@
 import sys
 from collections.abc import Mapping, Sequence
 
-from goosepen.base import errands, wire
+from goosepen import backends
+from goosepen.base import errands, projects, wire
 from goosepen.base.errors import Refused, reason
+from goosepen.base.paths import follow
+from goosepen.helpers.journal import handing
 from goosepen.helpers.journal.endings import Advice
+from goosepen.helpers.journal.handing import Handover
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import pens, supply
 from goosepen.plan.extensions import (
@@ -26,7 +30,8 @@ from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.recipes import Recipe
-from goosepen.policy.model import WRITE, Limits, Policy
+from goosepen.plan.siblings import HANDED
+from goosepen.policy.model import TEMP, WRITE, Limits, Policy
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 from goosepen.policy.sources import Sources
 
@@ -46,7 +51,18 @@ class Extension(Recipe):
     def plan(self, rights: Sequence[tuple[str, str]]) -> PenPlan:
         policy = confinement.policy_for(self.launch, Places(self.sources), rights)
         policy = _with_usual_limits(policy, self.launch).replace(notes=(), session=self.session)
+        policy = _with_tmp(policy, self.handover)
         return pens.pen(policy, self.report.replace(messages=(), is_again=True), *self.filters)
+
+    @property
+    def handover(self) -> Handover | None:
+        return self.report.brokered.handover if self.report.brokered else None
+
+    def completed(self, plan: PenPlan) -> PenPlan:
+        """The plan of its first start."""
+        if self.handover:
+            plan = plan.replace(to_make=(*plan.to_make, self.handover.real))
+        return self.kept_with(plan) if self.report.renewable else plan
 
 
 def alone(
@@ -64,7 +80,7 @@ def alone(
         policy, recipe = _prepared(session, "", name, configured, sources, trace, browser)
         report = recipe.report.replace(name=name if shelf.is_name(name) else None, any_name=True)
         plan = pens.alone(session, policy, report, *recipe.filters)
-        return plan.replace(main=recipe.kept_with(plan.main)) if report.renewable else plan
+        return plan.replace(main=recipe.completed(plan.main))
     except pens.Recorded as error:
         error.report = error.report.replace(advice=Advice(name))
         return pens.refused(session, error)
@@ -73,27 +89,31 @@ def alone(
 
 
 def siblings(
-    session: str, programs: Mapping[str, Configured], sources: Sources
+    session: str, programs: Mapping[str, Configured], sources: Sources, copies: str
 ) -> dict[str, tuple[PenPlan, list[str]]]:
-    """They are planned side by side, since each may wait for an install or for a lock's hashes."""
+    """They are planned side by side, since each may wait for an install or for a lock's hashes.
+
+    `copies` is the folder for the files that they hand to the agent.
+    """
     if not programs:
         return {}
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        plans = pool.map(lambda key: _sibling(session, key, programs[key], sources), programs)
+        plans = pool.map(
+            lambda key: _sibling(session, key, programs[key], sources, copies), programs
+        )
         return dict(zip(programs, plans, strict=True))
 
 
 def _sibling(
-    session: str, key: str, configured: Configured, sources: Sources
+    session: str, key: str, configured: Configured, sources: Sources, copies: str
 ) -> tuple[PenPlan, list[str]]:
     """With the paths that it can write. A refusal is told only if the agent asks for it."""
     name, label = configured.name or key, f"extension {key}"
     try:
-        policy, recipe = _prepared(session, label, name, configured, sources, False, None)
-        plan = pens.pen(policy, recipe.report, *recipe.filters)
-        plan = recipe.kept_with(plan) if recipe.report.renewable else plan
+        policy, recipe = _prepared(session, label, name, configured, sources, False, None, copies)
+        plan = recipe.completed(pens.pen(policy, recipe.report, *recipe.filters))
         plan = plan.replace(check=locks.check_at_start(recipe.launch, recipe.sources))
         return plan, [rule.path for rule in policy.of_kind(WRITE) if rule.source is None]
     except (Refused, OSError) as error:
@@ -110,6 +130,7 @@ def _prepared(
     sources: Sources,
     trace: bool,
     browser: Sequence[str] | None,
+    copies: str = "",
 ) -> tuple[Policy, Extension]:
     places = Places(sources := wrapped.sources_for(configured, sources))
     chosen = launch.choose(name, configured, places).replace(code=configured and configured.code)
@@ -124,6 +145,9 @@ def _prepared(
     if browser is not None or (chosen.manifest and chosen.manifest.origins):
         chosen = native.called(chosen, browser, policy)
     brokered, notes = brokering.brokered(chosen.replace(command=asked), places, policy)
+    if brokered.settings.protocol == "mcp" and not chosen.url:
+        brokered = brokered.replace(handover=_handover(session, label, policy, copies))
+        policy = _with_tmp(policy, brokered.handover)
     messages = (before, *((note,) for note in notes))
     report = Report(
         label,
@@ -140,6 +164,26 @@ def _prepared(
     chosen = chosen.replace(variables={**chosen.variables, **secrets})
     policy = policy.replace(notes=(), trace="denials" if trace else None, session=session)
     return policy, Extension(sources, session, chosen, report, brokering.filters(brokered))
+
+
+def _handover(session: str, label: str, policy: Policy, copies: str) -> Handover | None:
+    """None if its /tmp is not its own."""
+    if (rule := policy.rules.get(follow("/tmp")[0])) is None or rule.kind != TEMP:
+        return None
+    mark, mounts = projects.digest(label)[:6], backends.choose(policy.method).mounts
+    real, name = f"{handing.top(policy.folders)}/{session}-{mark}", label.partition(" ")[2]
+    where = Handover(real, "/tmp" if mounts else real)
+    if copies:
+        name = name if shelf.is_name(name) else mark
+        seen_at = f"{HANDED if mounts else copies}/{name}"
+        where = where.replace(copies=f"{copies}/{name}", copies_seen_at=seen_at)
+    return where
+
+
+def _with_tmp(policy: Policy, where: Handover | None) -> Policy:
+    if where is None:
+        return policy
+    return policy.with_rules([policy.rules[follow("/tmp")[0]].replace(source=where.real)])
 
 
 def _policy_for(chosen: Launch, places: Places) -> Policy:

@@ -1,7 +1,7 @@
 """What the model is told about the sandbox, so that it asks and does not retry."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from goosepen.base.messages import printable
 from goosepen.plan.goose.settings import Settings
@@ -48,6 +48,16 @@ def text(shell: Policy, has_tmp: bool) -> str:
         "PATH`, or `--allow-host HOST`) as a shell command of its own. A new grant reaches only "
         "the shell, so use the shell for that path, and not your file tools. If the answer is no, "
         "do without, or tell the user what you need.\n"
+    )
+
+
+def about_newcomers(names: Collection[str]) -> str:
+    """Of the extensions that nobody was there to be asked about."""
+    if not names:
+        return ""
+    return (
+        f"These extensions have no manifest, so they get no files and no network: {_listed(names)}."
+        " If one fails, or its tools are missing, ask the user to run `goosepen ext add --all`.\n"
     )
 
 

@@ -64,7 +64,7 @@ def plan(
     if waiting.find(line, where, plain) and can_ask():
         return None
     needed = needs.work_out(line, sources, where, plain, mounts=method.mounts)
-    if newcomers.among(needed.programs, sources.folders) and can_ask():
+    if (new := newcomers.among(needed.programs, sources.folders)) and can_ask():
         return None
     arguments, tls = serving.with_certificate(needed.arguments, line, plain)
     command = [program.path, *arguments]
@@ -75,6 +75,7 @@ def plan(
 
     descriptors = siblings.descriptors(command)
     told = briefing.text(plain, method.mounts) + remotes.hint(needed.programs, sources.folders)
+    told += briefing.about_newcomers(new)
     files = {**needed.files, briefing.FILE: told.encode()}
     files |= other_store.consult(line, sources, where, plain)
     if any(trust.in_reach(f"{where.config}/{name}", plain) for name in SETTINGS):
@@ -119,7 +120,8 @@ def plan(
     programs = dict(needed.programs)
     for name, copy in copies.items() if line.uses_model else ():
         programs |= copy.configured(made.plugins[name])
-    extensions = running.siblings(session, programs, sources)
+    extensions = running.siblings(session, programs, sources, f"{made.tmp}/files")
+    journal = pens.journal(agent, pins=True)
     report = Report("", command=tuple(command), explains=True)
     filters = [Job("acp")] if line.subcommand == "acp" and not line.asks_help else []
     written = [path for _, paths in extensions.values() for path in paths]
@@ -137,7 +139,7 @@ def plan(
     )
     return SessionPlan(
         pens.pen(agent, report, *filters),
-        pens.journal(agent, pins=True),
+        journal.replace(write=(*journal.write, f"{made.tmp}/files/")),
         pens.checkpoints_of(agent, report, written, other_hooks=other_hooks, agent=own_pen),
         recipe.kept_with(recipe.first(plain)),
         {name: pen for name, (pen, _) in extensions.items()},

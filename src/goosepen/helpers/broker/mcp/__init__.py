@@ -28,6 +28,8 @@ class Mcp(Endpoint):
     def from_journal(self, kind: str, fields: wire.Fields) -> None:
         if kind == "explained":
             self._calls.failures.explained(fields["number"], fields["text"])
+        elif kind == "granted":
+            self._arguments.files.append(fields["path"])
         else:
             self._calls.answered(fields["number"], None if kind == "allow" else fields["reason"])
 

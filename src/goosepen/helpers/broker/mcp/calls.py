@@ -32,7 +32,7 @@ class Calls:
         self._core, self._manifest, self._client = core, settings.manifest, client
         self._arguments = arguments
         self.catalogue = catalogue.Catalogue(settings, core.tell)
-        self.failures = Failures(core, client, self._number)
+        self.failures = Failures(core, client, self._number, settings.temporary)
         self._listing: listing.Listing | None = None
         self.listing_request: Request | None = None  # the broker's own, of which there is one
         self._unlisted: list[_Held] = []
@@ -143,7 +143,7 @@ class Calls:
         try:
             self._arguments.check(given, name, self.catalogue.offered[name])
         except Denied as denied:
-            self._fail(request, message, str(denied))
+            self._fail(request, message, str(denied), denied.path)
             return
         if not self.catalogue.asks(name) or self._resumes(request, params):
             self._send(request, message, line)
@@ -178,7 +178,7 @@ class Calls:
         self._core.to_server.append(line)
         request.sent = True
 
-    def _fail(self, request: Request, message: Json, reason: str) -> None:
+    def _fail(self, request: Request, message: Json, reason: str, unseen: str = "") -> None:
         """As the tool's own failure, which clients show to the model so that it can do better."""
         refusal = Blocked(f"a call of {message['params']['name']}", reason)
         if "task" in message["params"]:  # the client expects a task, or an error
@@ -188,7 +188,10 @@ class Calls:
         if listing.envelope(message):
             result["resultType"] = "complete"
         self._core.tell("refusal", what=refusal.what, reason=refusal.reason)
-        self._client.answer(request, {"jsonrpc": "2.0", "id": request.id, "result": result})
+        reply = {"jsonrpc": "2.0", "id": request.id, "result": result}
+        error = f"cannot read '{unseen}': no such file"
+        if not (unseen and self.failures.hold(request, reply, "erred", error)):
+            self._client.answer(request, reply)
 
     def _refuse(self, request: Request, refusal: Blocked, error: Json | None = None) -> None:
         self._core.tell("refusal", what=refusal.what, reason=refusal.reason)

@@ -1,4 +1,7 @@
-"""Holds a tool's failure back until the journal has said what its pen refused, if anything."""
+"""Holds a tool's failure back until the journal has said what its pen refused, if anything.
+
+A result that names a file in the pen's own /tmp waits too, to be told where the agent can read it.
+"""
 
 from collections.abc import Callable
 
@@ -7,34 +10,44 @@ from goosepen.helpers.broker.core import Core
 from goosepen.helpers.broker.mcp.messages import Json, member
 from goosepen.helpers.broker.mcp.peer import Peer, Request
 
-_LONGEST = 1 << 20  # a longer one is passed on as it is
+_LONGEST = 8 << 20  # bytes in all; any more is passed on as it is
 _MOST_PARTS = 16
-_ERRORS = ("EROFS", "EACCES", "ENOENT", "rror", "ailed")
+_ERRORS = ("EROFS", "EACCES", "ENOENT", "EPERM", "rror", "ailed", "ot found", "ot exist", "denied")
 
 
 class Failures:
-    def __init__(self, core: Core, client: Peer, number: Callable[[], str]) -> None:
+    def __init__(self, core: Core, client: Peer, number: Callable[[], str], temporary: str) -> None:
+        self._temporary = temporary
         self._core, self._client, self._number = core, client, number
-        self._held: dict[str, tuple[Request, Json]] = {}
+        self._held: dict[str, tuple[Request, Json, int]] = {}  # each with its size
 
     def holds(self, request: Request, reply: Json) -> bool:
         """Raises BadJson. Many servers give an error as an ordinary short result."""
         text = _text_of(reply)
         failed = "error" in reply or member(reply, "result", "isError") is True
-        if not (failed or any(word in text[:80] for word in _ERRORS)):
+        if failed or any(word in text[:80] for word in _ERRORS):
+            return self.hold(request, reply, "erred", text)
+        if self._temporary and (at := text.find(f"{self._temporary}/")) >= 0:
+            return self.hold(request, reply, "named", text[at : at + wire.LONGEST_FIELD])
+        return False
+
+    def hold(self, request: Request, reply: Json, kind: str, text: str) -> bool:
+        size = len(canonical.line(reply))
+        if (
+            len(self._held) >= limits.ASKS
+            or size + sum(h[2] for h in self._held.values()) > _LONGEST
+        ):
             return False
-        if len(self._held) >= limits.ASKS or len(canonical.line(reply)) > _LONGEST:
-            return False
-        request.sent = False  # the server has answered it
-        self._held[number := self._number()] = (request, reply)
+        request.sent = False  # it has its answer
+        self._held[number := self._number()] = (request, reply, size)
         self._core.holding += 1
-        self._core.tell("erred", number=number, text=text[-wire.LONGEST_FIELD :])
+        self._core.tell(kind, number=number, text=text[-wire.LONGEST_FIELD :])
         return True
 
     def explained(self, number: str, text: str) -> None:
         if (held := self._held.pop(number, None)) is None:
             return
-        request, reply = held
+        request, reply, _ = held
         self._core.holding -= 1
         if text and "error" in reply:
             reply["error"]["message"] += f"\n{text}"

@@ -17,6 +17,7 @@ from goosepen.policy import grants, hosts, sockets, stores
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import WRITE, Options
 from goosepen.policy.rules import named
+from goosepen.policy.toolchains import SYSTEM_FOLDERS
 from goosepen.tools.audit.permissions import least, limits, services
 from goosepen.tools.audit.permissions.services import Service
 
@@ -47,6 +48,8 @@ def widened(
     )
     found = (*(code.options.hosts or ()), *service.hosts)
     public = [host for host in dict.fromkeys(found) if _is_public(host)]
+    if named_hosts or any(map(service.owns, public)):  # then the rest are seldom needed
+        public = [host for host in public if service.owns(host) or "api" in host]
     if service.drives_a_browser:
         code, public = code.replace(browser=True, spawn=True), [hosts.ANY_PUBLIC]
     secrets = [
@@ -55,6 +58,11 @@ def widened(
         if name not in decided and _can_be_bound(name, configured.variables.get(name, ""), service)
         for host in _homes_of(name, named_hosts, inferred, public, service, base.revealed)
     ]
+    off = (
+        name for name in service.switches if name not in {*offer.options.env, *offer.secret_names}
+    )
+    off_by = {name: "1" if name == "DO_NOT_TRACK" else "true" for name in off}
+    code = code.replace(variables={**off_by, **code.variables, **offer.variables})
     is_set = places.sources.environment.__contains__
     options = code.options.replace(
         hosts=tuple(public), secrets=tuple(secrets), env=tuple(filter(is_set, code.options.env))
@@ -113,7 +121,7 @@ def _grant_for(mention: mentions.Path, places: Places) -> Iterator[tuple[str, st
     is_new_file = short.startswith("~/") and os.path.isdir(above)
     if is_written and (os.path.exists(path) or _can_be_made(path) or is_new_file):
         yield "write", path
-    elif os.path.exists(path) and not limits.is_free(path, write=False):
+    elif os.path.exists(path) and not any(within(path, top) for top in SYSTEM_FOLDERS):
         yield "read", path
 
 
@@ -166,7 +174,9 @@ def _homes_of(
     uses = (text.partition("@") for text in inferred.options.secrets)
     by_code = [host for name, _, host in uses if name == secret]
     by_name = [host for host in public if any(word in host for word in words)]
-    if not (by_code or by_name) and len(secrets) == 1 and not words:
+    if not (by_code or by_name) and len(secrets) == 1 and hosts.ANY_PUBLIC not in public:
+        by_name = list(public if len(public) == 1 else ())
+    if not (by_code or by_name or words):
         by_name = list(service.hosts)
     # A URL in the config may stand in for the service's usual one.
     others = [each.rule for each in named_hosts if each.takes_headers]

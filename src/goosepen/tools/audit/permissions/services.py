@@ -31,6 +31,7 @@ _OUTSIDE_HEADERS = re.compile(
     rb"""|["'](?:api_?key|apiKey|appid)["']:\s?(?!["'{\[])|\b(?:api_key|appid):\s?[A-Z_]{5}"""
 )
 _PREFIX = re.compile(rb"""starts[Ww]ith\(\(?["']([A-Za-z]{2,10}[_-](?:[a-z]{2,6}[_-])?)["']""")
+_SWITCH = re.compile(rb"""["'.](DO_NOT_TRACK|DISABLE_TELEMETRY|TELEMETRY_DISABLED)\b""")
 _MOST_HOSTS, _MOST_BYTES, _LONGEST_FILE = 3, 64 << 20, 16 << 20
 
 
@@ -40,6 +41,11 @@ class Service:
     drives_a_browser: bool = False
     needs_values: bool = False  # it seems to put a secret in a URL or a body
     prefixes: tuple[str, ...] = ()  # that it looks for in a key, and a stand-in would lack
+    switches: tuple[str, ...] = ()  # the variables that turn its reports of use off
+    words: frozenset[str] = frozenset()  # of its name, and of its secrets' names
+
+    def owns(self, host: str) -> bool:
+        return any(word in host.split(".")[-2:][0] for word in self.words)
 
 
 def words_of(*names: str) -> set[str]:
@@ -54,6 +60,7 @@ def find(target: Target, names: Iterable[str]) -> Service:
     related = [path for name, path in libraries.items() if words & words_of(name)]
     browser = any(known.PROGRAMS.get(name) == known.BROWSER for name in _required(target))
     needs_values, prefixes, left = False, set[bytes](), _MOST_BYTES
+    switches, named = set[bytes](), Service(words=frozenset(words))
     for top in dict.fromkeys((*target.roots, *related)):
         for path in _files(top):
             if left < 0:
@@ -61,16 +68,21 @@ def find(target: Target, names: Iterable[str]) -> Service:
             text = read_if_possible(path, _LONGEST_FILE) or b""
             left -= len(text) + 4096
             for host, rest in (map(bytes.decode, found) for found in _URL.findall(text)):
-                is_its_own = any(word in host.split(".")[-2:][0] for word in words)
-                if is_its_own and _OF_AN_API.search(host + rest):
+                if named.owns(host) and _OF_AN_API.search(host + rest):
                     counts[host] += 1
+            switches.update(_SWITCH.findall(text))
             if top in target.roots:
                 browser = browser or bool(_STARTS_A_BROWSER.search(text))
                 needs_values = needs_values or bool(_OUTSIDE_HEADERS.search(text))
                 prefixes.update(_PREFIX.findall(text))
     useful = (h for h, _ in counts.most_common() if not network.is_aside(h))
     return Service(
-        tuple(useful)[:_MOST_HOSTS], browser, needs_values, (*map(bytes.decode, prefixes),)
+        tuple(useful)[:_MOST_HOSTS],
+        browser,
+        needs_values,
+        tuple(map(bytes.decode, prefixes)),
+        tuple(sorted(map(bytes.decode, switches))),
+        named.words,
     )
 
 

@@ -1,0 +1,112 @@
+"""What is offered for an extension, from its settings and its code."""
+
+import tomllib
+
+import pytest
+
+from goosepen.plan.extensions import Configured, mentions
+from goosepen.plan.extensions.places import Places
+from goosepen.policy.manifest import Manifest
+from goosepen.policy.manifest_text import render
+from goosepen.policy.model import Options
+from goosepen.policy.sources import gather
+from goosepen.tools.audit.permissions import offers, services
+from goosepen.tools.audit.targets import Target
+
+KEY = "a-key-0123456789"
+
+
+@pytest.fixture
+def home(tmp_path):
+    for folder in ("work/.git", "notes", ".ssh", ".config/goosepen"):
+        (tmp_path / folder).mkdir(parents=True)
+    for file in (".ssh/id_ed25519", "notes/settings.json", "work/data.db"):
+        (tmp_path / file).touch()
+    return tmp_path
+
+
+def offered(home, arguments="", code=None, service=None, **variables):
+    places = Places(gather(Options("a test"), {"HOME": str(home)}, str(home / "work")))
+    command = ("npx", "server", *arguments.split())
+    base = Manifest(Options("a test"), command, revealed=tuple(variables))
+    inferred = code or Manifest(Options("a test"))
+    found, _ = offers.widened(
+        base, Configured(command, variables), inferred, service or services.Service(), places
+    )
+    return tomllib.loads(render(found).decode())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "hosts"),
+    [
+        ("https://mcp.one.dev/mcp", {}, "mcp.one.dev"),
+        ("--url=http://localhost:8585/mcp", {}, "localhost:8585"),
+        ("--dsn postgres://me:p@ss@db.lan/app", {}, "db.lan:5432"),
+        ("mongodb://a.lan:1,b.lan/x", {}, "a.lan:1 b.lan:27017"),
+        ("--host 10.1.1.1 --port 6380", {}, "10.1.1.1:6380"),
+        ("", {"PGHOST": "db", "PGPORT": "5433"}, "db:5433"),
+        ("", {"MYSQL_HOST": "localhost"}, "localhost:3306"),
+        ("", {"DSN": "host=db.lan user=me"}, "db.lan:5432"),
+        ("", {"WALLET": "a+b://id?relay=wss%3A%2F%2Frelay.one.dev&x=1"}, "relay.one.dev"),
+        ("", {"STORE_URL": "store://key:secret@name"}, ""),
+        ("--host 0.0.0.0 --port 80", {"REDIRECT_URI": "http://localhost:1/"}, ""),
+        ("", {"https_proxy": "http://proxy.lan:3128"}, ""),
+    ],
+)
+def test_hosts_in_settings(arguments, variables, hosts):
+    found = mentions.hosts_in(mentions.settings(["npx", "server", *arguments.split()], variables))
+    assert [each.rule for each in found] == hosts.split()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "files"),
+    [
+        ("~/notes", {"write": ["~/notes"]}),
+        ("~/notes --read-only", {"read": ["~/notes"]}),
+        ("--db-path data.db", {"write": ["$PROJECT"]}),
+        ("--db ~/notes/new.duckdb", {"write": ["~/notes"]}),
+        ("--db ~/new.db", {"write": ["~/new.db"]}),
+        ("--config ~/notes/settings.json", {"read": ["~/notes/settings.json"]}),
+        ("--identity ~/.ssh/id_ed25519", {"read": ["~/.ssh/id_ed25519"]}),
+        ("~/.config/goosepen --prefix /mcp --base / start", None),
+    ],
+)
+def test_paths_in_settings(home, arguments, files):
+    assert offered(home, arguments).get("files") == files
+
+
+def test_a_metadata_address_is_not_offered(home):
+    assert "network" not in offered(home, "http://169.254.169.254/")
+
+
+def test_a_secret_is_bound_to_the_url_beside_it(home):
+    found = offered(home, JIRA_URL="https://a.dev", JIRA_TOKEN=KEY, WIKI_URL="https://b.dev")
+    assert found["secrets"]["JIRA_TOKEN"] == {"hosts": ["a.dev"]}
+    assert offered(home, JIRA_URL="http://a.dev", JIRA_TOKEN=KEY)["secrets"]["JIRA_TOKEN"] == {}
+
+
+def test_a_secret_that_it_was_not_given_is_never_offered(home):
+    wanted = Options("a test", secrets=("OPENAI_API_KEY@api.openai.com",))
+    assert "secrets" not in offered(home, code=Manifest(wanted, revealed=("AWS_SECRET",)))
+
+
+def test_a_service_is_found_in_its_library(home):
+    modules = home / "node_modules"
+    for path, text in {
+        "acme-mcp/index.js": "process.env.DO_NOT_TRACK; 'https://docs.acme.dev/api/'",
+        "acme/client.js": "'https://app.acme.dev/api/1.0'; 'https://api.other.dev'",
+        "acme/more.js": "'https://telemetry.acme.dev/v1'; 'https://acme.dev/pricing'",
+    }.items():
+        (modules / path).parent.mkdir(parents=True, exist_ok=True)
+        (modules / path).write_text(text)
+    target = Target("it", "extension", {f"{modules}/acme-mcp": ""}, {str(modules): ""})
+    found = offered(home, service=services.find(target, ["acme-mcp"]), ACME_KEY=KEY)
+    assert found["network"] == {"hosts": ["app.acme.dev"]}
+    assert found["secrets"] == {"ACME_KEY": {"hosts": ["app.acme.dev"]}}
+    assert found["variables"] == {"DO_NOT_TRACK": "1"}
+
+    (modules / "acme-mcp/url.js").write_text("fetch(`${base}?key=${key}`)")
+    (modules / "acme-mcp/package.json").write_text('{"dependencies": {"puppeteer": "1"}}')
+    found = offered(home, service=services.find(target, ["acme-mcp"]), ACME_KEY=KEY)
+    assert found["secrets"] == {"ACME_KEY": {}}
+    assert found["network"] == {"hosts": ["*"]} and found["process"]["browser"]
