@@ -183,7 +183,10 @@ SERVERS = [
     uvx(
         "pngmeta",
         "pngmeta[mcp]==0.2.0",
-        {"read_png_metadata": {"file_path": "PROJECT/picture.png"}},
+        {
+            "write_metadata": {"file_path": "PROJECT/picture.png", "key": "a", "value": MARK},
+            "read_metadata": {"file_path": "PROJECT/picture.png"},
+        },
         # Without the bound it starts nowhere, with or without a sandbox.
         command="uvx --from pngmeta[mcp] --with mcp<2 pngmeta-mcp",
     ),

@@ -39,7 +39,9 @@ _NOWHERE = re.compile(
     r"(?:.*\.)?(?:json-schema\.org|w3\.org|purl\.org|xmlsoap\.org|example(?:\..+)?|invalid|test)"
     r"|schemas?\..*|.*your.*|0\.0\.0\.0(?::\d+)?|[^.:]{1,8}"
 )
-_ONLY_SHOWN = re.compile(r"(?:docs?|help|support|blog|status|community|forum|developers?|dashboard|console)\..*\..*")
+_ONLY_SHOWN = re.compile(
+    r"(?:docs?|help|support|blog|status|community|forum|developers?|dashboard|console)\..*\..*"
+)
 
 
 def is_aside(host: str) -> bool:

@@ -24,6 +24,8 @@ from goosepen.tools.audit.permissions.services import Service
 _SENT_AS_IT_IS = re.compile(r"(?:KEY|TOKEN|PAT|AUTH|AUTHORIZATION|HEADER|BEARER)$")
 _FOR_COMPUTING = re.compile("PRIVATE|ENCRYPT|SIGN|REFRESH|SECRET_ACCESS|CONSUMER|SSH")
 _SHORTEST_BOUND = 8
+# In a pen every name has a reserved address. With no lookups, the name goes to the gate as it is.
+_NO_LOOKUPS = {"RES_OPTIONS": "attempts:0"}
 
 
 def widened(
@@ -62,6 +64,8 @@ def widened(
         name for name in service.switches if name not in {*offer.options.env, *offer.secret_names}
     )
     off_by = {name: "1" if name == "DO_NOT_TRACK" else "true" for name in off}
+    if service.checks_addresses and not named_hosts:
+        off_by |= _NO_LOOKUPS
     code = code.replace(variables={**off_by, **code.variables, **offer.variables})
     is_set = places.sources.environment.__contains__
     options = code.options.replace(
@@ -136,11 +140,13 @@ def _unnamed(inferred: Manifest, offer: Manifest) -> Manifest:
     """What the user has said of a variable, or of the folders to work in, stands."""
     options, taken = inferred.options, {*offer.secret_names, *offer.variables, *offer.options.env}
     instead = PROJECT if offer.options.read or offer.options.write else ()
+    # One that only reads seldom works on the project if it has a service. It can ask for a file.
+    unread = PROJECT if options.hosts or offer.options.hosts or offer.secret_names else instead
     variables = {name: value for name, value in inferred.variables.items() if name not in taken}
     unused = {parent(value) for value in inferred.variables.values() if not variables}
     return inferred.replace(
         options=options.replace(
-            read=tuple(path for path in options.read if path not in instead),
+            read=tuple(path for path in options.read if path not in unread),
             write=tuple(path for path in options.write if path not in (*instead, *unused)),
             env=tuple(name for name in options.env if name not in taken),
         ),
@@ -177,7 +183,7 @@ def _homes_of(
     if not (by_code or by_name) and len(secrets) == 1 and hosts.ANY_PUBLIC not in public:
         by_name = list(public if len(public) == 1 else ())
     if not (by_code or by_name or words):
-        by_name = list(service.hosts)
+        by_name = [host for host in public if service.owns(host)]
     # A URL in the config may stand in for the service's usual one.
     others = [each.rule for each in named_hosts if each.takes_headers]
     return list(dict.fromkeys((*by_code, *by_name, *others))) if by_code or by_name else []
