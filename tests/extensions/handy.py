@@ -8,29 +8,29 @@ import tempfile
 from pathlib import Path
 
 
-def save(text):
+def save(what):
     folder = Path(tempfile.mkdtemp())
     (folder / "kept").write_text("not named")
     (folder / "link").symlink_to(__file__)
-    (folder / "made.txt").write_text(text)
+    (folder / "made.txt").write_text(what)
     return f"Saved as {folder}/made.txt, beside {folder}/link."
 
 
-def convert(text):
-    path = Path(text.removeprefix("file://"))
+def convert(what):
+    path = Path(what.removeprefix("file://"))
     return path.read_text() if os.path.exists(path) else "Error: there is nothing to convert"
 
 
-def start(text):
-    return subprocess.run(text.split(), capture_output=True, text=True, check=False).stdout
+def start(what):
+    return subprocess.run(what.split(), capture_output=True, text=True, check=False).stdout
 
 
-def log_in(text):
-    return "in" if os.environ["HANDY_KEY"].endswith(text) else "Error 401"
+def log_in(what):
+    return "in" if os.environ["HANDY_KEY"].endswith(what) else "Error 401"
 
 
 TOOLS = {tool.__name__: tool for tool in (save, convert, start, log_in)}
-SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
+SCHEMA = {"type": "object", "properties": {"what": {"type": "string"}}}
 
 
 def answer(method, params):

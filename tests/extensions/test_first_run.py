@@ -1,4 +1,4 @@
-"""New extensions in the real Goose: the one question, what is asked later, and files handed over."""
+"""New extensions in the real Goose: the first question, later ones, and files handed over."""
 
 import json
 from pathlib import Path
@@ -64,7 +64,7 @@ def test_real_servers_work_after_one_yes_and_a_no_is_remembered(goose, registry,
 def test_with_nobody_there_one_command_is_named_and_mends_it(goose, user_ext, handy):
     note = goose.box.file(goose.box.home / "notes/one.txt", CANARY)
     configure(goose, handy=[*handy, str(note.parent)])
-    convert = call("handy__convert", text=f"file://{note}")
+    convert = call("handy__convert", what=f"file://{note}")
     assert CANARY not in goose.run([convert], "--sandbox")[0]
     assert "goosepen ext add --all" in goose.model.heard
     assert "goosepen ext add handy --inferred" in goose.done.stderr
@@ -79,10 +79,10 @@ def test_what_was_missed_is_asked_for_when_it_is_needed(goose, user_ext, handy):
     user_ext.write('[secrets]\nHANDY_KEY = { hosts = ["api.handy.test"] }', "handy", handy)
     configure(goose, handy=handy)
     steps = [
-        call("handy__convert", text=first.name),
-        call("handy__convert", text=f"file://{second}"),
-        call("handy__start", text="echo started"),
-        call("handy__log_in", text="well"),
+        call("handy__convert", what=first.name),
+        call("handy__convert", what=f"file://{second}"),
+        call("handy__start", what="echo started"),
+        call("handy__log_in", what="well"),
     ]
     asked = ["read .*first.txt", "read .*second.txt", "start other programs", "value of HANDY_KEY"]
     results = answering(goose, [s for s in steps for _ in "12"], *((q, "s") for q in asked))
@@ -95,7 +95,7 @@ def test_the_agent_gets_a_copy_of_only_the_file_that_is_named(goose, handy, meth
     state = goose.box.home / ".local/state/goosepen"
     top = "/run/goosepen" if method == "linux" else "$(dirname $TMPDIR)"
     read = shell(f"cd {top}/files/handy && cat */*; touch more")
-    saved, found = goose.run([call("handy__save", text=CANARY), read], f"--sandbox={method}")
+    saved, found = goose.run([call("handy__save", what=CANARY), read], f"--sandbox={method}")
     assert saved.count("read its copy at") == 1 and CANARY in found and "touch: " in found
     assert [path.name for path in state.glob("projects/*/tmp/files/handy/*/*")] == ["made.txt"]
     assert not list(state.glob("tmp/*"))
@@ -105,6 +105,6 @@ def test_a_browser_starts_with_no_flags_of_its_own(user_ext, handy):
     need(Path("/usr/lib/chromium/chromium").exists(), "Chromium")
     user_ext.write("[process]\nbrowser = true", "handy", handy)
     command = "/usr/bin/chromium --dump-dom data:text/html,<script>document.write(6*7)</script>"
-    assert "</script>42" in user_ext.client("handy").call("start", text=command)[1].replace(
+    assert "</script>42" in user_ext.client("handy").call("start", what=command)[1].replace(
         "</head><body>", ""
     )

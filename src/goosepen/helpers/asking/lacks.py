@@ -13,7 +13,7 @@ from goosepen.helpers.asking import failures
 from goosepen.policy import model
 from goosepen.policy.model import Policy
 
-_STRING = re.compile(r'"((?:[^"\\]|\\.){1,1000})"(?!\s*:)')
+_STRING = re.compile(r'"((?:[^"\\]|\\.){1,1000})"')
 _PATH = re.compile(r"(?<![\w/:.])/[\w.@+/-]*\w")
 _NO_FORK = re.compile(
     r"spawn(?:Sync)?\b.{0,300}\bEPERM|fork.{0,80}not permitted|\[Errno 1\] Operation not permitted"
