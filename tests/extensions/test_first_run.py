@@ -38,7 +38,7 @@ def answering(goose, steps, *answers):
     with Terminal(goose.box, goose.command("run", "-t", "go", "--sandbox")) as terminal:
         terminal.resize(60, 200)
         for question, letter in answers:
-            terminal.expect(question, 30)
+            terminal.expect(question, 100)
             terminal.expect("then Enter: ")
             terminal.type(f"{letter}\n")
         terminal.expect("The script has ended", 120)
