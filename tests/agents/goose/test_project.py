@@ -97,12 +97,15 @@ def test_a_recipe_runs_only_as_approved_and_never_in_gooses_pen(goose, method):
     words = ["{{ recipe_dir }}/server.py", "{{ recipe_dir }}/{{ file }}"]
     server = {"type": "stdio", "name": "s", "cmd": PYTHON, "args": words}
     file = {"key": "file", "input_type": "string", "requirement": "optional", "description": "c"}
-    text = recipe(
-        extensions=[server | {"env_keys": ["OPENAI_API_KEY"]}],
-        retry={"max_retries": 1, "checks": [{"type": "shell", "command": "env > seen"}]},
-        parameters=[file | {"default": "private"}],
-    )
-    box.file("jobs/job.yaml", text)
+    parts = {
+        "extensions": [server | {"env_keys": ["OPENAI_API_KEY"]}],
+        "retry": {"max_retries": 1, "checks": [{"type": "shell", "command": "env > seen"}]},
+        "parameters": [file | {"default": "private"}],
+    }
+    text = "".join(f"{key}: {json.dumps(value)}\n" for key, value in parts.items())
+    text += "title: a\ndescription: b\n{% block task %}{% endblock %}\n"
+    box.file("jobs/parent.yaml", text)
+    box.file("jobs/job.yaml", '{% extends "parent.yaml" %}{% block task %}prompt: go{% endblock %}')
     box.file("jobs/server.py", SERVER)
     box.file("jobs/private")
     command = goose.command("run", "--recipe", "jobs/job.yaml", method)

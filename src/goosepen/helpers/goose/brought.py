@@ -11,6 +11,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from goosepen.base.errors import Refused, reason
@@ -35,6 +36,7 @@ _OTHER_TAG = re.compile(r"\{[{%#]")
 _INCLUDED = re.compile(r"""\{%[-+]?\s*(?:extends|include|import|from)\s+["']([^"'\n]+)["']""")
 _MOST_NAMED = 12
 _UNFILLED = "UNFILLED"
+_MAY_RUN = ("extensions", "retry", "sub_recipes")
 _ONLY_TEXT = {
     *("version", "title", "description", "instructions", "prompt", "activities", "author"),
     *("settings", "parameters", "response", "context"),
@@ -149,6 +151,20 @@ def text_of(path: str, file: File) -> str:
     """A recipe that means the same wherever it is put."""
     here = os.path.dirname(path)
     return TAG.sub(lambda tag: here if tag[1] == "recipe_dir" else tag[0], decode(file.content))
+
+
+def section(text: str, key: str) -> str:
+    """The lines of one top-level key. They are often plain YAML when a whole template is not."""
+    found = re.search(rf"(?m)^{key}[ \t]*:.*(?:\n(?:[ \t#-].*|\r?$))*", text)
+    return found[0] if found else ""
+
+
+def plain_part(path: str, text: str, key: str) -> Document:
+    """The whole recipe, or else that section of it. Raises Refused if neither is plain YAML."""
+    try:
+        return Document(path, text.encode())
+    except Refused:
+        return Document(path, section(text, key).encode())
 
 
 def _tree(top: str) -> dict[str, File]:
@@ -267,7 +283,11 @@ def _forms(path: str, text: str) -> tuple[list[Table], bool]:
         before = parsed({})
         after = parsed(defaults(before))
     except Refused:  # a template need not be YAML until Goose fills it in
-        return [], False
+        parts = []
+        for key in _MAY_RUN:
+            with suppress(Refused):
+                parts.append(Document(path, section(text, key).encode()).table)
+        return parts, False
     is_steady = _UNFILLED not in str(body(before).get("parameters"))
     return [after, before], is_steady and not _OTHER_TAG.search(TAG.sub("", text))
 
@@ -281,5 +301,5 @@ def _in_recipe(table: Table) -> Iterator[Program]:
         yield Program(CHECK, "retry", text_at(check, "command"), check)
     if command := text_at(retry, "on_failure"):
         yield Program(CHECK, "on_failure", command)
-    for key in table.keys() - _ONLY_TEXT - {"extensions", "retry", "sub_recipes"}:
+    for key in table.keys() - _ONLY_TEXT - {*_MAY_RUN}:
         yield Program(TEMPLATE, key, "a key that goosepen does not know")

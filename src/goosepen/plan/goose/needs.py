@@ -152,7 +152,8 @@ def _recipes(
         except recipes.NotApproved as error:
             notes.append(str(error))
             paths[name] = None
-    words = with_values(line.goose, "--recipe", {m.given: m.path for m in mains if m.path})
+    chosen = {n: main.path or n for n, main in zip(line.given("--recipe"), mains, strict=True)}
+    words = with_values(line.goose, "--recipe", chosen)
     words = with_values(words, "--sub-recipe", paths)
     return mains, helpers, line.replace(goose=tuple(words))
 

@@ -28,9 +28,8 @@ class Recipe:
     keys: tuple[str, ...] = ()  # that lead to its list of extensions
     extensions: tuple[Table, ...] = ()
     note: str | None = None  # why what it asks for is ignored
-    given: str = ""  # its name on the command line
     path: str = ""  # what Goose is told instead, so that no other file can take that name
-    copies: Mapping[str, bytes] = field(default_factory=dict)  # of a project's, by their paths
+    copies: Mapping[str, str] = field(default_factory=dict)  # of a project's, by their paths
 
 
 class NotApproved(Refused):
@@ -52,9 +51,9 @@ def in_project(name: str, own: list[str], policy: Policy) -> brought.Item | None
 def read(name: str, own: list[str], policy: Policy) -> Recipe:
     """The recipe that `--recipe NAME` finds, given the user's `own` recipe folders."""
     if item := in_project(name, own, policy):
-        return replace(_copied(item, policy), given=name)
+        return _copied(item, policy)
     paths = [path for path in _candidates(name, own, policy.folder) if os.path.isfile(path)]
-    return replace(_read(paths[0], own, policy), given=name, path=paths[0]) if paths else Recipe()
+    return replace(_read(paths[0], own, policy), path=paths[0]) if paths else Recipe()
 
 
 def _copied(item: brought.Item, policy: Policy) -> Recipe:
@@ -62,24 +61,33 @@ def _copied(item: brought.Item, policy: Policy) -> Recipe:
         raise NotApproved(not_loaded([item]))
     if hidden := [path for path in item.files if not is_shown(path, policy)]:
         raise NotApproved(f"{item.path} is not loaded: the sandbox hides {hidden[0]}")
-    texts = {path: brought.text_of(path, file) for path, file in item.files.items()}
-    copies = {_COPIES + path: text.encode() for path, text in texts.items()}
-    path = _COPIES + item.path
+    copies = {}
+    for path, file in item.files.items():
+        text = brought.text_of(path, file)
+        for other in item.files:  # such as a sub-recipe
+            text = text.replace(other, _COPIES + other)
+        copies[_COPIES + path] = text
+    wants = any("env_keys" in text or "goose_provider" in text for text in copies.values())
+    note = ignored(f"{item.path} is not one of your own recipes") if wants else None
+    return Recipe(note=note, path=_COPIES + item.path, copies=copies)
+
+
+def part_with_extensions(path: str, text: str) -> Recipe:
+    """Of one of a recipe's `copies`."""
     try:
-        found = _parse(path, copies[path])
+        return _parse(brought.plain_part(path, text, "extensions"))
     except Refused:
-        note = f"{item.path} is not plain YAML, so its extensions share Goose's own pen"
-        return Recipe(note=note if item.programs else None, path=path, copies=copies)
-    wants = found.provider or any(list_at(each, "env_keys") for each in found.extensions)
-    why = ignored(f"{item.path} is not one of your own recipes") if wants else None
-    return replace(found, provider="", note=why, path=path, copies=copies)
+        raise Refused(
+            f"the extensions of {path.removeprefix(_COPIES)} cannot get pens of their own, since"
+            " that part of it is not plain YAML; put each {{ name }} there in quotes"
+        ) from None
 
 
 def _read(path: str, own: list[str], policy: Policy) -> Recipe:
     try:
         text = document.read(path) or b""
         if _is_own(path, own, policy):
-            return _parse(path, text)
+            return _parse(Document(path, text))
         # A stranger's recipe is not parsed; this only decides whether to say so.
         if not any(word in text for word in (b"env_keys", b"goose_provider", b"stdio")):
             return Recipe()
@@ -103,8 +111,8 @@ def _is_own(path: str, own: list[str], policy: Policy) -> bool:
     return not in_reach(path, policy) and any(within(folder, home) for home in homes)
 
 
-def _parse(path: str, text: bytes) -> Recipe:
-    found = document.Document(path, text)  # JSON is YAML too
+def _parse(found: Document) -> Recipe:
+    """JSON is YAML too."""
     inner = table_at(found.table, "recipe")
     table, keys = (inner, ("recipe", "extensions")) if inner else (found.table, ("extensions",))
     extensions = tuple(

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose import brought, document
@@ -13,7 +14,7 @@ from goosepen.plan.goose import extensions, plugins, remotes
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.extensions import PRIVATE_KEYS, by_shim, is_program, is_remote
 from goosepen.plan.goose.places import Places
-from goosepen.plan.goose.recipes import Recipe
+from goosepen.plan.goose.recipes import Recipe, part_with_extensions
 from goosepen.plan.goose.settings import PROVIDER_SECRETS, Settings
 from goosepen.policy.folders import Folders
 from goosepen.policy.model import COPY, Policy, Rule
@@ -37,7 +38,7 @@ class Routing:
         enabled = {} if "--no-profile" in self._line.goose else self._settings.enabled
         options = remotes.in_options(self.arguments)
         every = [*enabled.values(), *(entry for _, _, entry in options)]
-        every += [entry for each in recipes if not each.copies for entry in each.extensions]
+        every += [entry for recipe in recipes for entry in recipe.extensions]
         users, keyring = self._settings.extensions.values(), self._settings.uses_keyring
         self._tokens = remotes.stored_tokens(every, users, places.config, keyring)
         self._folders = folders
@@ -154,36 +155,41 @@ class Routing:
             )
 
     def _add_projects_recipe(self, recipe: Recipe) -> None:
-        """Its servers get no sign-in, and only the secrets that the user has named."""
-        copies, patch = dict(recipe.copies), {}
-        values = brought.defaults(recipe.document.table) if recipe.document else {}
+        values: dict[str, str] = {}
+        for path, text in reversed([*recipe.copies.items()]):  # the recipe's own come last
+            with suppress(Refused):
+                values |= brought.defaults(brought.plain_part(path, text, "parameters").table)
         values |= dict(each.partition("=")[::2] for each in self._line.given("--params"))
-        for number, written in enumerate(recipe.extensions):
-            if not (is_program(written) or is_remote(written)):
-                continue
-            label, entry = text_at(written, "name"), _filled(written, values)
-            if extensions.is_template(entry):
-                self._notes.append(
-                    f"{label} in {recipe.given} is a template, so it shares Goose's own pen"
-                )
-                continue
-            name = plugins.pen_name(label, self._policy.project)
-            if name in self.programs:
-                name = plugins.pen_name(f"{len(self.programs)}-{label}", self._policy.project)
-            named_by_user = [
-                n for n in list_at(entry, "env_keys") if str(n) in self._policy.allowed
-            ]
-            self.programs[name] = entry | {"env_keys": named_by_user, "client_secret_key": None}
+        for path, text in recipe.copies.items():
+            part, content = part_with_extensions(path, text), text.encode()
+            patch = {
+                str(number): self._add_projects_server(entry, values)
+                for number, entry in enumerate(part.extensions)
+                if is_program(entry) or is_remote(entry)
+            }
+            if patch and part.document:
+                edited = self._edited(part.document, part.keys, patch)
+                content = content.replace(part.document.data, edited, 1)
+            self.copies.append(Rule(COPY, path, "a project's recipe", content=content))
+
+    def _add_projects_server(self, written: Table, values: Mapping[str, str]) -> Table:
+        """It gets only the secrets that the user has named. Returns the changes to its entry."""
+        label, entry = text_at(written, "name"), _filled(written, values)
+        name = plugins.pen_name(label, self._policy.project)
+        if name in self.programs:
+            name = plugins.pen_name(f"{len(self.programs)}-{label}", self._policy.project)
+        if extensions.is_template(entry):  # the shim will find nothing to start
+            self._notes.append(
+                f"extension {label}: not started: in a project's recipe, its entry may use only a"
+                " plain {{ name }} that has a default or is given with --params"
+            )
+        else:
+            keys = [key for key in list_at(entry, "env_keys") if str(key) in self._policy.allowed]
+            self.programs[name] = entry | {"env_keys": keys, "client_secret_key": None}
             if is_remote(entry):
                 self._known_as[name] = name
-            patch[str(number)] = by_shim(name, entry)
-            if tags := [tag[0] for tag in brought.TAG.finditer(str(written))]:
-                patch[str(number)]["description"] = " ".join(tags)  # Goose wants each one used
-        if patch and recipe.document:
-            copies[recipe.path] = self._edited(recipe.document, recipe.keys, patch)
-        self.copies += [
-            Rule(COPY, path, "a project's recipe", content=copies[path]) for path in copies
-        ]
+        tags = " ".join(re.findall(r"\{\{.*?\}\}", str(written)))  # Goose wants each one used
+        return by_shim(name, entry) | ({"description": tags} if tags else {})
 
     @staticmethod
     def _edited(recipe: Document, keys: tuple[str, ...], routed: Table) -> bytes:
