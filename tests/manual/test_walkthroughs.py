@@ -31,6 +31,7 @@ for request in map(json.loads, sys.stdin):
 ANSWERS = {r"\[y/N[^]]*\] ": "y\n", r"\(not shown\): ": f"{CANARY}\n", "Enter to send": "\x04"}
 ELSEWHERE = {"docs/secrets.md", "docs/troubleshooting.md"}  # in test_examples.py
 ELSEWHERE |= {"docs/sign-in.md"}  # in logins/test_sessions.py
+ELSEWHERE |= {"docs/desktop.md"}  # in agents/goose/test_desktop.py
 NOT_HERE = {"docs/containers.md", "docs/macos.md"}  # they need a published image, and a Mac
 
 
@@ -115,6 +116,13 @@ def goose(reader, lines):
     assert DONE in shown and "Failed to start" not in shown
 
 
+def projects(reader, lines):
+    for name in (".goose/recipes/job.yaml", "jobs/ci.yaml"):
+        reader.box.file(name, "title: a\nprompt: go\nretry: {on_failure: make clean}\n")
+    shown = [reader.type(line) for line in lines]
+    assert "make clean" in shown[0] and shown[-1].count("is no longer approved") == 2
+
+
 def network(reader, lines):
     box = reader.box
     for name in ("git", "gh", "npm", "curl", "psql"):
@@ -181,7 +189,7 @@ def undo(reader, lines):
 
 
 WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, bundles, held, undo)
-WALKED = {walk.__name__: walk for walk in WALKS}
+WALKED = {walk.__name__: walk for walk in (*WALKS, projects)}
 
 
 @pytest.mark.parametrize("name", WALKED)

@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -135,3 +136,10 @@ def test_memories_of_two_sessions_at_once_and_the_users_later_ones_all_last(tmp_
     memory.keep(own, {"a.txt": ["old"], "b.txt": ["second"]}, store)
     recalled = memory.recalled({"a.txt": ["old", "wrong", "later"]}, store)
     assert recalled == {"a.txt": ["old", "later", "first"], "b.txt": ["second"]}
+
+
+def test_a_kept_memory_of_version_1():
+    sample = Path(__file__).parents[2] / "samples/v1/goose-memory.json"
+    assert memory.recalled({"taste.txt": ["likes tea"]}, str(sample)) == {
+        "taste.txt": ["likes figs"]
+    }

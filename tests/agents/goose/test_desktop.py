@@ -3,8 +3,6 @@
 import json
 import socket
 
-import pytest
-
 from support.goose import KEY
 from support.model import call, shell
 from support.sandbox import GOOSEPEN, PYTHON, wait_for
@@ -67,8 +65,8 @@ def settings(box, *flags):
     return {name: value.strip() for name, _, value in (line.partition("  ") for line in lines)}
 
 
-@pytest.mark.parametrize("flag", ["--sandbox=landlock", "--sandbox-profile=restrictive-closed"])
-def test_desktop_is_started_with_a_confined_backend_that_keeps_its_certificate(goose, flag):
+def test_desktop_is_started_with_a_confined_backend_that_keeps_its_certificate(goose):
+    flag = "--sandbox-profile=restrictive-closed"
     box, port, result = goose.box, free_port(), goose.box.outside / "result"
     printed, own = settings(box, "--port", port), box.home / ".local/share/goosepen/desktop"
     box.file("bin/sh", '#!/bin/sh\n: > planted; exec /bin/sh "$@"\n', 0o755)

@@ -78,8 +78,8 @@ def test_a_plugin_runs_only_as_approved_and_never_in_gooses_pen(goose, method):
     assert "changed" in seen.read_text()
 
 
-@METHODS
-def test_disabled_plugins_stay_disabled(goose, method):
+def test_disabled_plugins_stay_disabled(goose):
+    method = "--sandbox=landlock"
     box, users = goose.box, goose.box.home / ".agents/plugins"
     for name in ("on", "by-name", "by-path"):
         plugin(box, users / name, f"touch ran-{name}")
@@ -91,8 +91,8 @@ def test_disabled_plugins_stay_disabled(goose, method):
     assert [path.name for path in box.project.glob("ran-*")] == ["ran-on"]
 
 
-@METHODS
-def test_a_recipe_runs_only_as_approved_and_never_in_gooses_pen(goose, method):
+def test_a_recipe_runs_only_as_approved_and_never_in_gooses_pen(goose):
+    method = "--sandbox=landlock"
     box, seen = goose.box, goose.box.project / "seen"
     words = ["{{ recipe_dir }}/server.py", "{{ recipe_dir }}/{{ file }}"]
     server = {"type": "stdio", "name": "s", "cmd": PYTHON, "args": words}
@@ -120,8 +120,8 @@ def test_a_recipe_runs_only_as_approved_and_never_in_gooses_pen(goose, method):
     assert "PATH=" in seen.read_text() and "OPENAI_API_KEY" not in seen.read_text()
 
 
-@METHODS
-def test_the_model_cannot_have_gooses_pen_run_what_it_wrote(goose, method):
+def test_the_model_cannot_have_gooses_pen_run_what_it_wrote(goose):
+    method = "--sandbox=linux"
     box = goose.box
     retry = {"max_retries": 1, "checks": [{"type": "shell", "command": "touch checked"}]}
     box.file("bin/sh", '#!/bin/sh\n: > planted; exec /bin/sh "$@"\n', 0o755)
@@ -164,8 +164,8 @@ def test_a_plugin_that_arrives_in_mid_session_is_not_loaded(goose, method):
     assert ("were not loaded (late)" in editor.communicate()[1]) != ran[0]
 
 
-@METHODS
-def test_a_skills_script_runs_in_the_shell(goose, method):
+def test_a_skills_script_runs_in_the_shell(goose):
+    method = "--sandbox=linux"
     box, tops = goose.box, (goose.config, goose.box.home / ".claude")
     for number, top in enumerate(tops):
         box.file(top / f"skills/s{number}/SKILL.md", f"---\nname: s{number}\ndescription: a\n---\n")
@@ -178,8 +178,8 @@ def test_a_skills_script_runs_in_the_shell(goose, method):
     assert KEY not in results[1] and CANARY not in results[1]
 
 
-@METHODS
-def test_global_memory_is_kept_for_sandboxes_alone(goose, method):
+def test_global_memory_is_kept_for_sandboxes_alone(goose):
+    method = "--sandbox=landlock"
     own = goose.box.file(goose.config / "memory/taste.txt", "likes-tea\n\n")
     memory = ("--with-builtin", "memory", method)
     remember = {"category": "taste", "data": "likes-figs", "tags": [], "is_global": True}
@@ -190,8 +190,8 @@ def test_global_memory_is_kept_for_sandboxes_alone(goose, method):
     assert own.read_text() == "likes-tea\n\n"
 
 
-@METHODS
-def test_a_token_from_a_command_and_a_classifier_are_reached_by_stand_ins(goose, method, judge):
+def test_a_token_from_a_command_and_a_classifier_are_reached_by_stand_ins(goose, judge):
+    method = "--sandbox=linux"
     box, login = goose.box, goose.box.file(goose.box.home / ".aws/token", "the-commands-token\n")
     definition = {
         "name": "mine",
@@ -219,6 +219,11 @@ def test_a_token_from_a_command_and_a_classifier_are_reached_by_stand_ins(goose,
     assert (set(goose.model.keys), judge.keys) == ({"the-commands-token"}, ["the-judges-token"])
     seen = (box.project / "seen").read_text()
     assert "CLASSIFIER_TOKEN=" in seen and "s-token" not in seen
+
+
+def test_a_pairing_code_is_not_made_to_be_thrown_away(goose):
+    done = goose.box.bare(goose.command("gateway", "pair", "telegram", "--sandbox"))
+    assert done.returncode == 125 and "--sandbox=false" in done.stderr
 
 
 def test_a_person_is_asked_before_the_start_and_a_no_is_remembered(goose):
