@@ -163,6 +163,18 @@ def test_a_host_that_was_given_once_goes_with_its_command(net):
     assert len(site.requests) == 2
 
 
+def test_an_extension_that_starts_later_has_the_host_that_it_was_given(net, records):
+    net.serve("files.test")
+    config = "extensions: {one: {enabled: true, type: stdio, cmd: /bin/sh, args: [-c, '%s']}}"
+    net.file(net.home / ".config/goose/config.yaml", config % "curl -s files.test >&2")
+    stand_in(net, """touch up; read x; /bin/sh -c '. "$GOOSEPEN_SHIM"' sh one 60""")
+    session = net.start([GOOSEPEN, "goose", "run", *CLOSED], stdin=subprocess.PIPE, env=PROVIDER)
+    wait_for((net.project / "up").exists)
+    net.must([GOOSEPEN, "allow", "--extension", "one", "--allow-host", "files.test"])
+    assert "hello from files.test" in session.communicate("\n")[1]
+    assert [each["pen"] for each in records(net, "grant")] == ["extension one"]
+
+
 def test_what_is_always_allowed_is_checked_and_outlasts_its_path(user_box):
     box, out = user_box, user_box.home / "out"
     for right in (["--allow-read", "~/.local/state/goosepen"], ["--allow-host", "a b"], []):
@@ -172,6 +184,7 @@ def test_what_is_always_allowed_is_checked_and_outlasts_its_path(user_box):
     assert box.pen(f"touch {out}/b", cwd=box.folder("../other")).returncode == 1
     box.must(f"rm -r {out}; ln -s {box.outside} {out}")
     assert box.pen(f"touch {out}/a").returncode == 1 and not (box.outside / "a").exists()
+    assert "taken back" in box.must([GOOSEPEN, "allow", "--revoke", "--allow-write", out])
     box.file(box.home / ".local/state/goosepen/allowed.json", '{"version": 1, "allowed": 3}')
     assert "allowed.json is damaged" in box.pen("true").stderr
 

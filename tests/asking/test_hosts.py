@@ -1,6 +1,8 @@
 """With --ask, a connection waits for a question on the session's own terminal."""
 
+import os
 import re
+import signal
 import socket
 
 import pytest
@@ -9,7 +11,7 @@ from goosepen.base.loop import Loop
 from goosepen.helpers.gate import wire
 from goosepen.helpers.journal.network import GateEvents
 from support.patched import patched
-from support.sandbox import GOOSEPEN, wait_for
+from support.sandbox import GOOSEPEN, process_named, wait_for
 from support.terminal import Terminal
 from support.tmux import READY, Tmux
 
@@ -135,6 +137,16 @@ def test_a_question_goes_when_its_command_has(net):
         terminal.expect(READY)
         terminal.expect(r"\x1b\[\?1049l(?s:.*)ready> ")
         assert terminal.status() == 28
+
+
+def test_a_prompt_that_is_killed_gives_nothing_and_leaves_the_terminals_modes(net):
+    site = net.serve("files.test")
+    script = f"{GOOSEPEN} run --ask -- curl -s files.test; stty -a; echo over"
+    with Terminal(net, ["sh", "-c", script]) as terminal:
+        terminal.expect(READY)
+        os.kill(process_named(terminal.process.pid, "goosepen-prompt"), signal.SIGKILL)
+        assert "isig icanon iexten echo " in terminal.expect("over")
+    assert site.connections == 0
 
 
 def test_a_held_change_is_shown_and_applied_on_a_yes(net):

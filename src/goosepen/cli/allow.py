@@ -82,18 +82,22 @@ def main(arguments: list[str]) -> int:
 def _allow(
     rights: list[tuple[str, str]], options: Options, args: argparse.Namespace, sources: Sources
 ) -> int:
-    folders, session = sources.folders, _session(args.operands, sources)
+    folders, session = sources.folders, _session(args.operands, args.extension, sources)
     if session is None and not args.always:
+        having = f" with the extension {args.extension}" if args.extension else ""
         raise Refused(
-            f"no session is running in {sources.project}. Name one from `goosepen ps`, or add "
-            "--always for later ones"
+            f"no session is running in {sources.project}{having}. Name one from `goosepen ps`, or "
+            "add --always for later ones"
         )
     _check(options, sources)
     rules, rights = list(_host_rules(options, sources)), granting.prepared(rights)
     reached, status = Reached(), 0
     if session:
-        is_alone = session.name and session.name == args.extension  # as `ext run` names it
-        label = f"extension {args.extension}" if args.extension and not is_alone else ""
+        label = _label(session, args.extension, sources)
+        if label is None:
+            if args.extension:
+                raise Refused(f"the session {session.session} runs no extension {args.extension}")
+            label = ""  # an extension that runs alone, and was named as a session
         scope = ALWAYS if args.always else SESSION
         reached = granting.deliver(folders, session.session, label, rights, rules, scope)
         status = _tell(rights, reached, session.session, always=args.always)
@@ -141,10 +145,17 @@ def _rights(
             elif flag in (allowed.HOST, allowed.ENV) or (flag == allowed.SOCKET and text[0] == "@"):
                 yield flag, text
             else:
-                path = follow(expand(text, flag, **places))[0]
+                named = expand(text, flag, **places)
+                path = follow(named)[0]
+                if args.revoke and _is_stored((flag, os.path.normpath(named)), sources):
+                    path = os.path.normpath(named)  # it may have become a link since
                 is_new = flag == allowed.WRITE and not (args.revoke or os.path.lexists(path))
                 yield flag, f"{path}/" if is_new else path
     yield from ((allowed.TOOL, name) for name in args.policy.get(allowed.TOOL, ()))
+
+
+def _is_stored(right: tuple[str, str], sources: Sources) -> bool:
+    return any(right in rights for rights in allowed.read(sources.folders).values())
 
 
 def _check(options: Options, sources: Sources) -> None:
@@ -165,12 +176,26 @@ def _host_rules(options: Options, sources: Sources) -> Iterator[hosts.HostRule]:
             yield hosts.parse(text, allowed.LIVE_ORIGIN)
 
 
-def _session(operands: Sequence[str], sources: Sources) -> sessions.Session | None:
+def _label(session: sessions.Session, extension: str | None, sources: Sources) -> str | None:
+    """Of that extension's pen, or else of the project's. None if the session has no such pen."""
+    owner = granting.owner(sources.folders, session.session, "")
+    if not extension:
+        return None if owner.startswith("extension") else ""
+    if allowed.is_of_extension(owner, extension):
+        return ""  # as under `ext run`
+    label = f"extension {extension}"
+    return label if granting.owner(sources.folders, session.session, label) else None
+
+
+def _session(
+    operands: Sequence[str], extension: str | None, sources: Sources
+) -> sessions.Session | None:
     folder = lines.folder_of(sources.folders)
     running = [each for each in sessions.listed(folder, only_running=True) if not each.own_work]
     granting.sweep(sources.folders, (each.session for each in running))
     if not operands:
-        return next((each for each in running if each.project == sources.project), None)
+        here = (each for each in running if each.project == sources.project)
+        return next((each for each in here if _label(each, extension, sources) is not None), None)
     path = sessions.find(folder, operands[0])
     if session := next((each for each in running if each.path == path), None):
         return session

@@ -151,8 +151,10 @@ class Terminal:
             self._loop.readers.pop(fd, None)
         self._loop.writers.pop(self._outer, None)
         is_free = self._closed or not any(off.endswith((b"47l", b"49l")) for off in self._left_on)
+        modes = termios.tcgetattr(self._outer) if os.isatty(self._outer) else None
         prompt = to(os.dup(self._outer), is_free)
         await until(lambda: prompt.closed or "done" in prompt.heard)
+        self._set_modes(modes)  # the prompt may have been killed
         if not is_free:  # a full-screen program draws itself anew only for another size
             rows, columns = termios.tcgetwinsize(self.inner)
             termios.tcsetwinsize(self._master, (rows, max(1, columns - 1)))
@@ -237,11 +239,14 @@ class Terminal:
         elif self._streaming and not flood:
             modes, self._streaming = self._streaming, None
             self._watchdog.send("terminal", None)
-            try:
-                if self.in_front():
-                    termios.tcsetattr(self._outer, termios.TCSANOW, modes)
-            except termios.error:
-                pass  # hung up
+            self._set_modes(modes)
+
+    def _set_modes(self, modes: list[Any] | None) -> None:
+        try:
+            if modes and self.in_front():
+                termios.tcsetattr(self._outer, termios.TCSANOW, modes)
+        except termios.error:
+            pass  # hung up
 
     def _restore_modes(self) -> None:
         """If another program has made the terminal sane, what was saved may be its raw modes."""

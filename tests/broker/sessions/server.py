@@ -24,6 +24,12 @@ def call(name, arguments):
             Path(arguments["name"]).write_text(f"{os.getpid()} {GREETINGS}")
         except OSError as error:
             return f"Error: {error}"
+    if name == "fetch_later":
+        from threading import Timer
+
+        text = call("fetch", arguments)
+        Timer(0.5, call, ["fetch", arguments]).start()
+        return text
     if name == "fetch":
         from urllib.request import urlopen
 

@@ -9,7 +9,7 @@ from goosepen.helpers.asking import dialogs
 from goosepen.helpers.broker import spelling
 from support.hosts import Network
 from support.patched import patched
-from support.sandbox import GOOSEPEN, python
+from support.sandbox import GOOSEPEN, python, wait_for
 from support.terminal import Terminal
 
 ASKS = '[tools]\nask = ["wipe"]'
@@ -180,6 +180,33 @@ Pen.start = slowly"""
     for folder in folders:
         assert client.call("save", name=f"{folder}/note") == "save ran"
     client.end()
+
+
+def test_a_right_goes_to_an_extension_only_if_that_is_named(own):
+    box, right = own.box, ("--always", "--allow-read", own.box.outside)
+    client = own.start()
+    assert client.call("get") == "get ran"
+    assert "for the project" in box.must([GOOSEPEN, "allow", *right])
+    assert own.journal("grant") == []
+    box.start_pen("touch up; sleep 60", "--sandbox-profile", "permissive-closed")
+    wait_for((box.project / "up").exists)
+    told = box.must([GOOSEPEN, "allow", "--extension", "own", *right])
+    assert "once the extension has restarted" in told and "for the extension own" in told
+    client.end()
+
+
+def test_once_for_a_host_ends_with_the_call(own):
+    own.offer(fetch="Fetches.", fetch_later="Fetches when it has answered.")
+    with Network(own.box) as own.box, Terminal(own.box, [GOOSEPEN, "ask"]) as terminal:
+        site = own.box.serve("files.test")
+        terminal.expect("Waiting")
+        client = own.start()
+        client.begin("fetch_later", name="http://files.test/")
+        terminal.expect(PROMPT)
+        terminal.type("o\n")
+        assert client.text() == "hello from files.test\n"
+        assert "[o] once   " in terminal.expect(PROMPT)
+        assert len(site.requests) == 1
 
 
 def test_a_refused_call_says_why_and_a_yes_restarts_the_server_behind_its_broker(own, method):

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from goosepen.policy.folders import Folders
     from goosepen.policy.hosts import HostRule
 
+_ANSWER_SECONDS = 20
+
 
 @dataclass(frozen=True)
 class Reached:
@@ -62,6 +64,7 @@ def deliver(
     rights: Sequence[Right],
     rules: Sequence[HostRule],
     scope: str,
+    seconds: float | None = None,
 ) -> Reached:
     """`rules` are those of the hosts among `rights`. With no label, it is the session's own pen."""
     connection = socket.socket(socket.AF_UNIX)
@@ -72,12 +75,23 @@ def deliver(
         connection.close()
         return Reached()  # a session that can take nothing does not listen
     monitor = wire.Channel(connection.detach())
+    monitor.socket.settimeout(seconds)
     monitor.send("allow", label, rights, wire.dumps(rules), scope)
     kind, values, _ = monitor.receive()
     monitor.socket.close()
     if kind != "done":
         raise Refused(values[0] if values else "the session has ended")
     return Reached(*values)
+
+
+def owner(folders: Folders, session: str, label: str) -> str:
+    """Whose pen that is. Empty if the session has no such pen, or can take nothing."""
+    try:
+        return deliver(folders, session, label, (), (), "", _ANSWER_SECONDS).owner
+    except Refused:
+        return ""
+    except TimeoutError:
+        raise Refused(f"the session {session} does not answer; it may be stopped") from None
 
 
 def sweep(folders: Folders, running: Iterable[str]) -> None:

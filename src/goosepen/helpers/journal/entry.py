@@ -27,7 +27,11 @@ if TYPE_CHECKING:
     from goosepen.helpers.asking.askers import Asker
     from goosepen.helpers.asking.waiting import Waiting
     from goosepen.helpers.journal.writer import Fields
+    from goosepen.policy.allowed import Right
+    from goosepen.policy.hosts import HostRule
     from goosepen.policy.plans import Outcome
+
+    Grant = tuple[Sequence[Right], Sequence[HostRule], str]  # and for how long
 
 _MOST_TOLD = 60
 _MOST_ALARMS, _MOST_EXPLAINED = 1000, 64
@@ -50,6 +54,7 @@ class Session:
         self._for_the_end: dict[Sequence[str], None] = {}
         self._alarms: set[str] | None = None  # those heard, if the session freezes on one
         self._askers: dict[str, Asker] = {}  # by the label of their pens
+        self._before_its_start: dict[str, list[Grant]] = {}  # by an extension's label
         self._waiting: Waiting | None = None
         self._explaining = 0
         self._handing: Policy | None = None  # of an extension whose /tmp is to be removed
@@ -88,6 +93,8 @@ class Session:
         asker = self._askers[label] = self._askers.get(label) or Asker(self._waiting, pen)
         if pen not in asker.pens:
             asker.pens = [*(each for each in asker.pens if not each.is_over), pen]
+        for grant in self._before_its_start.pop(label, ()):
+            asker.granted(*grant)
         return asker
 
     def on_begin(self, number: int, sealed: str, rules: str, names: list[str]) -> None:
@@ -151,9 +158,11 @@ class Session:
     ) -> None:
         """Goose's own pen has the same hosts as its shell."""
         rules = wire.loads(sealed, trusted=True)
-        main = self._pens[1].asker
+        main, given = self._pens[1].asker, [(flag, value) for flag, value in rights]
         if asker := self._askers.get(label):
-            asker.granted([(flag, value) for flag, value in rights], rules, scope)
+            asker.granted(given, rules, scope)
+        elif given:
+            self._before_its_start.setdefault(label, []).append((given, rules, scope))
         if label == "shell":
             main.granted((), rules, scope)
         self.monitor.send("granted")
