@@ -164,14 +164,15 @@ def test_a_host_that_was_given_once_goes_with_its_command(net):
 
 
 def test_an_extension_that_starts_later_has_the_host_that_it_was_given(net, records):
-    net.serve("files.test")
-    config = "extensions: {one: {enabled: true, type: stdio, cmd: /bin/sh, args: [-c, '%s']}}"
-    net.file(net.home / ".config/goose/config.yaml", config % "curl -s files.test >&2")
+    site = net.serve("files.test")
+    config = "extensions: {one: {enabled: true, type: stdio, cmd: curl, args: [files.test]}}"
+    net.file(net.home / ".config/goose/config.yaml", config)
     stand_in(net, """touch up; read x; /bin/sh -c '. "$GOOSEPEN_SHIM"' sh one 60""")
     session = net.start([GOOSEPEN, "goose", "run", *CLOSED], stdin=subprocess.PIPE, env=PROVIDER)
     wait_for((net.project / "up").exists)
     net.must([GOOSEPEN, "allow", "--extension", "one", "--allow-host", "files.test"])
-    assert "hello from files.test" in session.communicate("\n")[1]
+    session.communicate("\n")
+    assert len(site.requests) == 1
     assert [each["pen"] for each in records(net, "grant")] == ["extension one"]
 
 
