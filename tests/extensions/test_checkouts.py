@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from goosepen import Refused
-from goosepen.plan.extensions import checkouts
+from goosepen.plan.extensions import checkouts, mentions
 from goosepen.plan.supply import uv_run
 
 PYPROJECT = """
@@ -91,6 +91,11 @@ def test_what_only_uv_can_install_runs_from_its_own_environment(top, more):
     (top / ".venv/bin").mkdir(parents=True)
     (top / ".venv/bin/python").write_text("")
     assert checkouts.own_environment(checkout) == f"{top}/.venv"
+
+
+def test_its_own_code_is_not_offered_as_a_folder_to_work_in():
+    command = shlex.split("uv --directory /a run --with mcp mcp run /a/b.py:app --notes /c")
+    assert [each.value for each in mentions.settings(command, {}) if "/" in each.value] == ["/c"]
 
 
 def test_a_projects_config_cannot_name_another_checkout(user_ext):

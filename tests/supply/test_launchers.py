@@ -52,6 +52,14 @@ COMMIT = "abcde01234" * 4
             "e",
             "npx -y git+https://github.com/a/b#c/d",
         ),
+        ("uvx -i https://h/s a", "a", None, "", "uvx --index-url=https://h/s a"),
+        (
+            "npx --@a:registry https://h @a/b",
+            "@a/b",
+            None,
+            "",
+            "npx -y --@a:registry=https://h @a/b",
+        ),
         ("pipx run --spec a==2 b c", "a", "2", "c", "uvx --from a==2 b"),
     ],
 )

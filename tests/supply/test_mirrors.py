@@ -71,6 +71,17 @@ def test_a_scopes_registry_is_followed_and_verified(supply, mirror):
     assert set(mirror.logins) == {f"Bearer {CANARY}"}
 
 
+@pytest.mark.parametrize("start", ["uvx --index-url {}/simple", "npx --registry={}/npm/"])
+def test_a_commands_own_registry_is_kept_apart(supply, start):
+    supply.box.need("npm")
+    with Registry() as other:
+        other.python("greet", "1.0")
+        other.node("greet", "1.0.0")
+        installed = supply.install(f"{start.format(other.url)} greet")
+    assert other.url in installed["pinned"][-2]
+    assert supply.found(f"{installed['ecosystem']}:greet") is None
+
+
 def test_a_folder_of_wheels_is_followed(supply, registry):
     registry.python("greet", "1.0")
     name, wheel = registry.files.popitem()

@@ -56,7 +56,7 @@ def test_remove(home, record):
     found = supply.find(WANTED, home)
     for _ in range(2):
         supply.remove(found)
-    assert supply.find(WANTED, home) is None and list(record.parent.iterdir()) == []
+    assert supply.find(WANTED, home) is None and not record.parent.exists()
 
 
 @pytest.mark.parametrize(

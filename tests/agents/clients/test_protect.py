@@ -79,7 +79,7 @@ def test_restore_keeps_what_has_changed_since(home, client):
     ("line", "why"),
     [
         ("no-such-program", "is not there"),
-        ("npx --registry=https://a.example b", "your own settings"),
+        ("npx --registry=https://me:it@a.example b", "your own settings"),
         ("uvx --from git+ssh://a.example/b b", "SSH keys"),
         ("uvx --python 3.1 a", "found no python3.1"),
         ("/bin/uv --directory /nowhere run a", "not a folder"),

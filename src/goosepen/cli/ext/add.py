@@ -123,6 +123,7 @@ def main(arguments: list[str]) -> int:
         fresh = None if was_there else installed
         new = new.replace(command=tuple(installed.pinned))
     try:
+        offering.install_for_uv_run(new, places)
         if _is_to_be_audited(new, old, args):
             new = auditing.reviewed(
                 name, new, installed, args, places, _in_goose(name, new, places)

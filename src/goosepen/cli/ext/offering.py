@@ -13,6 +13,7 @@ from goosepen.helpers.goose import document
 from goosepen.plan import supply
 from goosepen.plan.extensions import (
     Configured,
+    checkouts,
     commands,
     drafting,
     launch,
@@ -20,6 +21,7 @@ from goosepen.plan.extensions import (
     shelf,
     wording,
 )
+from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.goose import credentials, settings
 from goosepen.plan.goose import places as goose_places
@@ -45,11 +47,24 @@ def prepare(name: str, configured: Configured, places: Places) -> Offer:
         with Progress(f"installing {name}") as progress:
             installed = supply.install(wanted, places.sources, say=progress.say)
         new = new.replace(command=tuple(installed.pinned))
+    install_for_uv_run(new, places)
     review = auditing.review(name, new, configured, installed, places)
     new = checked(review.offered, places)
     environment = {**os.environ, **configured.variables}
     lines = [f"The extension {name} asks to:", *wording.in_full(new, environment)]
     return Offer(name, new, [*lines, "", *review.summary])
+
+
+def install_for_uv_run(new: Manifest, places: Places) -> None:
+    """Now, so that a failure is told before the person is asked, and not at its first start."""
+    sources = places.sources
+    if not new.command or (not places.has_project and "$" in f"{new.command}{new.folder}"):
+        return
+    chosen = Launch("", new, *launch.of_manifest(new, places), {})
+    with Progress("installing") as progress:
+        checkouts.resolved(
+            chosen, sources, lambda own: supply.install(own, sources, say=progress.say)
+        )
 
 
 def checked(new: Manifest, places: Places) -> Manifest:

@@ -59,6 +59,7 @@ def main(arguments: list[str]) -> int:
         with changing.on_trial(wanted, places) as installed:
             if installed:
                 new = new.replace(command=installed.pinned)
+            offering.install_for_uv_run(new, places)
             output.line(f"{name}, with its new command:")
             offered = changing.compare(name, old, new, installed, places, configured)
             is_done = changing.switch(name, old, changing.takes(new, offered, args), args, places)
@@ -93,7 +94,7 @@ def _for_command(
 def _code_of(manifest: Manifest, places: Places) -> tuple[str | None, ...]:
     """What stays the same when only a version or the arguments change."""
     if wanted := commands.package_of(manifest.command):
-        return (wanted.ecosystem, wanted.name)
+        return (wanted.identity,)
     try:
         command, folder = launch.of_manifest(manifest, places.as_in_a_project())
         if checkout := checkouts.find(command, folder):

@@ -19,7 +19,7 @@ def shipped() -> dict[str, Manifest]:
 def for_package(wanted: Wanted) -> tuple[str, Manifest] | None:
     for name, manifest in shipped().items():
         its = commands.package_of(manifest.command)
-        if its and (its.ecosystem, its.name) == (wanted.ecosystem, wanted.name):
+        if its and its.identity == wanted.identity:
             return name, manifest
     return None
 

@@ -23,6 +23,7 @@ from goosepen.plan.extensions import commands
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.supply import launchers, uv_run, versions
 from goosepen.plan.supply.wanted import LOCAL, PYPI, Package, is_name, is_version, normal
+from goosepen.policy.folders import Folders
 from goosepen.policy.presets.user import Table, table_at, texts_at
 from goosepen.policy.sources import Sources
 
@@ -134,6 +135,15 @@ def resolved(
     installed = supply.find(wanted, sources.folders)
     installed = installed or install(wanted.replace(locked=_locked(checkout)))
     return launch.replace(command=(*installed.command, *arguments), installed=installed)
+
+
+def installed_for(command: tuple[str, ...], folders: Folders) -> supply.Installed | None:
+    """None too if the command cannot be followed from here."""
+    try:
+        checkout = find(command, None)
+        return supply.find(wanted_for(checkout), folders) if checkout else None
+    except Refused:
+        return None
 
 
 def own_code(launch: Launch) -> Launch:

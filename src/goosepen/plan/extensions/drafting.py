@@ -38,7 +38,7 @@ def of_package(
     Another version of what `old` runs keeps its rights.
     """
     before = commands.package_of(old.command) if old and old.command else None
-    if old and before and (before.ecosystem, before.name) == (wanted.ecosystem, wanted.name):
+    if old and before and before.identity == wanted.identity:
         return old, wanted.replace(arguments=wanted.arguments or before.arguments)
     known, paths = catalogue.for_package(wanted), (*asked.options.read, *asked.options.write)
     if not wanted.arguments and known and (usual := commands.package_of(known[1].command)):

@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 
 from goosepen.base.errors import Refused
 from goosepen.plan import supply
-from goosepen.plan.extensions import commands, confinement, launch, logins, shelf, wording, wrapped
+from goosepen.plan.extensions import (
+    checkouts,
+    commands,
+    confinement,
+    launch,
+    logins,
+    shelf,
+    wording,
+    wrapped,
+)
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.folders import Folders
@@ -115,8 +124,9 @@ def tidy(
     old: Manifest | None, folders: Folders, client: Mapping[str, Configured | str]
 ) -> supply.Installed | None:
     """Delete the install of a manifest that is gone, if nothing else uses it. Returns it then."""
+    command = old.command if old else ()
     try:
-        installed = installed_for(old.command, folders) if old else None
+        installed = installed_for(command, folders) or checkouts.installed_for(command, folders)
     except Refused:
         return None
     if installed is None or is_used(installed.folder, folders, client):
@@ -132,6 +142,7 @@ def is_used(install: str, folders: Folders, client: Mapping[str, Configured | st
         unpinned = (each for name, each in client.items() if not shelf.has(name, folders))
         used += [each.command for each in unpinned if isinstance(each, Configured)]
         others = [installed_for(command, folders) for command in used]
+        others += [checkouts.installed_for(command, folders) for command in used]
     except Refused:
         return True
     return any(other and other.folder == install for other in others)

@@ -123,7 +123,7 @@ def _check_registry(configured: Configured) -> None:
         if name.upper() in _REGISTRIES or name.lower().endswith(":registry"):
             raise Refused(
                 f"cannot pin {wanted}, since {name} names another registry for it. Leave that "
-                "out, and name the registry in your own settings for npm, pip or uv"
+                "out, and name the registry in its command or in your own settings"
             )
 
 
@@ -159,7 +159,7 @@ def is_for(manifest: Manifest, configured: Configured, places: Places) -> bool:
 
 
 def _is_pinned_as(wanted: Wanted, pinned: Wanted, places: Places) -> bool:
-    if (wanted.ecosystem, wanted.arguments) != (pinned.ecosystem, pinned.arguments):
+    if (wanted.identity, wanted.arguments) != (pinned.identity, pinned.arguments):
         return False
     loose = tuple(package.replace(version=None) for package in pinned.packages)
     same_start = (wanted.program, wanted.python) == (pinned.program, pinned.python)

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from goosepen.base.errors import Refused
 from goosepen.plan.extensions import commands
 from goosepen.plan.extensions.variables import loads_code
+from goosepen.plan.supply import uv_run
 from goosepen.policy import hosts
 from goosepen.policy.variables import names_proxy
 
@@ -90,6 +91,8 @@ class Path:
 
 def settings(command: Sequence[str], variables: Mapping[str, str]) -> list[Setting]:
     wanted = commands.package_of(command)
+    if not wanted and (run := uv_run.read(command)):  # what names its code is no setting
+        command = [word for word in run.words if not (run.served_file and run.served_file in word)]
     words = wanted.arguments if wanted else command[(commands.script_at(command) or 0) + 1 :]
     found = [Setting(n, v) for n, v in variables.items() if not (loads_code(n) or names_proxy(n))]
     for before, word in zip(("", *words), words, strict=False):

@@ -137,7 +137,7 @@ def _prepared(
     if wanted := commands.package_of(asked := chosen.command):
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)
-        chosen = chosen.replace(package=f"{wanted.ecosystem}:{wanted.name}")
+        chosen = chosen.replace(package=wanted.identity)
     chosen = checkouts.resolved(chosen, sources, lambda own: errands.run("install", own, sources))
     policy = _with_usual_limits(_policy_for(chosen, places), chosen)
     locks.check_extension(chosen, places, policy)

@@ -1,5 +1,6 @@
 """The command lines of npx, uvx and their kin, read and written."""
 
+import re
 from collections.abc import Sequence
 
 from goosepen.base.errors import Refused
@@ -8,8 +9,12 @@ from goosepen.plan.supply.wanted import NPM, PYPI, Package, Wanted, is_name, nor
 
 # What an option means here. Those from _FROM down take a value.
 _NOTHING = "changes nothing that is installed"
-_INDEX = "names another registry"
+_SETTINGS = "names other settings or a list of files"
 _FROM, _WITH, _PYTHON, _UNUSED = "the package", "a further package", "the Python", "unused"
+_INDEX = "another registry"
+_SCOPE = re.compile(r"--@[\w.-]+:registry", re.ASCII)
+_URL = re.compile(r"(?:[\w-]+=)?https?://[\w.-]+(?::\d+)?(?:/[\w./~%+@-]*)?", re.ASCII)
+_ALIASES = {"-i": "--index-url", "--default-index": "--index-url"}
 
 
 def _table(meanings: dict[str, str]) -> dict[str, str]:
@@ -20,7 +25,8 @@ _NPX = _table(
     {
         _NOTHING: """-y --yes -q --quiet -s --silent --prefer-online --prefer-offline --offline
             --no-audit --no-fund --no-progress --no-update-notifier --ignore-existing""",
-        _INDEX: "--registry --userconfig",
+        _SETTINGS: "--userconfig",
+        _INDEX: "--registry",
         _FROM: "-p --package",
         _UNUSED: "--loglevel --cache",
     }
@@ -30,7 +36,8 @@ _UVX = _table(
         _NOTHING: """-q -qq --quiet -v --verbose -n --no-cache --isolated --refresh --reinstall -U
             --upgrade --offline --native-tls --system-certs --no-progress --no-config
             --compile-bytecode --no-python-downloads --no-env-file""",
-        _INDEX: "--index --default-index -i --index-url --extra-index-url -f --find-links",
+        _SETTINGS: "-f --find-links",
+        _INDEX: "--index --default-index -i --index-url --extra-index-url",
         _FROM: "--from",
         _WITH: "-w --with",
         _PYTHON: "-p --python",
@@ -99,6 +106,7 @@ def command_line(wanted: Wanted) -> tuple[str, ...]:
         words += ["--from", first] if wanted.program else []
         for each in others:
             words += ["--with", each]
+    words += map("=".join, wanted.registries)
     return (*words, wanted.program or first, *wanted.arguments)
 
 
@@ -106,7 +114,7 @@ def _read(
     launcher: str, options: dict[str, str], words: Sequence[str]
 ) -> tuple[dict[str, list[str]], list[str]]:
     """The values of the options, by meaning, and the words after them."""
-    given: dict[str, list[str]] = {_FROM: [], _WITH: [], _PYTHON: [], _UNUSED: []}
+    given: dict[str, list[str]] = {_FROM: [], _WITH: [], _PYTHON: [], _UNUSED: [], _INDEX: []}
     operands: list[str] = []
     remaining = iter(words)
     for word in remaining:
@@ -114,10 +122,13 @@ def _read(
         meaning = options.get(option)
         if word == "--" or not word.startswith("-"):
             operands = [*remaining] if word == "--" else [word, *remaining]
-        elif meaning == _INDEX or option.endswith(":registry"):
+        elif meaning == _INDEX or (launcher == "npx" and _SCOPE.fullmatch(option)):
+            url = _registry(launcher, option, value if equals else next(remaining, ""))
+            given[_INDEX].append(f"{_ALIASES.get(option, option)}={url}")
+        elif meaning == _SETTINGS:
             raise Refused(
-                f"cannot pin `{launcher} {option}`, which {_INDEX}. Leave it out, and name the "
-                "registry in your own settings for npm, pip or uv"
+                f"cannot pin `{launcher} {option}`, which {_SETTINGS}. Leave it out, and put that "
+                "in your own settings for npm, pip or uv"
             )
         elif meaning is None:
             shown = option if option.startswith("--") else option[:2]
@@ -130,6 +141,16 @@ def _read(
     if not operands:
         raise Refused(f"`{launcher}` needs the name of what it should run")
     return given, operands
+
+
+def _registry(launcher: str, option: str, url: str) -> str:
+    """A login would be copied into the manifest, and shown."""
+    if not _URL.fullmatch(url):
+        raise Refused(
+            f"cannot pin `{launcher} {option}` with that value. Give an https URL with no login in "
+            "it, and keep the login in your own settings: ~/.netrc, or .npmrc"
+        )
+    return url
 
 
 def _wanted(ecosystem: str, given: dict[str, list[str]], operands: list[str]) -> Wanted:
@@ -146,7 +167,8 @@ def _wanted(ecosystem: str, given: dict[str, list[str]], operands: list[str]) ->
     own = ecosystem == PYPI and normal(first) == first == packages[0].name
     program = first if named and not own else None
     python = python_version(given[_PYTHON][-1]) if given[_PYTHON] else ""
-    return Wanted(ecosystem, packages, program, tuple(arguments), python)
+    registries = tuple(text.partition("=")[::2] for text in given.get(_INDEX, ()))
+    return Wanted(ecosystem, packages, program, tuple(arguments), python, registries=registries)
 
 
 def split_packages(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from goosepen.base.paths import follow, within
-from goosepen.plan.supply.wanted import Package, Wanted
+from goosepen.plan.supply.wanted import NPM, Package, Wanted
 from goosepen.policy.folders import Folders
 from goosepen.policy.rules import expand
 from goosepen.policy.sources import Sources
@@ -45,7 +45,7 @@ def of(wanted: Wanted, sources: Sources) -> Order:
     ]
     return Order(
         wanted.replace(arguments=()),
-        dict(sources.environment),
+        _with_registries(wanted, sources.environment),
         folders,
         sources.method,
         (sources.project,) if is_project else (),
@@ -54,11 +54,27 @@ def of(wanted: Wanted, sources: Sources) -> Order:
     )
 
 
+def _with_registries(wanted: Wanted, given: Mapping[str, str]) -> dict[str, str]:
+    """The command's options, as the variables that outrank the user's files."""
+    found = dict(given)
+    for option, url in wanted.registries:
+        if wanted.ecosystem == NPM:
+            name = f"npm_config_{option.removeprefix('--')}".lower()
+            found = {key: value for key, value in found.items() if key.lower() != name} | {
+                name: url
+            }
+        elif option == "--index-url":
+            found |= {"UV_DEFAULT_INDEX": url, "PIP_INDEX_URL": url.rpartition("=")[2]}
+        else:
+            found["UV_INDEX"] = f"{found.get('UV_INDEX', '')} {url}"
+    return found
+
+
 def unpack(line: bytes) -> Order:
     fields = json.loads(line, object_hook=_with_tuples)
     wanted = fields["wanted"]
     wanted["packages"] = tuple(Package(**each) for each in wanted["packages"])
-    for pairs in ("locked", "wheel"):
+    for pairs in ("locked", "registries", "wheel"):
         if wanted[pairs]:
             wanted[pairs] = tuple(map(tuple, wanted[pairs]))
     return Order(**fields | {"wanted": Wanted(**wanted), "folders": Folders(**fields["folders"])})

@@ -34,6 +34,7 @@ class Install:
     programs: tuple[Program, ...]
     screened: bool  # OSV answered, and knew of no malware
     requests: tuple[str, ...]  # those that were given this install, and so will be again
+    registries: tuple[tuple[str, str], ...] = ()  # as in Wanted
 
 
 def write(install: Install) -> None:
@@ -50,6 +51,7 @@ def write(install: Install) -> None:
             for p in install.programs
         ),
         *(("request", request) for request in install.requests),
+        *(("registry", *each) for each in install.registries),
     ]
     if odd := [word for row in rows for word in row if "\t" in word or "\n" in word]:
         raise Refused(f"cannot record {odd[0]!r}, which has a tab or a line break in it")
@@ -79,6 +81,7 @@ def read(path: str) -> Install | None:
             ),
             screened=rows["osv"] == [["answered"]],
             requests=tuple(request for (request,) in rows.get("request", ())),
+            registries=tuple((option, url) for option, url in rows.get("registry", ())),
         )
     except FileNotFoundError:
         return None

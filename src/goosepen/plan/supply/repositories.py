@@ -4,7 +4,6 @@ The name of such a package is its URL, so that it never passes for the registry'
 name. Its version is a commit, and its range is a branch or a tag.
 """
 
-import hashlib
 import re
 from urllib.parse import parse_qsl
 
@@ -60,6 +59,8 @@ def url_of(package: Package) -> str:
 
 
 def shelf_name(package: Package) -> str:
+    import hashlib  # a lookup of any other package is spared this
+
     return (
         f"{GIT}{package.short_name[:64]}+{hashlib.sha256(package.name.encode()).hexdigest()[:16]}"
     )

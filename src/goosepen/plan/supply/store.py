@@ -125,7 +125,9 @@ def described(install: Install, wanted: Wanted) -> Installed:
 
 
 def _fits(install: Install, wanted: Wanted) -> bool:
-    if install.python != wanted.python or len(install.packages) != len(wanted.packages):
+    if (install.python, install.registries) != (wanted.python, wanted.registries):
+        return False
+    if len(install.packages) != len(wanted.packages):
         return False
     return request(wanted) in install.requests or all(
         asked in (has, has.replace(version=None))

@@ -54,6 +54,7 @@ class Wanted(Record):
     python: str = ""  # such as 3.12; empty for any that fits
     tools: str = ""  # the folder of the npx or uvx, if it was named by its path
     locked: tuple[tuple[str, str], ...] | None = None  # install afresh, with these dependencies
+    registries: tuple[tuple[str, str], ...] = ()  # the command's own options for that, with URLs
     wheel: tuple[tuple[str, str], ...] = ()  # the files of a LOCAL package, by their paths
 
     @property
@@ -63,6 +64,13 @@ class Wanted(Record):
     @property
     def version(self) -> str | None:
         return self.packages[0].version
+
+    @property
+    def identity(self) -> str:
+        """The same for each version. In another registry, a name may be a stranger's."""
+        return " from ".join(
+            (f"{self.ecosystem}:{self.name}", *(url for _, url in self.registries))
+        )
 
     def __str__(self) -> str:
         return f"{self.ecosystem}:{self.packages[0].written(self.ecosystem)}"

@@ -100,6 +100,7 @@ def _install(order: Order, exact: Wanted, installer: Installer, shelf: str) -> r
             programs=programs,
             screened=False,
             requests=(),
+            registries=exact.registries,
         )
         store.described(install, exact)  # what cannot be started is not kept
     except BaseException:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow, within
-from goosepen.plan.extensions import Configured, census, launch, shelf, wrapped
+from goosepen.plan.extensions import Configured, census, checkouts, launch, shelf, wrapped
 from goosepen.plan.extensions.footprint import Footprint, is_environment, site_packages
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
@@ -146,6 +146,9 @@ def of_launch(chosen: Launch, places: Places) -> Target:
     # The extension may have made a link of any of these.
     roots = {root: name for root, name in roots.items() if follow(root)[0] == root}
     installed = {r: n for r, n in installed.items() if _in_any(follow(r)[0], footprint.roots)}
+    if needed := checkouts.installed_for(chosen.command, places.sources.folders):  # by `uv run`
+        sites = (site for site in site_packages(needed.folder) if within(site, needed.folder))
+        installed |= dict.fromkeys(sites, "site-packages")
     others = [name for folder, name in installed.items() if _has_others(folder, roots)]
     return Target(
         chosen.name,
