@@ -3,10 +3,14 @@
 import itertools
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+GOOSEPEN = Path(sys.executable).parent / "goosepen"
+CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 META = "io.modelcontextprotocol/"
 GRANTS = "[client]\nsampling = true\nelicitation = true\nroots = true\n"
 ABOUT = {"name": "scenarios", "version": "1"}
@@ -15,9 +19,10 @@ CAPABILITIES = {"elicitation": {}, "sampling": {}, "roots": {}}
 
 class Client:
     def __init__(self, name, version):
-        command = [Path(sys.executable).parent / "goosepen", "ext", "run", name]
+        command = [GOOSEPEN, "ext", "run", name]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.version, self.modern, self.ids = version, version >= "2026", itertools.count(1)
+        self.sign_ins = 3  # that its user has the patience for
 
     def send(self, **message):
         self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
@@ -30,6 +35,11 @@ class Client:
             params["_meta"] = {META + key: value for key, value in meta.items()}
         self.send(id=next(self.ids), method=method, params=params)
         for message in map(json.loads, self.process.stdout):
+            advice = re.search("`goosepen (ext login .*)`", str(message.get("error")))
+            if advice and self.sign_ins:
+                self.sign_ins -= 1
+                sign_in(shlex.split(advice[1]))
+                return self.ask(method, **params)
             if "method" not in message:
                 return message.get("result", {})
             if "id" in message:
@@ -42,6 +52,22 @@ class Client:
             again = {"inputResponses": {k: filled(v) for k, v in result["inputRequests"].items()}}
             again |= {key: result[key] for key in ("requestState",) if key in result}
             self.ask("tools/call", name=name, arguments=arguments, **again)
+
+
+def sign_in(words):
+    """As a user who does what goosepen says. The authorization server has a port of its own."""
+    env = os.environ | {"BROWSER": "curl -sL -o /dev/null %s"}
+    if "client_id" in CONTEXT:
+        words += ["--client-id", CONTEXT["client_id"], "--client-secret", "PIN"]
+        env["PIN"] = CONTEXT["client_secret"]
+    for _ in range(2):
+        done = subprocess.run([GOOSEPEN, *words], env=env, stderr=subprocess.PIPE, text=True)
+        if done.returncode == 0:
+            return
+        if not (flag := re.search(r"--allow-host localhost:\d+$", done.stderr)):
+            break
+        words += flag[0].split()
+    sys.exit(done.stderr)
 
 
 def filled(request):
@@ -62,7 +88,7 @@ def main(url):
         opened = client.ask("initialize", clientInfo=ABOUT, **offer)
         client.send(method="notifications/initialized")
     tools = client.ask("tools/list").get("tools", [])
-    given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}")).get("toolCalls")
+    given = CONTEXT.get("toolCalls")
     schemas = [tool["inputSchema"] for tool in tools if "$defs" in tool["inputSchema"]]
     values = {"a": 2, "b": 3, "region": "north", "schema": (schemas or [None])[0]}
     for call in given or tools:

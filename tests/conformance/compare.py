@@ -28,13 +28,24 @@ SDK_PYTHON = TOOLS / "servers/python/bin/python"
 _AROUND_NAME = r"^server-|-\d{4}-\d\d-\d\dT.*"  # in the name of a folder of results
 EXTENSIONS = "extensions"  # tasks and skills; their scenarios belong to no revision
 RUNS = (("stable", None), ("alpha", LEGACY), ("alpha", MODERN), ("alpha", EXTENSIONS))
-# Not those of OAuth, which the relay does not do, nor of skills, which are a client's own business.
+# Not those of skills, which are a client's own business.
 CLIENT_SCENARIOS = {
     LEGACY: "initialize tools_call elicitation-sep1034-client-defaults sse-retry"
     " json-schema-2020-12-preservation",
     MODERN: "tools_call request-metadata sep-2322-client-request-state http-standard-headers"
     " http-custom-headers http-invalid-tool-headers json-schema-ref-no-deref"
     " json-schema-2020-12-preservation",
+}
+# Not auth/basic-cimd, for which goosepen would have to publish a page, nor OAuth's extensions.
+AUTH_SCENARIOS = {
+    "2025-03-26": "2025-03-26-oauth-metadata-backcompat 2025-03-26-oauth-endpoint-fallback",
+    LEGACY: "metadata-default scope-step-up",
+    MODERN: "metadata-default metadata-var1 metadata-var2 metadata-var3 pre-registration"
+    " scope-from-www-authenticate scope-from-scopes-supported scope-omitted-when-undefined"
+    " scope-step-up scope-retry-limit token-endpoint-auth-basic token-endpoint-auth-post"
+    " token-endpoint-auth-none resource-mismatch offline-access-scope offline-access-not-supported"
+    " authorization-server-migration iss-supported iss-not-advertised iss-supported-missing"
+    " iss-wrong-issuer iss-unexpected iss-normalized metadata-issuer-mismatch",
 }
 
 
@@ -97,7 +108,7 @@ class Bench:
         done = self.box.bare([*program, *words, "--output-dir", out], timeout=1200)
         found = {
             re.sub(_AROUND_NAME, "", file.parent.name): json.loads(file.read_text())
-            for file in sorted(out.glob("*/checks.json"))
+            for file in sorted(out.rglob("checks.json"))
         }
         shutil.rmtree(out)
         if not found and "--scenario" in words:  # one that gives up leaves no checks
@@ -145,10 +156,10 @@ def compare(bench, suite, version):
     return sound
 
 
-def as_client(bench):
+def as_client(bench, scenarios, prefix=""):
     sound = True
-    for version, names in CLIENT_SCENARIOS.items():
-        for name in names.split():
+    for version, names in scenarios.items():
+        for name in (prefix + name for name in names.split()):
             checks = bench.client(version, name)
             verdict = "passes" if passes(checks) else f"FAILED {complaints(checks)}"
             print(f"client {version} {name}: {verdict}", flush=True)
@@ -171,7 +182,10 @@ def main(parts):
             verdicts.append(compare(bench, *run))
     if not parts or "client" in parts:
         with new_bench("server.py") as bench:
-            verdicts.append(as_client(bench))
+            verdicts.append(as_client(bench, CLIENT_SCENARIOS))
+    if not parts or "auth" in parts:
+        with new_bench("server.py") as bench:
+            verdicts.append(as_client(bench, AUTH_SCENARIOS, "auth/"))
     return 0 if verdicts and all(verdicts) else 1
 
 
