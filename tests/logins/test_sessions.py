@@ -7,6 +7,9 @@ import socket
 import subprocess
 from pathlib import Path
 
+import pytest
+
+from support.macos import _mac, mac  # noqa: F401
 from support.manual import typed
 from support.oauth import (
     ADVICE,
@@ -101,6 +104,17 @@ def memory_of(pid):
                 memory.seek(start)
                 parts.append(memory.read(end - start).decode("latin-1"))
     return "".join(parts)
+
+
+@pytest.mark.parametrize("method", ["landlock", "seatbelt"])
+def test_other_methods_renew(user_box, sdk, mac, method):  # noqa: F811
+    """The Mac is imitated, and confines nothing."""
+    program = mac.goosepen if method == "seatbelt" else GOOSEPEN
+    manifest(user_box, sdk.url)
+    user_box.must([program, "ext", "login", "far"], env=BROWSER)
+    session = Session(user_box, program=program, env={"GOOSE_SANDBOX": method})
+    assert session.call(None) and session.call("expire") and session.call() == SIGNED_IN
+    assert not session.end().count("sign-in") and f'"method":"{method}"' in journal(user_box)
 
 
 def test_sessions_that_need_a_renewal_at_once_make_one(user_box, sdk):

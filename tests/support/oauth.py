@@ -79,8 +79,8 @@ def age(box, seconds):
 class Session:
     """`ext run`, in the era that has no handshake."""
 
-    def __init__(self, box, name="far", **more):
-        self.process = box.start([GOOSEPEN, "ext", "run", name], stdin=subprocess.PIPE, **more)
+    def __init__(self, box, name="far", program=GOOSEPEN, **more):
+        self.process = box.start([program, "ext", "run", name], stdin=subprocess.PIPE, **more)
         self._ids = itertools.count(1)
 
     def send(self, tool):

@@ -45,4 +45,6 @@ def test_one_that_only_a_flag_names_is_signed_in_to_by_the_command_that_is_shown
     goose.run([], *flags)
     name = goose.done.stderr.split("`goosepen ext login ")[1].split("`")[0]
     assert login(goose.box, name=name).returncode == 0
+    for words in (["list"], ["show", name]):
+        assert "sign-in: signed in" in goose.box.goosepen("ext", *words).stdout
     assert goose.run([call(f"{name}__whoami")], *flags) == [SIGNED_IN]

@@ -6,7 +6,7 @@ from goosepen.base.errors import Refused
 from goosepen.cli import output
 from goosepen.cli.ext import shared
 from goosepen.cli.parser import Parser
-from goosepen.plan.extensions import inventory, pin_wording, wording
+from goosepen.plan.extensions import inventory, logins, pin_wording, wording
 
 HELP = """\
 usage: goosepen ext list [--json]
@@ -48,4 +48,9 @@ def main(arguments: list[str]) -> int:
             warnings = pin_wording.summary(entry.name, folders, only_warnings=True)
             for text in filter(None, (entry.detail, entry.sign_in(folders), *warnings)):
                 output.line(f"{entry.name}: {text}")
+    # Those that only a recipe or a flag names, or that have been removed.
+    for name in () if args.json else logins.names(folders):
+        status = logins.status(name, None, folders)
+        if status and status.issuer and name not in (entry.name for entry in entries):
+            output.line(f"{name}: {status}")
     return 0

@@ -8,7 +8,7 @@ from goosepen.cli import output
 from goosepen.cli.ext import shared
 from goosepen.cli.parser import Parser
 from goosepen.helpers.journal import pins
-from goosepen.plan.extensions import inventory, pin_wording, shelf, wording
+from goosepen.plan.extensions import inventory, logins, pin_wording, shelf, wording
 from goosepen.policy.folders import Folders
 
 HELP = """\
@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
     configured = shared.of_goose(places.sources).get(name)
     folders = places.sources.folders
     if configured is None and not shelf.has(name, folders):
-        if not pins.of_name(name, folders):
+        if not (pins.of_name(name, folders) or logins.status(name, None, folders)):
             raise Refused(f"there is no extension {name!r}; see `goosepen ext list`")
         return _only_pins(name, folders, as_json=args.json)
     entry = inventory.entry(name, configured, places)
@@ -59,10 +59,13 @@ def main(arguments: list[str]) -> int:
 
 def _only_pins(name: str, folders: Folders, *, as_json: bool) -> int:
     """Some client has started it by a command of its own."""
-    state = inventory.NO_MANIFEST
+    state, sign_in = inventory.NO_MANIFEST, logins.status(name, None, folders)
     if as_json:
-        output.as_json({"name": name, "state": state, "pins": pin_wording.as_data(name, folders)})
+        data = {"name": name, "state": state, "pins": pin_wording.as_data(name, folders)}
+        output.as_json(data | ({"sign_in": sign_in.as_data()} if sign_in else {}))
     else:
-        for text in (f"{name}: {state}", *pin_wording.summary(name, folders)):
-            output.line(text)
+        for text in filter(
+            None, (f"{name}: {state}", sign_in, *pin_wording.summary(name, folders))
+        ):
+            output.line(str(text))
     return 0

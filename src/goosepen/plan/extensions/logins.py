@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_if_possible
 from goosepen.base.messages import quoted
-from goosepen.base.paths import follow
+from goosepen.base.paths import entries, follow
 from goosepen.helpers.logins import store
 from goosepen.plan.extensions import shelf
 from goosepen.plan.extensions.configured import Configured, OAuth
@@ -28,6 +28,10 @@ _LONGEST_NOTE = 64 << 10
 def folder_of(name: str, folders: Folders) -> str:
     """A client may know an extension by a name that no file could have."""
     return f"{follow(folders.own_data)[0]}/logins/{name if shelf.is_name(name) else _hashed(name)}"
+
+
+def names(folders: Folders) -> list[str]:
+    return sorted(entry.name for entry in entries(f"{folders.own_data}/logins"))
 
 
 def audience(url: str) -> str:
@@ -46,7 +50,7 @@ def kept(name: str, url: str, written: str, client: OAuth, folders: Folders) -> 
     no secret: the project that wrote the recipe would then choose which one is sent to it.
     """
     note = {"version": 1, "url": written, "client_id": client.client_id, "scopes": client.scopes}
-    advice = f"run `{command(name)}`"
+    advice = f"run `{command(name)}` outside the sandbox"
     return Kept(folder_of(name, folders), audience(url), advice, json.dumps(note))
 
 
