@@ -77,7 +77,8 @@ def _chosen(name: str, places: Places) -> Launch:
         client = remotes.with_secrets(client, places.sources.environment)
     elif client is None and not shelf.has(name, folders):
         if (client := logins.wanted(name, folders)) is None:
-            raise Refused(f"there is no such extension; add it with `goosepen ext add {name} URL`")
+            add = f"goosepen ext add {shelf.checked(name)} URL"
+            raise Refused(f"there is no such extension; add it with `{add}`")
         if remote.names_in(client.url or ""):
             raise Refused(
                 f"its URL holds a secret; add it with `goosepen ext add {name} URL` first"

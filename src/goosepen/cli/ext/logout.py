@@ -8,7 +8,7 @@ from goosepen.cli.ext import shared
 from goosepen.cli.parser import Parser
 from goosepen.helpers.logins.model import Failed
 from goosepen.plan import gate
-from goosepen.plan.extensions import Configured, launch, logins, remote, shelf
+from goosepen.plan.extensions import Configured, inventory, launch, logins, remote
 from goosepen.tools.logins import revoke, sign_out
 
 HELP = """\
@@ -29,8 +29,8 @@ def main(arguments: list[str]) -> int:
     if isinstance(client, Configured):
         name = launch.wrapped_name(client.command) or name
     folder = logins.folder_of(name, folders)
-    if not (os.path.isdir(folder) or shelf.has(name, folders) or client):
-        raise Refused(f"there is no extension {name!r}; see `goosepen ext list`")
+    if not (os.path.isdir(folder) or inventory.entry(name, client, places).is_remote):
+        raise Refused(f"there is no remote extension {name!r}; see `goosepen ext list`")
     if (login := sign_out(folder)) is None:
         output.line(f"goosepen has no tokens for {name}, and will use none that Goose has stored")
         return 0

@@ -16,7 +16,6 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin, urlsplit
 from goosepen.base.version import __version__
 from goosepen.helpers.broker.remote import bounds
 from goosepen.helpers.broker.remote.bounds import Failure
-from goosepen.policy.hosts import is_loopback
 
 Response = http.client.HTTPResponse
 _KEPT_IN_URL = "!$%&'()*+,/:;=?@[]~"
@@ -61,9 +60,8 @@ class Endpoint:
         self._url = urlsplit(url.strip())
         self._secure, self._host, self._port = _origin(self._url)
         self.name = self._url.netloc.rpartition("@")[2]  # all of the URL that is ever shown
-        # The pen has the granted ports of the loopback at their own addresses.
-        direct = is_loopback(self._host) or self._host in ("0.0.0.0", "::")
-        self._proxy = urlsplit(proxy) if proxy and not direct else None
+        # For the loopback too: on a Mac, the gate can put in a secret only as a proxy.
+        self._proxy = urlsplit(proxy) if proxy else None
         self._headers = {"user-agent": f"goosepen/{__version__}"}
         if self._url.username is not None:
             login = unquote_to_bytes(f"{self._url.username}:{self._url.password or ''}")
