@@ -22,7 +22,8 @@ from support.oauth import (
     manifest,
     stored,
 )
-from support.sandbox import GOOSEPEN, descendants, process_named, wait_for
+from support.patched import patched
+from support.sandbox import GOOSEPEN, descendants, python, wait_for
 from support.terminal import Terminal
 
 
@@ -73,7 +74,7 @@ def test_the_manual_s_commands(user_box, sdk):
     assert "wiki: sign-in: signed in" in shown[2] and "revoked" in shown[3]
 
 
-def test_no_pen_has_a_token_and_what_has_one_is_confined(user_box, sdk):
+def test_no_pen_has_a_token(user_box, sdk):
     box = user_box
     signed_in(box, sdk)
     read = f"cat {stored(box)}"
@@ -81,10 +82,6 @@ def test_no_pen_has_a_token_and_what_has_one_is_confined(user_box, sdk):
     assert not sdk.tokens_in(box.pen(read, "--allow-read", box.home).stdout)
     session = started(box)
     assert session.call("expire") and session.call() == SIGNED_IN
-    own = Path("/proc/self/status").read_text().split("Seccomp_filters:")[1].split()[0]
-    for name in ("goosepen-keeper", "goosepen-login"):
-        about = Path(f"/proc/{process_named(session.process.pid, name)}/status").read_text()
-        assert about.split("Seccomp_filters:")[1].split()[0] > own
     if os.geteuid() == 0:  # only root can read their memory
         holders = {
             Path(f"/proc/{pid}/comm").read_text().strip(): len(sdk.tokens_in(memory_of(pid)))
@@ -93,6 +90,40 @@ def test_no_pen_has_a_token_and_what_has_one_is_confined(user_box, sdk):
         holding = {name for name, count in holders.items() if count}
         assert holding == {"goosepen-gate", "goosepen-keeper", "goosepen-login"}
         assert holders["goosepen-gate"] == 2  # the access tokens, and neither refresh token
+
+
+ATTEMPTS = """
+import os, socket
+def attempts():
+    for attempt in (
+        lambda: open({canary!r}).close(),
+        lambda: open({tokens!r}).close(),
+        lambda: socket.socket().connect(("127.0.0.1", {port})),
+        lambda: os.spawnl(os.P_WAIT, "/bin/true", "true") and os.close(-1),
+    ):
+        try:
+            attempt()
+            yield "1"
+        except OSError:
+            yield "0"
+"""
+IN_THE_CLIENT = "def refresh(*_): raise Failed(''.join(attempts()))"
+IN_THE_KEEPER = """
+from goosepen.helpers.logins import renewal
+renewal.Answer = lambda token, trouble="", real=renewal.Answer: real(
+    token, trouble=f"keeper {''.join(attempts())}, client {trouble}"
+)"""
+
+
+def test_the_keeper_has_one_folder_and_the_client_only_the_network(user_box, sdk):
+    signed_in(user_box, sdk)
+    places = {"canary": str(user_box.file("canary")), "tokens": str(stored(user_box))}
+    source = ATTEMPTS.format(port=sdk.top.rpartition(":")[2], **places)
+    assert user_box.must(python(f"{source}print(*attempts(), sep='')")) == "1111\n"
+    changes = {"tokens": source + IN_THE_CLIENT, "keeper": source + IN_THE_KEEPER}
+    install = patched({f"helpers.logins.{name}": text for name, text in changes.items()})
+    sdk.set(expire=True)
+    assert "keeper 0100, client 0010" in Session(user_box, program=install.goosepen).call(None)
 
 
 def memory_of(pid):
