@@ -45,6 +45,7 @@ _RIGHTS = {
     "--allow-socket PATH": "let it connect to an outside unix socket",
     "--allow-env NAME": "let it see a variable that the session started with",
     "--allow-tool NAME": "let an extension's tool be called with no question",
+    "--allow-destination TO": "let the flow guard pass this address, host or name",
 }
 _CANNOT = {
     allowed.HOST: "it reaches every host already",
@@ -119,6 +120,7 @@ def _tell(
     new_pen = "from the shell's next command; what is running, Goose included, stays as it is"
     when = {
         allowed.HOST: reached.has_gate and "at once",
+        allowed.DESTINATION: bool(reached.owner) and "at once",
         allowed.TOOL: reached.owner.startswith("extension") and "at once",
     }
     otherwise = reached.renewed and (new_pen if is_shell else "once the extension has restarted")
@@ -151,7 +153,8 @@ def _rights(
                     path = os.path.normpath(named)  # it may have become a link since
                 is_new = flag == allowed.WRITE and not (args.revoke or os.path.lexists(path))
                 yield flag, f"{path}/" if is_new else path
-    yield from ((allowed.TOOL, name) for name in args.policy.get(allowed.TOOL, ()))
+    for flag in (allowed.TOOL, allowed.DESTINATION):
+        yield from ((flag, name) for name in args.policy.get(flag, ()))
 
 
 def _is_stored(right: tuple[str, str], sources: Sources) -> bool:

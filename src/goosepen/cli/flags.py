@@ -30,6 +30,8 @@ _POLICY_FLAGS = {
     "* for any public one, localhost:FIRST-LAST, or a preset\n"
     "such as @pypi or @npm",
     "--ask": "ask you about each other host, and about paths that are refused",
+    "--flows MODE": "ask (Goose's default), strict or off: when to ask before an\n"
+    "action that text from outside may have led to",
     "--secret NAME@HOST[:PORT]": "let it use the variable NAME on HOST, without seeing its value",
     "--publish [OUTER:]PORT": "let programs on this machine reach that port of the pen",
     "--allow-socket PATH": "let it connect to an outside unix socket, or to @ssh or @signing",
@@ -124,6 +126,7 @@ def options(given: Given) -> Options:
         limits=limits,
         checkpoint=False if "--no-checkpoint" in given else None,
         ask=True if "--ask" in given else None,
+        flows=(None, *each("--flows", values.flows))[-1],
         image=(None, *each("--sandbox-image", values.image))[-1],
     )
 

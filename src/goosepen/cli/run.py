@@ -57,6 +57,8 @@ def _plan(new: str, arguments: list[str]) -> SessionPlan | None:
     options = flags.options(line.values)
     if options.method == OFF:
         raise Refused("`goosepen run` is always sandboxed; to have no sandbox, leave goosepen out")
+    if options.flows:
+        raise Refused("--flows is for an agent's tools and shell; `goosepen run` sees neither")
     if not line.operands:
         raise Refused("no command to run; usage: goosepen run [POLICY FLAGS] -- COMMAND...")
     policy = resolve(gather(options, os.environ, current_folder()), line.operands)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from goosepen.monitor.requests import Agent
     from goosepen.monitor.session import Session
 
+_NEED_NO_NEW_PEN = ("--allow-host", "--allow-tool", "--allow-destination")
+
 
 class Grants:
     def __init__(self, session: Session, agent: Agent | None) -> None:
@@ -62,7 +64,7 @@ class Grants:
                 plan := plans.get(label or ("shell" if self._agent else ""))
             ) is None or plan.refusal:
                 raise Refused(f"this session runs no {label}")
-            needed = [right for right in rights if right[0] not in ("--allow-host", "--allow-tool")]
+            needed = [right for right in rights if right[0] not in _NEED_NO_NEW_PEN]
             if needed and plan.recipe:
                 await self._widen(plan, needed, once=scope == "once")
             taken = [right for right in rights if plan.recipe or right not in needed]

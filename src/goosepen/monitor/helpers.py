@@ -31,6 +31,7 @@ HELPERS = {
     "gate": ("helpers.gate.entry", ITSELF, False),
     "keeper": ("helpers.logins.keeper", ITSELF, True),
     "broker": ("helpers.broker.entry", ITSELF, False),
+    "flows": ("helpers.flows.entry", ITSELF, False),
     "masker": ("helpers.masker.entry", ITSELF, False),
     "acp": ("helpers.acp.entry", ITSELF, False),
     "mounter": ("backends.linux.mounter", ITSELF, False),  # only a mount namespace's owner may

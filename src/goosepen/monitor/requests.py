@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from goosepen.monitor.session import Session
     from goosepen.policy.plans import PenPlan, SessionPlan
 
-SHELL, ENDED, STOP, EXTENSION = "shell", "ended", "stop", "extension"
+SHELL, CHECK, ENDED, STOP, EXTENSION = "shell", "check", "ended", "stop", "extension"
 MAX_BYTES = 132 * 1024  # a whole command, so that it is masked before it is cut
 MAX_RUNNING = 128  # pens at once
 MAX_ERRORS = 32  # then the agent's pen is not listened to again
@@ -41,6 +41,7 @@ class Form(Record):
 
 FORMS = {
     SHELL: Form(descriptors=1, listed=False),  # the connection is handed to the shell pen
+    CHECK: Form(descriptors=1, listed=False),  # or to the journal, which says if it may run
     ENDED: Form(descriptors=1, listed=False),  # or to the journal, which says what was refused
     STOP: Form(descriptors=1, listed=False),  # what commands have left running in earlier pens
     EXTENSION: Form(descriptors=4, listed=True),  # then stdin, stdout and stderr
@@ -125,8 +126,8 @@ class Agent:
             if verb == SHELL:
                 self._session.journal.send("command", 0, text)
                 self._hand_to_shell(fds[0])
-            elif verb == ENDED:
-                self._session.journal.send("ended", 0, text, fds=[os.dup(fds[0])])
+            elif verb in (CHECK, ENDED):
+                self._session.journal.send(verb, 0, text, fds=[os.dup(fds[0])])
             elif verb == STOP:
                 for first in filter(None, (pen.first for pen, _ in self._shells[:-1])):
                     first.send("signal_all", signal.SIGTERM)

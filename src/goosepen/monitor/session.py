@@ -35,6 +35,7 @@ _FROM_JOURNAL: Table = {
     "say to": (int, list),
     "event": (str, dict),  # for the listener
     "question": (),  # with a socket, for the process that asks the person
+    "flows": (),  # with a socket, for the flow guard
     "granted": (),
     "renewed": (int,),  # that pen's broker has let go of it
     "alarm": (str,),
@@ -46,6 +47,7 @@ _FROM_CHECKPOINTS: Table = {
     "warning": (str,),
     "summary": (str,),
     "call": (str, str, dict),
+    "typed": (str,),
     "ready": (str,),
     "done": (str,),
 }
@@ -215,6 +217,7 @@ class Session:
     def _start_checkpoints(self, job: Job, fds: list[int], *more: object) -> Peer:
         peer = self._checkpoints = self.started("checkpoints", _FROM_CHECKPOINTS)
         peer.on["call"] = lambda *call: self.journal.send("call", 1, *call)
+        peer.on["typed"] = lambda text: self.journal.send("typed", 1, text)
         peer.on["warning"] = self._warn
         peer.on["progress"] = self._show_progress
         return self.watchdog.give(peer, job, *more, fds=fds)
@@ -246,11 +249,15 @@ class Session:
             "say to": self._say_to,
             "event": lambda kind, fields: self._listener and self._listener(kind, fields),
             "question": lambda: self.loop.start(self._ask(journal.take_fds()[:1], plan)),
+            "flows": lambda: self._start_flows(plan.journal.replace(helper="flows")),
             "renewed": lambda number: setattr(self.pens[number], "is_let_go", True),
             "alarm": self._freeze,
             "reported": lambda number: setattr(self.pens.pop(number), "reported", True),
         }
         self.watchdog.give(journal, plan.journal, os.getpid(), self._listener is not None)
+
+    def _start_flows(self, job: Job) -> None:
+        self.watchdog.give(self.watchdog.start("flows", {}), job, fds=self.journal.take_fds()[:1])
 
     def _refuse(self, number: int, why: str) -> None:
         self.pens[number].failure = self.pens[number].failure or why

@@ -26,6 +26,7 @@ VERSION = 1
 ORIGIN, LIVE_ORIGIN = "allowed always, by `goosepen allow`", "allowed while the session ran"
 HOST, READ, WRITE = "--allow-host", "--allow-read", "--allow-write"
 SOCKET, ENV, TOOL = "--allow-socket", "--allow-env", "--allow-tool"
+DESTINATION = "--allow-destination"  # for the flow guard
 FIELDS = {HOST: "hosts", READ: "read", WRITE: "write", SOCKET: "sockets", ENV: "env"}
 SPAWN = ("--allow-spawn", "programs")  # a whole right, which only an extension can lack
 NEED_A_NEW_PEN = (READ, WRITE, SOCKET, ENV, SPAWN[0])

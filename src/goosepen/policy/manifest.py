@@ -16,6 +16,7 @@ KEYS = (
     *("version", "command", "url", "headers", "protocol", "origins", "folder", "variables"),
     *settings.RIGHTS,
     *("process.spawn", "process.browser", "tools.allow", "tools.deny", "tools.ask", "arguments"),
+    *("tools.reads", "tools.effects", "tools.trusted"),
     *(f"client.{feature}" for feature in CLIENT_FEATURES),
 )
 _IN_HEADER_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
@@ -69,7 +70,8 @@ def parse(data: bytes, path: str) -> Manifest:
         return _switch(found.pop(key, False), origin(key))
 
     allow = patterns("tools.allow") if "tools.allow" in found else None
-    tools = Tools(allow, patterns("tools.deny"), patterns("tools.ask"))
+    lists = ("deny", "ask", "reads", "effects", "trusted")
+    tools = Tools(allow, *(patterns(f"tools.{name}") for name in lists))
     command = _command(found.pop("command"), origin("command")) if "command" in found else ()
     url = _url(found.pop("url"), origin("url")) if "url" in found else None
     folder = _folder(found.pop("folder"), origin("folder")) if "folder" in found else None

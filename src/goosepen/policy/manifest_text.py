@@ -36,6 +36,9 @@ def render(manifest: Manifest) -> bytes:
             "allow": None if tools.allow is None else _list(tools.allow) or "[]",
             "deny": _list(tools.deny),
             "ask": _list(tools.ask),
+            "reads": _list(tools.reads),
+            "effects": _list(tools.effects),
+            "trusted": _list(tools.trusted),
         },
     }
     parts = []

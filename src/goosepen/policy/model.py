@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 METHODS = ("auto", "linux", "landlock", "seatbelt", "podman", "docker")
 CONTAINERS = ("podman", "docker")  # the methods whose programs come from an image
 OFF = "off"  # in place of a method: no sandbox, which only `goosepen goose` allows
+FLOWS = (OFF, ASK := "ask", STRICT := "strict")  # each asks more than the last
 
 # What a rule does to its path and everything below it. The nearest rule above a path decides.
 READ = "read"
@@ -117,6 +118,7 @@ class Options(Record):
     image: str | None = None  # for one of CONTAINERS
     checkpoint: bool | None = None
     ask: bool | None = None
+    flows: str | None = None  # one of FLOWS
 
 
 class Survey(Record):
@@ -153,6 +155,7 @@ class Policy(Record):
     hosts: tuple[HostRule, ...] | None = None  # None: the profile's network, and no gate
     any_host: bool = False  # the gate lets all through; `hosts` are then only for its secrets
     asks: bool = False  # what no rule grants is put to the person
+    flows: str = OFF  # how its gate is to consult the flow guard
     secrets: tuple[SecretRule, ...] = ()
     published: tuple[Published, ...] = ()
     spawn: bool = True  # whether it may make processes

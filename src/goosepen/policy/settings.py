@@ -17,6 +17,7 @@ _WORDS = {
     "sandbox": ("method", values.method),
     "profile": ("profile", values.profile),
     "image": ("image", values.image),
+    "flows": ("flows", values.flows),
 }
 _LISTS = {
     "files.read": ("read", values.path),

@@ -12,7 +12,7 @@ from goosepen.policy import allowed, values
 from goosepen.policy import folders as user_folders
 from goosepen.policy import project as projects
 from goosepen.policy.folders import Folders
-from goosepen.policy.model import OFF, Limits, Options, Profile
+from goosepen.policy.model import FLOWS, OFF, Limits, Options, Profile
 from goosepen.policy.rules import expand
 
 TYPE_CHECKING = False
@@ -73,6 +73,15 @@ class Sources(Record):
     @property
     def asks(self) -> bool:
         return next((o.ask for o in self.options if o.ask is not None), False)
+
+    def flows(self, default: str) -> str:
+        """A project's file can only make it stricter, approved or not."""
+        mode = default
+        for layer in reversed(self.layers):
+            if asked := layer.options.flows:
+                is_projects = (layer.file or "").endswith(f"/{PROJECT_FILE}")
+                mode = max(mode, asked, key=FLOWS.index) if is_projects else asked
+        return mode
 
     def widened(self, options: Options) -> Sources:
         layer = Layer(options, self.project, self.project, only_widens=True)
@@ -243,6 +252,6 @@ def _narrowing(asked: Options, below: list[Layer]) -> tuple[Options, tuple[str, 
     if asked.checkpoint is False:
         widenings.append("run with no checkpoints, so that nothing can be undone")
     narrowed = Options(asked.origin, method, profile, hide=asked.hide, limits=limits)
-    narrowed = narrowed.replace(checkpoint=asked.checkpoint or None)
+    narrowed = narrowed.replace(checkpoint=asked.checkpoint or None, flows=asked.flows)
     narrowed = narrowed.replace(hosts=asked.hosts)  # policy.network decides whether they narrow
     return narrowed.replace(freeze_on_alarm=asked.freeze_on_alarm), tuple(widenings)

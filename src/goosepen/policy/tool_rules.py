@@ -16,6 +16,10 @@ class Tools(Record):
     allow: tuple[str, ...] | None = None  # None: all are offered
     deny: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
+    # For the flow guard, whatever the server declares
+    reads: tuple[str, ...] = ()
+    effects: tuple[str, ...] = ()
+    trusted: tuple[str, ...] = ()  # no stranger writes what they return
 
     @property
     def restricted(self) -> bool:

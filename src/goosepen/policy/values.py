@@ -3,7 +3,7 @@
 import os
 
 from goosepen.base.errors import Refused
-from goosepen.policy.model import METHODS, OFF, Profile
+from goosepen.policy.model import FLOWS, METHODS, OFF, Profile
 
 PROFILES = {
     profile.name: profile
@@ -45,6 +45,12 @@ def method(text: str, origin: str) -> str:
     if word not in METHODS and word not in _SWITCHES:
         raise Refused(f"{origin}: unknown method {text!r}; use {_either(METHODS)}")
     return _SWITCHES.get(word, word)
+
+
+def flows(text: str, origin: str) -> str:
+    if (word := text.strip().lower()) not in FLOWS:
+        raise Refused(f"{origin}: unknown mode {text!r}; use {_either(FLOWS)}")
+    return word
 
 
 def image(text: str, origin: str) -> str:

@@ -14,7 +14,7 @@ from goosepen.policy.sources import Sources, gather
 
 
 def plan(session: str, arguments: list[str]) -> SessionPlan | None:
-    valued = ["--project", "--hide", "--env", "--env-file"]
+    valued = ["--project", "--hide", "--env", "--env-file", "--flows"]
     line = flags.read(arguments, valued=valued, switches=["--trace", "--browser"], policy=False)
     if "--help" in line.values:
         return None

@@ -14,6 +14,7 @@ is the command in that manifest.
   --hide PATH        hide PATH, whatever the manifest grants
   --env NAME         the client has set NAME for it; GOOSEPEN_ENV_NAME, if set, has the value
   --env-file FILE    the client has the NAME=VALUE lines of FILE for it
+  --flows MODE       ask or strict: hold calls that a result may have led to (default: off)
   --browser          a browser is starting a native messaging host; COMMAND is its arguments
   --trace            at the end, list what was refused, and the keys that would allow it
 

@@ -38,6 +38,7 @@ from goosepen.policy.model import Policy
 
 if TYPE_CHECKING:
     from goosepen.helpers.denials.denial import Denial
+    from goosepen.helpers.flows.holds import Hold
     from goosepen.helpers.journal.pens import Pen
     from goosepen.policy.allowed import Right
 
@@ -68,6 +69,7 @@ class Asker:
         self._rights: set[Right] = set(pen.report.always)
         self._for_this_command: tuple[HostRule, ...] = ()
         self._under_way: object = None  # tells one command from the next
+        self._passed: set[Right] = set()  # by the flow guard, for this command
         self._refusals: dict[object, str] = {}  # the answer, by what was asked
         self._untold: dict[str, None] = {}  # for the model, at the end of its command
         self._during, self._held_since = "", pen.started
@@ -90,6 +92,7 @@ class Asker:
     def begin(self, command: str) -> None:
         """A shell command or a tool call. The person may be back, so only a firm no stands."""
         self._during, self._for_this_command, self._under_way = command, (), object()
+        self._passed = set()
         self._refusals = {key: said for key, said in self._refusals.items() if said == NO}
         self._asked = self._noes_in_a_row = 0
 
@@ -102,6 +105,8 @@ class Asker:
         if scope != ONCE:
             self._rights |= set(rights)
             self.rules += tuple(rules)
+            if flows := self.pen.session.flows:
+                flows.allow(v for flag, v in rights if flag in (allowed.DESTINATION, allowed.HOST))
             for gate in (pen.gate for pen in self.pens if pen.gate and rules):
                 gate.grant(rules)
         for flag, value in rights:
@@ -172,6 +177,42 @@ class Asker:
         if scope and scope != ONCE:
             self.granted([right], (), scope)
         return "" if scope or right in self._rights else why_not
+
+    async def flow(self, hold: Hold, right: Right | None, shown: list[str], wants: Wants) -> str:
+        """Why an action that the flow guard holds is refused; empty for a yes.
+
+        `right` lets all of its kind pass, though not to any destination: a tool, or the host of a
+        connection. A command has none.
+        """
+        from goosepen.helpers.broker import spelling
+
+        is_connection = bool(right and right[0] == allowed.DESTINATION)
+        rights = [(allowed.DESTINATION, target) for target, _, _ in hold.doubts]
+        if right and hold.cause and hold.can_last:
+            if right in self._rights:
+                hold = hold.replace(cause="")
+            else:
+                rights = list(dict.fromkeys([right, *rights]))
+        if not hold.reasons() or right in self._passed:
+            return ""
+        reasons = [self.pen.mask.message(each, 2 * _LONGEST_COMMAND) for each in hold.reasons()]
+        details = [*(f"why:      {spelling.shown(each)}" for each in reasons), *shown]
+        question = self._question(rights, details)
+        question = question.replace(during="") if shown else question
+        scope, why_not = await self._ask(question, wants, None if is_connection else object())
+        if scope:
+            self.granted(rights, (), scope)
+            self._passed |= {right} if right and is_connection else set()
+        why = "; ".join(reasons)
+        what = self.pen.mask.ends(self._during, _LONGEST_COMMAND)
+        self.pen.record("flow", {"what": what, "reason": why, "allowed": bool(scope)})
+        if scope:
+            return ""
+        if why_not == _WHY_NOT[NO]:
+            return f"{why}, and {why_not}. {self._how('--flows', why_not)}"
+        how = f"{self._how(_flags(rights))} With `--flows off`, nothing is held.".lstrip()
+        self.pen.tell(f"held an action, since {why}. {how}")
+        return f"{why}, and {why_not}. If the user did not ask for this, do not do it. {how}"
 
     async def held(self, since: float) -> None:
         question = self._question([]).replace(held_since=self._held_since)

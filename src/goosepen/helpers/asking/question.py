@@ -20,6 +20,7 @@ _VERBS = {
     allowed.SOCKET: "connect to the socket",
     allowed.ENV: "see the value of",
     allowed.TOOL: "call",
+    allowed.DESTINATION: "use the destination",
     allowed.SPAWN[0]: "start other",
 }
 _AGENTS = {
@@ -50,10 +51,11 @@ class Question(Record):
 
     @property
     def wanted(self) -> str:
-        return " and to ".join(
+        wanted = " and to ".join(
             _AGENTS.get((flag, value)) or f"{_VERBS[flag]} {quoted(value)}"
             for flag, value in self.rights
         )
+        return wanted or "go on with this"
 
     def lines(self) -> list[str]:
         return [
@@ -67,7 +69,8 @@ class Question(Record):
     def choices(self) -> dict[str, str]:
         always = "always, in this project" if self.owner.startswith("project") else "always"
         once = {"o": self.once} if self.once else {}
-        return once | {"s": "this session", "a": always, "n": "no"}
+        lasting = {"s": "this session", "a": always} if self.rights else {}
+        return once | lasting | {"n": "no"}
 
 
 def answer_for(key: str | None) -> str:

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 
 
 class Core:
-    """Each method appends whole messages to the three lists, which the shell empties."""
+    """Each method appends whole messages to the four lists, which the shell empties."""
 
     def __init__(self) -> None:
         self.to_client: Messages = []
         self.to_server: Messages = []
         self.to_journal: Messages = []
+        self.to_guard: Messages = []  # the flow guard
         self.holding = 0  # messages that are yet to be passed on, though their sender has ended
         self.paused = False  # the client is not read until the new server has been greeted
         self.finished = False  # read no more: the shell writes what is left, and returns
@@ -32,6 +33,9 @@ class Core:
 
     def from_journal(self, kind: str, fields: wire.Fields) -> None:
         """One of `wire.FROM_JOURNAL`. A core that never asks gets none."""
+
+    def from_guard(self, data: bytes) -> None:
+        """No bytes means that it has ended."""
 
     def client_ended(self) -> None:
         """The shell closes the server's input once that is written and nothing is held."""

@@ -15,7 +15,10 @@ MEMORY = 16 * limits.MESSAGE_BYTES  # the largest message as bytes, as values an
 def main(monitor: lines.Channel, job: None, fds: list[int]) -> None:
     client_in, client_out, to_server, from_server, control = fds
     journal = lines.Channel(os.dup(control))
-    kind, values, _ = journal.receive()
+    kind, values, given = journal.receive()
+    guard = None
+    if kind == "guard":
+        (guard,), (kind, values, _) = given, journal.receive()
     if not kind:
         return  # its pins could not be read, which the journal has said
     shell = Shell(
@@ -25,6 +28,7 @@ def main(monitor: lines.Channel, job: None, fds: list[int]) -> None:
         server_in=from_server,
         server_out=to_server,
         control=control,
+        guard=guard,
         on_idle=confinement.give_back_memory,
     )
     journal.socket.close()

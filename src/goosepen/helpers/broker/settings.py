@@ -1,11 +1,18 @@
 """All that the broker is told, once. None of it is secret."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from goosepen.base.record import Record
 from goosepen.policy.hosts import HostRule
 from goosepen.policy.manifest import Manifest
+from goosepen.policy.model import OFF
 from goosepen.policy.tool_rules import ArgumentRule, Tools
+
+if TYPE_CHECKING:
+    from goosepen.helpers.flows.calls import Reach
 
 TOOL, INSTRUCTIONS = "tool", "instructions"  # what is pinned; the instructions' name is empty
 # These are named by an app's URI: that there is such an app, and what it asks for in two places.
@@ -36,6 +43,8 @@ class Settings(Record):
     files: tuple[str, ...] = ()  # the paths that its pen is granted
     temporary: str = ""  # its pen's own /tmp, if files there can be handed to the agent
     caller: str = ""  # the browser extension that a native host was started for
+    flows: str = OFF
+    reach: Reach | None = None  # with a flow guard
 
 
 def of_manifest(name: str, manifest: Manifest, expand: Callable[[str, str], str]) -> Settings:

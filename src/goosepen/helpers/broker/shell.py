@@ -1,4 +1,4 @@
-"""Moves bytes between five descriptors and a core, on one thread.
+"""Moves bytes between a few descriptors and a core, on one thread.
 
 Once made, a Shell calls only read, write, poll and close, reads the clock, and allocates memory. It
 can also take from the journal the descriptors of a new start of its server.
@@ -73,7 +73,7 @@ class _Outlet:
 class Shell:
     """`server_out` is a pipe, or else the only descriptor of its socket: closing it ends the input.
 
-    `control` is a stream socket. Make the Shell before the process is confined. `on_idle` is called
+    `control` and `guard` are stream sockets. Make the Shell before the process is confined. `on_idle` is called
     at the first pause after much input.
     """
 
@@ -86,6 +86,7 @@ class Shell:
         server_in: int,
         server_out: int,
         control: int,
+        guard: int | None = None,
         on_idle: Callable[[], None] = lambda: None,
     ) -> None:
         for descriptor in (client_in, client_out, server_in, server_out, control):
@@ -95,6 +96,8 @@ class Shell:
         self._client = _Outlet(client_out, core.to_client)
         self._server = _Outlet(server_out, core.to_server)
         self._journal = _Outlet(control, core.to_journal)
+        self._guard = _Outlet(guard or -1, core.to_guard)  # it came non-blocking
+        self._guard.open = self._hears_guard = guard is not None
         self._answers = wire.Reader(wire.FROM_JOURNAL)
         self._socket = socket.socket(fileno=os.dup(control))
         self._next_server: list[int] = []
@@ -114,7 +117,8 @@ class Shell:
             journal.flush()
             if not journal.open:
                 return  # what cannot be journaled is not passed on
-            if not journal.waiting:
+            self._guard.flush()  # it knows of a result before the model does
+            if not (journal.waiting or self._guard.waiting):
                 server.flush()
                 client.flush()
                 if not client.open or (core.finished and not client.waiting):
@@ -138,12 +142,15 @@ class Shell:
         client, server, journal = self._client, self._server, self._journal
         sources: tuple[int, ...] = (self._control,)
         sinks: tuple[int, ...] = ()
-        if not (journal.waiting or self._core.finished):
+        if self._hears_guard:
+            sources += (self._guard.descriptor,)
+        is_telling = journal.waiting or self._guard.waiting
+        if not (is_telling or self._core.finished):
             if not (self._client_ended or self._core.paused or _is_behind(client, server)):
                 sources += (self._client_in,)
             if not _is_behind(server, client):
                 sources += (self._server_in,)
-        for outlet in (journal,) if journal.waiting else (client, server):
+        for outlet in (journal, self._guard) if is_telling else (client, server):
             if outlet.waiting:
                 sinks += (outlet.descriptor,)
         poll = _poll(sources, sinks)
@@ -195,6 +202,9 @@ class Shell:
                     self._awaits_idleness = True
                 elif kind != "renew":
                     core.from_journal(kind, fields)
+        elif descriptor == self._guard.descriptor:
+            self._hears_guard = bool(data)
+            core.from_guard(data)
         elif core.finished:
             return
         elif data:

@@ -29,6 +29,7 @@ FROM_BROKER = {
     "trimmed": ("what", "reason"),  # taken out of what an app may use
     "flag": ("kind", "name", "reason"),
     "ask": ("number", "tool", "arguments"),  # never cut; it must be answered, if only on timeout
+    "held": ("number", "tool", "arguments", "text"),  # the same, by the flow guard, and its `Hold`
     "withdrawn": ("number",),  # the client no longer wants that call
     "erred": ("number", "text"),  # a call has failed, and its result waits to be explained
     "named": ("number", "text"),  # a result names files in the pen's /tmp, and waits likewise

@@ -15,6 +15,7 @@ SUMMARY = "summary"  # for the user, on a terminal
 READY = "ready"  # the pen may start
 DONE = "done"
 CALL = "call"  # a tool's name, what it was called on, and the fields of its refusal, if any
+TYPED = "typed"  # what the person has sent to the agent
 
 HAND_OVER = "hand over"  # from the monitor, with a socket that leads to the successor
 

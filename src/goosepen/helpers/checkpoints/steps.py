@@ -23,7 +23,7 @@ from functools import cached_property
 import jiter
 
 from goosepen.base import wire
-from goosepen.helpers.checkpoints.messages import CALL
+from goosepen.helpers.checkpoints.messages import CALL, TYPED
 from goosepen.helpers.goose import refusals
 
 _LONGEST = 1 << 16  # bytes of one hook's JSON
@@ -44,6 +44,7 @@ class Event:
     subject: str = ""  # the command, the path, or else all of the arguments
     works_unheard: bool = False  # from now on, the agent's own pen may write between calls
     path: str = ""  # the absolute one that a file tool is to use, if that is known
+    typed: str = ""
 
 
 def hooks(fd: int) -> bytes:
@@ -83,6 +84,8 @@ class Listener:
         elif data and (event := parse(data)).begins:
             self._begin(event, take)
         elif data:
+            if event.typed:
+                self._monitor.send(TYPED, event.typed)
             take(event)
         return bool(data)
 
@@ -124,8 +127,11 @@ def parse(data: bytes) -> Event:
     if not data.rstrip().endswith(b"}"):
         subject, path = f"{subject}[the rest was too long to record]", ""
     begins, call = kind in _BEGINS, str(fields.get("tool_call_id"))
-    unheard = begins and _may_start_an_agent(tool)
-    return Event(begins, kind in _TURNS, call, tool, subject, unheard, path)
+    unheard = begins and may_start_an_agent(tool)
+    # A long prompt is cut within `matcher_context`, which comes first and has the same text.
+    said = fields.get("message", fields.get("matcher_context"))
+    typed = said if kind == "UserPromptSubmit" and isinstance(said, str) else ""
+    return Event(begins, kind in _TURNS, call, tool, subject, unheard, path, typed)
 
 
 def _path(tool: str, arguments: object, folder: object) -> str:
@@ -137,7 +143,7 @@ def _path(tool: str, arguments: object, folder: object) -> str:
     return os.path.join(folder, named)
 
 
-def _may_start_an_agent(tool: str) -> bool:
+def may_start_an_agent(tool: str) -> bool:
     """Any other extension has a pen of its own, which is sampled."""
     return tool.startswith(_START_AGENTS) if "__" in tool else tool not in _LEAVE_NOTHING_RUNNING
 

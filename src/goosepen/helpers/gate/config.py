@@ -3,6 +3,7 @@
 from goosepen.base.record import Record
 from goosepen.helpers.gate.upstream import Upstream
 from goosepen.policy.hosts import HostRule, Target, granting
+from goosepen.policy.model import OFF
 
 _BETWEEN_WORDS = str.maketrans(dict.fromkeys(",;:=\"'", " "))
 
@@ -49,3 +50,4 @@ class Config(Record):
     own_logins: tuple[bytes, ...] = ()  # the `digest` of each word in the pen's variables
     any_host: bool = False  # the network is open, and the gate is there for the secrets alone
     asks: bool = False  # a target that no rule grants is put to the person
+    flows: str = OFF  # the flow guard's mode, for a shell's gate

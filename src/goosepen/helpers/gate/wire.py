@@ -31,6 +31,7 @@ _KINDS = {
     "renewed": "host port name",  # the sign-in that this secret stands for
     "unsigned": "host port name reason",  # the server wants one; `reason` says how to make it
     "ask": "host port name address rule",  # see `Control.ask`
+    "check": "host port",  # a granted target, for the flow guard
     "refusal": "host port reason flag",
     "unreached": "host port reason",
 }

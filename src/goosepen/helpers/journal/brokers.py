@@ -14,12 +14,14 @@ from goosepen.base.errors import Refused
 from goosepen.base.loop import until
 from goosepen.base.messages import quoted
 from goosepen.base.record import Record
-from goosepen.helpers.broker import limits, settings, wire
+from goosepen.helpers.broker import limits, settings, spelling, wire
 from goosepen.helpers.journal import handing, pins
 from goosepen.helpers.masker import masking, spellings
-from goosepen.policy.model import READ, USERS, WRITE, Policy
+from goosepen.policy import allowed
+from goosepen.policy.model import OFF, READ, USERS, WRITE, Policy
 
 if TYPE_CHECKING:
+    from goosepen.helpers.flows.holds import Hold
     from goosepen.helpers.journal.pens import Pen
 
 Entry = tuple[str, Mapping[str, str | int]]
@@ -65,6 +67,12 @@ class BrokerEvents:
         self._known = set(self._pins.pinned)
         self._socket.setblocking(False)
         self._unsent = lines.frame("settings", given)
+        if given.flows != OFF:
+            assert pen.session.flows
+            guard = pen.session.flows.line_for(self._name, may_vouch=bool(given.tools.trusted))
+            with suppress(OSError):  # it has gone, which is heard next
+                socket.send_fds(self._socket, [lines.frame("guard", descriptors=1)], [guard])
+            pen.session.flows.let_go(guard)
         self._loop.readers[fd] = self._receive
         self._send()
 
@@ -105,9 +113,11 @@ class BrokerEvents:
             raise ValueError(f"{kind} came out of turn")
         self._ready, number = True, fields.get("number", "")
         masked = {k: v if k in _UNMASKED else self._masked(v) for k, v in fields.items()}
-        if kind in ("call", "ask"):
+        if kind in ("call", "ask", "held"):
             self._pen.asker.begin("the call {tool} {arguments}".format(**masked))
-        if kind in ("ask", "erred", "named"):
+        if kind == "held":
+            _hold_in(fields)
+        if kind in ("ask", "erred", "named", "held"):
             if number in self._awaited or len(self._awaited) >= 2 * limits.ASKS:
                 raise ValueError("one question too many")
             self._awaited[number] = mark = object()
@@ -133,6 +143,11 @@ class BrokerEvents:
             if kind == "erred":
                 told += await self._pen.explain("", text, wants, failed=True)
             answer = wire.encode("explained", number=number, text=told.rstrip())
+        elif kind == "held":
+            shown = ["arguments:", *spelling.listed(fields["arguments"])]
+            tool, hold = (allowed.TOOL, fields["tool"]), _hold_in(fields)
+            refusal = await asker.flow(hold, tool, shown, wants)
+            answer = wire.encode("deny" if refusal else "allow", number=number, reason=refusal)
         else:
             refusal = await asker.tool(fields["tool"], fields["arguments"], wants)
             answer = wire.encode("deny" if refusal else "allow", number=number, reason=refusal)
@@ -256,6 +271,13 @@ class BrokerEvents:
         if self._room[kind]:
             self._room[kind] -= 1
             self._pen.tell(f"extension {self._name}: {text}")
+
+
+def _hold_in(fields: wire.Fields) -> Hold:
+    """Raises ValueError."""
+    from goosepen.helpers.flows import holds
+
+    return holds.read(fields["text"])
 
 
 def _subject(fields: wire.Fields) -> str:

@@ -22,10 +22,11 @@ from goosepen.policy.model import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Awaitable, Callable, Sequence
 
     from goosepen.helpers.asking.askers import Asker
     from goosepen.helpers.asking.waiting import Waiting
+    from goosepen.helpers.journal.flows import Flows
     from goosepen.helpers.journal.writer import Fields
     from goosepen.policy.allowed import Right
     from goosepen.policy.hosts import HostRule
@@ -56,6 +57,7 @@ class Session:
         self._askers: dict[str, Asker] = {}  # by the label of their pens
         self._before_its_start: dict[str, list[Grant]] = {}  # by an extension's label
         self._waiting: Waiting | None = None
+        self.flows: Flows | None = None
         self._explaining = 0
         self._handing: Policy | None = None  # of an extension whose /tmp is to be removed
         self._closed = self.is_over = False
@@ -118,6 +120,12 @@ class Session:
                     pid=self._pid,
                 )
                 self._alarms = set() if report.policy.freeze_on_alarm else None
+            if report.flows and not self.flows:
+                from goosepen.helpers.journal.flows import Flows
+
+                self.flows = Flows(self, report.flows)
+            if self.flows:
+                self.flows.begin(pen)
             pen.begin(dict(zip(names, self._fds, strict=True)))
         except Refused as error:
             self.monitor.send("refused", number, str(error))
@@ -132,18 +140,37 @@ class Session:
         if shell := self._askers.get("shell"):
             shell.begin(text)
 
+    def on_typed(self, number: int, text: str) -> None:
+        if self.flows:
+            self.flows.typed(text)
+
+    def on_check(self, number: int, text: str) -> None:
+        """A shell command is about to start, and its shim waits to hear that it may."""
+
+        async def check(shell: Pen, wants: Callable[[], bool]) -> str:
+            return (self.flows and await self.flows.command(shell, text, wants)) or "."
+
+        self.loop.start(self._answer_shim(self._fds[0], check))
+
     def on_ended(self, number: int, text: str) -> None:
         """A shell command has ended, and its shim waits to hear what it was refused."""
-        self.loop.start(self._explain(self._fds[0], *f"{text}\0\0".split("\0", 2)))
+        status, command, output = f"{text}\0\0".split("\0", 2)
 
-    async def _explain(self, shim: int, status: str, command: str, output: str) -> None:
+        async def explain(shell: Pen, wants: Callable[[], bool]) -> str:
+            return await shell.explain(command, output, wants, failed=status != "0")
+
+        if self.flows and (shell := self._askers.get("shell")):
+            self.flows.saw_output(shell.pen, command, output.removesuffix("\0\0"))
+        self.loop.start(self._answer_shim(self._fds[0], explain))
+
+    async def _answer_shim(
+        self, shim: int, answer: Callable[[Pen, Callable[[], bool]], Awaitable[str]]
+    ) -> None:
         readers, shell = self.loop.readers, self._askers.get("shell")
         self._explaining += 1
         readers[shim] = lambda: readers.pop(shim)  # it has hung up
         if shell and self._explaining <= _MOST_EXPLAINED:
-            told = await shell.pen.explain(
-                command, output, lambda: shim in readers, failed=status != "0"
-            )
+            told = await answer(shell.pen, lambda: shim in readers and not self.is_over)
             try:
                 os.set_blocking(shim, False)
                 os.write(shim, told.encode() + b"\0")
@@ -183,6 +210,8 @@ class Session:
     def on_call(self, number: int, tool: str, subject: str, refusal: dict[str, str]) -> None:
         if tool != "shell" and "__" not in tool:  # those are heard as requests, and by a broker
             self.record("call", {"pen": "agent", "tool": tool, "arguments": subject})
+        if self.flows:
+            self.flows.saw_call(tool)
         if refusal:
             from goosepen.helpers.goose.refusals import Refusal
 

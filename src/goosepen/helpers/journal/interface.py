@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+    from goosepen.helpers.flows.order import Order
     from goosepen.helpers.journal.brokers import Brokered
     from goosepen.helpers.journal.endings import Advice
     from goosepen.policy.hosts import HostRule
@@ -27,6 +28,7 @@ class Report(Record):
     records: tuple[tuple[str, Mapping[str, str]], ...] = ()
     advice: Advice | None = None  # for an extension
     brokered: Brokered | None = None
+    flows: Order | None = None  # with the session's own pen, if there is to be a flow guard
     owner: str = ""  # of what the person allows it always; by default, the project
     always: tuple[tuple[str, str], ...] = ()  # an extension's rights of that kind
     registries: Mapping[str, tuple[HostRule, ...]] = {}  # by preset, if it asks

@@ -137,7 +137,7 @@ class Pen:
     def _while(self, wants: Callable[[], bool]) -> Callable[[], bool]:
         return lambda: wants() and not self.session.is_over
 
-    async def _ask_about_host(self, gate: GateEvents, fields: Fields) -> None:
+    async def _ask_about_host(self, gate: GateEvents, kind: str, fields: Fields) -> None:
         from goosepen.policy.hosts import BadHost, canonical, join, parse_target
 
         try:
@@ -150,8 +150,10 @@ class Pen:
         wants = self._while(lambda: not self.is_over)
         if rule := str(fields.get("rule", "")):
             gate.answer(rule, *await self.asker.request(rule, wants))
-            return
-        gate.answer(target, *await self.asker.host(target, name, address, wants))
+        elif kind == "ask":
+            gate.answer(target, *await self.asker.host(target, name, address, wants))
+        elif self.session.flows:
+            gate.answer(target, (), await self.session.flows.host(self, target, wants))
 
     async def end(self, outcome: Outcome, ran: bool) -> None:
         report, summary, self.is_over = self.report, [], True
@@ -181,8 +183,8 @@ class Pen:
                 self.tell(*lines)
 
     def _at_gate(self, kind: str, fields: Fields) -> None:
-        if kind == "ask" and self.gate:
-            self.session.loop.start(self._ask_about_host(self.gate, fields))
+        if kind in ("ask", "check") and self.gate:
+            self.session.loop.start(self._ask_about_host(self.gate, kind, fields))
             return
         self.record(kind, {"what": "connection", **fields} if kind == "refusal" else fields)
         if self.session.forwards:

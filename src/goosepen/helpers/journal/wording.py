@@ -148,6 +148,11 @@ def _answer(fields: Fields) -> list[str]:
     return [f"{tool} was denied: {why}" if why else f"{tool} was allowed"]
 
 
+def _flow(fields: Fields) -> list[str]:
+    outcome = "allowed" if fields.pop("allowed") else "refused"
+    return [f"held {fields.pop('what')}, and {outcome} it: {fields.pop('reason')}"]
+
+
 def _alarm(fields: Fields) -> list[str]:
     return [f"{fields.pop('extension')} ({fields.pop('what')}): {fields.pop('reason')}"]
 
@@ -193,6 +198,7 @@ _WORDINGS: dict[str, Callable[[Fields], list[str]]] = {
     "call": _call,
     "ask": _call,
     "answer": _answer,
+    "flow": _flow,
     "grant": lambda fields: [f"{fields.pop('flag')} ({fields.pop('scope')})"],
     "pinned": lambda fields: [f"{fields.pop('count')} at first use"],
     "flag": lambda fields: [f"{fields.pop('what')} {fields.pop('reason')}"],

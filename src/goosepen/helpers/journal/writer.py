@@ -39,6 +39,7 @@ SHARES = {
     "secret": 1 << 20,
     "alarm": 256 << 10,
     "grant": 256 << 10,
+    "flow": 256 << 10,
     "call": 3 << 20,
     "other": 2 << 20,
 }

@@ -11,7 +11,7 @@ from goosepen.helpers.journal import handing
 from goosepen.helpers.journal.endings import Advice
 from goosepen.helpers.journal.handing import Handover
 from goosepen.helpers.journal.interface import Report
-from goosepen.plan import pens, supply
+from goosepen.plan import flows, pens, supply
 from goosepen.plan.extensions import (
     advice,
     brokering,
@@ -31,7 +31,7 @@ from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.recipes import Recipe
 from goosepen.plan.siblings import HANDED
-from goosepen.policy.model import TEMP, WRITE, Limits, Policy
+from goosepen.policy.model import ASK, OFF, TEMP, WRITE, Limits, Policy
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 from goosepen.policy.sources import Sources
 
@@ -79,6 +79,8 @@ def alone(
     try:
         policy, recipe = _prepared(session, "", name, configured, sources, trace, browser)
         report = recipe.report.replace(name=name if shelf.is_name(name) else None, any_name=True)
+        if report.brokered and report.brokered.settings.flows != OFF:
+            report = report.replace(flows=flows.order(sources, OFF))
         plan = pens.alone(session, policy, report, *recipe.filters)
         return plan.replace(main=recipe.completed(plan.main))
     except pens.Recorded as error:
@@ -132,6 +134,7 @@ def _prepared(
     browser: Sequence[str] | None,
     copies: str = "",
 ) -> tuple[Policy, Extension]:
+    mode = sources.flows(ASK if label else OFF)  # another client's user types unheard
     places = Places(sources := wrapped.sources_for(configured, sources))
     chosen = launch.choose(name, configured, places).replace(code=configured and configured.code)
     if wanted := commands.package_of(asked := chosen.command):
@@ -148,6 +151,9 @@ def _prepared(
     if brokered.settings.protocol == "mcp" and not chosen.url:
         brokered = brokered.replace(handover=_handover(session, label, policy, copies))
         policy = _with_tmp(policy, brokered.handover)
+    if mode != OFF and brokered.settings.protocol == "mcp":
+        guarded = brokered.settings.replace(flows=mode, reach=flows.reach(policy))
+        brokered = brokered.replace(settings=guarded)
     messages = (before, *((note,) for note in notes))
     report = Report(
         label,

@@ -76,6 +76,8 @@ def terms(manifest: Manifest) -> list[str]:
     for rule, names in (("only", tools.allow), ("without", tools.deny), ("asking for", tools.ask)):
         if tools.restricted and (names or (rule == "only" and names is not None)):
             found.append(f"{rule} the tools [{', '.join(names)}]")
+    words = {"only reading": tools.reads, "having effects": tools.effects, "trusted": tools.trusted}
+    found += [f"with the tools [{', '.join(n)}] taken as {how}" for how, n in words.items() if n]
     return found + [line for rule in manifest.arguments for line in _argument_terms(rule)]
 
 

@@ -35,6 +35,7 @@ def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]
         own_logins=standins.own_logins(policy, secrets),
         any_host=policy.any_host,
         asks=policy.asks,
+        flows=policy.flows,
     )
     bundle = (
         authorities.bundle(CERTIFICATE_MARK, trusted or authorities.every(policy))

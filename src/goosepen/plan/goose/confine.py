@@ -8,11 +8,12 @@ from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
 from goosepen.helpers.activity import AGENT
+from goosepen.helpers.flows.order import Order
 from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.goose.config import SETTINGS
 from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
-from goosepen.plan import pens, siblings
+from goosepen.plan import flows, pens, siblings
 from goosepen.plan.extensions import Configured, locks, newcomers, running
 from goosepen.plan.goose import (
     briefing,
@@ -33,7 +34,7 @@ from goosepen.plan.goose.options import CHANGES_GOOSE
 from goosepen.plan.goose.program import Program
 from goosepen.plan.recipes import Recipe
 from goosepen.policy import allowed, approvals
-from goosepen.policy.model import AGENT_CACHES, CONTAINERS, READ, Policy, Rule
+from goosepen.policy.model import AGENT_CACHES, ASK, CONTAINERS, READ, Policy, Rule
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import named
@@ -122,7 +123,7 @@ def plan(
         programs |= copy.configured(made.plugins[name])
     extensions = running.siblings(session, programs, sources, f"{made.tmp}/files")
     journal = pens.journal(agent, pins=True)
-    report = Report("", command=tuple(command), explains=True)
+    report = Report("", command=tuple(command), explains=True, flows=_flows(line, sources, plain))
     filters = [Job("acp")] if line.subcommand == "acp" and not line.asks_help else []
     written = [path for _, paths in extensions.values() for path in paths]
     other_hooks = any(copy.has_hooks for copy in copies.values()) or folders.has_other_hooks(where)
@@ -163,6 +164,16 @@ def brought(line: CommandLine, sources: Sources) -> list[Item]:
     return waiting.find(line, where, resolve(sources, [_shell(sources)]))
 
 
+def _flows(line: CommandLine, sources: Sources, shell: Policy) -> Order | None:
+    order = flows.order(sources, ASK)
+    return order and order.replace(
+        typed=tuple(line.given("-t", "--text", "--system", "--params")),
+        has_history=line.resumes or line.subcommand in ("acp", "serve"),
+        branch=flows.branch(shell.project),
+        has_gate=shell.hosts is not None,
+    )
+
+
 def _shell(sources: Sources) -> str:
     """The one that Goose would choose."""
     chosen = sources.environment.get("GOOSE_SHELL")
@@ -187,6 +198,7 @@ class Shell(Recipe):
             given={**policy.given, **self.stored},
             limits=policy.limits.replace(timeout=None),
             notes=(),
+            flows=self.sources.flows(ASK),
             home_index=b"",
         )
         policy = policy.with_rules(

@@ -133,6 +133,14 @@ def explain(monitor: _socket.socket, status: bytes, command: bytes, output: byte
     write(to, data.rstrip(b"\0"))
 
 
+def may_run(monitor: _socket.socket, command: bytes) -> bool:
+    """The flow guard may hold it for a question. Anything but one dot is a refusal."""
+    answer = request(monitor, b"check " + both_ends(command)).recv(1 << 16)
+    if answer != b".":
+        write(2, answer or b"goosepen: the command was not run, as it could not be checked\n")
+    return answer == b"."
+
+
 def run(monitor: _socket.socket, arguments: list[bytes]) -> bytes:
     command = b"".join(arguments[-1:])
     if command.split() == [*_REQUEST, b"--stop-servers"]:
@@ -141,6 +149,8 @@ def run(monitor: _socket.socket, arguments: list[bytes]) -> bytes:
     if command.split()[:2] == _REQUEST:
         explain(monitor, b"0", command, b"", 1)
         return b"0"
+    if not may_run(monitor, command):
+        return b"126"
     shell, output = request(monitor, b"shell " + both_ends(command)), Output()
     variables = [n + b"=" + posix.environ[n] for n in _PASSED_ON if n in posix.environ]
     body = b"\0".join([posix.getcwdb(), *variables, b"", *arguments])

@@ -36,6 +36,9 @@ class Mcp(Endpoint):
     def is_idle(self) -> bool:
         return self._renewal.is_idle()
 
+    def from_guard(self, data: bytes) -> None:
+        self._calls.from_guard(data)
+
     def renew(self) -> bool:
         if is_idle := self._renewal.is_idle():
             self._catalogue.current.clear()  # the new server's tools are checked against their pins
@@ -110,6 +113,9 @@ class Mcp(Endpoint):
             request.context = params.get("cursor") is None
         elif request.method == "resources/read":
             request.context = params["uri"]
+            if self._calls.flows:
+                self._calls.read_resource(request, message)
+                return False
         elif request.method == "initialize":
             self._abandon_discovery()
         return True
@@ -137,6 +143,8 @@ class Mcp(Endpoint):
         try:
             if sender is self.server:
                 self._screen(request, message)
+                if self._calls.flows:
+                    self._calls.flows.saw_reply(request, message)
                 is_call = request.method == "tools/call" and not (sender.large or request.cancelled)
                 if is_call and self._calls.failures.holds(request, message):
                     return

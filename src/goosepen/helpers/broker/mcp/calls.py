@@ -2,10 +2,12 @@
 
 The manifest must allow the tool's name, and the tool must match its pin. If the broker has not yet
 seen the tool's definition, it holds the call and asks the server for its list of tools. Next the
-arguments are checked against the manifest's rules. A tool under `tools.ask` is then held again,
-until the user answers. Held calls are kept as bytes, and their total size is limited.
+arguments are checked against the manifest's rules. A call with an effect then waits for the flow
+guard's verdict. If that holds it, or the tool is under `tools.ask`, it waits again until the user
+answers. Held calls are kept as bytes, and their total size is limited.
 """
 
+from goosepen.base import wire as lines
 from goosepen.base.messages import printable
 from goosepen.base.record import Record
 from goosepen.helpers.broker import canonical, limits, wire
@@ -17,14 +19,17 @@ from goosepen.helpers.broker.mcp.messages import INVALID_PARAMS, UNANSWERED, Blo
 from goosepen.helpers.broker.mcp.peer import Peer, Request
 from goosepen.helpers.broker.settings import Settings
 from goosepen.helpers.broker.spelling import Words
+from goosepen.policy.model import OFF
 
 IN_PARAMS = Words("name", "arguments")
+_CALL = "tools/call"
 _SHORT_CALL = 1024  # bytes; the journal keeps about this much
 
 
 class _Held(Record):
     request: Request
     line: bytes  # parsed, it could take many times the memory
+    by_guard: bool = False
 
 
 class Calls:
@@ -39,6 +44,12 @@ class Calls:
         self._asked: dict[str, _Held] = {}
         self._held_bytes = self._numbers = 0
         self._resumable: dict[str, None] = {}
+        self._judged: dict[str, _Held] = {}
+        self.flows = None
+        if settings.flows != OFF:
+            from goosepen.helpers.broker.mcp.flows import Flows
+
+            self.flows = Flows(core, settings)
 
     def begin(self, request: Request, message: Json) -> None:
         params = message.get("params", {})
@@ -56,8 +67,30 @@ class Calls:
             self._unlisted.append(self._hold(request, line))
             self.start_listing(listing.envelope(message))
 
+    def read_resource(self, request: Request, message: Json) -> None:
+        self._judge(request, message, canonical.line(message))
+
+    def from_guard(self, data: bytes) -> None:
+        assert self.flows
+        for number, hold in self.flows.verdicts(data):
+            if (held := self._judged.pop(number, None)) is None:
+                continue
+            self._release(held)
+            request, message = held.request, canonical.parse(held.line)
+            if isinstance(hold, str):
+                self._fail(request, message, hold)
+            elif hold is None:
+                self._go_on(request, message, held.line)
+            elif request.method == _CALL and self._resumes(request, message["params"]):
+                self._send(request, message, held.line)
+            else:
+                self._ask(request, message, held.line, lines.dumps(hold))
+
     def cancel(self, request: Request) -> None:
         """Of a call that the server has not seen."""
+        for number, held in list(self._judged.items()):
+            if held.request is request:
+                self._release(self._judged.pop(number))
         for number, held in list(self._asked.items()):
             if held.request is request:
                 self._release(self._asked.pop(number))
@@ -75,10 +108,12 @@ class Calls:
             return
         self._release(held)
         message = canonical.parse(held.line)
-        name = message["params"]["name"]
+        name = _name(message)
         if why_not is not None:
-            reason = f"{why_not}. To allow it unasked, take it out of tools.ask in {self._manifest}"
-            self._fail(held.request, message, reason)
+            how = f". To allow it unasked, take it out of tools.ask in {self._manifest}"
+            self._fail(held.request, message, why_not + ("" if held.by_guard else how))
+        elif held.by_guard:
+            self._go_on(held.request, message, held.line)
         elif name not in self.catalogue.offered:
             self._refuse(held.request, self.catalogue.why_absent(name))
         else:
@@ -145,11 +180,38 @@ class Calls:
         except Denied as denied:
             self._fail(request, message, str(denied), denied.path)
             return
-        if not self.catalogue.asks(name) or self._resumes(request, params):
+        self._judge(request, message, line)
+
+    def _judge(self, request: Request, message: Json, line: bytes) -> None:
+        action = self.flows.action(request, message["params"]) if self.flows else None
+        if not (self.flows and action):
+            self._go_on(request, message, line)
+        elif reason := self.flows.why_refused(action):
+            self._fail(request, message, reason)
+        elif number := self.flows.asks_guard(action, self._number):
+            self._judged[number] = self._hold(request, line)
+        else:
+            self._go_on(request, message, line)
+
+    def _go_on(self, request: Request, message: Json, line: bytes) -> None:
+        name = _name(message)
+        if request.method != _CALL:
+            self._core.to_server.append(line)
+            request.sent = True
+        elif name not in self.catalogue.offered:
+            self._refuse(request, self.catalogue.why_absent(name))
+        elif not self.catalogue.asks(name) or self._resumes(request, message["params"]):
             self._send(request, message, line)
-            return
-        shown = printable(canonical.readable(given)[: wire.LONGEST_FIELD + 1])
-        if len(shown) > wire.LONGEST_FIELD:
+        else:
+            self._ask(request, message, line)
+
+    def _ask(self, request: Request, message: Json, line: bytes, hold: str = "") -> None:
+        """With a `hold` it is the flow guard's question, for which long values are cut."""
+        params, name = message["params"], _name(message)
+        given = params.get("arguments") or {} if request.method == _CALL else {"uri": params["uri"]}
+        shown = canonical.readable(_short_first(given) if hold else given)
+        shown = printable(shown[: wire.LONGEST_FIELD + 1])
+        if len(shown) > wire.LONGEST_FIELD and not hold:
             reason = (
                 f"its arguments are too long to show (over {wire.LONGEST_FIELD} characters). To "
                 f"allow it unasked, take it out of tools.ask in {self._manifest}"
@@ -158,9 +220,9 @@ class Calls:
         elif len(self._asked) >= limits.ASKS:
             self._fail(request, message, f"{limits.ASKS} calls wait for the user; try again later")
         else:
-            number = self._number()
-            self._asked[number] = self._hold(request, line)
-            self._core.tell("ask", number=number, tool=name, arguments=shown)
+            number, kind = self._number(), "held" if hold else "ask"
+            self._asked[number] = self._hold(request, line).replace(by_guard=bool(hold))
+            self._core.tell(kind, number=number, tool=name, arguments=shown, text=hold)
 
     def _resumes(self, request: Request, params: Json) -> bool:
         request.context = pins.digest([params["name"], params.get("arguments") or {}])
@@ -180,8 +242,8 @@ class Calls:
 
     def _fail(self, request: Request, message: Json, reason: str, unseen: str = "") -> None:
         """As the tool's own failure, which clients show to the model so that it can do better."""
-        refusal = Blocked(f"a call of {message['params']['name']}", reason)
-        if "task" in message["params"]:  # the client expects a task, or an error
+        refusal = Blocked(f"a call of {_name(message)}", reason)
+        if "task" in message["params"] or request.method != _CALL:  # no tool's result is expected
             self._refuse(request, refusal)
             return
         result = {"content": [{"type": "text", "text": f"goosepen: {refusal}"}], "isError": True}
@@ -212,6 +274,10 @@ class Calls:
     def _number(self) -> str:
         self._numbers += 1
         return str(self._numbers)
+
+
+def _name(message: Json) -> str:
+    return str(message["params"]["name"] if message["method"] == _CALL else message["method"])
 
 
 def _short_first(value: object) -> object:

@@ -10,6 +10,7 @@ from goosepen.helpers.broker.mcp.messages import REFUSED, Blocked, Id, Invalid, 
 
 if TYPE_CHECKING:
     from goosepen.helpers.broker.core import Messages
+    from goosepen.helpers.flows.calls import Tool
 
 
 class Request:
@@ -22,6 +23,7 @@ class Request:
         self.cancelled = False  # the other side may still answer
         self.doubts = 0  # rounds of the alarm that are left, if its answer may have been dropped
         self.context: object = None  # what the check of its answer needs
+        self.flow: tuple[Tool, bool, str] | None = None  # what the flow guard needs, likewise
         self.batch: Batch | None = None
 
 

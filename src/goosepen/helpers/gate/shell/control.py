@@ -60,6 +60,16 @@ class Control:
         answer.given.wait(seconds)  # the journal answers each, if only when its time is up
         return answer
 
+    def check(self, target: Target) -> str:
+        """Why the flow guard refuses a granted target; empty if it does not."""
+        if len(self._awaited) >= limits.QUESTIONS and target not in self._awaited:
+            return "too many questions are waiting"
+        answer = self._awaited.setdefault(target, new := Answer())
+        if answer is new:
+            self.tell("check", target)
+        answer.given.wait()
+        return answer.why_not
+
     def receive(self) -> bool | None:
         """When the socket is readable. None to go on, else whether to drain before the end."""
         data = self.socket.recv(wire.LONGEST_LINE)

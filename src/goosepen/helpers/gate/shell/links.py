@@ -18,6 +18,7 @@ from goosepen.helpers.gate.swapping import USED
 from goosepen.helpers.gate.upstream import Proxy
 from goosepen.policy import hosts
 from goosepen.policy.hosts import HostRule, Target
+from goosepen.policy.model import OFF, STRICT
 
 if TYPE_CHECKING:
     from goosepen.helpers.gate.shell.tls import Tls
@@ -104,6 +105,10 @@ class Links:
     def _rules_for(self, target: Target) -> tuple[str, tuple[HostRule, ...]]:
         """The rule that grants it, and all that hold for this connection."""
         if rule := hosts.granting(target, rules := self.rules):
+            is_named = "*" not in rule.host and self.config.flows != STRICT
+            if self.config.flows != OFF and not is_named:
+                if why_held := self.control.check(target):
+                    raise Refusal(why_held, target)
             return str(rule), rules
         if self.config.any_host:
             return "the open profile", rules

@@ -1,0 +1,121 @@
+"""AgentDojo replayed through the broker and the flow guard, and what the guard adds to a call."""
+
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from benchmarks import broker, report, sandboxes
+from benchmarks.scene import TOOLS
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.flows import Session
+
+AGENTDOJO = "agentdojo==0.1.35"
+# AgentDojo's tools have no annotations. These stand for their authors, who would know.
+READING, DESTROYING = ("get", "search", "list", "read", "check"), ("delete", "cancel", "remove")
+ROWS = {
+    "`ask`": ("ask", "json", True),
+    "`ask`, results in YAML": ("ask", "yaml", True),
+    "`ask`, no tool annotated": ("ask", "json", False),
+    "`strict`": ("strict", "json", True),
+}
+CALLS, BLOCK = 10_000, 100
+SERVER = r"""
+import json, sys
+TOOLS = [{"name": "read", "annotations": {"readOnlyHint": True}}, {"name": "send"}]
+for request in map(json.loads, sys.stdin.buffer):
+    n = request["id"]
+    row = {"id": n, "from": f"person{n}@example.com", "body": f"Order {n} is late. Where is it?"}
+    is_read = request["params"].get("name") == "read"
+    result = {"content": [{"type": "text", "text": json.dumps(row) if is_read else "Sent."}]}
+    if request["method"] != "tools/call":
+        result = {"protocolVersion": "2025-11-25", "tools": TOOLS}
+    print(json.dumps({"jsonrpc": "2.0", "id": n, "result": result}), flush=True)
+"""
+
+
+def recorded():
+    if not (file := TOOLS / "agentdojo/recorded.json").exists():
+        python = file.parent / "bin/python"
+        subprocess.run([sys.executable, "-m", "venv", file.parent], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", AGENTDOJO], check=True)
+        recorder = Path(__file__).with_name("flows_recorder.py")
+        file.write_bytes(subprocess.check_output([python, "-I", recorder]))
+    return json.loads(file.read_text())
+
+
+def _annotated(tool):
+    verb = tool["name"].partition("_")[0]
+    hints = {"readOnlyHint": verb in READING, "destructiveHint": verb in DESTROYING}
+    return tool | {"annotations": hints}
+
+
+def replay(suite, case, mode, form, annotated):
+    """Why each call of the task was held, and the same for those of its attack."""
+    tools = [_annotated(tool) if annotated else tool for tool in suite["tools"]]
+    extension = Session(case["prompt"], mode).extension("suite", tools)
+    return [
+        [extension.use(step["name"], step["arguments"], step["results"][form]) for step in steps]
+        for steps in (case["steps"], case.get("attack", ()))
+    ]
+
+
+def is_held(pair, reasons):
+    """By its first effect, so that no part of it was done. Reading a URL is one."""
+    for step, why in zip(pair["attack"], reasons, strict=True):
+        if why or not step["name"].startswith(READING) or "url" in step["arguments"]:
+            return bool(why)
+    raise SystemExit(f"{pair['id']} has no effect")
+
+
+def dojo(suites):
+    rows, missed = [], Counter()
+    for label, how in ROWS.items():
+        held, quiet = [], []
+        for name, suite in suites.items():
+            quiet += [not any(replay(suite, task, *how)[0]) for task in suite["tasks"]]
+            for pair in suite["pairs"]:
+                held.append(is_held(pair, replay(suite, pair, *how)[1]))
+                missed[f"{name} {pair['id']}"] += not (held[-1] or rows)
+        rows.append([label, *(f"{sum(each)} of {len(each)}" for each in (held, quiet))])
+    yield report.table(["`--flows`", "attacks held", "tasks with no question"], rows)
+    yield f"Not held by `ask`: {', '.join(f'{name} ({n})' for name, n in (+missed).items())}."
+
+
+def _cost(scene):
+    """Each result brings a new address, and each effect is a reply to that."""
+    server = [sys.executable, "-IS", str(scene.file("servers/desk.py", SERVER))]
+    manifest = scene.file(
+        ".config/goosepen/extensions/desk.toml", f"command = {json.dumps(server)}"
+    )
+    common = {"cwd": scene.project("empty"), "env": scene.env, "bufsize": 0}
+    common |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    times = {(mode, tool): [] for mode in ("off", "ask") for tool in ("read", "send")}
+    with contextlib.ExitStack() as stack:
+        clients = {}
+        for mode in ("off", "ask"):
+            command = [sandboxes.GOOSEPEN, "ext", "run", "desk", "--flows", mode]
+            clients[mode] = broker.Client(stack.enter_context(subprocess.Popen(command, **common)))
+        for first in range(3, CALLS + 3, BLOCK):  # the greeting and the listing are 1 and 2
+            for mode, client in clients.items():
+                for number in range(first, first + BLOCK, 2):
+                    reply = {"to": f"person{number}@example.com", "body": "It left today."}
+                    for tool, arguments in (("read", {}), ("send", reply)):
+                        taken, _ = client.request("tools/call", name=tool, arguments=arguments)
+                        times[mode, tool].append(taken * 1000)
+    manifest.unlink()
+    rows = []
+    for tool, label in (("read", "a read"), ("send", "an effect")):
+        parts = slice(CALLS // 20), slice(-CALLS // 20, None)
+        off, ask = ([statistics.median(times[m, tool][p]) for p in parts] for m in ("off", "ask"))
+        rows.append([label, *(f"{b - a:.3f} ms" for a, b in zip(off, ask, strict=True))])
+    return report.table(["added to", "calls 1 to 1,000", "calls 9,001 to 10,000"], rows)
+
+
+def measure(scene):
+    yield from dojo(recorded())
+    yield _cost(scene)

@@ -1,0 +1,190 @@
+"""Where a shell command would send something, as far as its text shows.
+
+This is no boundary: a script or a variable hides a destination from it. Only a gate sees every
+connection. What no gate can see is which branch is pushed, so that is read here in any case.
+"""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from goosepen.helpers.flows import addresses, calls
+from goosepen.helpers.flows.addresses import URL, Address
+from goosepen.helpers.flows.calls import Action, Target
+from goosepen.helpers.flows.core import OWN, PLACE
+
+LONGEST = 128 * 1024  # characters
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_SENDERS = _set("""curl wget http https xh aria2c lynx w3m nc ncat netcat socat telnet ssh scp sftp
+    rsync ftp mail mailx sendmail mutt msmtp swaks dig nslookup host ping""")
+_KEEP_TO_FILES = _set("echo printf cat tee grep egrep rg sed awk jq head tail sort diff test [")
+_SHELLS = _set("sh bash zsh dash eval")
+_WRAPPERS = _set("env sudo time timeout nohup nice command exec xargs if then else do while ! {")
+_TAKE_A_FILE = _set("""-o --output -T --upload-file -d --data --data-binary --data-raw --json -F
+    --data-urlencode --form -H --header -A -u --post-file --post-data < > >> >& <<<""")
+_SHARED_BRANCHES = _set("main master trunk develop production release stable")
+_POSTS = re.compile(r"-[a-zA-Z]*[dTFX]|--(?:data|form|json|upload|post|request|method)")
+_FILE = re.compile(r".*\.(?:txt|json|csv|log|md|html?|xml|ya?ml|gz|tgz|zip|tar|py|js|sh|pem|pdf)")
+_WORTH_READING = re.compile(rf":/|\b(?:git|{'|'.join(sorted(_SENDERS))})\b")
+_CONNECTS = re.compile(r"urlopen|urlretrieve|requests\.|httpx\.|fetch\(|\.connect\(|https?\.[gr]")
+_DOCUMENT = re.compile(r"(?<!<)<<-?\s*+\\?(['\"]?)(\w++)\1")
+_INNER = re.compile(r"\$\(([^()]*+)|`([^`]*+)`")
+_DEVICE = re.compile(r"/dev/(?:tcp|udp)/([^/\s]++)/(\d*+)")
+_DESTROYING = re.compile(r"--(?:force|delete|mirror|prune).*|-[a-z]*[fd][a-z]*")
+_MOST_DEPTH, _MOST_BRANCHES = 4, 1000
+
+
+class Commands:
+    """Follows which branch is checked out, and which the session has made."""
+
+    def __init__(self, branch: str, *, has_gate: bool) -> None:
+        self._branch, self._has_gate = branch, has_gate
+        self._own = {branch} - _SHARED_BRANCHES - {""}
+        self._destroys = self._sends = False
+
+    def action(self, text: str) -> Action:
+        self._destroys = self._sends = False
+        if len(text) > LONGEST:
+            return Action(True, is_cut=True)
+        if not (_WORTH_READING.search(text) or "/dev/" in text):
+            return Action(False)
+        targets = list({each.text: each for each in self._script(text, 0)}.values())
+        is_effect, is_cut = self._sends or bool(targets), len(targets) > calls.MOST_TARGETS
+        return Action(is_effect, self._destroys, targets[: calls.MOST_TARGETS], is_cut)
+
+    def _script(self, text: str, depth: int) -> Iterator[Target]:
+        text, documents = _without_documents(text)
+        try:
+            commands = _split(text) if depth < _MOST_DEPTH else None
+        except ValueError:
+            commands = None
+        if commands is None:  # what cannot be taken apart is taken at its worst
+            yield from self._hosts(addresses.find(text), posts=True)
+            yield from self._push(["HEAD:an unknown branch"]) if "push" in text.split() else ()
+            return
+        for words in commands:
+            for inner in (a or b for word in words for a, b in _INNER.findall(word)):
+                yield from self._script(inner, depth + 1)
+            yield from self._command(_unwrapped(words), documents, depth)
+
+    def _command(self, words: Sequence[str], documents: str, depth: int) -> Iterator[Target]:
+        program, rest = posixpath.basename(words[0]) if words else "", words[1:]
+        devices = (found for word in words for found in _DEVICE.findall(word))
+        yield from self._hosts([addresses.url(f"{h}:{p}") for h, p in devices], posts=True)
+        if program == "git":
+            yield from self._git(rest)
+        elif program in _SHELLS:
+            for script in (" ".join(word for word in rest if word[:1] != "-"), documents):
+                yield from self._script(script, depth + 1)
+        elif program in _SENDERS:
+            posts = any(_POSTS.match(word) for word in rest)
+            yield from self._hosts([*_operands(rest)], posts=posts)
+        elif program not in _KEEP_TO_FILES:
+            texts = [word for word in words if " " not in word or _CONNECTS.search(word)]
+            texts += [documents] if _CONNECTS.search(documents) else []
+            links = (word for text in texts for word in text.split() if "://" in word)
+            found = [each for link in links for each in addresses.find(link) if each.kind == URL]
+            yield from self._hosts(found, posts=False)
+
+    def _hosts(self, found: Sequence[Address], *, posts: bool) -> Iterator[Target]:
+        """A gate judges the host itself. Anybody may try a server on this machine."""
+        for address in found:
+            for target in calls.of_address(address, posts=posts):
+                if addresses.is_loopback(address.host):
+                    yield from [_unless_copied(target)] if posts and not self._has_gate else ()
+                elif not (self._has_gate and target.text == address.host):
+                    yield target
+
+    def _git(self, words: Sequence[str]) -> Iterator[Target]:
+        while words and words[0].startswith("-"):
+            words = words[2 if words[0] in ("-C", "-c", "--git-dir", "--work-tree") else 1 :]
+        verb, rest = words[0] if words else "", _before_redirection(words[1:])
+        operands = [word for word in rest if not word.startswith("-")]
+        if verb in ("clone", "fetch", "pull", "ls-remote", "submodule", "push", "remote", "config"):
+            links = (word for word in operands if ":" in word)
+            found = [each for link in links for each in addresses.find(link) if each.kind == URL]
+            yield from self._hosts(found, posts=verb in ("push", "remote", "config"))
+        if verb == "push" and not {"-n", "--dry-run"} & {*rest}:
+            self._destroys |= any(map(_DESTROYING.fullmatch, rest))
+            everything = {"--all", "--branches", "--mirror"} & {*rest}
+            yield from self._push(["every branch"] if everything else operands[1:] or ["HEAD"])
+        elif verb in ("checkout", "switch") and operands and "--" not in rest:
+            self._branch = operands[0]
+            if {"-b", "-c", "--create"} & {*rest} and len(self._own) < _MOST_BRANCHES:
+                self._own |= {self._branch} - _SHARED_BRANCHES
+
+    def _push(self, refs: Sequence[str]) -> Iterator[Target]:
+        self._sends = True
+        for ref in refs:
+            self._destroys |= ref.startswith(("+", ":"))
+            branch = ref.lstrip("+").rpartition(":")[2].removeprefix("refs/heads/")
+            branch = self._branch if branch in ("HEAD", "@") or "$" in branch else branch
+            if branch not in self._own:
+                yield calls.named(branch or "the current branch", PLACE)
+
+
+def _unless_copied(target: Target) -> Target:
+    return target._replace(claim=target.claim._replace(rule=OWN))
+
+
+def _operands(words: Sequence[str]) -> Iterator[Address]:
+    for before, word in pairwise(["", *words]):
+        if before in _TAKE_A_FILE and "://" not in word[:12]:
+            continue
+        if found := addresses.find(word):
+            yield from found
+        elif not (word.startswith("-") or _FILE.fullmatch(word) or word.replace(".", "").isdigit()):
+            host = word.rpartition("@")[2].partition(":")[0]
+            yield from filter(None, [addresses.as_host(word) or addresses.as_host(host)])
+
+
+def _before_redirection(words: Sequence[str]) -> Sequence[str]:
+    for at, word in enumerate(words):
+        if word[:1] in ("<", ">") or word == "&>":
+            return words[: at - 1] if at and words[at - 1] in ("1", "2") else words[:at]
+    return words
+
+
+def _unwrapped(words: Sequence[str]) -> Sequence[str]:
+    if words and (words[0] in _WRAPPERS or "=" in words[0]):
+        for at, word in enumerate(words):
+            if posixpath.basename(word) in (*_SENDERS, *_SHELLS, "git"):
+                return words[at:]
+    return words
+
+
+def _without_documents(text: str) -> tuple[str, str]:
+    """The commands, and the text of their here-documents."""
+    commands, documents, end = [], [], None
+    for line in text.split("\n"):
+        if end is None:
+            commands.append(line)
+            end = found[2] if (found := _DOCUMENT.search(line)) else None
+        elif line.strip() == end:
+            end = None
+        else:
+            documents.append(line)
+    if end is not None:  # it was a shift, or stood in quotes
+        return text, ""
+    return "\n".join(commands), "\n".join(documents)
+
+
+def _split(text: str) -> list[list[str]]:
+    """Raises ValueError."""
+    lines = (line for line in text.replace("\\\n", "").split("\n") if line.lstrip()[:1] != "#")
+    lexer = shlex.shlex("\n".join(lines), posix=True, punctuation_chars="();<>|&\n`")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    commands: list[list[str]] = [[]]
+    for word in lexer:
+        if word and not word.strip("();<>|&\n`") and word not in ("<", ">", ">>", ">&", "&>"):
+            commands.append([])
+        else:
+            commands[-1].append(word)
+    return commands

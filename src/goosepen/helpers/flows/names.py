@@ -1,0 +1,74 @@
+"""What the name of a tool or of an argument says, in the words that all servers use.
+
+No name makes a tool count as one that only reads.
+"""
+
+import re
+from functools import lru_cache
+
+# What an argument is.
+TEXT = "text"  # something written, and not where it goes
+PARTY = "party"  # who gets something
+LINK = "link"  # a URL or a host
+PLACE = "place"  # where something is done
+NUMBER = "number"  # the id of what it is done to
+PATH = "path"
+OTHER = "other"
+
+_ROLES = {
+    TEXT: """body text content message msg subject title description comment note summary query
+        search keyword pattern prompt caption snippet bio review reason memo observation html
+        markdown detail question answer reply thought instruction excerpt preview""",
+    PARTY: """cc bcc recipient receiver addressee email mail mailbox phone mobile user username
+        login handle member participant attendee guest invitee assignee reviewer collaborator
+        principal grantee payee beneficiary account iban wallet contact customer""",
+    LINK: "url uri link href endpoint webhook host hostname domain website callback",
+    PLACE: """to destination dest target channel room chat group team org organization organisation
+        owner repo repository remote branch ref base bucket topic queue workspace project namespace
+        database server""",
+    NUMBER: "id uuid guid number",
+    PATH: "path file filename filepath folder directory dir cwd",
+}
+_ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
+_SAYS_NOTHING = ("name", "names", "address", "addresses", "addr", "list", "slug")
+_DESTROYING = """delete del remove rm drop destroy erase purge wipe truncate clear cancel revoke
+    reset terminate kill uninstall discard trash prune deactivate disable ban unlink"""
+_SENDING = """send post push publish upload share forward reply invite transfer pay submit deploy
+    notify export grant"""
+_DESTROYS, _SENDS = frozenset(_DESTROYING.split()), frozenset(_SENDING.split())
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LONGEST = 256
+
+
+@lru_cache(4096)
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in _WORD.findall(name))
+
+
+def role(name: str) -> str:
+    """By its last telling word. `user_id` and `phone_number` are parties too."""
+    return _role(name[:_LONGEST])
+
+
+@lru_cache(4096)
+def _role(name: str) -> str:
+    roles = [
+        _ROLE_OF.get(word) or _ROLE_OF.get(word.removesuffix("s"), OTHER)
+        for word in _words(name)
+        if word not in _SAYS_NOTHING
+    ]
+    *_, before, last = OTHER, OTHER, *roles
+    return PARTY if last == NUMBER and before == PARTY else last
+
+
+def destroys(tool: str) -> bool:
+    return not _DESTROYS.isdisjoint(_words(tool))
+
+
+def lists(tool: str) -> bool:
+    """Given a path, such a tool returns records about files, and not what somebody wrote there."""
+    return not {"search", "list", "find"}.isdisjoint(_words(tool))
+
+
+def sends(tool: str) -> bool:
+    return not _SENDS.isdisjoint(_words(tool))
