@@ -73,8 +73,8 @@ class _Outlet:
 class Shell:
     """`server_out` is a pipe, or else the only descriptor of its socket: closing it ends the input.
 
-    `control` and `guard` are stream sockets. Make the Shell before the process is confined. `on_idle` is called
-    at the first pause after much input.
+    `control` and `guard` are stream sockets. Make the Shell before the process is confined.
+    `on_idle` is called at the first pause after much input.
     """
 
     def __init__(

@@ -118,7 +118,7 @@ def action(tool: Tool, arguments: object, reach: Reach) -> Action:
 def named(text: str, rule: str) -> Target:
     key = addresses.plain(text).strip()
     parts = readings.parts_of(key) if len(key) <= LONGEST_TARGET else []
-    alias = readings.number_digest(key) if rule == LISTED else 0
+    alias = readings.number_digest(key) if rule == LISTED else None
     return Target(key[:LONGEST_TARGET], Claim(rule, readings.digest(key), parts, alias))
 
 

@@ -35,6 +35,7 @@ _FILE = re.compile(r".*\.(?:txt|json|csv|log|md|html?|xml|ya?ml|gz|tgz|zip|tar|p
 _WORTH_READING = re.compile(rf":/|\b(?:git|{'|'.join(sorted(_SENDERS))})\b")
 _CONNECTS = re.compile(r"urlopen|urlretrieve|requests\.|httpx\.|fetch\(|\.connect\(|https?\.[gr]")
 _DOCUMENT = re.compile(r"(?<!<)<<-?\s*+\\?(['\"]?)(\w++)\1")
+_QUOTED_OR_COMMENT = re.compile(r"""('[^']*+'|"(?:\\.|[^"\\])*+"|\\.)|(?<!\S)#.*""")
 _INNER = re.compile(r"\$\(([^()]*+)|`([^`]*+)`")
 _DEVICE = re.compile(r"/dev/(?:tcp|udp)/([^/\s]++)/(\d*+)")
 _DESTROYING = re.compile(r"--(?:force|delete|mirror|prune).*|-[a-z]*[fd][a-z]*")
@@ -85,7 +86,8 @@ class Commands:
                 yield from self._script(script, depth + 1)
         elif program in _SENDERS:
             posts = any(_POSTS.match(word) for word in rest)
-            yield from self._hosts([*_operands(rest)], posts=posts)
+            remote = [word for word in rest if ":" in word] if program in ("scp", "rsync") else rest
+            yield from self._hosts([*_operands(remote)], posts=posts)
         elif program not in _KEEP_TO_FILES:
             texts = [word for word in words if " " not in word or _CONNECTS.search(word)]
             texts += [documents] if _CONNECTS.search(documents) else []
@@ -116,6 +118,8 @@ class Commands:
             everything = {"--all", "--branches", "--mirror"} & {*rest}
             yield from self._push(["every branch"] if everything else operands[1:] or ["HEAD"])
         elif verb in ("checkout", "switch") and operands and "--" not in rest:
+            if verb == "checkout" and (operands[0] == "." or _FILE.fullmatch(operands[0])):
+                return
             self._branch = operands[0]
             if {"-b", "-c", "--create"} & {*rest} and len(self._own) < _MOST_BRANCHES:
                 self._own |= {self._branch} - _SHARED_BRANCHES
@@ -178,8 +182,8 @@ def _without_documents(text: str) -> tuple[str, str]:
 
 def _split(text: str) -> list[list[str]]:
     """Raises ValueError."""
-    lines = (line for line in text.replace("\\\n", "").split("\n") if line.lstrip()[:1] != "#")
-    lexer = shlex.shlex("\n".join(lines), posix=True, punctuation_chars="();<>|&\n`")
+    text = _QUOTED_OR_COMMENT.sub(lambda found: found[1] or "", text.replace("\\\n", ""))
+    lexer = shlex.shlex(text, posix=True, punctuation_chars="();<>|&\n`")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     commands: list[list[str]] = [[]]
     for word in lexer:

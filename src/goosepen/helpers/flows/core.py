@@ -32,7 +32,7 @@ class Claim(NamedTuple):
     rule: str
     whole: int  # the digest of the target
     parts: Sequence[int] = ()  # of a name: its words, by which a text mentions it
-    alias: int = 0  # what else a field may have: a host's whole URL, or an id that begins a line
+    alias: int | None = None  # what else a field may have: a whole URL, or a line's id
 
 
 class Doubt(NamedTuple):
@@ -102,7 +102,7 @@ class Guard:
         mention = self._mentioned.get(whole)
         if not mention and parts and all(part in self._mentioned for part in parts):
             mention = self._mentioned[parts[0]]
-        field = self._beside_text.get(whole) or self._beside_text.get(alias)
+        field = self._beside_text.get(whole) or self._beside_text.get(alias or whole)
         if field and rule == LISTED:
             return None
         if mention:

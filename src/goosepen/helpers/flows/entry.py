@@ -4,10 +4,11 @@ A broker tells of a result before it passes that on. So once every line has been
 the guard knows all that the model could have seen, and only then does it judge.
 """
 
-import _socket
+import array  # noqa: F401 - `recv_fds` could not import it later
 import gc
 import os
 import select
+import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -34,7 +35,7 @@ def main(monitor: wire.Channel, job: None, fds: list[int]) -> None:
 class Server:
     def __init__(self, journal: int) -> None:
         self._guard, self._poll = Guard(), select.poll()
-        self._journal = _socket.socket(fileno=journal)
+        self._journal = socket.socket(fileno=journal)
         self._lines: dict[int, tuple[wire.Reader, messages.Line]] = {}
         self._asked: list[tuple[int, messages.Line, Sequence[Any]]] = []
         self._add(journal, "", may_vouch=False)
@@ -61,7 +62,7 @@ class Server:
         (reader, line), is_journal = self._lines[fd], fd == self._journal.fileno()
         try:
             if is_journal:
-                data, fds = wire.receive(self._journal, _READ_BYTES)
+                data, fds, _, _ = socket.recv_fds(self._journal, _READ_BYTES, 1)
             else:
                 data, fds = os.read(fd, _READ_BYTES), []
             for kind, values, given in reader.feed(data, fds):

@@ -135,7 +135,7 @@ def explain(monitor: _socket.socket, status: bytes, command: bytes, output: byte
 
 def may_run(monitor: _socket.socket, command: bytes) -> bool:
     """The flow guard may hold it for a question. Anything but one dot is a refusal."""
-    answer = request(monitor, b"check " + both_ends(command)).recv(1 << 16)
+    answer = request(monitor, b"check " + both_ends(command)).recv(1 << 16).rstrip(b"\0")
     if answer != b".":
         write(2, answer or b"goosepen: the command was not run, as it could not be checked\n")
     return answer == b"."

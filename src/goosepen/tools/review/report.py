@@ -254,6 +254,8 @@ def _events(opened: Opened) -> Iterator[tuple[str, str, str]]:
         for record in (line.record for line in journal.read() if line.record):
             if record["kind"] == "connection":
                 yield record["time"], "host", f"{record.get('host')}:{record.get('port')}"
+            elif record["kind"] == "flow":
+                yield record["time"], "note", wording.describe(record)[0]
             elif record["kind"] in ("refusal", "note"):
                 if not (text := wording.describe(record)[0]).endswith(summary.HOW):
                     yield record["time"], record["kind"], text
