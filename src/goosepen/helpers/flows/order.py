@@ -7,7 +7,6 @@ class Order(Record):
     mode: str  # ASK or STRICT
     typed: tuple[str, ...] = ()  # the person's words on the command line
     known: tuple[str, ...] = ()  # the destinations that they have allowed always
-    hears_hooks: bool = False  # nothing of the project's could speak as the agent's hooks
     has_history: bool = False  # the model may have read anything before the session began
     branch: str = ""  # that is checked out in the project
     has_gate: bool = False  # the shell has

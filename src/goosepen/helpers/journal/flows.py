@@ -43,7 +43,7 @@ class Flows:
         self._line = wire.ask_for_line(session.monitor, "flows")
         self._line.socket.settimeout(_PATIENCE_SECONDS)
         self._commands = Commands(order.branch, has_gate=order.has_gate)
-        self._hears_hooks, self.is_gone = order.hears_hooks, False
+        self._hears_hooks, self.is_gone = True, False
         self._verdicts: dict[str, tuple[str, list[Doubt]]] = {}
         self._numbers = 0
         self._brokered: set[str] = set()
