@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -116,8 +117,8 @@ def test_another_client_has_no_guard_unless_it_asks_and_a_dead_guard_passes_no_e
 
     assert use(start(), "send_mail", to=STRANGER) == f"sent to {STRANGER}"
     guarded = start("--flows", "ask")
-    assert "first appeared" in use(guarded, "send_mail", to=STRANGER)
-    assert user_box.goosepen("allow", "--allow-destination", STRANGER).returncode == 0
+    refusal = use(guarded, "send_mail", to=STRANGER)
+    user_box.must(re.search("`(goosepen allow .*?--allow-destination .*?)`", refusal)[1])
     assert use(guarded, "send_mail", to=STRANGER) == f"sent to {STRANGER}"
 
     guard = process_named(guarded.pid, "goosepen-flows")
