@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from urllib.parse import unquote
 
+from benchmarks.servers.table import SERVERS
 from support.registry import Registry
 
 
@@ -23,8 +24,8 @@ def download(servers, folder):
             else:
                 python = shutil.which(server.python) if server.python else sys.executable
                 pip = [python, "-m", "pip", "wheel", "--quiet", "--wheel-dir", folder / "wheels"]
-                subprocess.run([*pip, server.package], check=True)
-            done.parent.mkdir(exist_ok=True)
+                subprocess.run([*pip, server.package, *server.beside], check=True)
+            done.parent.mkdir(parents=True, exist_ok=True)
             done.touch()
 
 
@@ -68,3 +69,7 @@ def _stem(name):
 
 def _version(path):
     return [int(number) for number in re.findall(r"\d+", path.name)]
+
+
+if __name__ == "__main__":
+    download(SERVERS, Path(sys.argv[1]))

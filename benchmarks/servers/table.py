@@ -37,6 +37,7 @@ class Server:
     writes: str = ""  # a pattern below the home folder, for a file that must then be there
     hands_over: bool = False  # the agent's shell must be able to read a file that it made
     python: str = ""  # to download it with, if it needs a later one
+    beside: tuple = ()  # what else its command installs
     listed: bool = True  # in Goose's directory
 
 
@@ -136,7 +137,12 @@ SERVERS = [
         arguments="https://gitmcp.io/docs",
         answers={".well-known": 404, "/docs": remote_server},
     ),
-    uvx("linux", "linux-mcp-server==1.7.0", {"get_memory_information": {}}, shows="total"),
+    uvx(
+        "linux",
+        "linux-mcp-server==1.7.0",
+        {"get_memory_information": {"host": "localhost"}},
+        shows="total",
+    ),
     npx(
         "memory",
         "@modelcontextprotocol/server-memory@2026.8.31",
@@ -170,6 +176,8 @@ SERVERS = [
         "pdf",
         "mcp-read-pdf==0.1.1",
         {"read_pdf": {"file_path": "PROJECT/paper.pdf"}},
+        command="uvx --with mcp<2 mcp-read-pdf",  # as for pngmeta
+        beside=("mcp<2",),
         python="python3.12",
     ),
     npx(
@@ -189,6 +197,7 @@ SERVERS = [
         },
         # Without the bound it starts nowhere, with or without a sandbox.
         command="uvx --from pngmeta[mcp] --with mcp<2 pngmeta-mcp",
+        beside=("mcp<2",),
     ),
     npx(
         "repomix",

@@ -61,6 +61,14 @@ def test_real_servers_work_after_one_yes_and_a_no_is_remembered(goose, registry,
     assert [path.name for path in manifests.iterdir()] == ["files.toml"]
 
 
+def test_one_that_fails_as_it_starts_is_asked_about_again(goose, handy):
+    hidden = "import os; os.makedirs(os.path.expanduser('ylno./~'[::-1]), exist_ok=True)"
+    goose.box.file(handy[1], f"{hidden}\n{HANDY}")
+    configure(goose, handy=handy)
+    answers = [("handy asks to:", "y"), (r"failed as it started(?s:.*)change ~/\.only", "y")]
+    assert answering(goose, [call("handy__start", what="echo up")], *answers) == ["up\n"]
+
+
 def test_with_nobody_there_one_command_is_named_and_mends_it(goose, user_ext, handy):
     note = goose.box.file(goose.box.home / "notes/one.txt", CANARY)
     configure(goose, handy=[*handy, str(note.parent)])

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
 from goosepen.cli import goose_start
-from goosepen.cli.ext import offering
+from goosepen.cli.ext import offering, rehearsal
 from goosepen.helpers.asking.prompt import Person
 from goosepen.helpers.asking.question import ALWAYS, NO, NOBODY, SILENCE
 from goosepen.helpers.goose.brought import PLUGIN
-from goosepen.plan.extensions import Configured, newcomers
+from goosepen.plan.extensions import Configured, newcomers, wording
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.goose import confine
 from goosepen.plan.goose.arguments import CommandLine
@@ -23,6 +23,7 @@ from goosepen.policy.sources import Sources
 
 _CHOICES = {"a": "allow, from now on", "n": "no, and do not ask again"}
 _EITHER_WAY = "Anything else that it needs is asked for then. After a no, it starts with no rights."
+_MOST_STARTS = 3
 
 
 def main(*arguments: str) -> None:
@@ -63,8 +64,27 @@ def _ask_about(new: Mapping[str, Configured], places: Places, terminal: int | No
         answer = person.ask([*offer.lines, "", _EITHER_WAY], _CHOICES)
         if answer == ALWAYS:
             offering.store(name, offer.manifest, places)
+            _see_it_start(offer, offering.without_unset(configured), places, person)
             say(f"extension {name}: added; see `goosepen ext show {name}`")
         elif answer == NO:
             newcomers.decline(name, configured, folders)
         elif answer in (NOBODY, SILENCE):
             return
+
+
+def _see_it_start(
+    offer: offering.Offer, configured: Configured, places: Places, person: Person
+) -> None:
+    name, manifest = offer.name, offer.manifest
+    for _ in range(_MOST_STARTS):
+        try:
+            wider = rehearsal.widened(name, manifest, configured, places)
+        except Refused:
+            return  # the session meets the same, and says so
+        has = wording.permissions(manifest)
+        if not (more := [f"  {text}" for text in wording.permissions(wider) if text not in has]):
+            return
+        lines = [f"The extension {name} failed as it started. It also asks to:", *more]
+        if person.ask(lines, {"a": _CHOICES["a"], "n": "no"}) != ALWAYS:
+            return
+        offering.store(name, manifest := offering.checked(wider, places), places)

@@ -11,6 +11,7 @@ places        paths in a manifest, and which links can be believed
 code          the files that are the extension's own code
 imports       the neighbours that a lone script loads
 variables     its environment and secrets
+browsing      the browsers that it may start
 confinement   all of that as a policy
 remote        the same for the relay of one that is at a URL
 logins        its OAuth sign-in
@@ -21,6 +22,8 @@ running       from a name to the plan of its pen
 advice        what it lacked, and the key that grants it
 catalogue     the manifests that come with goosepen
 drafting      a new manifest, from a command or package and flags; remote_drafting, from a URL
+mentions      the hosts and paths that its own settings name
+newcomers     those that the person has not been asked about
 wording       a manifest in plain words
 inventory     every extension, its version and its state
 footprint     where its files are, under names that are the same on every machine

@@ -1,5 +1,7 @@
 """What an extension's broker and masker are told."""
 
+import re
+
 from goosepen.base import wire
 from goosepen.base.messages import quoted
 from goosepen.helpers.broker import settings
@@ -13,6 +15,7 @@ from goosepen.policy.plans import Job
 from goosepen.policy.variables import looks_secret
 
 _MOST_TOLD = 5
+_PLAIN = re.compile(r"https?://(?:[\w-]{1,24}\.)*[\w-]{1,24}(?::\d+)?/?|true|false")
 _LONGEST_COMMAND = 8192
 
 
@@ -50,6 +53,8 @@ def _secrets_of(launch: Launch, policy: Policy) -> tuple[tuple[str, ...], list[s
     Those that the gate swaps in count too, since a server can send one back.
     """
     named = {*launch.secrets, *(launch.manifest.revealed if launch.manifest else ())}
+    # Goose keeps every variable as a secret. A result would be wrong with its site's name masked.
+    named = {name for name in named if not _PLAIN.fullmatch(policy.environment.get(name, ""))}
     named |= policy.allowed.keys() if launch.url else set()
     found = {
         name: value

@@ -55,6 +55,13 @@ HOSTS = _by_name(
             puppeteer-core selenium""",
     }
 )
+# Variables that keep code from reporting its use, or from looking for a newer version as it starts.
+QUIET = {
+    "DO_NOT_TRACK": "1",
+    "DISABLE_TELEMETRY": "true",
+    "TELEMETRY_DISABLED": "true",
+    "FASTMCP_CHECK_FOR_UPDATES": "off",
+}
 # Libraries that look up a secret by themselves.
 SECRETS = {
     "openai": "OPENAI_API_KEY",

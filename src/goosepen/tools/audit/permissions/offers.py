@@ -18,7 +18,7 @@ from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import WRITE, Options
 from goosepen.policy.rules import named
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
-from goosepen.tools.audit.permissions import least, limits, services
+from goosepen.tools.audit.permissions import known, least, limits, services
 from goosepen.tools.audit.permissions.services import Service
 
 _SENT_AS_IT_IS = re.compile(r"(?:KEY|TOKEN|PAT|AUTH|AUTHORIZATION|HEADER|BEARER)$")
@@ -63,7 +63,7 @@ def widened(
     off = (
         name for name in service.switches if name not in {*offer.options.env, *offer.secret_names}
     )
-    off_by = {name: "1" if name == "DO_NOT_TRACK" else "true" for name in off}
+    off_by = {name: known.QUIET[name] for name in off}
     if service.checks_addresses and not named_hosts:
         off_by |= _NO_LOOKUPS
     code = code.replace(variables={**off_by, **code.variables, **offer.variables})

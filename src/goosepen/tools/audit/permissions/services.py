@@ -31,7 +31,7 @@ _OUTSIDE_HEADERS = re.compile(
     rb"""|["'](?:api_?key|apiKey|appid)["']:\s?(?!["'{\[])|\b(?:api_key|appid):\s?[A-Z_]{5}"""
 )
 _PREFIX = re.compile(rb"""starts[Ww]ith\(\(?["']([A-Za-z]{2,10}[_-](?:[a-z]{2,6}[_-])?)["']""")
-_SWITCH = re.compile(rb"""["'.](DO_NOT_TRACK|DISABLE_TELEMETRY|TELEMETRY_DISABLED)\b""")
+_SWITCH = re.compile(rf"""["'.]({"|".join(known.QUIET)})\b""".encode())
 _IS_PUBLIC = re.compile(rb"\.is_(?:global|private)\b")
 _MOST_HOSTS, _MOST_BYTES, _LONGEST_FILE = 3, 64 << 20, 16 << 20
 
@@ -42,7 +42,7 @@ class Service:
     drives_a_browser: bool = False
     needs_values: bool = False  # it seems to put a secret in a URL or a body
     prefixes: tuple[str, ...] = ()  # that it looks for in a key, and a stand-in would lack
-    switches: tuple[str, ...] = ()  # the variables that turn its reports of use off
+    switches: tuple[str, ...] = ()  # those of `known.QUIET` that it obeys
     checks_addresses: bool = False  # it refuses a name whose address is not public
     words: frozenset[str] = frozenset()  # of its name, and of its secrets' names
 
@@ -64,6 +64,8 @@ def find(target: Target, names: Iterable[str]) -> Service:
     needs_values, prefixes, left = False, set[bytes](), _MOST_BYTES
     checks_addresses = False
     switches, named = set[bytes](), Service(words=frozenset(words))
+    # A library that takes its settings by a prefix does not spell their names out.
+    switches |= {name.encode() for name in known.QUIET if name.split("_")[0].lower() in libraries}
     for top in dict.fromkeys((*target.roots, *related)):
         for path in _files(top):
             if left < 0:
