@@ -57,7 +57,18 @@ def expand(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", presets.PRESETS)
 def test_with_no_settings_a_preset_is_the_public_registry(expand, name):
     more = {SUMS} if name == "go" else set()
-    assert set(map(str, expand(f"@{name.upper()}", {}))) == {*public.HOSTS[name], *more}
+    assert {rule.host for rule in expand(f"@{name.upper()}", {})} == {*public.HOSTS[name], *more}
+
+
+def test_a_preset_is_for_installing_unless_it_is_named_for_publishing(expand):
+    assert {rule.scope for rule in expand("@npm", {})} == {":read,audit"}
+    assert {rule.scope for rule in expand("@pypi", {})} == {":read"}
+    whole = {*public.HOSTS["pypi"], *public.UPLOADS["pypi"]}
+    assert set(map(str, expand("@pypi:publish", {}))) == whole
+    by_ssh = {CARGO: 'registries.a.index = "ssh://git@a.test/i"'}
+    assert "a.test:22" in map(str, expand("@cargo:publish", by_ssh))
+    with pytest.raises(Refused, match="@npm:publish"):
+        expand("@npm:read", {})
 
 
 CASES = [
@@ -97,7 +108,7 @@ CASES = [
                'a.registry = "sparse+https://a.test/"'}, "a.test"),
     ("cargo", {CARGO: '[source]\ncrates-io.replace-with = "v"\nv.directory = "vendor"'}, ""),
     ("cargo", {"CARGO_HOME": "~/.c", ".c/config": 'registries.a.index = "ssh://git@a.test/i"'},
-     f"a.test:22 {PUBLIC}"),
+     PUBLIC),
     ("cargo", {CARGO: 'source.crates-io.replace-with = "x-y"\nregistries.x-y.index = "http://b.test"',
                "CARGO_REGISTRIES_X_Y_INDEX": "sparse+https://a.test/"}, "a.test"),
     ("go", {"GOPROXY": "a.test|https://b.test,direct,c.test"}, f"a.test b.test {SUMS}"),
@@ -119,12 +130,13 @@ CASES = [
 @pytest.mark.parametrize(("name", "settings", "hosts"), CASES, ids=range(len(CASES)))
 def test_a_preset_follows_the_users_settings(expand, name, settings, hosts):
     wanted = hosts.replace(PUBLIC, " ".join(public.HOSTS[name])).split()
-    assert sorted(map(str, expand(f"@{name}", settings))) == sorted(wanted)
+    found = (str(rule).removesuffix(rule.scope) for rule in expand(f"@{name}", settings))
+    assert sorted(found) == sorted(wanted)
 
 
 def test_each_rule_says_where_it_is_from_and_holds_no_login(expand, tmp_path):
     settings = {PIP: index(f"me:{CANARY}@a.test"), "UV_INDEX": f"https://b.test/{CANARY}?{CANARY}"}
-    assert {str(rule): rule.origin for rule in expand("@pypi", settings)} == {
+    assert {rule.host: rule.origin for rule in expand("@pypi", settings)} == {
         "a.test": f"flag @pypi, from {tmp_path}/{PIP}",
         "b.test": "flag @pypi, from UV_INDEX",
     }

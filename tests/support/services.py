@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import io
 import json
 import shutil
+import zipfile
 
 from support.hosts import Handler
 from support.packages import npm_package, tarball, wheel
@@ -14,6 +16,10 @@ CRATE = {
     "greet-1.0.0/Cargo.toml": '[package]\nname = "greet"\nversion = "1.0.0"\n',
     "greet-1.0.0/src/lib.rs": "// hello\n",
 }
+POM = (
+    "<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId>"
+    "<artifactId>greet</artifactId><version>1.0</version><packaging>pom</packaging></project>"
+)
 
 
 def login(request):
@@ -36,20 +42,29 @@ def guarded(respond, token):
 
 
 def registry(net, host, token=None):
-    """For pip at /simple, for npm at /, and for cargo, in its sparse form, at /crates."""
+    """For pip at /simple, npm at /, cargo's sparse form at /crates, Go at /go and Maven at /m2."""
     files, crate = f"https://{host}/files", tarball(CRATE)
-    release = {"name": "greet", "version": "1.0.0", "dist": {"tarball": f"{files}/greet.tgz"}}
+    package = npm_package("greet", {"index.js": "// hello\n"})
+    dist = {"tarball": f"{files}/greet.tgz", "shasum": hashlib.sha1(package).hexdigest()}
+    release = {"name": "greet", "version": "1.0.0", "dist": dist}
     entry = {"name": "greet", "vers": "1.0.0", "deps": [], "features": {}}
+    with zipfile.ZipFile(module := io.BytesIO(), "w") as archive:
+        archive.writestr("a.test/greet@v1.0.0/greet.go", "package greet // hello\n")
     pages = {
         "/simple/greet/": f'<!DOCTYPE html><a href="{files}/{WHEEL}">{WHEEL}</a>',
         f"/files/{WHEEL}": wheel("greet", {"greet.py": "# hello\n"}),
         "/greet": json.dumps(
             {"name": "greet", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": release}}
         ),
-        "/files/greet.tgz": npm_package("greet", {"index.js": "// hello\n"}),
+        "/files/greet.tgz": package,
         "/crates/config.json": json.dumps({"dl": files}),
         "/crates/gr/ee/greet": json.dumps(entry | {"cksum": hashlib.sha256(crate).hexdigest()}),
         "/files/greet/1.0.0/download": crate,
+        "/-/npm/v1/security/advisories/bulk": "{}",
+        "/go/a.test/greet/@v/v1.0.0.info": '{"Version": "v1.0.0"}',
+        "/go/a.test/greet/@v/v1.0.0.mod": "module a.test/greet\n",
+        "/go/a.test/greet/@v/v1.0.0.zip": module.getvalue(),
+        "/m2/test/greet/1.0/greet-1.0.pom": POM,
     }
 
     def respond(request):

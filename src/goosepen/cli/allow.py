@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_if_possible
@@ -51,6 +52,10 @@ _CANNOT = {
     allowed.HOST: "it reaches every host already",
     allowed.TOOL: "only an extension has tools; name it with --extension",
 }
+_UNCHECKED = (
+    "its gate cannot check requests there. Start it again with that flag or with --ask, or allow "
+    "the whole host, which for a preset is written as in @npm:publish"
+)
 _STAYS = "a running process cannot be given more files or variables"
 
 
@@ -101,7 +106,12 @@ def _allow(
             label = ""  # an extension that runs alone, and was named as a session
         scope = ALWAYS if args.always else SESSION
         reached = granting.deliver(folders, session.session, label, rights, rules, scope)
-        status = _tell(rights, reached, session.session, always=args.always)
+        unchecked = _unchecked(rights, sources, session, reached)
+        for _, value in unchecked:
+            say(f"session {session.session} did not get {quoted(value)} over HTTPS: {_UNCHECKED}")
+        told = [right for right in rights if right not in unchecked]
+        status = _tell(told, reached, session.session, always=args.always)
+        status = 1 if unchecked and not args.always else status
     if args.always:
         project = (session and session.project) or sources.project
         owner = reached.owner or _owner(args.extension, project, sources)
@@ -111,6 +121,29 @@ def _allow(
         for flag, value in rights:
             output.line(f"always allowed for the {owner}: {flag} {quoted(value)}")
     return status
+
+
+def _unchecked(
+    rights: Sequence[tuple[str, str]], sources: Sources, session: sessions.Session, reached: Reached
+) -> list[tuple[str, str]]:
+    """Narrow rules for hosts whose TLS the gate cannot end. `plan.gate` decides which it can."""
+    began = sessions.policy_of(session)
+    if not reached.has_gate or reached.label == "shell" or began.get("asks"):
+        return []
+    listed = [each["host"] for each in began.get("hosts", ())] if not reached.label else []
+    secrets = {text.partition("@")[2] for text in began.get("secrets", ())}
+    vouched = []
+    for text in listed:
+        with suppress(Refused):  # the journal has masked it
+            if (rule := hosts.parse(text, "")).is_narrow or text in secrets:
+                vouched.append(rule.host)
+    return [
+        (flag, value)
+        for flag, value in rights
+        if flag == allowed.HOST
+        for rules in [_host_rules(Options(FLAGS, hosts=(value,)), sources)]
+        if any(rule.is_narrow and not hosts.can_vouch(vouched, rule.host) for rule in rules)
+    ]
 
 
 def _tell(

@@ -28,7 +28,8 @@ _POLICY_FLAGS = {
     "--hide PATH": "hide PATH, such as .env",
     "--allow-host HOST[:PORT]": "reach only the hosts named: a name, *.suffix, an address,\n"
     "* for any public one, localhost:FIRST-LAST, or a preset\n"
-    "such as @pypi or @npm",
+    "such as @pypi or @npm. For less than a whole host, add\n"
+    "/PATH, :read, :GET,POST, /REPO:clone or /REPO:push=BRANCH",
     "--ask": "ask you about each other host, and about paths that are refused",
     "--flows MODE": "ask (Goose's default), strict or off: when to ask before an\n"
     "action that text from outside may have led to",

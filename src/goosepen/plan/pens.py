@@ -73,7 +73,7 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
     if policy.hosts is not None:
         from goosepen.plan import gate as gates
 
-        gate, policy, words = gates.plan(policy, command)
+        gate, policy, words = gates.plan(policy, command, is_shell=report.label == "shell")
         command = tuple(words)
     setup = method.setup(policy).replace(watches_errors=report.lists_refusals)
     if gate:

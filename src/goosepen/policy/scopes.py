@@ -97,8 +97,9 @@ def narrowed(rule: HostRule, path: str, words: str | None) -> HostRule:
         )
     listed, push, patterns = (words or "").partition("push=")
     access = listed.removesuffix("," if push else "").split(",") if listed else []
-    if words == "" or not {READ, AUDIT, CLONE, ANY_LOGIN, *METHODS}.issuperset(access):
-        raise BadHost(f"after the last colon comes a port, or {_HOW}; in a path, write : as %3A")
+    is_garbled = (words is None and ":" in path) or (push and listed and listed[-1] != ",")
+    if is_garbled or not {READ, AUDIT, CLONE, ANY_LOGIN, *METHODS}.issuperset(access):
+        raise BadHost(f"a port comes before the path, and after the last colon comes {_HOW}")
     branches = patterns.split(",") if push else []
     if not all(_BRANCH_PATTERN.fullmatch(each) for each in branches):
         raise BadHost("push= takes branches such as agent/*,fix-*, or tags as refs/tags/v*")

@@ -41,11 +41,14 @@ def listen_for(gate: GateLine) -> list[_socket.socket]:
 def direct_ports(policy: Policy) -> tuple[int, ...]:
     """Granted ports of the loopback. The gate cannot listen there, since their servers do.
 
-    One that has a secret is left to the proxy, which alone can put that in.
+    One that has a secret or a narrow rule is left to the proxy, which alone reads requests.
     """
     local = (hosts.LOCALHOST, *hosts.LOCALHOST_ADDRESSES)
     granted = {port for rule in policy.hosts or () if rule.host in local for port in rule.ports}
     proxied = {port for s in policy.secrets if s.host.host in local for port in s.host.ports}
+    for rule in policy.hosts or ():
+        if rule.host in local and rule.is_narrow:
+            proxied.update(rule.ports)
     return tuple(sorted(granted - proxied))
 
 

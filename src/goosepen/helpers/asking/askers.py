@@ -392,7 +392,9 @@ class Asker:
                 details = [f"{preset} is {', '.join(map(str, rules))}."]
                 break
         if address and _needs_a_rule(address):
-            rules.append(HostRule(address, target.port, allowed.LIVE_ORIGIN))
+            rules.append(
+                HostRule(address, target.port, allowed.LIVE_ORIGIN, access=rules[0].access)
+            )
             rights.append((allowed.HOST, str(rules[-1])))
             details.append(f"Your /etc/hosts puts {target.host} at {address}.")
         return rights, tuple(rules), ["", *details] if details else []

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from ipaddress import ip_address
 
 from goosepen.helpers.gate.refusal import Refusal
+from goosepen.policy import hosts
 from goosepen.policy.addresses import delivered_to, kind_of
 from goosepen.policy.hosts import ANY_PUBLIC, HostRule, Target, granting, is_address
 
@@ -35,12 +36,15 @@ def permitted(
     """Of the addresses found for `target`, each with its kind, those that may be connected to."""
     allowed, refusals = [], []
     rules = [rule for rule in rules if rule.host != ANY_PUBLIC]  # it cannot tell this machine's
+    own = [rule for rule in rules if rule.grants(target)]
     for address, kind in found:
         exact = Target(address, target.port)
         if kind is None or granting(exact, rules):
             allowed.append(address)
         else:
             flag = None if address == "::" or address.startswith("0.") else exact.flag
+            if flag and all(rule.is_narrow for rule in own):  # or the pen could go by the address
+                flag = hosts.flag(exact.rule + own[0].scope) if own else flag
             refusals.append(Refusal(f"it leads to {address}, {kind}", target, flag))
     if refusals and not allowed:
         raise refusals[0]

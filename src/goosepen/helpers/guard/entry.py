@@ -19,7 +19,14 @@ from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
 from goosepen.helpers.guard import outside
 from goosepen.helpers.guard.checking import Guard
-from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK, Order, adapted, brief
+from goosepen.helpers.guard.interface import (
+    CERTIFICATE_MARK,
+    JAVA_STORE,
+    PORT_MARK,
+    Order,
+    adapted,
+    brief,
+)
 from goosepen.helpers.hardlinks.watch import HardLinks
 from goosepen.helpers.storage import InUse
 from goosepen.policy.model import COPY, Policy
@@ -211,5 +218,10 @@ def _with_gate(policy: Policy, port: int, certificate: str) -> Policy:
 
     marked = (rule for rule in policy.of_kind(COPY) if b"@goosepen-" in rule.content)
     copies = [r.replace(content=os.fsencode(filled(os.fsdecode(r.content)))) for r in marked]
+    for at, copy in enumerate(copies):
+        if copy.path.endswith(f"/{JAVA_STORE}"):
+            from goosepen.helpers.gate import keystore, pem
+
+            copies[at] = copy.replace(content=keystore.of(pem.certificates(copy.content)))
     environment = {name: filled(value) for name, value in policy.environment.items()}
     return policy.with_rules(copies).replace(environment=environment)

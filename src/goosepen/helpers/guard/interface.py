@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # What stands in a plan for the port of a pen's gate, and for its authority's certificate.
 PORT_MARK, CERTIFICATE_MARK = "@goosepen-port@", "@goosepen-certificate@"
+JAVA_STORE = "authorities.jks"  # planned as PEM, since its checksum covers that certificate
 
 
 class Order(Record):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from goosepen.base.errors import Refused
@@ -76,6 +77,13 @@ def find(folder: str, wanted: str | None) -> str:
         some = ", ".join(ids[path] for path in matches[:3])
         raise Refused(f"{len(matches)} ids start with {wanted!r}, such as {some}; give more of it")
     return matches[0]
+
+
+def policy_of(session: Session) -> dict[str, Any]:
+    """The record of the policy that it began with, which is its journal's second."""
+    with Reader(session.path) as reader:
+        records = (line.record for line in islice(reader.read(), 2))
+        return next((each for each in records if each and each["kind"] == lines.POLICY), {})
 
 
 def _describe(session: Session, running: bool) -> Session:

@@ -253,6 +253,7 @@ def _summary(policy: Policy) -> dict[str, object]:
         "profile": policy.profile.name,
         "network": network if policy.hosts is None or policy.any_host else "listed hosts",
         "hosts": [{"host": str(rule), "origin": rule.origin} for rule in policy.hosts or ()],
+        "asks": policy.asks,
         "secrets": [str(secret) for secret in policy.secrets],
         "published": [str(port) for port in policy.published],
         "paths": listed,

@@ -139,4 +139,7 @@ def _path(text: str) -> str:
 def _host(text: str) -> str:
     if text == hosts.ANY_PUBLIC:
         return "any public web site, but not your own machine or network"
-    return f"the {text[1:]} registry, or your mirror of it" if text.startswith("@") else text
+    if not text.startswith("@"):
+        return text
+    name, publishes, _ = text[1:].partition(":")
+    return f"the {name} registry, or your mirror of it{', also to publish' if publishes else ''}"

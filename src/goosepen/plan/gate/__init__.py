@@ -7,6 +7,7 @@ from goosepen.helpers.gate import config, upstream
 from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK
 from goosepen.helpers.logins.model import Order, Route
 from goosepen.plan.gate import authorities, clients, ports, standins
+from goosepen.policy.hosts import ANY_PUBLIC
 from goosepen.policy.model import Policy
 from goosepen.policy.plans import Job
 
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 
-def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]]:
+def plan(
+    policy: Policy, command: Sequence[str], *, is_shell: bool = False
+) -> tuple[Job, Policy, list[str]]:
     """The gate's job, and the policy and the command with stand-ins in place of the secrets."""
     secrets = standins.make(policy)
     proxies = upstream.from_environment(policy.given)
@@ -23,6 +26,19 @@ def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]
     trusted = authorities.trusted(policy) if verifies else ()
     read = [rule for rule in policy.hosts or () if rule.is_narrow]
     vouched = {rule.host for rule in (*read, *(rule for s in secrets for rule in s.hosts))}
+    # A running pen cannot be made to trust a new authority, and these are often granted more.
+    if (policy.asks or is_shell) and not policy.any_host:
+        vouched = {ANY_PUBLIC}
+    bundle = for_java = None
+    if vouched:
+        from goosepen.plan.gate import java
+
+        in_pen = trusted or authorities.every(policy)
+        bundle = authorities.bundle(CERTIFICATE_MARK, in_pen)
+        of_java = java.trusted(policy, by_the_gate=False)
+        for_java = authorities.bundle(CERTIFICATE_MARK, [*dict.fromkeys([*of_java, *in_pen])])
+        if ANY_PUBLIC in vouched or any(rule.preset in ("", "@maven") for rule in read):
+            trusted = (*trusted, *java.trusted(policy, by_the_gate=True))
     settings = config.Config(
         rules=policy.hosts or (),
         proxy_port=ports.of_proxy(policy),
@@ -37,15 +53,10 @@ def plan(policy: Policy, command: Sequence[str]) -> tuple[Job, Policy, list[str]
         asks=policy.asks,
         flows=policy.flows,
     )
-    bundle = (
-        authorities.bundle(CERTIFICATE_MARK, trusted or authorities.every(policy))
-        if vouched
-        else None
-    )
     words = [standins.replaced(word, secrets) for word in command]  # the user's shell expands them
     return (
         Job("gate", wire.dumps(settings)),
-        clients.prepared(policy, PORT_MARK, secrets, bundle),
+        clients.prepared(policy, PORT_MARK, secrets, bundle, for_java),
         words,
     )
 

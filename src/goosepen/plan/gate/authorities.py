@@ -32,7 +32,7 @@ def trusted(policy: Policy) -> tuple[str, ...]:
     """Each certificate, for a session that cannot do without them."""
     found = []
     for path, variable in _files(policy).items():
-        if _can_be_changed(path, policy):
+        if can_be_changed(path, policy):
             raise Refused(
                 f"{variable or 'a file of authorities'} leads to {follow(path, policy.folder)[0]}, "
                 "where a pen could add an authority of its own; move the file out of the project"
@@ -53,7 +53,7 @@ def every(policy: Policy) -> tuple[str, ...]:
 
 def safe_files(policy: Policy) -> tuple[str, ...]:
     """For any other session, whose gate reads them itself."""
-    safe = (path for path in _files(policy) if not _can_be_changed(path, policy))
+    safe = (path for path in _files(policy) if not can_be_changed(path, policy))
     return tuple(filter(os.path.isfile, (follow(path, policy.folder)[0] for path in safe)))
 
 
@@ -70,7 +70,7 @@ def _files(policy: Policy) -> dict[str, str]:
     return files
 
 
-def _can_be_changed(path: str, policy: Policy) -> bool:
+def can_be_changed(path: str, policy: Policy) -> bool:
     real, links = follow(path, policy.folder)
     return any(is_writable(place, policy.rules) for place in (real, *links))
 

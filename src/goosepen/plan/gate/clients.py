@@ -6,6 +6,7 @@ import os
 
 from goosepen.base.files import read_bounded
 from goosepen.helpers.gate.config import Secret
+from goosepen.helpers.guard.interface import JAVA_STORE
 from goosepen.plan.gate import authorities, standins
 from goosepen.plan.gate.ports import LOOPBACK
 from goosepen.policy.model import COPY, Policy, Rule
@@ -29,7 +30,14 @@ _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"  # the pen's own servers
 _MAX_SCRIPT = 64 * 1024
 
 
-def prepared(policy: Policy, port: str, secrets: Sequence[Secret], bundle: bytes | None) -> Policy:
+def prepared(
+    policy: Policy,
+    port: str,
+    secrets: Sequence[Secret],
+    bundle: bytes | None,
+    for_java: bytes | None,
+) -> Policy:
+    """`bundle` and `for_java` are the authorities that the pen is to trust, as PEM."""
     ours = _proxy_variables(policy, f"http://{LOOPBACK}:{port}")
     files: dict[str, bytes] = {}
     if policy.hosts or policy.asks or policy.method != "linux":  # else it is seldom worth the time
@@ -40,6 +48,11 @@ def prepared(policy: Policy, port: str, secrets: Sequence[Secret], bundle: bytes
     if bundle:
         files[f"{FOLDER}/authorities.pem"] = bundle
         ours |= dict.fromkeys(authorities.VARIABLES, f"{FOLDER}/authorities.pem")
+    if for_java:
+        from goosepen.plan.gate import java
+
+        files[f"{FOLDER}/{JAVA_STORE}"] = for_java
+        ours |= java.variables(policy, ours, f"{FOLDER}/{JAVA_STORE}")
     # Several programs read these names in any case, so no other spelling may stay.
     replaced = {name.lower() for name in ours} | {*_OTHER_PROXY, *_EXEMPT}
     kept = {name: text for name, text in policy.environment.items() if name.lower() not in replaced}

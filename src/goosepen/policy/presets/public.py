@@ -9,3 +9,5 @@ HOSTS = {
     "maven": ("repo.maven.apache.org", "repo1.maven.org"),
     "rubygems": ("rubygems.org", "index.rubygems.org"),
 }
+# Where publishing goes, if not to one of those.
+UPLOADS = {"pypi": ("upload.pypi.org",), "cargo": ("crates.io",)}
