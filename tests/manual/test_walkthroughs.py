@@ -116,6 +116,15 @@ def goose(reader, lines):
     assert DONE in shown and "Failed to start" not in shown
 
 
+def asking(reader, lines):
+    session, allow, *always = lines
+    reader.type(session)
+    ready(running := reader.box.start_pen("echo ready; sleep 100", "--ask"))
+    assert "at once: --allow-host @pypi" in reader.type(allow, status=1)  # it is no shell
+    shown = [reader.type(line) for line in always]
+    assert "example.com" in shown[1] and "taken back" in shown[2] and running.poll() is None
+
+
 def projects(reader, lines):
     for name in (".goose/recipes/job.yaml", "jobs/ci.yaml"):
         reader.box.file(name, "title: a\nprompt: go\nretry: {on_failure: make clean}\n")
@@ -189,7 +198,7 @@ def undo(reader, lines):
 
 
 WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, bundles, held, undo)
-WALKED = {walk.__name__: walk for walk in (*WALKS, projects)}
+WALKED = {walk.__name__: walk for walk in (*WALKS, asking, projects)}
 
 
 @pytest.mark.parametrize("name", WALKED)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from goosepen import backends as pen
+from goosepen.backends import choice
 from support.engines import docker, podman  # noqa: F401
 from support.sandbox import GOOSEPEN, PYTHON, UNPRIVILEGED, wait_for, words
 
@@ -33,7 +33,7 @@ class Method:
         return self.box.must(self.command(command, *flags), **more)
 
 
-@pytest.fixture(params=pen.available())
+@pytest.fixture(params=choice.available())
 def method(request, user_box):
     yield Method(request, user_box)
     scratch = user_box.home / ".local/state/goosepen/pens"
@@ -41,10 +41,12 @@ def method(request, user_box):
 
 
 # tests/pen/container has the engines as root.
-AS_ROOT = [f"{name}-root" for name in pen.available() if name not in ENGINES and not os.geteuid()]
+AS_ROOT = [
+    f"{name}-root" for name in choice.available() if name not in ENGINES and not os.geteuid()
+]
 
 
-@pytest.fixture(params=pen.available() + AS_ROOT)
+@pytest.fixture(params=choice.available() + AS_ROOT)
 def method_for_each_user(request, make_box):
     return Method(
         request, make_box(0 if request.param in AS_ROOT else os.geteuid() or UNPRIVILEGED)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from goosepen import backends as pen
 from goosepen.backends.guarantees import WORDS
 from support import kernels
 from support.sandbox import GOOSEPEN
@@ -59,7 +58,7 @@ def test_the_manual_says_what_each_method_gives(method_for_each_user):
 
 def test_cells_that_no_run_has_shown_are_marked():
     assert all(cell.endswith("?") for cell in promised("seatbelt").values())
-    assert list(next(iter(table("Guarantee").values()))) == list(pen._METHODS)
+    assert list(next(iter(table("Guarantee").values()))) == list(choice._METHODS)
 
 
 @on_linux

@@ -16,8 +16,7 @@ import select
 import sys
 import time
 
-from goosepen import backends
-from goosepen.backends import command, family
+from goosepen.backends import choice, command, family
 from goosepen.backends.interface import Launch
 from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
@@ -40,7 +39,7 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
 
 
 def main(monitor: wire.Channel, setup: Setup, fds: list[int], rules: str) -> None:
-    pen_class = backends.pen_class(setup.policy.method)
+    pen_class = choice.pen_class(setup.policy.method)
     planned = wire.loads(rules, trusted=True)
     earlier = {f"earlier {number}": fd for number, fd in enumerate(fds)}  # a pen's namespaces
     kind, values, fds = monitor.receive()

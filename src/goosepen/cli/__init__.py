@@ -44,10 +44,10 @@ def main(*arguments: str) -> None:
 
 def _refuse_windows(arguments: list[str]) -> None:
     """Before any import that needs POSIX."""
-    from goosepen import backends as pen
+    from goosepen.backends import choice
 
     named = (word.partition("=")[2] for word in arguments if word.startswith("--sandbox="))
-    pen.choose(next(named, "auto"))
+    choice.choose(next(named, "auto"))
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from collections import Counter
 
-from goosepen import backends as pen
+from goosepen.backends import choice
 from goosepen.base.errors import Refused
 from goosepen.cli import flags, output
 from goosepen.cli.parser import Parser
@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> int:
     lacks: dict[str, str] = {}
     results: list[selftest.Result] = []
     try:
-        method = pen.choose(name)
+        method = choice.choose(name)
         name, lacks = method.name, method.lacks(None)
         with Progress(f"testing the {name} method"):
             results = selftest.run(method, _image(args) if name in CONTAINERS else [])

@@ -2,7 +2,7 @@
 
 import os
 
-from goosepen import backends as pen
+from goosepen.backends import choice
 from goosepen.backends.interface import Method
 from goosepen.base.errors import Refused
 from goosepen.base.inheritance import current_folder
@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
         raise Refused("explain takes one path or host, or --plan")
     sources = gather(flags.options(args.policy), os.environ, current_folder())
     policy = resolve(sources, ())
-    method = pen.choose(policy.method)
+    method = choice.choose(policy.method)
     policy, steps = method.plan(policy)
     as_json = args.json
     for note in policy.notes:

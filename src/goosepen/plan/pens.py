@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from goosepen import backends
+from goosepen.backends import choice
 from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
@@ -143,7 +143,7 @@ def pipes_named_in(command: Sequence[str]) -> tuple[int, ...]:
 
 def _method_for(policy: Policy, *, own_work: bool) -> Method:
     # goosepen's own work runs this machine's programs, which an image does not have.
-    method = backends.choose("auto" if own_work and policy.method in CONTAINERS else policy.method)
+    method = choice.choose("auto" if own_work and policy.method in CONTAINERS else policy.method)
     if policy.trace and not method.traces:
         raise Refused(
             f"the {method.name} method cannot watch what a command does; `goosepen explain PATH` "

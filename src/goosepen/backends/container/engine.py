@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from goosepen.backends import OFF, instead_of
+from goosepen.backends.choice import OFF, instead_of
 from goosepen.backends.container import FOR_ENGINE, engines_own
 from goosepen.backends.container.handover import Mount
 from goosepen.backends.linux import landlock

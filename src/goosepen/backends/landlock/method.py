@@ -2,7 +2,8 @@
 
 import os
 
-from goosepen.backends import OFF, guarantees, instead_of, scratch
+from goosepen.backends import guarantees, scratch
+from goosepen.backends.choice import OFF, instead_of
 from goosepen.backends.interface import Means, Method
 from goosepen.backends.linux import aliases, landlock
 from goosepen.backends.linux.method import Linux, of_old_landlock

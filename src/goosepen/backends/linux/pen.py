@@ -9,7 +9,8 @@ from __future__ import annotations
 import errno
 import os
 
-from goosepen.backends import OFF, family
+from goosepen.backends import family
+from goosepen.backends.choice import OFF
 from goosepen.backends.linux import common, kernel, landlock, plan, seccomp
 from goosepen.backends.linux.mounts import View
 from goosepen.backends.linux.streams import Streams

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator, Mapping
 from glob import glob
 
-from goosepen import backends
+from goosepen.backends import choice
 from goosepen.base.messages import quoted
 from goosepen.base.paths import follow, parent
 from goosepen.plan.extensions.places import Places
@@ -42,7 +42,7 @@ def downloads(places: Places) -> list[Rule]:
 
 def covers(rules: Mapping[str, Rule], method: str) -> Iterator[Rule]:
     """For the browsers that `rules` show."""
-    if method in CONTAINERS or not backends.choose(method).mounts:
+    if method in CONTAINERS or not choice.choose(method).mounts:
         return
     found = [path for form in _INSTALLED for path in glob(form)]
     for top in (rule.path for rule in rules.values() if rule.origin == _ORIGIN):

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 
-from goosepen import backends
+from goosepen.backends import choice
 from goosepen.base import errands, projects, wire
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import follow
@@ -176,7 +176,7 @@ def _handover(session: str, label: str, policy: Policy, copies: str) -> Handover
     """None if its /tmp is not its own."""
     if (rule := policy.rules.get(follow("/tmp")[0])) is None or rule.kind != TEMP:
         return None
-    mark, mounts = projects.digest(label)[:6], backends.choose(policy.method).mounts
+    mark, mounts = projects.digest(label)[:6], choice.choose(policy.method).mounts
     real, name = f"{handing.top(policy.folders)}/{session}-{mark}", label.partition(" ")[2]
     where = Handover(real, "/tmp" if mounts else real)
     if copies:

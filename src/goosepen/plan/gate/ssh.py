@@ -11,8 +11,7 @@ import os
 import sys
 from fnmatch import fnmatchcase
 
-from goosepen import backends as pen
-from goosepen.backends import container
+from goosepen.backends import choice, container
 from goosepen.base.files import read_bounded, read_if_possible
 from goosepen.base.paths import follow
 from goosepen.policy import hosts
@@ -46,7 +45,7 @@ def settings(policy: Policy, folder: str, port: str) -> tuple[dict[str, bytes], 
         system = b""
     files = {f"{folder}/known_hosts": _known_hosts(policy)}
     if follow(_SYSTEM_SETTINGS)[0] == _SYSTEM_SETTINGS and os.path.isfile(_SYSTEM_SETTINGS):
-        if readable and pen.choose(policy.method).mounts:
+        if readable and choice.choose(policy.method).mounts:
             return files | {_SYSTEM_SETTINGS: text + system}, {}
     command = policy.environment.get("GIT_SSH_COMMAND", "ssh")
     users = b"".join(rule.content for rule in policy.of_kind(COPY) if rule.purpose == SSH)

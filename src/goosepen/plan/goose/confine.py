@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from goosepen import backends
+from goosepen.backends import choice
 from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
@@ -61,7 +61,7 @@ def plan(
         return pens.refused(session, error)
     where = places.find(sources.folders, sources.environment)
     trust.check_restraints(sources, where, plain)
-    method = backends.choose(plain.method)
+    method = choice.choose(plain.method)
     if waiting.find(line, where, plain) and can_ask():
         return None
     needed = needs.work_out(line, sources, where, plain, mounts=method.mounts)
@@ -153,7 +153,7 @@ def programs(line: CommandLine, sources: Sources) -> Mapping[str, Configured]:
     plain = resolve(sources, [_shell(sources)])
     where, mounts = (
         places.find(sources.folders, sources.environment),
-        backends.choose(plain.method).mounts,
+        choice.choose(plain.method).mounts,
     )
     return needs.work_out(line, sources, where, plain, mounts=mounts).programs
 
