@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from goosepen.helpers.gate import addresses, limits, names
 from support import kernels
-from support.sandbox import process_named, python
+from support.registry import SERVERS
+from support.sandbox import need, process_named, python
 
 # Prints the answer to a request for each HOST:PORT, or the name of the error.
 FETCH = """
@@ -96,7 +97,7 @@ print(socket.inet_ntoa(asker.recv(512)[-4:]), socket.gethostbyname("a.test"))
 print(socket.gethostbyname(socket.gethostname()))
 """
     first, second, own = user_net.pen(python(program), "--allow-host=b.test").stdout.split()
-    assert first == second and first.startswith("198.18.") and own.startswith("127.")
+    assert first == second and first.startswith("28.198.") and own.startswith("127.")
     assert user_net.looked_up == set()
 
 
@@ -170,3 +171,11 @@ def test_a_gate_with_no_rule_loads_only_when_it_is_used(user_net):
     assert pen.stdout.readline() == "ECONNREFUSED\n"
     assert filters(gate) == filters("self") + 2 and server.connections == 0
     assert "pass --allow-host 127.0.0.1:8000" in pen.communicate("\n", 60)[1]
+
+
+def test_the_fetch_server_takes_a_granted_name_for_a_public_one(user_net):
+    fetch = need(next(SERVERS.glob("python/bin/mcp-server-fetch"), None), "the reference servers")
+    program = """import socket, mcp_server_fetch.server as fetch
+print(fetch._is_public_address(socket.gethostbyname("a.test")))"""
+    flags = ("--allow-host=a.test", f"--allow-read={SERVERS.resolve()}")
+    assert user_net.pen([fetch.with_name("python"), "-c", program], *flags).stdout == "True\n"

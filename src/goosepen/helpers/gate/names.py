@@ -7,15 +7,15 @@ address, the gate knows the name and the port, and only then judges them.
 import struct
 import threading
 from collections.abc import Callable
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address
 
 from goosepen.helpers.gate import limits
 from goosepen.policy import hosts
+from goosepen.policy.addresses import STAND_INS
 
 PORT = 53
 LONGEST_QUERY = 4096
 
-_STAND_INS = IPv4Network("198.18.0.0/15")  # set aside for tests of networks, and never routed
 _HEADER = struct.Struct("!2sHH6x")  # its id, its flags, and how many questions it has
 _RESPONSE, _OPCODE, _RECURSION_WANTED, _RECURSION_OFFERED = 0x8000, 0x7800, 0x100, 0x80
 _SERVED, _NO_SUCH_NAME = 0, 3
@@ -43,8 +43,8 @@ class Names:
         if len(self._addresses) >= limits.NAMES:
             del self._names[self._addresses.pop(next(iter(self._addresses)))]
         while True:  # in turn, so that a program is unlikely to remember its last name
-            self._given = self._given % (_STAND_INS.num_addresses - 2) + 1
-            if (address := str(_STAND_INS[self._given])) not in self._names:
+            self._given = self._given % (STAND_INS.num_addresses - 2) + 1
+            if (address := str(STAND_INS[self._given])) not in self._names:
                 return address
 
 
