@@ -93,6 +93,8 @@ def test_the_shells_next_command_has_a_path_and_earlier_servers_run_on(net, meth
     assert "next command" in net.must([GOOSEPEN, "allow", *flags])
     assert agent.run('echo one >~/reports/a.md && test -n "$DATABASE_URL"') == "[0]"
     assert agent.run("curl -s files.test") == "hello from files.test\n[0]"
+    had = "--allow-write ~/reports/b.md --allow-read . --allow-env DATABASE_URL --allow-env LANG"
+    assert agent.run(f"goosepen request {had} 2>&1").endswith("have that already\n[0]")
     assert agent.run(served) == "[0]"
     agent.run("goosepen request --stop-servers")
     wait_for(lambda: agent.run("curl -s 127.0.0.1:8123") == "[7]")
@@ -124,6 +126,8 @@ def test_the_model_can_ask_but_not_for_a_key_and_once_is_one_command(user_box):
             pass
         assert agent.run("cat ~/notes/plan.txt") == f"{CANARY}[0]"
         assert CANARY not in agent.run("cat ~/notes/plan.txt")
+        print("goosepen request --allow-read ~/notes", file=agent.process.stdin, flush=True)
+        desk.expect("The shell asks to read")
 
 
 def test_all_that_was_given_once_is_for_the_next_command_alone(user_box):
@@ -138,11 +142,11 @@ def test_all_that_was_given_once_is_for_the_next_command_alone(user_box):
         assert [agent.run("cat ~/?/file") for _ in range(2)] == ["abc[0]", "c[0]"]
 
         def swap():
-            (box.project / "new").rmdir()
-            box.link("new", box.outside)
+            new.rmdir()
+            box.link(new, box.outside)
 
-        box.folder("new")
-        assert "has become a link" in agent.request("--allow-write new/made/", desk, "s", swap)
+        new = box.folder(box.home / "new")
+        assert "has become a link" in agent.request("--allow-write ~/new/made/", desk, "s", swap)
         assert list(box.outside.iterdir()) == []
 
 

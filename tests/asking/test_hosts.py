@@ -71,6 +71,12 @@ def test_repeats_merge_and_a_registry_is_offered_whole(net):
     assert len(index.requests) == len(files.requests) == 4
 
 
+def test_a_mirror_of_two_registries_is_offered_by_its_name(net):
+    net.env |= dict.fromkeys(("PIP_INDEX_URL", "npm_config_registry"), "http://mirror.test/")
+    with asking(net, "curl -s mirror.test") as terminal:
+        assert "asks to reach mirror.test." in terminal.expect(READY)
+
+
 def test_a_name_that_leads_to_this_machine_shows_the_address_before_a_yes(net):
     site = net.serve("listed.test", 8080, address="127.0.0.1")
     net.host("other.test", "127.0.0.1")

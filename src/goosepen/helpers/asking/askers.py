@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
-from goosepen.base.paths import follow
+from goosepen.base.paths import follow, within
 from goosepen.helpers.asking.question import (
     ALWAYS,
     MOST_IN_A_COMMAND,
@@ -56,15 +56,14 @@ _WHY_NOT = {
     WITHDRAWN: "the command ended first",
 }
 _TOO_MANY = "there have been too many questions"
-_NEW_SHELL = (
-    "It holds for shell commands only, not for your own tools that write or read files. Servers "
-    f"from earlier commands run on, but later ones can end them only by `{REQUEST} --stop-servers`."
-)
+_SHELL_ONLY = "It holds for shell commands only, not for your own tools that write or read files."
+_SERVERS = f"Servers from earlier commands run on, and only `{REQUEST} --stop-servers` ends them."
 
 
 class Asker:
     def __init__(self, waiting: Waiting, pen: Pen) -> None:
         self._waiting, self.pens, self.label = waiting, [pen], pen.report.label
+        self._first = pen
         self.rules: tuple[HostRule, ...] = ()  # that the person has added
         self._rights: set[Right] = set(pen.report.always)
         self._for_this_command: tuple[HostRule, ...] = ()
@@ -74,8 +73,8 @@ class Asker:
         self._untold: dict[str, None] = {}  # for the model, at the end of its command
         self._during, self._held_since = "", pen.started
         self._asked = self._noes_in_a_row = self._noes = 0
-        self._last_no = 0.0
         self.swapped: set[str] = set()  # the secrets that its gates have put into a request
+        self._last_no, self._told_of_servers = 0.0, False
         if not (self.label or pen.report.brokered):
             self._during = " ".join(map(quoted, pen.mask.words(pen.report.command, 1000)))
 
@@ -283,22 +282,41 @@ class Asker:
         if why_not := await self._widen([right], command, wants):
             return [f"{refusal}, and {why_not}. {self._how(_flags([right]), why_not)}"]
         again = "Run the command again." if self.label == "shell" else "Make the call again."
-        return [f"{refusal}. The user has now allowed it. {again}", *self._after_widening()]
+        return [f"{refusal}. The user has now allowed it. {again}", *self._after_widening([right])]
 
     async def _request(self, command: str, wants: Wants) -> list[str]:
         try:
-            rights = self._requested(shlex.split(command)[2:])
+            rights = self._requested(shlex.split(command.strip().removesuffix("2>&1"))[2:])
         except ValueError as error:
-            usage = " | ".join(f"{flag} VALUE" for flag in allowed.FIELDS)
-            return [f"{error}; run `{REQUEST} {usage}` as a command of its own"]
+            return [str(error)]
         lines = []
         for text in (value for flag, value in rights if flag == allowed.HOST):
             lines.append(f"{text}: {await self._request_host(text, wants)}")
-        if others := [right for right in rights if right[0] != allowed.HOST]:
-            why_not = await self._widen(others, command, wants)
-            lines.append(f"{_flags(others)}: {why_not or 'the user has allowed it'}")
-            lines += [self._how(_flags(others), why_not)] if why_not else self._after_widening()
+        others = [right for right in rights if right[0] != allowed.HOST]
+        if had := [right for right in others if self._has(*right)]:
+            lines.append(f"{_flags(had)}: shell commands have that already")
+        if new := [right for right in others if right not in had]:
+            why_not = await self._widen(new, command, wants)
+            lines.append(f"{_flags(new)}: {why_not or 'the user has allowed it'}")
+            lines += [self._how(_flags(new), why_not)] if why_not else self._after_widening(new)
         return list(filter(None, lines))
+
+    def _has(self, flag: str, value: str) -> bool:
+        """For the rest of the session. The latest pen may have more, but for one command."""
+        from goosepen.policy import verdict
+
+        first, path = self._first.report.policy, value.rstrip("/") or "/"
+        assert first
+        if flag not in (allowed.READ, allowed.WRITE):
+            is_set = flag == allowed.ENV and value in first.environment
+            return (flag, value) in self._rights or (is_set and value not in first.removed)
+
+        def gives(policy: Policy) -> bool:
+            seen = verdict.on(path, policy)
+            return seen.write if flag == allowed.WRITE else seen.read
+
+        above = [top.rstrip("/") for kind, top in self._rights if kind in (flag, allowed.WRITE)]
+        return gives(self.policy) and (gives(first) or any(within(path, top) for top in above))
 
     def _requested(self, words: Sequence[str]) -> list[Right]:
         """Raises ValueError."""
@@ -312,7 +330,8 @@ class Asker:
         if not 0 < 2 * len(pairs) == len(flat) <= 2 * _MOST_REQUESTED or any(
             flag not in allowed.FIELDS for flag, _ in pairs
         ):
-            raise ValueError("that is not a request")
+            usage = " | ".join(f"{flag} VALUE" for flag in allowed.FIELDS)
+            raise ValueError(f"run `{REQUEST} {usage}` as a command of its own")
         rights = []
         for flag, text in pairs:
             value = text
@@ -360,8 +379,14 @@ class Asker:
             question = question.replace(during=self.pen.mask.ends(command, _LONGEST_COMMAND))
         return (await self._ask(question, wants))[1]
 
-    def _after_widening(self) -> list[str]:
-        return [_NEW_SHELL] if self.label == "shell" else []
+    def _after_widening(self, rights: Sequence[Right]) -> list[str]:
+        if self.label != "shell":
+            return []
+        has_path = any(flag in (allowed.READ, allowed.WRITE) for flag, _ in rights)
+        lines = [_SHELL_ONLY] if has_path else []
+        lines += [] if self._told_of_servers else [_SERVERS]
+        self._told_of_servers = True
+        return lines
 
     def _how(self, flags: str, why_not: str = "") -> str:
         """How it can be allowed."""
@@ -386,11 +411,11 @@ class Asker:
         rights = [(allowed.HOST, str(rules[0]))]
         details = [f"The name {name} leads there, into your machine or network."] if name else []
         details += filter(None, [caution(target.host)])
-        for preset, its_rules in self.pen.report.registries.items():
-            if not name and hosts.granting(target, its_rules):
-                rights, rules = [(allowed.HOST, preset)], list(its_rules)
-                details = [f"{preset} is {', '.join(map(str, rules))}."]
-                break
+        registries = self.pen.report.registries
+        presets = [each for each, its in registries.items() if hosts.granting(target, its)]
+        if len(presets) == 1 and not name:  # a mirror of several is offered by its own name
+            rights, rules = [(allowed.HOST, presets[0])], list(registries[presets[0]])
+            details = [f"{presets[0]} is {', '.join(map(str, rules))}."]
         if address and _needs_a_rule(address):
             rules.append(
                 HostRule(address, target.port, allowed.LIVE_ORIGIN, access=rules[0].access)
