@@ -24,8 +24,6 @@ from goosepen.tools.audit.permissions.services import Service
 _SENT_AS_IT_IS = re.compile(r"(?:KEY|TOKEN|PAT|AUTH|AUTHORIZATION|HEADER|BEARER)$")
 _FOR_COMPUTING = re.compile("PRIVATE|ENCRYPT|SIGN|REFRESH|SECRET_ACCESS|CONSUMER|SSH")
 _SHORTEST_BOUND = 8
-# In a pen every name has a reserved address. With no lookups, the name goes to the gate as it is.
-_NO_LOOKUPS = {"RES_OPTIONS": "attempts:0"}
 
 
 def widened(
@@ -64,8 +62,6 @@ def widened(
         name for name in service.switches if name not in {*offer.options.env, *offer.secret_names}
     )
     off_by = {name: known.QUIET[name] for name in off}
-    if service.checks_addresses and not named_hosts:
-        off_by |= _NO_LOOKUPS
     code = code.replace(variables={**off_by, **code.variables, **offer.variables})
     is_set = places.sources.environment.__contains__
     options = code.options.replace(

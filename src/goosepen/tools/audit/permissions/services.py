@@ -32,7 +32,6 @@ _OUTSIDE_HEADERS = re.compile(
 )
 _PREFIX = re.compile(rb"""starts[Ww]ith\(\(?["']([A-Za-z]{2,10}[_-](?:[a-z]{2,6}[_-])?)["']""")
 _SWITCH = re.compile(rf"""["'.]({"|".join(known.QUIET)})\b""".encode())
-_IS_PUBLIC = re.compile(rb"\.is_(?:global|private)\b")
 _MOST_HOSTS, _MOST_BYTES, _LONGEST_FILE = 3, 64 << 20, 16 << 20
 
 
@@ -43,7 +42,6 @@ class Service:
     needs_values: bool = False  # it seems to put a secret in a URL or a body
     prefixes: tuple[str, ...] = ()  # that it looks for in a key, and a stand-in would lack
     switches: tuple[str, ...] = ()  # those of `known.QUIET` that it obeys
-    checks_addresses: bool = False  # it refuses a name whose address is not public
     words: frozenset[str] = frozenset()  # of its name, and of its secrets' names
 
     def owns(self, host: str) -> bool:
@@ -62,7 +60,6 @@ def find(target: Target, names: Iterable[str]) -> Service:
     related = [path for name, path in libraries.items() if words & words_of(name)]
     browser = any(known.PROGRAMS.get(name) == known.BROWSER for name in _required(target))
     needs_values, prefixes, left = False, set[bytes](), _MOST_BYTES
-    checks_addresses = False
     switches, named = set[bytes](), Service(words=frozenset(words))
     # A library that takes its settings by a prefix does not spell their names out.
     switches |= {name.encode() for name in known.QUIET if name.split("_")[0].lower() in libraries}
@@ -79,7 +76,6 @@ def find(target: Target, names: Iterable[str]) -> Service:
             if top in target.roots:
                 browser = browser or bool(_STARTS_A_BROWSER.search(text))
                 needs_values = needs_values or bool(_OUTSIDE_HEADERS.search(text))
-                checks_addresses |= b"getaddrinfo" in text and bool(_IS_PUBLIC.search(text))
                 prefixes.update(_PREFIX.findall(text))
     useful = (h for h, _ in counts.most_common() if not network.is_aside(h))
     return Service(
@@ -88,7 +84,6 @@ def find(target: Target, names: Iterable[str]) -> Service:
         needs_values,
         tuple(map(bytes.decode, prefixes)),
         tuple(sorted(map(bytes.decode, switches))),
-        checks_addresses,
         named.words,
     )
 
