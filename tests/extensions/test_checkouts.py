@@ -93,6 +93,17 @@ def test_what_only_uv_can_install_runs_from_its_own_environment(top, more):
     assert checkouts.own_environment(checkout) == f"{top}/.venv"
 
 
+def test_files_from_windows_are_read_and_broken_ones_are_named(top):
+    plain = [checkouts.wanted_for(found(f"uv run {name}", top)) for name in ("a.py", "b.py")]
+    for path in top.iterdir():
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert [checkouts.wanted_for(found(f"uv run {n}", top)) for n in ("a.py", "b.py")] == plain
+    for content in (b"[project", b"\xff", b"a = " + b"[" * 9999):
+        (top / "pyproject.toml").write_bytes(content)
+        with pytest.raises(Refused, match=r"pyproject\.toml"):
+            found("uv run a.py", top)
+
+
 def test_its_own_code_is_not_offered_as_a_folder_to_work_in():
     command = shlex.split("uv --directory /a run --with mcp mcp run /a/b.py:app --notes /c")
     assert [each.value for each in mentions.settings(command, {}) if "/" in each.value] == ["/c"]

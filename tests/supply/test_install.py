@@ -162,7 +162,7 @@ def test_a_killed_install_is_not_used_and_is_swept(supply, registry, killed):
 
     registry.python("greet", "1.0")
     supply.install("uvx greet")
-    assert list(shelf.iterdir()) == []
+    assert not shelf.exists()
 
 
 def test_a_sweep_spares_an_install_in_progress(supply, registry):

@@ -14,6 +14,7 @@ import sys
 import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
@@ -28,7 +29,6 @@ from goosepen.policy.presets.user import Table, table_at, texts_at
 from goosepen.policy.sources import Sources
 
 MAX_BYTES = 8 << 20  # of pyproject.toml, uv.lock or a script
-_INLINE = re.compile(r"^# /// script\r?\n((?:#(?: .*|\r)?\n)+?)# ///\r?$", re.MULTILINE)
 _REQUIREMENT = re.compile(r"\w[\w .,;<>=!~*+'\"()\[\]-]*", re.ASCII)  # so no URL and no path
 _ENTRY_POINT = re.compile(r"[\w.]+:[\w.]+", re.ASCII)
 _COMPILERS = ("maturin", "scikit_build", "mesonpy")
@@ -104,9 +104,8 @@ def find(command: tuple[str, ...], folder: str | None) -> Checkout | None:
     script = os.path.normpath(os.path.join(start, named)) if named else ""
     if script and not os.path.isfile(script):
         raise Refused(f"`uv run` is to start {script}, which is not there")
-    if run.is_script and (block := _INLINE.search(_text(script))):
-        lines = (line[2:] for line in block[1].splitlines())
-        return Checkout(run, start, "", script, {"project": _table("\n".join(lines), script)})
+    if run.is_script and (block := _inline(script)) is not None:
+        return Checkout(run, start, "", script, {"project": block})
     first = os.path.normpath(os.path.join(start, run.last("--project")))
     if script and not run.has("--directory", "--project"):
         first = parent(script)
@@ -259,6 +258,17 @@ def _locked(checkout: Checkout) -> tuple[tuple[str, str], ...] | None:
             found.pop(normal(re.split(r"[^\w.-]", each.strip())[0]), None)
     single = {name: min(known) for name, known in found.items() if len(known) == 1}
     return versions.checked(single, PYPI) or None
+
+
+def _inline(script: str) -> Table | None:
+    """The `# /// script` block of PEP 723."""
+    lines = _text(script).splitlines()
+    if "# /// script" not in lines:
+        return None
+    comments = [*takewhile(lambda line: line[:1] == "#", lines[lines.index("# /// script") + 1 :])]
+    if "# ///" not in comments:
+        raise Refused(f"{script} has no `# ///` line to end its `# /// script` block")
+    return _table("\n".join(line[2:] for line in comments[: comments.index("# ///")]), script)
 
 
 def _lock_text(checkout: Checkout) -> str:

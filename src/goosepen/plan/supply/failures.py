@@ -22,7 +22,7 @@ _PYTHON = (
     (rf"requires a different Python: \S+ not in '({_BOUND})", "it needs Python {}"),
     (rf"requires Python `?({_BOUND})", "it needs Python {}"),
     (
-        rf"({_NAME})\S* ha(?:s|ve) no wheels with a matching Python",
+        rf"({_NAME})(?:{_BOUND})? ha(?:s|ve) no wheels with a matching Python",
         "{} is built only for other versions of Python",
     ),
 )
@@ -55,7 +55,7 @@ _OTHERS = (
         "the install script of {} failed: {last}",
     ),
     (r"git dep preparation failed", "building it failed: {last}"),
-    (r'code EBADENGINE.*?Required: \{[^}]*?"node":"([^"]{1,40})"', "it needs Node {}"),
+    (r'code EBADENGINE.{0,500}?Required: \{[^}]{0,99}?"node":"([^"]{1,40})"', "it needs Node {}"),
     (r"code EBADPLATFORM|no wheels with a matching platform", "it is not made for this system"),
     (
         r"\bE(?:CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|50\d)\b|Connection refused|tunnel error"
@@ -86,7 +86,9 @@ _OTHERS = (
     (r"does not appear to be a Python project|is not installable", "it is not a Python package"),
 )
 # pip says this of a dependency too, among the releases that it passed over.
-_PASSED_OVER = re.compile(rf"require a different python version:.* Requires-Python ({_BOUND})")
+_PASSED_OVER = re.compile(
+    rf"require a different python version:.{{0,999}} Requires-Python ({_BOUND})"
+)
 _DRAWING = re.compile(r"^[\s\xd7\u2500-\u25ff]+")  # the tree in which uv and pip set out causes
 _ADVICE = re.compile(r"(?i)hint:|note:|help:|This usually|This error|See above|A complete log")
 _ERROR = re.compile(r"\w*(?:Error|Exception)\b|(?:fatal )?error\b|.*: (?:command )?not found$")
