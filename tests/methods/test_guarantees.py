@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from goosepen.backends import choice
 from goosepen.backends.guarantees import WORDS
 from support import kernels
 from support.sandbox import GOOSEPEN

@@ -7,6 +7,8 @@ import os
 import stat
 import sys
 
+from goosepen.base.errors import Refused
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -82,6 +84,25 @@ def make_private_folder(folder: str) -> None:
     # With HOME kept by sudo, root's files would lock the user out of their own.
     if owner != 0 and os.geteuid() == 0:
         raise OSError(errno.EPERM, "it is another user's; set XDG_STATE_HOME", folder)
+
+
+def make_without_links(folder: str, mode: int = 0o700) -> None:
+    """With the folders above it. A pen may have left a link on the way, which is not followed."""
+    flags = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+    here = os.open("/", flags)
+    try:
+        for name in filter(None, folder.split("/")):
+            try:
+                os.mkdir(name, mode, dir_fd=here)
+            except OSError:
+                if not os.access(name, os.F_OK, dir_fd=here):
+                    raise
+            above, here = here, os.open(name, flags, dir_fd=here)
+            os.close(above)
+    except OSError as error:
+        raise Refused(f"cannot make {folder}: {error.strerror}") from None
+    finally:
+        os.close(here)
 
 
 def private_copy(fd: int) -> int:

@@ -17,7 +17,7 @@ import os
 
 from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
-from goosepen.base.files import private_copy
+from goosepen.base.files import make_without_links, private_copy
 from goosepen.base.loop import until
 from goosepen.base.messages import debug, say
 from goosepen.base.signals import signal
@@ -219,7 +219,8 @@ class Pen:
         self._fds |= {f"{name} events": pair[1] for name, pair in lines.items()}
         if plan.check:
             await self._check_lock(plan.check)
-        self._make_folders()
+        for path in plan.to_make:
+            make_without_links(path)
         earlier = self._earlier
         first = self.first = session.started("pen", FROM_PEN, earlier.first if earlier else None)
         watchdog.give(first, Job("pen", plan.setup), plan.rules)
@@ -278,18 +279,6 @@ class Pen:
         if why:
             self._session.record(self, "alarm", {"what": "lock", "extension": name, "reason": why})
             raise Refused(f"{why}. {advice}")
-
-    def _make_folders(self) -> None:
-        for path in self._plan.to_make:
-            from goosepen.base import beneath
-
-            top = os.open("/", beneath.FOLDER)
-            try:
-                os.close(beneath.make_folder(top, path, clear=False))
-            except OSError as error:
-                raise Refused(f"cannot make {path}: {error.strerror}") from None
-            finally:
-                os.close(top)
 
     def _start_filter(self, job: Job) -> None:
         """It gets the outer end of each of its streams, and then its end of a pipe to the pen."""
