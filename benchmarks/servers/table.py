@@ -13,16 +13,25 @@ PNG = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAAB"
     "JRU5ErkJggg=="
 )
-FILES = {
-    "notes.txt": MARK.encode(),
-    "picture.png": base64.b64decode(PNG),
-    "paper.pdf": b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n"
-    b"2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
-    b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]>>endobj\n"
-    b"4 0 obj<</Title(" + MARK.encode() + b")>>endobj\n"
-    b"xref\n0 1\n0000000000 65535 f \ntrailer<</Size 5/Root 1 0 R/Info 4 0 R>>\n"
-    b"startxref\n9\n%%EOF\n",
-}
+
+
+def _pdf():
+    text, places = "%PDF-1.4\n", ""
+    objects = (
+        "/Type /Catalog /Pages 2 0 R",
+        "/Type /Pages /Kids [3 0 R] /Count 1",
+        "/Type /Page /Parent 2 0 R /MediaBox [0 0 99 99]",
+        f"/Title ({MARK})",
+    )
+    for number, body in enumerate(objects, start=1):
+        places += f"{len(text):010} 00000 n \n"
+        text += f"{number} 0 obj\n<< {body} >>\nendobj\n"
+    table = f"xref\n0 5\n0000000000 65535 f \n{places}"
+    trailer = f"trailer\n<< /Size 5 /Root 1 0 R /Info 4 0 R >>\nstartxref\n{len(text)}\n%%EOF\n"
+    return (text + table + trailer).encode()
+
+
+FILES = {"notes.txt": MARK.encode(), "picture.png": base64.b64decode(PNG), "paper.pdf": _pdf()}
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,10 @@ SERVERS = [
     npx(
         "chrome",
         "chrome-devtools-mcp@1.13.0",
-        {"new_page": {"url": _SITE}, "take_screenshot": {"pageId": 2, "filePath": "/tmp/shot.png"}},
+        {
+            "new_page": {"url": "http://localhost:8585/page"},
+            "take_screenshot": {"pageId": 2, "filePath": "/tmp/shot.png"},
+        },
         arguments="--executablePath /usr/bin/chromium",
         answers={"/page": PAGE},
         hands_over=True,

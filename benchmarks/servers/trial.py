@@ -150,7 +150,13 @@ class Trial:
             "" if KEY not in str(server.variables) else "bound" if "{ hosts" in text else "seen"
         )
         listed = "yes" if server.listed else "no"
-        return [f"`{server.package}`", listed, fault or "works", secret, "; ".join(later) or "none"]
+        return [
+            f"`{server.package}`",
+            listed,
+            fault or "works",
+            secret,
+            "; ".join(dict.fromkeys(later)) or "none",
+        ]
 
     def _fault(self, server, results):
         sent = "".join(f"{r.path}{r.headers}" for r in self.world.requests)

@@ -50,6 +50,8 @@ def widened(
     public = [host for host in dict.fromkeys(found) if _is_public(host)]
     if named_hosts or any(map(service.owns, public)):  # then the rest are seldom needed
         public = [host for host in public if service.owns(host) or "api" in host]
+    if not base.revealed:  # with no key, it has no use for another service's API
+        public = [h for h in public if service.owns(h) or h not in known.HOMES.values()]
     if service.drives_a_browser:
         code, public = code.replace(browser=True, spawn=True), [hosts.ANY_PUBLIC]
     secrets = [
