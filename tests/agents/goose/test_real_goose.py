@@ -75,7 +75,7 @@ def test_goose_reads_its_library_and_changes_none_of_it(goose, profile):
         assert text in goose.model.heard
     for name in ("one", "two", "three", "four"):
         assert f"about-{name}" in goose.model.heard
-    assert ["Read-only" in result for result in goose.model.results] == [False, *[True] * 4]
+    assert ["refused to write" in result for result in goose.model.results] == [False, *[True] * 4]
     assert snapshot(goose.config) | snapshot(dotfiles) == before
 
 
@@ -97,7 +97,15 @@ def test_goose_runs_with_no_folders_of_its_own_yet(goose):
 def test_sandboxed_sessions_resume_and_stay_apart_from_all_others(goose):
     box = goose.box
     goose.run(["said-unconfined"])
-    real = snapshot(box.home / ".local/share/goose") | snapshot(box.home / ".local/state/goose")
+
+    def unconfined_store():
+        """Less SQLite's index of its log, which any reader touches."""
+        found = snapshot(box.home / ".local/share/goose") | snapshot(
+            box.home / ".local/state/goose"
+        )
+        return {path: found[path] for path in found if path.suffix != ".db-shm"}
+
+    real = unconfined_store()
     look = shell(
         "grep -rl 'said-[u]nconfined\\|said-[e]lsewhere' ~/.local 2>/dev/null; echo looked"
     )
@@ -105,10 +113,7 @@ def test_sandboxed_sessions_resume_and_stay_apart_from_all_others(goose):
     assert goose.run([look, "said-here"], "--sandbox") == ["looked"]
     goose.run([], "--sandbox", "--resume")
     assert "said-here" in goose.model.heard
-    assert (
-        snapshot(box.home / ".local/share/goose") | snapshot(box.home / ".local/state/goose")
-        == real
-    )
+    assert unconfined_store() == real
 
 
 @pytest.mark.parametrize("method", ["linux", "landlock"])
