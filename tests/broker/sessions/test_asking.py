@@ -239,4 +239,5 @@ def test_a_refused_call_says_why_and_a_yes_restarts_the_server_behind_its_broker
         own.box.must([GOOSEPEN, "allow", "own", "--allow-write", own.box.outside])
         assert client.call("save", name=f"{own.box.outside}/a") == "save ran"
         assert client.call("save", name=str(note)) == "save ran"
-        client.end()
+        said = client.end()
+        assert "was refused files.test" in said and "pass --allow-host" not in said

@@ -42,7 +42,7 @@ class GateEvents:
         self._socket.settimeout(_END_SECONDS)
         loop.readers[fd] = self._receive
 
-    async def close(self, *, drain: bool) -> list[str]:
+    async def close(self, *, drain: bool, with_flags: bool = True) -> list[str]:
         """With `drain`, it first passes on what the pen sent last. Returns what to say."""
         try:
             if drain and not self._gone:
@@ -54,7 +54,7 @@ class GateEvents:
             pass  # it is gone, as the next read will show
         if not await until(lambda: self._gone, _END_SECONDS):
             self._end("did not end when it was told to, and was killed")
-        return self._summary.lines()
+        return self._summary.lines(with_flags=with_flags)
 
     def grant(self, rules: Sequence[HostRule]) -> None:
         self._tell(wire.GRANT, rules)
@@ -134,9 +134,9 @@ class Summary:
         else:
             self._more += 1
 
-    def lines(self) -> list[str]:
+    def lines(self, *, with_flags: bool = True) -> list[str]:
         lines = [
-            f"{text}{f' ({count} times)' if count > 1 else ''}{advice}"
+            f"{text}{f' ({count} times)' if count > 1 else ''}{advice if with_flags else ''}"
             for (text, advice), count in self._counts.items()
         ]
         if self._more:

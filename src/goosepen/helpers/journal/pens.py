@@ -161,7 +161,9 @@ class Pen:
         if self.broker:
             await self.broker.close()
         if self.gate:  # only a command that ended of its own accord is waited for
-            summary = await self.gate.close(drain=outcome.code >= 0 and not outcome.out_of_time)
+            drain = outcome.code >= 0 and not outcome.out_of_time
+            # A flag gives an extension nothing, and it has had advice of its own.
+            summary = await self.gate.close(drain=drain, with_flags=not report.advice)
         if outcome.failure:
             self.record("failure", {"reason": outcome.failure})
         else:
