@@ -86,6 +86,7 @@ def test_the_shells_next_command_has_a_path_and_earlier_servers_run_on(net, meth
     assert agent.run(served) == "[0]"
     told = agent.run("echo one >~/reports/a.md")
     assert "refused to write" in told and f"goosepen request --allow-write {reports}" in told
+    assert "DATABASE_URL" not in told
     assert "--allow-host files.test` in another terminal" in agent.run("curl -s files.test")
     assert "removed DATABASE_URL" in agent.run('test -n "$DATABASE_URL"')
 

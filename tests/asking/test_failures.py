@@ -1,5 +1,7 @@
 """Refused paths are found in the messages of real programs, and nowhere else."""
 
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -81,3 +83,31 @@ def test_no_part_of_a_terminals_report_is_a_key(text, cut):
     data = b"a\x1b]" + text + b"\x1b\\\x1b[?1;2cb"
     first, unread = screen.without_sequences(data[:cut])
     assert first + screen.without_sequences(unread + data[cut:])[0] == b"ab"
+
+
+def test_a_narrow_menu_keeps_each_key_with_its_words():
+    choices = {"o": "once", "s": "this session", "a": "always, in this project", "n": "no"}
+    assert screen.menu(choices, 33) == [
+        *("[o] once   [s] this session", "[a] always, in this project", "[n] no")
+    ]
+
+
+def restrictive(box):
+    env = box.env | {"SEATBELT_PROFILE": "restrictive-closed"}
+    return resolve(gather(Options("test"), env, str(box.project)), ())
+
+
+def test_a_pattern_that_matches_nothing_in_a_hidden_folder_names_the_folder(make_box):
+    user_box = make_box(os.geteuid())  # since this process judges it
+    notes = user_box.file(user_box.home / "notes/a.md").parent
+    error = f"cat: '{notes}/*.md': No such file or directory"
+    (denial,) = failures.refused(error, restrictive(user_box))
+    assert str(denial.grant) == f"--allow-read {notes}"
+    assert failures.refused(error.replace("notes", "absent"), restrictive(user_box)) == []
+
+
+def test_a_tool_that_reads_a_missing_file_asks_to_write_nothing(user_box):
+    policy = restrictive(user_box)
+    error = f"ENOENT: no such file or directory, open '{user_box.outside}/absent'"
+    assert [each.what for each in failures.refused(error, policy)] == ["write"]
+    assert failures.refused(error, policy, reads=True) == []

@@ -7,6 +7,7 @@ question, so that questions stay few, and it words what the pen's model is told.
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
@@ -55,6 +56,7 @@ _WHY_NOT = {
     NOBODY: f"nobody is there to ask; {_ELSEWHERE}",
     WITHDRAWN: "the command ended first",
 }
+_READING_CALL = re.compile(r"the call (read|list|search|find|view|stat)(?![a-z])")
 _TOO_MANY = "there have been too many questions"
 _SHELL_ONLY = "It holds for shell commands only, not for your own tools that write or read files."
 _SERVERS = f"Servers from earlier commands run on, and only `{REQUEST} --stop-servers` ends them."
@@ -151,7 +153,8 @@ class Asker:
         is_granted: Wants,
     ) -> tuple[tuple[HostRule, ...], str]:
         question, command = self._question(rights, details), self._under_way
-        question = question.replace(once="once, for this command" if command else "once")
+        unit = "call" if self.pen.report.brokered else "command"
+        question = question.replace(once=f"once, for this {unit}" if command else "once")
         scope, why_not = await self._ask(question, lambda: wants() and not is_granted())
         if scope and not is_granted():
             self.granted(rights, rules, scope)
@@ -234,7 +237,8 @@ class Asker:
             self.end()
         if self.label == "shell" and command.split()[:2] == REQUEST.split():
             return [*lines, *await self._request(command, wants)]
-        denials = failures.refused(output, self.policy, command, failed=failed)
+        reads = bool(self.pen.report.brokered and _READING_CALL.match(self._during))
+        denials = failures.refused(output, self.policy, command, failed=failed, reads=reads)
         if self.pen.report.brokered and not denials:
             unseen = "\n".join(lacks.unseen_files(self._during, output, self.policy))
             denials = failures.refused(unseen, self.policy)
@@ -245,7 +249,7 @@ class Asker:
         if failed and self.label == "shell":
             for grant in offers.agents_worth_naming(self.policy, command, output):
                 lines.append(f"the user's keys are hidden. {self._how(str(grant))}")
-            if names := offers.removed_worth_naming(self.policy, command, output):
+            if names := offers.removed_worth_naming(self.policy, command, output, guess=not lines):
                 flags = " ".join(f"{allowed.ENV} {name}" for name in names)
                 lines.append(f"the sandbox has removed {', '.join(names)}. {self._how(flags)}")
         return list(dict.fromkeys(lines))

@@ -42,6 +42,7 @@ _PATH = re.compile(
 )
 _CHANGE_OF_FOLDER = re.compile(r"""(?:^|[;&|(\n]\s*)cd\s+(?:'([^']+)'|"([^"]+)"|([^\s;&|)]+))""")
 _MAKES_A_FOLDER = re.compile(r"mkdir|makedirs|(create|make) (\w+ )?(directory|folder)", re.I)
+_PATTERN = re.compile(r"/[^/*]*\*.*")
 _REMOVES = re.compile(r"\b(remove|unlink|rmdir|rename|move)\b", re.I)
 _ONLY_READS = re.compile(
     r"for reading|(cannot|can't) (access|stat|open|read|cd)|\b(stat|lstat|scandir|source|cd)\b"
@@ -54,8 +55,13 @@ def mentions_an_error(text: str) -> bool:
     return _ERROR.search(text) is not None
 
 
-def refused(text: str, policy: Policy, command: str = "", *, failed: bool = True) -> list[Denial]:
-    """Unless the command has `failed`, only writes count: any search meets missing files."""
+def refused(
+    text: str, policy: Policy, command: str = "", *, failed: bool = True, reads: bool = False
+) -> list[Denial]:
+    """Unless the command has `failed`, only writes count: any search meets missing files.
+
+    Where it is known that it `reads`, a file that is simply missing is not taken for a new one.
+    """
     found: dict[str, Denial] = {}
     if not mentions_an_error(text):
         return []
@@ -63,7 +69,11 @@ def refused(text: str, policy: Policy, command: str = "", *, failed: bool = True
     for line, error, word in islice(dict.fromkeys(_candidates(text)), _MOST_PATHS):
         with suppress(OSError, ValueError):  # such as a name that is too long
             path = absolute(word, folder, policy)
+            if error == errno.ENOENT and _ONLY_READS.search(line):
+                path = _PATTERN.sub("", path) or "/"  # the shell could not list its folder
             denial = _judged(denials, line, error, path)
+            if denial and reads and error == errno.ENOENT and denial.what != "read":
+                continue
             if denial and (failed or (denial.what != "read" and error != errno.ENOENT)):
                 found.setdefault(denial.subject, denial)
     return list(found.values())[-MOST:]

@@ -100,6 +100,17 @@ def wrapped(line: str, columns: int) -> Iterator[str]:
     yield row
 
 
+def menu(choices: Mapping[str, str], columns: int) -> list[str]:
+    """A key stays on one row with its words."""
+    rows: list[str] = []
+    for choice in (f"[{key}] {words}" for key, words in choices.items()):
+        if rows and len(joined := f"{rows[-1]}   {choice}") <= columns:
+            rows[-1] = joined
+        else:
+            rows.append(choice)
+    return [part for row in rows for part in wrapped(row, columns)]
+
+
 class _Screen:
     def __init__(self, terminal: int, deadline: float, unless: Sequence[int]) -> None:
         self._fd, self._deadline, self._unless = terminal, deadline, unless
@@ -116,8 +127,7 @@ class _Screen:
     def put(self, lines: Sequence[str], choices: Mapping[str, str]) -> str:
         columns, height = os.get_terminal_size(self._fd)
         columns, height = max(20, columns or 80) - 1, height or 24
-        menu = "   ".join(f"[{key}] {words}" for key, words in choices.items())
-        foot = [*wrapped(menu, columns), "Type a letter, then Enter: "]
+        foot = [*menu(choices, columns), "Type a letter, then Enter: "]
         rows = [row for line in lines for row in wrapped(line, columns)]
         room = max(1, height - len(foot) - 3)
         for start in range(0, len(rows), room):

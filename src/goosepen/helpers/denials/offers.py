@@ -79,12 +79,14 @@ def why_not_offered(flag: str, value: str, policy: Policy) -> str:
     return Offers(policy).why_not(flag, value)
 
 
-def removed_worth_naming(policy: Policy, command: str, output: str) -> list[str]:
-    """The removed variables that a failed command mentions, or else a few that it may have used."""
+def removed_worth_naming(
+    policy: Policy, command: str, output: str, *, guess: bool = True
+) -> list[str]:
+    """The removed variables that a failed command mentions, or else a `guess` at a few."""
     names = [name for name in policy.removed if not _against_variable(name, policy)]
     words = set(re.findall(r"\w+", f"{command}\n{output}")) if names else set()
     mentioned = [name for name in names if name in words]
-    return (mentioned or [name for name in names if _LIKELY.search(name)])[:MOST_NAMED]
+    return (mentioned or [name for name in names if guess and _LIKELY.search(name)])[:MOST_NAMED]
 
 
 def agents_worth_naming(policy: Policy, command: str, output: str | None) -> list[Grant]:
