@@ -6,9 +6,12 @@ import sys
 
 import pytest
 
-from goosepen.plan.supply import failures
+from goosepen import Refused
+from goosepen.plan.supply import failures, parse, worker
 from goosepen.plan.supply.inside.pypi import newest
+from goosepen.plan.supply.installer import Installer
 from goosepen.plan.supply.logins import Logins
+from goosepen.plan.supply.runtimes import Runtime
 from goosepen.policy import folders
 from goosepen.policy.presets.user import User
 from support.sandbox import CANARY
@@ -95,6 +98,20 @@ def test_the_newest_release_for_any_python_is_taken():
 
     package = {"name": "a", "version": None, "range": ""}
     assert newest(Tool(), package, ["3.11", "3.12", "3.9"]) == "0.24.1rc1"
+
+
+def test_the_next_python_is_tried_only_if_the_last_was_the_cause(monkeypatch):
+    def install(order, exact, installer, shelf):
+        tried.append(installer.runtime.interpreter)
+        raise errors[len(tried) - 1]
+
+    tried, errors = [], [failures.OtherPython("it needs more"), Refused("it is broken")]
+    monkeypatch.setattr(worker, "_install", install)
+    monkeypatch.setattr(worker.osv, "screen", lambda *_: True)
+    pythons = [Installer(Runtime(name, ()), None) for name in ("own", "newer", "older")]
+    with pytest.raises(Refused, match="it is broken"):
+        worker._install_on_any(None, parse("pypi:a==1"), pythons, "")
+    assert tried == ["own", "newer"]
 
 
 def test_a_package_that_no_python_fits_says_which_it_needs(supply, registry):
