@@ -116,3 +116,10 @@ def test_a_browser_starts_with_no_flags_of_its_own(user_ext, handy):
     assert "</script>42" in user_ext.client("handy").call("start", what=command)[1].replace(
         "</head><body>", ""
     )
+
+
+def test_a_sites_address_that_is_kept_as_a_secret_is_not_masked(user_ext, handy):
+    user_ext.box.env |= {"SITE": "https://company.test", "HOOK": "https://hooks.test/0123456789"}
+    user_ext.write("[secrets]\nSITE = {}\nHOOK = {}\n[process]\nspawn = true", "handy", handy)
+    shown = user_ext.client("handy").call("start", what="printenv SITE HOOK")[1].split()
+    assert shown[0] == "https://company.test" and set(shown[1]) == {"*"}

@@ -38,14 +38,18 @@ def plan(new: str, arguments: list[str], offers: int, has_terminal: bool) -> Ses
     from goosepen.plan.goose import confine
 
     def can_ask() -> bool:
-        from goosepen.helpers.asking import desk, dialogs
+        return not has_asked and (
+            (has_terminal and line.subcommand != "acp") or may_be_asked_elsewhere(sources)
+        )
 
-        if has_terminal and line.subcommand != "acp":
-            return True
-        is_waited_for = desk.may_be_open(sources.folders.own_state)
-        return is_waited_for or dialogs.find(os.environ, sys.platform) is not None
+    return confine.plan(new, goose, line, sources, offers, can_ask)
 
-    return confine.plan(new, goose, line, sources, offers, lambda: not has_asked and can_ask())
+
+def may_be_asked_elsewhere(sources: Sources) -> bool:
+    from goosepen.helpers.asking import desk, dialogs
+
+    is_waited_for = desk.may_be_open(sources.folders.own_state)
+    return is_waited_for or dialogs.find(os.environ, sys.platform) is not None
 
 
 def terminal_for(line: CommandLine) -> int | None:

@@ -53,6 +53,10 @@ def _ask_about_project(line: CommandLine, sources: Sources) -> bool:
 
 
 def _ask_about(new: Mapping[str, Configured], places: Places, terminal: int | None) -> None:
+    if terminal is None and not goose_start.may_be_asked_elsewhere(places.sources):
+        return  # as in the background, where an audit would be for nobody
+    if next((each.ask for each in places.sources.options if each.ask is not None), True) is False:
+        return
     person, folders = Person(os.pipe()[0], terminal, own_screen=True), places.sources.folders
     for name, configured in new.items():
         say(f"extension {name}: is new here; finding out what it needs")
