@@ -58,7 +58,7 @@ class Screening:
         flag = hosts.flag(offer, secret.name if secret else "") if offer else None
         presets = [rule.preset for rule in rules if rule.preset]
         if presets and not secret and not self._request.methods <= scopes.READING:
-            reason += f"; {presets[0]} is for installing"
+            reason += "; a preset is for installing"
             flag = hosts.flag(f"{presets[0]}:{hosts.PUBLISH}")
         if self._push and self._push.capabilities & {b"report-status", b"report-status-v2"}:
             self._discard_body()
