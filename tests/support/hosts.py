@@ -67,8 +67,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers.get("Transfer-Encoding") == "chunked":
-            while size := int(self.rfile.readline(), 16):
-                body += self.rfile.read(size + 2)[:-2]
+            sizes = iter(lambda: int(self.rfile.readline(), 16), 0)
+            body = b"".join(self.rfile.read(size + 2)[:-2] for size in sizes)
             self.rfile.readline()
         self.server.requests.append(request := Request(self.command, self.path, self.headers, body))
         self.respond(request)

@@ -175,6 +175,9 @@ def why_not(rules: Sequence[HostRule], request: Request, target: Target) -> tupl
     if kind in (FETCH, LFS_GET, PUSH) or request.only_downloads:
         is_named = place == target.rule + repository
         return f"no rule grants this repository: {held_to}", f"{place}:{CLONE}" if is_named else ""
+    if kind in (LFS_BATCH, LFS_PUT):
+        uploads = whole.partition("/info/lfs")[0] + "/info/lfs" if "/info/lfs" in whole else whole
+        return f"this is an upload to LFS, and {held_to}", f"{uploads}:POST,PUT"
     if not request.methods <= METHODS:
         return f"this request has an unusual method, and {held_to}", whole
     methods = ",".join(sorted(request.methods))

@@ -85,7 +85,8 @@ class Screening:
                 return
         reason = f"{where} has credentials other than your secret {secrets[0].name}"
         # The offer must allow no request that is not allowed already.
-        fitting = [rule for rule in self._rules(None) if scopes.allows([rule], request)]
+        rules = [] if self._links.config.any_host else self._rules(None)
+        fitting = [rule for rule in rules if scopes.allows([rule], request)] or rules
         rule = fitting[0] if fitting else hosts.parse(target.rule, "")
         offer = target.rule + rule.replace(access=(*rule.access, ANY_LOGIN)).scope
         if self._links.config.asks:
