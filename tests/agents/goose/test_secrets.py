@@ -16,9 +16,9 @@ STORED = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "USED", "IDLE", "RECIPE", "CUST
 CONFIG = """
 active_provider: openai
 extensions:
-  used: # with no sign-in yet, so Goose reaches it by itself
+  used: # behind a socket, so Goose reaches it by itself
     {enabled: true, type: streamable_http, uri: "https://a.test/${USED}", env_keys: [USED],
-     client_id: c}
+     socket: a.sock}
   penned: {enabled: true, type: stdio, cmd: a, env_keys: [PENNED], envs: {OWN: <OWN>}}
   idle: {enabled: false, type: stdio, env_keys: [IDLE], envs: {INLINE: <INLINE>}}
 """
