@@ -222,7 +222,7 @@ def test_the_session_s_config_folder_is_removed_whatever_the_pen_did_to_it(home)
 def test_the_folder_of_a_killed_session_is_swept_up_later(tmp_path, monkeypatch):
     def session():
         copy = ConfigCopy(folders.find({"HOME": str(tmp_path)}), str(tmp_path / "goose"))
-        copy.fill({}, {}, mounts=True)
+        copy.fill({}, {}, mounts=True, with_memory=True)
         return copy.folder
 
     running = session()
