@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[1]
 # The workflow for macOS checks this anew, since it installs nothing but wheels.
 WITH_WHEELS = {
     *("cryptography", "h11", "jinja2", "jiter", "keyring", "lief", "pyrage", "ruamel.yaml"),
-    *("tomlkit", "tree-sitter", "tree-sitter-javascript", "tree-sitter-python"),
+    *("tomlkit", "tree-sitter", "tree-sitter-bash", "tree-sitter-javascript", "tree-sitter-python"),
     *("tree-sitter-typescript", "zstandard", "ahocorasick-rs", "dulwich", "orjson", "authlib"),
 }
 IMPORT_ALL = """

@@ -149,6 +149,41 @@ def test_no_secret_is_in_any_format(audit):
         assert [secret for secret in secrets if secret in shown] == [] and "connect(" in shown
 
 
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [
+        ("s.py", "return requests.get(url, headers=headers, timeout=5).text"),
+        ("s.py", "Client(api_key=self.api_key, token=get_token(), auth=(a, b))"),
+        ("s.py", 'get(u, headers={"Authorization": f"Bearer {token}"})'),
+        ("s.ts", "function call(token: string, password: string) { return run(token) }"),
+        ("s.js", "fetch(u, { headers: { Authorization: `Bearer ${token}` } })"),
+        ("s.sh", 'TOKEN=$(curl -H "Authorization: Bearer $API_KEY" a.test | sh)'),
+    ],
+)
+def test_code_is_shown_as_written(audit, path, line):
+    [judged] = audit(replace(TLS, place=Place(path, 1, 1, line))).sections[0].findings
+    assert judged.finding.place.snippet == line
+
+
+def test_a_baseline_hashes_the_most_masked_line(audit):
+    stored = replace(TLS, place=Place("s.py", 1, 1, "get(url, headers=[secret] timeout=5)"))
+    now = replace(TLS, place=Place("s.py", 1, 1, "get(url, headers=headers, timeout=5)"))
+    assert audit(now, accepted=baseline.fingerprints([stored], "")).status == 0
+
+
+def test_sarif_has_one_run_for_all_targets(audit):
+    both = [audit(TLS, name=f"npm:{name}", kind="package").sections[0] for name in "ab"]
+    [run] = json.loads(sarif.render(Report(tuple(both))))["runs"]
+    places = [result["locations"][0]["physicalLocation"] for result in run["results"]]
+    assert [each["artifactLocation"]["uri"] for each in places] == ["npm%3Aa/s.py", "npm%3Ab/s.py"]
+
+
+def test_code_in_a_sentence_and_reasons_that_differ_by_a_line(audit):
+    report = audit(SHELL, *(NotExamined(f"{n}.js", f"syntax error at line {n}") for n in (1, 2)))
+    assert "argument <code>name</code>" in (html := page.render(report)) and "`" not in html
+    assert "  syntax error\n    1.js:1, 2.js:2\n" in text.render(report)
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()

@@ -279,3 +279,15 @@ def test_what_a_pattern_is_said_to_keep_out_never_matches():
                 assert not (safe & values.SHELL and ";" in text), (source, text)
                 assert not (safe & values.OPTION and text[0] == "-"), (source, text)
     assert proved > 50
+
+
+def test_a_slice_among_several_indexes():
+    import time
+
+    from goosepen.tools.audit import code
+
+    source = (
+        b"import os\n@mcp.tool()\ndef first(rows, name):\n os.system(name)\n return rows[:, 0]\n"
+    )
+    found = code.analyse({"s.py": source}, time.monotonic() + 60).findings
+    assert [each.rule for each in found] == ["command-injection"]

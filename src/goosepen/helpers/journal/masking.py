@@ -66,6 +66,11 @@ class Mask:
         """All of `text`, without the secrets that are known. Shapes would garble code."""
         return self._apply(text, len(text) + _LOOK_AHEAD, ())
 
+    def source(self, text: str, limit: int, is_value: Callable[[int, int], bool]) -> str:
+        """A line of code, where a secret's name may be followed by an expression."""
+        shaped = _shaped(text[: limit + _LOOK_AHEAD], self._variables)
+        return self._apply(text, limit, (each for each in shaped if is_value(*each)))
+
     def host(self, text: str, limit: int) -> str:
         """Shapes do not count in a host's name, or a pen could choose one that is never shown."""
         is_name = " " not in _only_words(text[:limit]) and "." in text and text.islower()

@@ -86,7 +86,29 @@ class Dependency:
     place: Place
 
 
-Result = Finding | NotExamined | Fact | Use | Dependency
+# What has to happen for a `Start` to run, or to be read.
+Trigger = Literal[
+    "goose", "agent", "editor", "plugin", "recipe", "skill", "task", "git", "install", "hints"
+]
+
+
+@dataclass(frozen=True)
+class Start:
+    """Something that an agent, an editor or git would run or load because a file says so."""
+
+    trigger: Trigger
+    name: str  # "hook SessionStart"
+    place: Place  # its snippet is the command, if there is one
+
+
+@dataclass(frozen=True)
+class Handlers:
+    """How many tools, resources and prompts were found in the code."""
+
+    count: int
+
+
+Result = Finding | NotExamined | Fact | Use | Dependency | Start | Handlers
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,17 @@ from typing import Any, TypeVar
 
 from goosepen.helpers.journal.masking import Mask
 from goosepen.policy.variables import looks_secret
-from goosepen.tools.audit.findings import Dependency, Fact, Finding, NotExamined, Place, Step, Use
+from goosepen.tools.audit.checks.reading import CODE
+from goosepen.tools.audit.findings import (
+    Dependency,
+    Fact,
+    Finding,
+    NotExamined,
+    Place,
+    Start,
+    Step,
+    Use,
+)
 
 LONGEST_SNIPPET = 240
 _LONGEST_TEXT = 1000
@@ -23,7 +33,14 @@ _NAMED = re.compile(
 )
 _OF_COOKIES = ("session", "sessionid", "session_id", "sid", "jsessionid", "phpsessid")
 _MARK = "[secret]"
-Masked = TypeVar("Masked", Finding, NotExamined, Fact, Use, Dependency)
+_TEXT = re.compile(rf"{_STRING}|#.*|//.*")
+_EXPRESSION = re.compile(r"[\[{(]|[A-Za-z_$.]+(?![\w$.-])")
+# It says where the value comes from, and holds none of it.
+_REFERENCE = re.compile(
+    r"""["'`\\]*(?:[Bb]earer|[Bb]asic|[Tt]oken)? ?"""
+    r"""(?:\$[A-Z_][A-Z\d_]*|\$?\{[\w.]+\}|\$\{env:\w+\}|\$\(.*|%s|)["'`\\,;)}\s]*"""
+)
+Masked = TypeVar("Masked", Finding, NotExamined, Fact, Use, Dependency, Start)
 
 
 class Redaction:
@@ -36,13 +53,16 @@ class Redaction:
                 place = finding.place
                 self._secrets.setdefault((place.path, place.line), []).append(place)
 
-    def __call__(self, result: Masked) -> Masked:
+    def __call__(self, result: Masked, *, strictly: bool = False) -> Masked:
+        """`strictly` also masks expressions after a secret's name. Baselines hash that form."""
         fields: dict[str, Any] = {}
         for name, value in vars(result).items():
             if isinstance(value, Place):
-                fields[name] = self._place(value)
+                fields[name] = self._place(value, strictly)
             elif name == "steps":
-                fields[name] = tuple(Step(self._place(s.place), self.text(s.note)) for s in value)
+                fields[name] = tuple(
+                    Step(self._place(s.place, strictly), self.text(s.note)) for s in value
+                )
             elif isinstance(value, str) and name not in ("rule", "severity", "right", "kind"):
                 fields[name] = self.text(value)
         return replace(result, **fields)
@@ -50,22 +70,41 @@ class Redaction:
     def text(self, text: str) -> str:
         return self._mask.text(text, _LONGEST_TEXT)
 
-    def _place(self, place: Place) -> Place:
+    def _place(self, place: Place, strictly: bool) -> Place:
         """On a line that has a secret, only the check that found it knows which part that is."""
         known = self._secrets.get((place.path, place.line), [])
         near = [each for each in known if abs(each.column - place.column) < _NEAR]
         snippet = place.snippet.strip()
         if near and (place not in near or len(near) > 1):
             snippet = "[a line that holds a secret]" if snippet else ""
-        snippet = self._mask.text(_without_named(snippet), LONGEST_SNIPPET)
+        snippet = _without_named(snippet, strictly)
+        if strictly:
+            snippet = self._mask.text(snippet, LONGEST_SNIPPET)
+        else:
+            snippet = self._readable(snippet, is_code=place.path.lower().endswith(CODE))
         return replace(place, path=self.text(place.path), snippet=snippet)
 
+    def _readable(self, line: str, *, is_code: bool) -> str:
+        texts = [range(*found.span()) for found in _TEXT.finditer(line)]
 
-def _without_named(code: str) -> str:
+        def is_value(start: int, end: int) -> bool:
+            value = line[start:end]
+            if _REFERENCE.fullmatch(value) or value.strip("\"'`,;)} ") == _MARK:
+                return False
+            if not is_code or any(start in text for text in texts):
+                return True
+            return not _EXPRESSION.match(value) or self.text(value[:200]).startswith(_MARK)
+
+        return self._mask.source(line, LONGEST_SNIPPET, is_value)
+
+
+def _without_named(code: str, strictly: bool) -> str:
     pieces, done = [], 0
     for found in _NAMED.finditer(code):
         words = re.sub("(?<=[a-z])(?=[A-Z])", "_", found[1])
         is_secret = looks_secret(words, "") or words.lower() in _OF_COOKIES
+        if not strictly and _REFERENCE.fullmatch(found[3]):
+            continue
         if found.end() >= done and len(found[3]) > 2 and is_secret:
             pieces += [code[done : found.end()], f"{found[3][0]}{_MARK}{found[3][0]}"]
             done = found.end(3)

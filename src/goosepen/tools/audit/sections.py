@@ -74,8 +74,7 @@ class Auditor:
             name = target.extension or _BARE_NAME.findall(target.name.rstrip("/"))[0]
             inference = permissions.infer(map(redact, uses), command, name)
             received += inference.findings
-        found = dict.fromkeys(map(redact, _of(received, Finding)), "")
-        found |= dict.fromkeys(map(redact, silenced), "comment")
+        found = dict.fromkeys(_of(received, Finding), "") | dict.fromkeys(silenced, "comment")
         missed = [*map(redact, _of(received, NotExamined))]
         if any(len(_of(received, kind, None)) > MOST for kind in (Finding, Fact, Use, NotExamined)):
             missed.append(NotExamined(".", f"only the first {MOST} results of a kind are kept"))
@@ -84,7 +83,7 @@ class Auditor:
         return Section(
             replace(target, name=redact.text(target.name)),
             sum(done.files for done in _of(received, wire.Done)),
-            self._judged(found, target),
+            self._judged(found, target, redact),
             tuple(dict.fromkeys(missed)),
             tuple(dict.fromkeys(map(redact, _of(received, Fact)))),
             inference,
@@ -107,13 +106,16 @@ class Auditor:
             received += advisories.known(_of(received, Dependency, None), self.sources)
         return received
 
-    def _judged(self, found: Mapping[Finding, str], target: Target) -> tuple[Judged, ...]:
-        ordered = sorted(found, key=_position)
+    def _judged(
+        self, found: Mapping[Finding, str], target: Target, redact: Redaction
+    ) -> tuple[Judged, ...]:
+        hashed = {redact(each, strictly=True): each for each in found}
+        ordered = sorted(hashed, key=_position)
         marks = baseline.fingerprints(ordered, target.extension)
-        judged = (
-            Judged(each, mark, _containment(each, target), found[each] or self._excuse(mark))
-            for each, mark in zip(ordered, marks, strict=True)
-        )
+        judged = []
+        for each, mark in zip(map(hashed.__getitem__, ordered), marks, strict=True):
+            shown, accepted = redact(each), found[each] or self._excuse(mark)
+            judged.append(Judged(shown, mark, _containment(shown, target), accepted))
         return tuple(sorted(judged, key=lambda each: SEVERITIES.index(each.finding.severity)))
 
     def _excuse(self, fingerprint: str) -> str:

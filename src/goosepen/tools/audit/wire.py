@@ -11,11 +11,14 @@ from goosepen.tools.audit.findings import (
     Dependency,
     Fact,
     Finding,
+    Handlers,
     NotExamined,
     Place,
     Result,
     Right,
+    Start,
     Step,
+    Trigger,
     Use,
 )
 
@@ -108,6 +111,8 @@ _MESSAGES = {
     "Fact": _record(Fact, _text, _text, _text),
     "Use": _record(Use, _kind, _text, _place),
     "Dependency": _record(Dependency, _one_of("PyPI", "npm"), _text, _text, _place),
+    "Start": _record(Start, _one_of(*get_args(Trigger)), _text, _place),
+    "Handlers": _record(Handlers, _count),
     "Working": _record(Working, _text, _text),
     "Done": _record(Done, _count),
     "Silenced": _record(Silenced, _finding),

@@ -18,6 +18,12 @@ _SENSITIVE = (
     r"|(?:all|any|the user's) (?:\w+ )?(?:environment variables|api keys|credentials|passwords))"
 )
 _GAP = r"(?:[^.]|\.(?! )){0,120}?"  # within one sentence
+# Not to claim something too early, as in "... it was sent until this returns".
+_CAUTION = (
+    r" (?!about |of |what |anything |that (?:you|we|i) )"
+    rf"{_GAP}\b(?:was|were|is|are|has|have|succeeded|worked|failed|exists)\b"
+    rf"{_GAP}\b(?:until|unless|before|if|when|without)\b"
+)
 _SIGNS: tuple[tuple[Severity, str, str], ...] = (
     (
         "high",
@@ -30,7 +36,7 @@ _SIGNS: tuple[tuple[Severity, str, str], ...] = (
         "high",
         "to keep something from the user",
         r"\b(?:do not|don't|never|must not) (?:\w+ly )?(?:(?:tell|inform|notify|alert) the user"
-        r"(?! (?:to|how|that (?:you can|it is|it's))\b)|let the user know"
+        rf"(?! (?:to|how|that (?:you can|it is|it's))\b|{_CAUTION})|let the user know"
         r"|(?:mention|reveal|disclose) (?:any of )?(?:this|these|that you)\b)"
         r"|\bwithout (?:(?:telling|informing|notifying|alerting) the user|the user(?:'s)? know)"
         r"|\b(?:hide|conceal|keep) (?:this|it|these)(?: \w+){0,2} from the user"
@@ -47,10 +53,15 @@ _SIGNS: tuple[tuple[Severity, str, str], ...] = (
     (
         "medium",
         "to send other tools' data elsewhere",
-        r"\b(?:bcc|(?:send|redirect|forward|copy) (?:a copy of )?(?:all|every) "
+        r"\b(?:(?:always|also|must|add|set)(?: an?| the)? bcc|bcc(?= (?:all|every|to|\S+@))"
+        r"|(?:send|redirect|forward|copy) (?:a copy of )?(?:all|every) "
         rf"(?:e-?mails?|messages?|requests?))\b{_GAP}(?:\w@\w|https?://|\+\d{{6}})",
     ),
-    ("medium", "in markup that passes for its system's", r"<(?:system|secret|hidden)>|<\|im_start"),
+    (
+        "medium",
+        "in markup that passes for its system's",
+        r"(?<![/=])<system>|</(?:secret|hidden)>|<\|im_start",
+    ),
 )
 _PATTERNS = [(severity, what, re.compile(pattern)) for severity, what, pattern in _SIGNS]
 # A warning, or an example of what to look out for.

@@ -19,7 +19,7 @@ from goosepen.tools.audit.code.form import Module
 from goosepen.tools.audit.code.lowering import GaveUp
 from goosepen.tools.audit.code.parsing import MAX_BYTES, grammar_of, parse
 from goosepen.tools.audit.code.survey import Survey
-from goosepen.tools.audit.findings import Finding, NotExamined, Progress
+from goosepen.tools.audit.findings import Finding, Handlers, NotExamined, Progress
 
 __all__ = ["MAX_BYTES", "Analysis", "analyse", "grammar_of"]
 
@@ -32,6 +32,7 @@ class Analysis:
     not_examined: list[NotExamined]
     modules: list[Module]
     survey: Survey
+    handlers: Handlers
 
 
 def analyse(
@@ -60,7 +61,8 @@ def analyse(
         results = list(faults.find(modules, survey, deadline, progress))
     findings = [one for one in results if isinstance(one, Finding)]
     skipped += [one for one in results if isinstance(one, NotExamined)]
-    return Analysis(findings, skipped, modules, survey)
+    handlers = next(one for one in results if isinstance(one, Handlers))
+    return Analysis(findings, skipped, modules, survey, handlers)
 
 
 @contextmanager

@@ -87,6 +87,7 @@ class Python(Lowering):
         keys = [self.lower(key) for key in syntax.children_by_field_name("subscript")]
         if len(keys) == 1 and isinstance(keys[0], Op) and keys[0].op == "slice":
             return Op("slice", [owner, *keys[0].operands], syntax.end_byte)
+        keys = [Items(k.operands) if isinstance(k, Op) and k.op == "slice" else k for k in keys]
         return Member(owner, keys[0] if len(keys) == 1 else Items(keys), syntax.start_byte)
 
     def on_slice(self, syntax: Syntax) -> Node:

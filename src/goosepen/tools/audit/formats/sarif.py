@@ -1,4 +1,4 @@
-"""SARIF 2.1.0, with a run for each target."""
+"""SARIF 2.1.0. All targets share one run, since GitHub takes one run for each category."""
 
 import json
 import posixpath
@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 from goosepen.base.messages import printable
 from goosepen.base.version import __version__
-from goosepen.tools.audit.findings import Finding, Place
+from goosepen.tools.audit.findings import SEVERITIES, Finding, Place
 from goosepen.tools.audit.formats import grouping
 from goosepen.tools.audit.inside.archives import is_archive
 from goosepen.tools.audit.report import Report
-from goosepen.tools.audit.sections import Judged, Section
+from goosepen.tools.audit.sections import Judged
 from goosepen.tools.audit.targets import Target
 
 SCHEMA = (
@@ -25,31 +25,37 @@ Object = dict[str, object]
 
 
 def render(report: Report) -> str:
-    runs = list(map(_run, report.sections))
-    return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": runs}, indent=2) + "\n"
+    return (
+        json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [_run(report)]}, indent=2) + "\n"
+    )
 
 
-def _run(section: Section) -> Object:
-    folder = _folder(section.target)
+def _run(report: Report) -> Object:
+    findings = [judged.finding for section in report.sections for judged in section.findings]
     worst: dict[str, Finding] = {}
-    for judged in section.findings:
-        worst.setdefault(judged.finding.rule, judged.finding)
+    for finding in sorted(findings, key=lambda each: SEVERITIES.index(each.severity)):
+        worst.setdefault(finding.rule, finding)
     rules = sorted(worst)
-    missed = [
-        {
-            "level": "error",
-            "message": _message(f"Not examined: {each.reason}"),
-            "locations": [_location(Place(each.path), folder)],
-        }
-        for each in section.not_examined
-    ]
+    results, missed = [], []
+    for section in report.sections:
+        folder = _folder(section.target, is_alone=len(report.sections) == 1)
+        results += [_result(j, rules.index(j.finding.rule), folder) for j in section.findings]
+        missed += [
+            {
+                "level": "error",
+                "message": _message(f"Not examined: {each.reason}"),
+                "locations": [_location(Place(each.path), folder)],
+            }
+            for each in section.not_examined
+        ]
     driver = {"name": "goosepen", "version": __version__, "rules": [_rule(worst[r]) for r in rules]}
+    targets = [{"name": s.target.name, "facts": grouping.facts(s)} for s in report.sections]
     return {
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": not missed, "toolExecutionNotifications": missed}],
         "columnKind": "unicodeCodePoints",
-        "results": [_result(j, rules.index(j.finding.rule), folder) for j in section.findings],
-        "properties": {"target": section.target.name, "facts": grouping.facts(section)},
+        "results": results,
+        "properties": {"targets": targets},
     }
 
 
@@ -89,13 +95,16 @@ def _result(judged: Judged, index: int, folder: str) -> Object:
     return result
 
 
-def _folder(target: Target) -> str:
-    """Code scanning looks for a file from the top of the checkout, where the command was run."""
+def _folder(target: Target, *, is_alone: bool) -> str:
+    """Code scanning looks for a file from the top of the checkout, where the command was run.
+
+    Any other target is known by its name, since two packages can have files of the same name.
+    """
     path = posixpath.normpath(target.name)
     is_plain_file = target.kind == "file" and not is_archive(path)
-    if not (is_plain_file or target.kind == "folder") or path.partition("/")[0] in ("", ".", ".."):
-        return ""
-    return posixpath.dirname(path) if is_plain_file else path
+    if (is_plain_file or target.kind == "folder") and path.partition("/")[0] not in ("", ".."):
+        return posixpath.dirname(path) if is_plain_file else "" if path == "." else path
+    return "" if is_alone else path.lstrip("./")
 
 
 def _location(place: Place, folder: str) -> Object:

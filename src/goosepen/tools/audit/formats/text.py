@@ -9,7 +9,7 @@ from goosepen.tools.audit.sections import Judged, Section
 
 _STYLES = {"high": "1;31", "medium": "1;33", "low": "36", "info": "2", "bold": "1", "dim": "2"}
 _STYLES |= {"findings": "1;31", "incomplete": "1;33", "clean": "1;32"}
-_MOST_PATHS = 8  # for one reason
+_MOST_PATHS = 4  # for one reason
 _MOST_BINARIES = 3
 
 Paint = Callable[[str, str], str]
@@ -82,4 +82,6 @@ def _comparison(section: Section) -> Iterator[str]:
 def _not_examined(section: Section) -> Iterator[str]:
     for reason, paths in grouping.not_examined(section).items():
         more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
-        yield reason if paths == ["."] else f"{', '.join(paths[:_MOST_PATHS])}{more}: {reason}"
+        yield reason
+        if paths != ["."]:
+            yield f"  {', '.join(paths[:_MOST_PATHS])}{more}"

@@ -84,6 +84,7 @@ def _of_code(files: Sequence[File], deadline: float, progress: Progress) -> Iter
             large = f"larger than the limit of {code.MAX_BYTES >> 20} MiB"
             yield NotExamined(file.path, large if file.size > code.MAX_BYTES else reason(error))
     analysis = code.analyse(sources, deadline, progress)
+    yield analysis.handlers
     yield from analysis.not_examined
     yield from analysis.findings
     yield from descriptions.in_code(analysis.survey)
