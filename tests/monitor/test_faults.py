@@ -106,3 +106,19 @@ def test_an_extension_can_be_tried_out_on_a_terminal(user_box):
         terminal.expect('"result"', 10)
         terminal.type("\x04")
         terminal.process.wait(10)
+
+
+def test_the_watchdog_forgets_a_child_whose_end_it_missed(user_box):
+    """Else it would go on signalling that id, which another process may have by then."""
+    missing = """
+_reaped = reaped
+def reaped(signals, known):
+    return (each for each in _reaped(signals, known) if each[1] != -signal.SIGUSR1)"""
+    command = [patched({"backends.family": missing}).goosepen, "run", "--ask", "sh", "-c", AFTER_GO]
+    monitor = user_box.start(command)
+    wait_for((user_box.project / "up").exists)
+    watchdog = process_named(monitor.pid, "goosepen-watch")
+    os.kill(process_named(monitor.pid, "goosepen-gate"), signal.SIGUSR1)
+    user_box.file("go")
+    monitor.wait(20)
+    wait_for(lambda: not is_running(watchdog))

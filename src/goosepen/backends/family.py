@@ -50,14 +50,23 @@ def read_all(fd: int) -> bytes:
         return b""
 
 
-def reaped(signals: int) -> Iterator[tuple[int, int]]:
-    """Each child that has ended, with its status or minus its signal."""
+def reaped(signals: int, known: Callable[[], list[int]]) -> Iterator[tuple[int, int]]:
+    """Each child that has ended, with its status or minus its signal.
+
+    A `known` one that has gone unseen counts as killed. Its id must be forgotten before another
+    process gets it, or that one would be signalled in its place.
+    """
     read_all(signals)
     try:
         while (found := os.waitpid(-1, os.WNOHANG))[0]:
             yield found[0], os.waitstatus_to_exitcode(found[1])
     except ChildProcessError:
-        return
+        pass
+    for pid in known():
+        try:
+            os.getpgid(pid)
+        except ProcessLookupError:
+            yield pid, -signal.SIGKILL
 
 
 def become_reaper() -> None:

@@ -144,7 +144,7 @@ class Watchdog:
         return before + [child.pid for child in self._children.values()]
 
     def _reap(self) -> None:
-        for pid, code in family.reaped(self._ended):
+        for pid, code in family.reaped(self._ended, self._own_pids):
             self._find_successors()
             number = next((n for n, child in self._children.items() if child.pid == pid), None)
             if number is None:
