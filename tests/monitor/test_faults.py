@@ -113,12 +113,12 @@ def test_the_watchdog_forgets_a_child_whose_end_it_missed(user_box):
     missing = """
 _reaped = reaped
 def reaped(signals, known):
-    return (each for each in _reaped(signals, known) if each[1] != -signal.SIGUSR1)"""
+    return (each for each in _reaped(signals, known) if each[1] != -signal.SIGVTALRM)"""
     command = [patched({"backends.family": missing}).goosepen, "run", "--ask", "sh", "-c", AFTER_GO]
     monitor = user_box.start(command)
     wait_for((user_box.project / "up").exists)
     watchdog = process_named(monitor.pid, "goosepen-watch")
-    os.kill(process_named(monitor.pid, "goosepen-gate"), signal.SIGUSR1)
+    os.kill(process_named(monitor.pid, "goosepen-gate"), signal.SIGVTALRM)
     user_box.file("go")
     monitor.wait(20)
     wait_for(lambda: not is_running(watchdog))
