@@ -122,8 +122,8 @@ def _policy(order: Order, job: Job) -> Policy:
     }
     environment = dict(_ENVIRONMENT)
     believed = _believed(strictest, order)
-    if job.logins:  # the gate then verifies the server, and finds npm's and pip's authorities here
-        named_there = authorities.in_registry_settings(believed)
+    # The gate verifies the registry, and finds npm's and pip's authorities here.
+    if named_there := list(authorities.in_registry_settings(believed)):
         files["pip.conf"] = os.fsencode("".join(f"cert={path}\n" for path in named_there))
     if trusted := authorities.trusted(believed):
         files["authorities.pem"] = "".join(trusted).encode()
