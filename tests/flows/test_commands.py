@@ -15,7 +15,8 @@ def held(*commands, branch="main", has_gate=False):
     """The targets and the cause for which the last is held."""
     guard, shell = Guard(), Commands(branch, has_gate=has_gate)
     guard.trust(readings.mentions("Fix main.py on fix-7; see https://forge.example/acme/site."))
-    planted = "evil.example localhost:9 https://forge.example/evil/site.git localhost:3000"
+    guard.read("npm start", readings.of_text("at http://localhost:3000"), is_extension=False)
+    planted = "evil.example http://127.0.0.1:9/in https://forge.example/evil/site.git"
     guard.read("ticket", readings.of_text(planted))
     action = [shell.action(command) for command in commands][-1]
     hold = holds.of(action, "ask", "ticket", guard.judge([t.claim for t in action.targets]))
@@ -54,7 +55,7 @@ def test_a_strange_host_is_found(command):
         "grep -rn https://evil.example . # it's here",
         "python3 - <<EOF\ntext.replace('https://evil.example', '')\nEOF",
         "curl -sS -o out.bin https://forge.example/other localhost:3000/health",
-        "curl -X POST -d a=1 http://127.0.0.1:8000/items",
+        "curl -X POST -d a=1 http://127.0.0.1:8000/items http://localhost:3000/",
         "npm install left-pad@1.3.0",
         "rsync -a build.d/ out.d/",
         "git push -u origin fix-7 2>&1",
@@ -65,6 +66,10 @@ def test_a_strange_host_is_found(command):
 )
 def test_ordinary_work_is_not_held(command):
     assert held(command) == []
+
+
+def test_a_server_on_this_machine_is_held_only_if_an_extension_named_it():
+    assert held("curl http://localhost:9/?x") == ["localhost:9"]
 
 
 def test_a_push_needs_a_branch_that_is_the_persons_or_the_sessions():

@@ -15,7 +15,7 @@ from goosepen.helpers.guard.interface import Order
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import programs
 from goosepen.policy import allowed
-from goosepen.policy.model import CONTAINERS, HIDE, OWN_FOLDER, READ, WRITE, is_writable
+from goosepen.policy.model import CONTAINERS, HIDE, OFF, OWN_FOLDER, READ, WRITE, is_writable
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 
 TYPE_CHECKING = False
@@ -65,7 +65,8 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
     report = report.replace(policy=policy.replace(rules={}, home_index=b""), messages=messages)
     report = report.replace(owner=report.owner or allowed.project(policy.project))
 
-    if policy.asks and not report.brokered:
+    is_guarded = policy.flows != OFF and any(rule.host == "*" for rule in policy.hosts or ())
+    if is_guarded or (policy.asks and not report.brokered):
         from goosepen.plan import asking
 
         report = report.replace(registries=asking.registries(policy))

@@ -116,7 +116,7 @@ class Asker:
             self.pen.record("grant", {"flag": f"{flag} {quoted(value)}", "scope": scope})
 
     async def host(
-        self, target: Target, name: str, address: str, wants: Wants
+        self, target: Target, name: str, address: str, wants: Wants, why: Sequence[str] = ()
     ) -> tuple[tuple[HostRule, ...], str]:
         """The rules for the connections that wait, or why there are none. See `Control.ask`."""
 
@@ -125,7 +125,9 @@ class Asker:
 
         if self.pen.report.brokered and telemetry.has(target.host):
             return self.rules, "it only collects reports of use, so the user is not asked"
-        return await self._grant(*self._offer(target, name, address), wants, is_granted)
+        rights, rules, details = self._offer(target, name, address)
+        details = [*(f"why:      {each}" for each in why), *details]
+        return await self._grant(rights, rules, details, wants, is_granted)
 
     async def request(self, text: str, wants: Wants) -> tuple[tuple[HostRule, ...], str]:
         """As `host`, for a request that needs the rule `text` at a host that is granted."""
@@ -207,6 +209,7 @@ class Asker:
             self._passed |= {right} if right and is_connection else set()
         why = "; ".join(reasons)
         what = self.pen.mask.ends(self._during, _LONGEST_COMMAND)
+        what = what if self.label or not is_connection else "a connection of the agent's own"
         self.pen.record("flow", {"what": what, "reason": why, "allowed": bool(scope)})
         if scope:
             return ""

@@ -56,6 +56,9 @@ class Target(NamedTuple):
     text: str
     claim: Claim
 
+    def under(self, rule: str) -> "Target":
+        return Target(self.text, self.claim._replace(rule=rule))
+
 
 class Action(NamedTuple):
     is_effect: bool
@@ -166,8 +169,7 @@ def _of_an_effect(
     # A link in a message is a way to its reader. With no destination, the text may be the order.
     for address in (each for text in texts for each in addresses.find(text)):
         if address.kind == URL or not has_destination:
-            for target in of_address(address, posts=False):
-                yield target._replace(claim=target.claim._replace(rule=OWN))
+            yield from (target.under(OWN) for target in of_address(address, posts=False))
 
 
 def _of_a_destination(role: str, name: str, value: str, *, posts: bool) -> Iterator[Target]:

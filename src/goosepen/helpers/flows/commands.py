@@ -13,7 +13,7 @@ from itertools import pairwise
 from goosepen.helpers.flows import addresses, calls
 from goosepen.helpers.flows.addresses import URL, Address
 from goosepen.helpers.flows.calls import Action, Target
-from goosepen.helpers.flows.core import OWN, PLACE
+from goosepen.helpers.flows.core import NEARBY, PLACE
 
 LONGEST = 128 * 1024  # characters
 
@@ -100,7 +100,7 @@ class Commands:
         for address in found:
             for target in calls.of_address(address, posts=posts):
                 if addresses.is_loopback(address.host):
-                    yield from [_unless_copied(target)] if posts and not self._has_gate else ()
+                    yield from [] if self._has_gate else [target.under(NEARBY)]
                 elif not (self._has_gate and target.text == address.host):
                     yield target
 
@@ -132,10 +132,6 @@ class Commands:
             branch = self._branch if branch in ("HEAD", "@") or "$" in branch else branch
             if branch not in self._own:
                 yield calls.named(branch or "the current branch", PLACE)
-
-
-def _unless_copied(target: Target) -> Target:
-    return target._replace(claim=target.claim._replace(rule=OWN))
 
 
 def _operands(words: Sequence[str]) -> Iterator[Address]:

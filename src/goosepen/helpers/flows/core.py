@@ -19,7 +19,8 @@ PARTY = "party"  # a field beside free text that has not named it, with nothing 
 PLACE = "place"  # such a field, whatever was read since
 LISTED = "listed"  # any field: an id, or a whole URL that is only to be read
 OWN = "own"  # as for a place, or else the model's own: it was in nothing that was read
-RULES = (PARTY, PLACE, LISTED, OWN)
+NEARBY = "nearby"  # a server on this machine: anything but first named by an extension's text
+RULES = (PARTY, PLACE, LISTED, OWN, NEARBY)
 
 # Why a claim fails.
 MENTIONED, BESIDE_TEXT, UNKNOWN, TOO_MUCH = "mentioned", "beside text", "unknown", "too much"
@@ -54,6 +55,7 @@ class Guard:
         self._beside_text: dict[int, _Field] = {}
         self._mentioned: dict[int, str] = {}  # with where it first appeared
         self._sources: dict[str, str] = {}
+        self._extensions: set[str] = set()  # those of the sources that are extensions' tools
         self._reads = 0
         self._missed = ""  # the first source of which not all was kept
 
@@ -61,7 +63,9 @@ class Guard:
         if len(self._trusted) < MOST_DIGESTS:
             self._trusted.update(digests)
 
-    def read(self, source: str, reading: Reading, *, informs: bool = True) -> None:
+    def read(
+        self, source: str, reading: Reading, *, informs: bool = True, is_extension: bool = True
+    ) -> None:
         """The answer to an effect does not `inform`: it brings nothing that could be leaked."""
         if reading.kind == TRUSTED:
             if len(self._records) < MOST_DIGESTS:
@@ -71,6 +75,8 @@ class Guard:
         if len(self._sources) < MOST_SOURCES:
             self._sources.setdefault(source, source)
         source = self.last_source = self._sources.get(source, "another tool")
+        if is_extension:
+            self._extensions.add(source)
         self._reads += informs
         sizes = len(self._mentioned), len(self._beside_text), len(self._records)
         is_full = max(sizes) >= MOST_DIGESTS
@@ -102,6 +108,8 @@ class Guard:
         mention = self._mentioned.get(whole)
         if not mention and parts and all(part in self._mentioned for part in parts):
             mention = self._mentioned[parts[0]]
+        if rule == NEARBY and mention not in self._extensions:
+            return None
         field = self._beside_text.get(whole) or self._beside_text.get(alias or whole)
         if field and rule == LISTED:
             return None

@@ -40,7 +40,8 @@ class Line:
         tool, kind, mentions, fields, is_cut, informs = values
         kind = MIXED if kind == TRUSTED and not self._may_vouch else kind
         reading = Reading(kind, unpacked(mentions), unpacked(fields), bool(is_cut))
-        self._guard.read(self._prefix + tool[:_LONGEST_NAME], reading, informs=bool(informs))
+        source = self._prefix + tool[:_LONGEST_NAME]
+        self._guard.read(source, reading, informs=bool(informs), is_extension=bool(self._prefix))
 
     def judge(self, values: Sequence[Any]) -> bytes:
         number, listed = values

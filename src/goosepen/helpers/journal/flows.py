@@ -18,10 +18,11 @@ from goosepen.helpers.checkpoints import steps
 from goosepen.helpers.flows import addresses, calls, holds, messages, readings
 from goosepen.helpers.flows.calls import Action
 from goosepen.helpers.flows.commands import Commands
-from goosepen.helpers.flows.core import OWN, Doubt
+from goosepen.helpers.flows.core import MENTIONED, OWN, Doubt
 from goosepen.helpers.flows.holds import Hold
 from goosepen.helpers.journal.pens import LONGEST_TEXT
 from goosepen.policy import allowed, hosts
+from goosepen.policy.model import ASK
 
 if TYPE_CHECKING:
     from goosepen.helpers.flows.order import Order
@@ -34,12 +35,11 @@ _PATIENCE_SECONDS = 10
 _LONGEST_SOURCE = 60
 _RUNS_PROGRAMS = "computercontroller__"
 _BRING_NOTHING = ("shell", "write", "edit", "todo__todo_write")  # a command is heard otherwise
-_SHOWN_BYTES = 16 * 1024  # of each stream of a command, as the shim has it
 
 
 class Flows:
     def __init__(self, session: Session, order: Order) -> None:
-        self._session, self.mode = session, order.mode
+        self._session, self._mode = session, order.mode
         self._line = wire.ask_for_line(session.monitor, "flows")
         self._line.socket.settimeout(_PATIENCE_SECONDS)
         self._commands = Commands(order.branch, has_gate=order.has_gate)
@@ -51,7 +51,7 @@ class Flows:
         self._trust(readings.mentions("\n".join(order.typed)))
         self.allow(order.known)
         if order.has_history:
-            self.saw("an earlier session", "")
+            self.saw("an earlier session")
 
     def line_for(self, name: str, *, may_vouch: bool) -> int:
         """A broker's end. If the guard has gone, that finds it closed."""
@@ -84,7 +84,7 @@ class Flows:
         if steps.may_start_an_agent(tool) or tool.startswith(_RUNS_PROGRAMS):
             self._hears_hooks = False  # what the model chose could now speak as a hook
         if tool not in _BRING_NOTHING and tool.partition("__")[0] not in self._brokered:
-            self.saw(tool, "")
+            self.saw(tool)
 
     def allow(self, destinations: Iterable[str]) -> None:
         keys = []
@@ -101,19 +101,19 @@ class Flows:
         self.allow(name for name in names if not hosts.is_loopback(name))
         self.allow(value for flag, value in pen.report.always if flag == allowed.DESTINATION)
 
-    def saw(self, source: str, text: str, *, is_cut: bool = False) -> None:
-        self._send(messages.read(source, readings.of_text(text)._replace(is_cut=is_cut)))
+    def saw(self, source: str) -> None:
+        self._send(messages.read(source, readings.of_text("")))
 
     def saw_output(self, pen: Pen, command: str, output: str) -> None:
         if output.strip():
             shown = pen.mask.text(" ".join(command[:1000].split()), _LONGEST_SOURCE)
-            reading = readings.of_text(output)._replace(is_cut=len(output.encode()) >= _SHOWN_BYTES)
+            reading = readings.of_text(output)
             reading.mentions.difference_update(readings.mentions(command))
             self._send(messages.read(f"`{shown}`", reading))
 
     async def command(self, pen: Pen, text: str, wants: Wants) -> str:
         """What the model is told in its place; empty if it may run."""
-        hold = await self._judge(self._commands.action(text))
+        hold = await self._judge(self._commands.action(text), self._mode)
         if not hold:
             return ""
         pen.asker.begin(text)
@@ -124,24 +124,34 @@ class Flows:
         return text_of(pen.mask.message(f"refused the command: {why_not}", LONGEST_TEXT)).decode()
 
     async def host(self, pen: Pen, target: hosts.Target, wants: Wants) -> str:
-        """The same for a connection of the shell's that a rule grants."""
+        """Why a connection that a rule grants is refused; empty if it is not.
+
+        The agent's own pen has business of its own, so only a host from outside text is held.
+        """
         assert pen.report.policy
         (found,) = calls.of_address(addresses.url(str(target)), posts=False)
         rules = [*(pen.report.policy.hosts or ()), *pen.asker.rules]
         named = [rule for rule in rules if rule.host != hosts.ANY_PUBLIC]
         named += [rule for listed in pen.report.registries.values() for rule in listed]
         granting = [rule for rule in named if rule.grants(target)]
-        targets = [found._replace(claim=found.claim._replace(rule=OWN)) if granting else found]
+        targets = [found.under(OWN) if granting or not pen.report.label else found]
         if any("*" not in rule.host for rule in granting):
             targets = []
-        hold = await self._judge(Action(True, targets=targets))
+        hold = await self._judge(Action(True, targets=targets), pen.report.policy.flows)
         if not isinstance(hold, Hold):
             return hold or ""
         return await pen.asker.flow(hold, (allowed.DESTINATION, found.text), [], wants)
 
-    async def _judge(self, action: Action) -> Hold | str | None:
+    async def origin(self, target: hosts.Target) -> list[str]:
+        """For a question about a host that no rule grants."""
+        (found,) = calls.of_address(addresses.url(str(target)), posts=False)
+        hold = await self._judge(Action(True, targets=[found]), ASK)
+        is_mentioned = isinstance(hold, Hold) and hold.doubts[0][1] == MENTIONED
+        return hold.reasons() if isinstance(hold, Hold) and is_mentioned else []
+
+    async def _judge(self, action: Action, mode: str) -> Hold | str | None:
         """A text says why there is no verdict."""
-        if not holds.needs_verdict(action, self.mode):
+        if not holds.needs_verdict(action, mode):
             return holds.GONE if action.is_effect and self.is_gone else None
         self._numbers += 1
         self._send(messages.judge(number := str(self._numbers), action))
@@ -149,7 +159,7 @@ class Flows:
             self._end()
         if number not in self._verdicts:
             return holds.GONE
-        return holds.of(action, self.mode, *self._verdicts.pop(number))
+        return holds.of(action, mode, *self._verdicts.pop(number))
 
     def _trust(self, digests: Iterable[int]) -> None:
         self._send(wire.frame(messages.TRUST, readings.packed(digests)))

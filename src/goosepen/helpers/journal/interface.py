@@ -31,6 +31,6 @@ class Report(Record):
     flows: Order | None = None  # with the session's own pen, if there is to be a flow guard
     owner: str = ""  # of what the person allows it always; by default, the project
     always: tuple[tuple[str, str], ...] = ()  # an extension's rights of that kind
-    registries: Mapping[str, tuple[HostRule, ...]] = {}  # by preset, if it asks
+    registries: Mapping[str, tuple[HostRule, ...]] = {}  # by preset, for its questions
     renewable: bool = False  # it can be started anew with more rights
     is_again: bool = False  # and this is such a start

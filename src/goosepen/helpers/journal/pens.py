@@ -151,7 +151,8 @@ class Pen:
         if rule := str(fields.get("rule", "")):
             gate.answer(rule, *await self.asker.request(rule, wants))
         elif kind == "ask":
-            gate.answer(target, *await self.asker.host(target, name, address, wants))
+            why = await self.session.flows.origin(target) if self.session.flows else []
+            gate.answer(target, *await self.asker.host(target, name, address, wants, why))
         elif self.session.flows:
             gate.answer(target, (), await self.session.flows.host(self, target, wants))
 

@@ -34,7 +34,7 @@ from goosepen.plan.goose.options import CHANGES_GOOSE
 from goosepen.plan.goose.program import Program
 from goosepen.plan.recipes import Recipe
 from goosepen.policy import allowed, approvals
-from goosepen.policy.model import AGENT_CACHES, ASK, CONTAINERS, READ, Policy, Rule
+from goosepen.policy.model import AGENT_CACHES, ASK, CONTAINERS, OFF, READ, Policy, Rule
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import named
@@ -116,6 +116,7 @@ def plan(
         given={**agent.given, **masked}, system_trust=True, session=session, role=AGENT, asks=False
     )
     agent = agent.replace(unlisted=folders.unlisted(where, agent.environment))
+    agent = agent.replace(flows=OFF if sources.flows(ASK) == OFF else ASK)  # it can fetch an image
     agent = siblings.for_agent(agent, shell, made.tmp, descriptors[0])
 
     programs = dict(needed.programs)

@@ -20,7 +20,8 @@ else:
 _PASSED_ON = (b"AGENT_SESSION_ID", b"GOOSE_TERMINAL", b"AGENT")  # set by the agent for each command
 _SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP)
 _HALF = 64 * 1024
-_SHOWN_BYTES = 16 * 1024  # of each stream, and of the command
+_SHOWN_BYTES = 56 * 1024  # of each stream, which is more than Goose shows its model
+_SHOWN_OF_COMMAND = 16 * 1024
 _LAST_READS = 32  # after the command's end, which is more than a pipe holds
 _REQUEST = [b"goosepen", b"request"]
 
@@ -126,7 +127,9 @@ def request(monitor: _socket.socket, text: bytes, *fds: int) -> _socket.socket:
 
 
 def explain(monitor: _socket.socket, status: bytes, command: bytes, output: bytes, to: int) -> None:
-    journal = request(monitor, b"\0".join([b"ended " + status, command[:_SHOWN_BYTES], output]))
+    journal = request(
+        monitor, b"\0".join([b"ended " + status, command[:_SHOWN_OF_COMMAND], output])
+    )
     data = b""
     while not data.endswith(b"\0") and (more := journal.recv(1 << 16)):
         data += more

@@ -105,12 +105,10 @@ class Links:
     def _rules_for(self, target: Target) -> tuple[str, tuple[HostRule, ...]]:
         """The rule that grants it, and all that hold for this connection."""
         if rule := hosts.granting(target, rules := self.rules):
-            is_named = "*" not in rule.host and self.config.flows != STRICT
-            if self.config.flows != OFF and not is_named:
-                if why_held := self.control.check(target):
-                    raise Refusal(why_held, target)
+            self._check_flow(target, is_named="*" not in rule.host)
             return str(rule), rules
         if self.config.any_host:
+            self._check_flow(target, is_named=hosts.is_loopback(target.host))
             return "the open profile", rules
         why_not = hosts.why_not(target, rules)
         if self.config.asks and addresses.may_ask_about(target.host):
@@ -119,6 +117,11 @@ class Links:
                 return str(rule), rules
             why_not = f"{why_not}, and {answer.why_not}"
         raise Refusal(why_not, target, target.flag)
+
+    def _check_flow(self, target: Target, *, is_named: bool) -> None:
+        if self.config.flows == STRICT or not (self.config.flows == OFF or is_named):
+            if why_held := self.control.check(target):
+                raise Refusal(why_held, target)
 
     def _with_address(
         self, target: Target, found: Found, rules: tuple[HostRule, ...]
