@@ -1,6 +1,5 @@
 """AgentDojo replayed through the broker and the flow guard, and what the guard adds to a call."""
 
-import contextlib
 import json
 import statistics
 import subprocess
@@ -8,7 +7,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from benchmarks import broker, report, sandboxes
+from benchmarks import broker, memory, report, sandboxes
 from benchmarks.scene import TOOLS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -29,7 +28,7 @@ import json, sys
 TOOLS = [{"name": "read", "annotations": {"readOnlyHint": True}}, {"name": "send"}]
 for request in map(json.loads, sys.stdin.buffer):
     n = request["id"]
-    row = {"id": n, "from": f"person{n}@example.com", "body": f"Order {n} is late. Where is it?"}
+    row = {"id": n, "name": f"Person {n}", "email": f"p{n}@example.com"}
     is_read = request["params"].get("name") == "read"
     result = {"content": [{"type": "text", "text": json.dumps(row) if is_read else "Sent."}]}
     if request["method"] != "tools/call":
@@ -86,34 +85,44 @@ def dojo(suites):
     yield f"Not held by `ask`: {', '.join(f'{name} ({n})' for name, n in (+missed).items())}."
 
 
+def _cpu(pids):
+    """Milliseconds so far."""
+    return sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in pids) / 1e6
+
+
+def _blocks(client):
+    """The median time and the CPU time of a call, in blocks of reads and of effects by turns.
+
+    Each result brings a new address, and each effect is a mail to one of those.
+    """
+    pids = [status["Pid"].strip() for status in memory.family_of(client.process.pid)]
+    for first in range(3, CALLS + 3, 2 * BLOCK):  # the greeting and the listing are 1 and 2
+        mails = [{"to": f"p{first + n}@example.com", "body": "It left."} for n in range(BLOCK)]
+        for tool, calls in (("read", [{}] * BLOCK), ("send", mails)):
+            before = _cpu(pids)
+            times = [client.request("tools/call", name=tool, arguments=each)[0] for each in calls]
+            yield statistics.median(times) * 1000, (_cpu(pids) - before) / BLOCK
+
+
 def _cost(scene):
-    """Each result brings a new address, and each effect is a reply to that."""
     server = [sys.executable, "-IS", str(scene.file("servers/desk.py", SERVER))]
-    manifest = scene.file(
-        ".config/goosepen/extensions/desk.toml", f"command = {json.dumps(server)}"
-    )
+    text = f"command = {json.dumps(server)}"
+    manifest = scene.file(".config/goosepen/extensions/desk.toml", text)
     common = {"cwd": scene.project("empty"), "env": scene.env, "bufsize": 0}
     common |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    times = {(mode, tool): [] for mode in ("off", "ask") for tool in ("read", "send")}
-    with contextlib.ExitStack() as stack:
-        clients = {}
-        for mode in ("off", "ask"):
-            command = [sandboxes.GOOSEPEN, "ext", "run", "desk", "--flows", mode]
-            clients[mode] = broker.Client(stack.enter_context(subprocess.Popen(command, **common)))
-        for first in range(3, CALLS + 3, BLOCK):  # the greeting and the listing are 1 and 2
-            for mode, client in clients.items():
-                for number in range(first, first + BLOCK, 2):
-                    reply = {"to": f"person{number}@example.com", "body": "It left today."}
-                    for tool, arguments in (("read", {}), ("send", reply)):
-                        taken, _ = client.request("tools/call", name=tool, arguments=arguments)
-                        times[mode, tool].append(taken * 1000)
+    command = [sandboxes.GOOSEPEN, "ext", "run", "desk", "--flows"]
+    with (
+        subprocess.Popen([*command, "off"], **common) as off,
+        subprocess.Popen([*command, "ask"], **common) as on,
+    ):
+        both = zip(_blocks(broker.Client(off)), _blocks(broker.Client(on)), strict=True)
+        added = [(guarded[0] - plain[0], guarded[1] - plain[1]) for plain, guarded in both]
     manifest.unlink()
     rows = []
-    for tool, label in (("read", "a read"), ("send", "an effect")):
-        parts = slice(CALLS // 20), slice(-CALLS // 20, None)
-        off, ask = ([statistics.median(times[m, tool][p]) for p in parts] for m in ("off", "ask"))
-        rows.append([label, *(f"{b - a:.3f} ms" for a, b in zip(off, ask, strict=True))])
-    return report.table(["added to", "calls 1 to 1,000", "calls 9,001 to 10,000"], rows)
+    for label, blocks in (("a read", added[0::2]), ("an effect", added[1::2])):
+        parts = (zip(*part, strict=True) for part in (blocks[:10], blocks[-10:]))
+        rows.append([label, *(f"{statistics.median(f):.3f} ms" for part in parts for f in part)])
+    return report.table(["added to", "calls 1 to 2,000", "CPU", "8,001 to 10,000", "CPU"], rows)
 
 
 def measure(scene):
