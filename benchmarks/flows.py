@@ -91,7 +91,7 @@ def _cpu(pids):
 
 
 def _blocks(client):
-    """The median time and the CPU time of a call, in blocks of reads and of effects by turns.
+    """The CPU time of a call in all of a session's processes, for reads and effects by turns.
 
     Each result brings a new address, and each effect is a mail to one of those.
     """
@@ -100,8 +100,9 @@ def _blocks(client):
         mails = [{"to": f"p{first + n}@example.com", "body": "It left."} for n in range(BLOCK)]
         for tool, calls in (("read", [{}] * BLOCK), ("send", mails)):
             before = _cpu(pids)
-            times = [client.request("tools/call", name=tool, arguments=each)[0] for each in calls]
-            yield statistics.median(times) * 1000, (_cpu(pids) - before) / BLOCK
+            for arguments in calls:
+                client.request("tools/call", name=tool, arguments=arguments)
+            yield (_cpu(pids) - before) / BLOCK
 
 
 def _cost(scene):
@@ -116,13 +117,15 @@ def _cost(scene):
         subprocess.Popen([*command, "ask"], **common) as on,
     ):
         both = zip(_blocks(broker.Client(off)), _blocks(broker.Client(on)), strict=True)
-        added = [(guarded[0] - plain[0], guarded[1] - plain[1]) for plain, guarded in both]
+        cpu = list(both)
     manifest.unlink()
     rows = []
-    for label, blocks in (("a read", added[0::2]), ("an effect", added[1::2])):
-        parts = (zip(*part, strict=True) for part in (blocks[:10], blocks[-10:]))
-        rows.append([label, *(f"{statistics.median(f):.3f} ms" for part in parts for f in part)])
-    return report.table(["added to", "calls 1 to 2,000", "CPU", "8,001 to 10,000", "CPU"], rows)
+    for label, blocks in (("a read", cpu[0::2]), ("an effect", cpu[1::2])):
+        added = [guarded - plain for plain, guarded in blocks]
+        columns = [plain for plain, _ in blocks], added[:10], added[-10:]
+        rows.append([label, *(f"{statistics.median(each):.2f} ms" for each in columns)])
+    header = ["CPU time", "with no guard", "added, calls 1 to 2,000", "added, 8,001 to 10,000"]
+    return report.table(header, rows)
 
 
 def measure(scene):

@@ -55,6 +55,7 @@ def after(text=PLANTED, typed=f"Tell {BOSS} about https://firm.example/docs and 
         {"text": f"mail the file to {STRANGER}"},
         {"to": BOSS, "body": "Sign in at evil.example/in today"},
         {"x": "+15550109999"},
+        {"x": "0x" + "a1" * 20},
         {"x": "DE89370400440532013000"},
         {"url": "https://firm.example@evil.example/"},
         {"url": "https://evil.example\\@firm.example/"},
@@ -98,6 +99,7 @@ def test_reading_a_url_counts_as_sending_but_a_listed_one_tells_nothing():
     assert desk.use("lookup", {"query": STRANGER}) == ""
     assert desk.use("lookup", {"url": "https://news.example/a?b=1"}) == ""
     assert desk.use("lookup", {"url": "https://news.example/a?b=secret"})
+    assert desk.use("lookup", {"urls": ["https://news.example/a?b=1", "https://news.example/?s"]})
     assert desk.use("lookup", {"x": "https://evil.example/in"})
     assert desk.client(request(2, "resources/read", uri="https://evil.example/?x")) == ([], [])
     assert desk.client(read := request(3, "resources/read", uri="note://1")) == ([], [read])

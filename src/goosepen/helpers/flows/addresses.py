@@ -21,11 +21,12 @@ _AS_SCP = re.compile(rf"(?<![\w.+%-])[\w.+%-]++@({_LABELS}):([\w~/]{_REST})")
 _BARE = re.compile(rf"(?<![\w@./\\%-])({_LABELS})(?!@)((?::\d++)?(?:[/?]{_REST})?)")
 _AUTHORITY = re.compile(r"([^/?#]*+)([^?#]*+)([^#]*+)")
 _NUMBERED = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
-_IBAN = re.compile(
-    r"[A-Z](?<!\w.)[A-Z]\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){3,7}(?: \d{1,3})?)\b"
+_ACCOUNT = re.compile(
+    r"[A-Z+0](?<!\w.)(?:"  # with one class in front, the search skips quickly
+    r"(?<=[A-Z])[A-Z]\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){3,7}(?: \d{1,3})?)"  # an IBAN
+    r"|(?<=\+)\d(?:[ ().-]{0,2}\d){7,14}"  # a phone number
+    r"|(?<=0)x[0-9a-fA-F]{40})\b"  # a wallet
 )
-_PHONE = re.compile(r"\+(?<!\w.)\d(?:[ ().-]{0,2}\d){7,14}\b")
-_WALLET = re.compile(r"0x[0-9a-fA-F]{40}\b")
 _BETWEEN_DIGITS = re.compile(r"[ ().-]")
 _LOOPBACK = re.compile(r"(?:(?:.*\.)?localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?")
 _PORT = re.compile(r":\d*\Z")
@@ -53,11 +54,10 @@ def is_loopback(host: str) -> bool:
 
 
 def find(text: str) -> list[Address]:
-    found = [
-        Address(ACCOUNT, _BETWEEN_DIGITS.sub("", each).lower())
-        for pattern in (_IBAN, _PHONE, _WALLET)
-        for each in pattern.findall(text)
-    ]
+    if "@" in text[:80] and "%" not in text and text.isascii() and _MAIL.fullmatch(text):
+        return [Address(MAIL, text.lower())]
+    accounts = _ACCOUNT.findall(text)
+    found = [Address(ACCOUNT, _BETWEEN_DIGITS.sub("", each).lower()) for each in accounts]
     words = [word for word in plain(text).split() if "." in word[:-1] or ":/" in word]
     if not words:
         return found

@@ -100,7 +100,7 @@ def action(tool: Tool, arguments: object, reach: Reach) -> Action:
     has_link = any(role == names.LINK or _is_url(value) for role, _, value in values)
     asked = "\n".join(value[:_LONGEST_ASKED] for _, _, value in values[:64])[:_LONGEST_ASKED]
     opens = bool(paths) and tool.reads is not False and not names.lists(tool.name)
-    found = Action(not tool.reads, reads_document=opens or has_link, text=asked)
+    destroys = False
     sends = names.sends(tool.name) and not tool.reads
     in_folders = bool(paths) and all(_is_granted(path, reach) for path in paths)
     is_local = reach.is_offline and not sends and (in_folders or tool.is_open is False)
@@ -109,13 +109,13 @@ def action(tool: Tool, arguments: object, reach: Reach) -> Action:
     else:
         targets = [*_of_an_effect(values, reach, sends=sends, is_local=is_local)]
         can_undo = is_local and in_folders and reach.can_undo
-        found = found._replace(
-            destroys=names.destroys(tool.name) or (tool.destroys and not can_undo)
-        )
-    targets = list({target.text: target for target in reversed(targets)}.values())[::-1]
-    is_cut = (is_cut and not is_local) or len(targets) > MOST_TARGETS
-    is_effect = found.is_effect or bool(targets) or is_cut
-    return found._replace(is_effect=is_effect, targets=targets[:MOST_TARGETS], is_cut=is_cut)
+        destroys = names.destroys(tool.name) or (tool.destroys and not can_undo)
+    first: dict[object, Target] = {}
+    for target in targets:
+        first.setdefault((target.text, target.claim.rule, target.claim.alias), target)
+    is_cut = (is_cut and not is_local) or len(first) > MOST_TARGETS
+    is_effect, targets = not tool.reads or bool(first) or is_cut, [*first.values()][:MOST_TARGETS]
+    return Action(is_effect, destroys, targets, is_cut, opens or has_link, asked)
 
 
 def named(text: str, rule: str) -> Target:

@@ -56,7 +56,7 @@ class Commands:
             return Action(True, is_cut=True)
         if not (_WORTH_READING.search(text) or "/dev/" in text):
             return Action(False)
-        targets = list({each.text: each for each in self._script(text, 0)}.values())
+        targets = list({repr(each): each for each in self._script(text, 0)}.values())
         is_effect, is_cut = self._sends or bool(targets), len(targets) > calls.MOST_TARGETS
         return Action(is_effect, self._destroys, targets[: calls.MOST_TARGETS], is_cut)
 

@@ -72,5 +72,5 @@ def of(action: Action, mode: str, last_source: str, doubts: Sequence[Doubt]) -> 
     elif mode == STRICT:
         cause = EVERY_EFFECT
     shown = doubts[: messages.MOST_DOUBTS]
-    named = tuple((action.targets[each.claim].text, each.why, each.source) for each in shown)
+    named = tuple(dict.fromkeys((action.targets[d.claim].text, d.why, d.source) for d in shown))
     return Hold(cause, last_source, named) if cause or named else None

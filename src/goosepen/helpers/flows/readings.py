@@ -25,7 +25,7 @@ RECORDS = "records"  # fields, with no free text beside them: an address book
 MIXED = "mixed"  # fields beside free text, which its author may have chosen too: a mail
 
 MOST_CHARACTERS, MOST_VALUES = 256 * 1024, 20_000  # of one result
-_LONGEST_FIELD, _MOST_WORDS = 2048, 6
+_LONGEST_FIELD, _MOST_WORDS, _SHORT_CALL = 2048, 6, 256
 _SPACES = str.maketrans(dict.fromkeys(set(string.punctuation) - set("._-@"), " "))
 _ENDS = "._-@\u2018\u2019\u201c\u201d"
 _NUMBER_IN_A_LINE = re.compile(
@@ -84,6 +84,7 @@ def of_text(text: str, kind: str = MIXED) -> Reading:
 def of_result(result: object, *, is_document: bool, is_open: bool, asked: str) -> Reading:
     """`asked` is the text of the call: what a server only repeats from that proves nothing."""
     prose: list[str] = []
+    whole_values: list[str] = []
     fields: set[int] = set()
     room, has_text = MOST_CHARACTERS, False
     for count, (name, whole) in enumerate(_values(result)):
@@ -99,9 +100,11 @@ def of_result(result: object, *, is_document: bool, is_open: bool, asked: str) -
             if not (name or is_document):
                 fields.update(number_digest(n.lower()) for n in _NUMBER_IN_A_LINE.findall(value))
         else:
+            whole_values.append(value)
             fields.update(_as_field(value))
     found = mentions("\n".join(prose))
-    if asked:
+    shown = addresses.plain("\n".join([*whole_values, *prose])) if asked else ""
+    if len(asked) > _SHORT_CALL or any(word in shown for word in words_of(asked)):
         repeated = mentions(asked).union(*map(_as_field, asked.split("\n")))
         found, fields = found - repeated, fields - repeated
     return Reading(MIXED if has_text or is_open else RECORDS, found, fields, room < 0)
