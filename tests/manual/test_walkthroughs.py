@@ -197,8 +197,16 @@ def undo(reader, lines):
     assert not list(box.home.glob(".local/state/goosepen/projects/*/checkpoints/v1/objects/*"))
 
 
+def flows(reader, lines):
+    reader.type("goosepen ext add notes --yes -- /bin/cat")
+    for line in lines:
+        reader.type(line)
+    listed = reader.type("goosepen allow --list")
+    assert "reports@example.com" in listed and "delete_note" in listed
+
+
 WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, bundles, held, undo)
-WALKED = {walk.__name__: walk for walk in (*WALKS, asking, projects)}
+WALKED = {walk.__name__: walk for walk in (*WALKS, asking, flows, projects)}
 
 
 @pytest.mark.parametrize("name", WALKED)
