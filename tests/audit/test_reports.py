@@ -237,7 +237,9 @@ def test_hostile_text_stays_text(audit):
 def test_the_first_json_format_is_kept(audit):
     results = (SHELL, NotExamined("a.go", "Go"), Fact("a", "b", "c"), Use("program", "ls", SINK))
     report = audit(*results, rights="", command=("server",))
-    assert json.loads(data.render(report)) == json.loads((SAMPLES / "audit.json").read_bytes())
+    document = json.loads(data.render(report))
+    assert document["targets"][0].pop("starts") == []
+    assert document == json.loads((SAMPLES / "audit.json").read_bytes())
 
 
 JSON = st.recursive(st.none() | st.integers() | st.text(max_size=3), st.lists, max_leaves=4)

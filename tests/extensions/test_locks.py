@@ -279,3 +279,28 @@ def test_an_extension_that_the_agent_changes_before_asking_for_it_does_not_start
     said = box.goosepen("goose", "run", "--sandbox").stderr
     assert "right" in said.split() and "wrong" not in said and "differs from the lock" in said
     assert [alarm[:2] for alarm in alarms(box)] == [("lock", "own")]
+
+
+def test_what_goose_loads_is_locked(user_box):
+    box = user_box
+    stand_in(box, "echo started")
+    hints = box.file(box.home / ".config/goose/.goosehints", "Be brief.")
+    box.file(".vscode/tasks.json", "{}")
+    box.link(".claude/skills", box.file(box.outside / "private/name").parent)
+    assert "own-files: locked, 1 file\nproject-files: locked, 2 files" in lock(box)
+    lock(box, "--lock", "team.lock")
+    team = (box.project / "team.lock").read_text()
+    assert "tasks.json" in team and not re.search("goosehints|private|/name", team)
+
+    hints.write_text("Be long.")
+    box.file(".agents/plugins/new/hooks/hooks.json", "{}")
+    found = states(box, status=1)
+    assert found["own-files"] == ["changed ~/.config/goose/.goosehints"]
+    assert found["project-files"] == ["added .agents/plugins/new/hooks/hooks.json"]
+    assert box.goosepen("goose", "--sandbox", "--version").stdout == "started\n"
+
+    box.file(box.home / ".agents/skills/new/run.sh", "true")
+    done = box.goosepen("goose", "--sandbox", "--version")
+    assert done.returncode == 125 and "added ~/.agents/skills/new/run.sh" in done.stderr
+    lock(box, "own-files", "project-files")
+    assert set(states(box, status=0).values()) == {"same"}

@@ -196,7 +196,7 @@ def test_the_first_format_is_read_however_it_was_saved(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"version": 2}', "a later goosepen"),
+        ('{"version": 3}', "a later goosepen"),
         ('{"version": 1, "extension": {}}', "unknown key"),
         ('{"version": 1, "agents": {}, "agents": {}}', "duplicate key"),
         ('{"version": 1, "agents": {"goose": {"files": {"a": 1}}}}', "not a string"),
@@ -223,3 +223,10 @@ def test_any_file_name_survives(tmp_path_factory, names):
 @given(st.binary(max_size=60), st.sampled_from(["pyvenv.cfg", "bin/a", "a.pth"]))
 def test_any_content_can_be_rewritten(data, name):
     assert isinstance(portable.rewritten(name, data, "/env", bool), bytes)
+
+
+def test_the_second_format_has_what_is_loaded():
+    path = SAMPLE.parent.parent / "v2/goosepen.lock"
+    lock = lockfile.read(str(path))
+    assert lock.parts["loaded"]["own-files"].files == {"~/.config/goose/.goosehints": sha256("")}
+    assert lockfile.render(lock) == path.read_bytes()

@@ -32,15 +32,18 @@ HELP = """\
 usage: goosepen audit [TARGET...] [FLAGS]
        goosepen audit --pid PID
 
-Looks for faults in code without running it, and infers the least manifest for it. A TARGET is a
-folder, a file, a wheel, an sdist, an npm tarball, pypi:NAME[==VERSION], npm:NAME[@VERSION] or an
-extension's name. With none, it is every extension on this machine, and the clients' configs.
+Looks for faults in code without running it, and infers the least manifest for it. For a project,
+it says what would run when you open it. A TARGET is a folder, a file, a wheel, an sdist, an npm
+tarball, pypi:NAME[==VERSION], npm:NAME[@VERSION] or an extension's name. With none, it is every
+extension on this machine, the clients' configs, and the hints, skills, recipes and plugins that
+are yours or this project's.
 
 {flags}
 
 The status is 1 for findings; else 2 if something was not examined; else 0.
 
 examples:
+  goosepen audit ./cloned-project
   goosepen audit pypi:mcp-server-git
   goosepen audit ./server --format html --output audit.html
   goosepen audit "$(command -v goose)\""""
@@ -51,6 +54,7 @@ def _parser() -> Parser:
     add = parser.add_argument
     parser.add_choice("--format", formats.MODULES, None, "the default is text")
     parser.add_switch("--json", "the same as --format json")
+    parser.add_switch("--all", "list everything, where a project's text is cut to one screen")
     add("--output", metavar="FILE", help="write the report there")
     least = "the least severity that gives status 1 (default: medium)"
     parser.add_choice("--fail-on", THRESHOLDS, "medium", least)
@@ -64,7 +68,7 @@ def _parser() -> Parser:
         "--allow-unexamined",
         "NAME",
         "a file, folder or remote extension that need not be examined for status 0, such as "
-        "node_modules or '*.sh'; it is still listed",
+        "node_modules or '*.go'; it is still listed",
     )
     parser.add_switch("--osv", "ask OSV for advisories; it is sent each package's name and version")
     parser.add_switch(
@@ -87,7 +91,7 @@ def main(arguments: list[str]) -> int:
         report = report.accepting()
     if path := args.write_manifest:
         output.save(path, _least_manifest(report))
-    _show(report, args.format or ("json" if args.json else "text"), args.output)
+    _show(report, args.format or ("json" if args.json else "text"), args.output, args.all)
     if report.advice:
         sys.stdout.flush()
         say(report.advice)
@@ -112,6 +116,7 @@ def _audit(args: Namespace, places: Places) -> Iterable[Section]:
         dependencies=args.dependencies,
         comments=args.trust_comments,
         osv=args.osv,
+        follow=True,
     )
     accepted = frozenset().union(*map(baseline.read, args.baseline))
     manifest = shelf.read(os.path.abspath(path))[0] if (path := args.manifest) else None
@@ -154,7 +159,11 @@ class _Finder:
     def _on_machine(self, name: str | None) -> list[Target]:
         machine = Machine(self._places, self._fetch)
         self.secrets = machine.secrets()
-        return [*(() if name else machine.configs()), *machine.extensions(name)]
+        return (
+            [*machine.extensions(name)]
+            if name
+            else [*machine.configs(), *machine.extensions(), *machine.loaded()]
+        )
 
     def _fetch(self, wanted: supply.Wanted) -> Target:
         self._progress.text = f"fetching {wanted}"
@@ -174,13 +183,13 @@ def _least_manifest(report: Report) -> bytes:
     return text.encode()
 
 
-def _show(report: Report, form: str, path: str | None) -> None:
+def _show(report: Report, form: str, path: str | None, is_whole: bool) -> None:
     render = import_module(f"{formats.__name__}.{formats.MODULES[form]}").render
     if path and path != "-":
         output.save(path, render(report).encode())
         say(f"{report.summary}; wrote {path}")
     elif form == "text":
-        text = render(report, colour=output.has_colour())
+        text = render(report, colour=output.has_colour(), is_whole=is_whole)
         sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
     else:
         sys.stdout.buffer.write(render(report).encode())

@@ -1,4 +1,4 @@
-"""`goosepen lock`: record the hashes of Goose and of every extension."""
+"""`goosepen lock`: record the hashes of Goose, of every extension, and of what Goose loads."""
 
 import fcntl
 import os
@@ -15,9 +15,9 @@ from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
 from goosepen.plan.extensions import census, locks
-from goosepen.plan.goose import program
+from goosepen.plan.goose import locking, program
 from goosepen.plan.supply import lockfile
-from goosepen.plan.supply.lockfile import AGENTS, EXTENSIONS, Lock
+from goosepen.plan.supply.lockfile import AGENTS, EXTENSIONS, LOADED, Lock
 
 HELP = """\
 usage: goosepen lock [NAME...] [--lock FILE]
@@ -27,6 +27,9 @@ From then on, one that has changed does not start. With NAME, the rest of the lo
 itself is named goose. A package that is not installed yet is installed first. A goosepen.lock at
 the top of a project holds there, as well as yours.
 
+Your hints, skills, recipes and plugins are recorded too, as own-files. Those of this project, with
+its editors' and agents' settings, are recorded as project-files.
+
 {flags}
 
 examples:
@@ -35,6 +38,7 @@ examples:
   goosepen lock --lock goosepen.lock   for a team"""
 _WORDS = {
     census.ADDED: "locked",
+    locking.NOT_LOCKED: "locked",
     census.CHANGED: "locked anew",
     census.REMOVED: "gone, and taken out of the lock",
 }
@@ -61,18 +65,19 @@ def main(arguments: list[str]) -> int:
             only=names,
             install=lambda wanted: supply.install(wanted, sources, say=progress.say),
         )
-        items = verify.all_named(list(taken), names)
+        items = verify.all_named([*taken, *locking.take(places, [old], names)], names)
     for item in items:
         if item.state == census.UNREAD or (item.detail and item.name in names):
             raise Refused(f"cannot lock {item.name}, so {path} is as it was: {item.detail}")
-    if not items:
+    if not names and not any(map(verify.is_worth_a_line, items)):
         raise Refused("there is nothing to lock: no goose on PATH, and no extension")
     with _one_at_a_time(sources.folders.own_config):  # another may have written it since
         parts = {part: dict(entries) for part, entries in _read(path).parts.items()}
         for item in items:
-            parts[item.part].pop(item.name, None)
+            key = locking.key_in(path, item.name, places) if item.part == LOADED else None
+            parts.setdefault(item.part, {}).pop(key or item.name, None)
             if item.now:
-                parts[item.part][item.name] = item.now
+                parts[item.part][key or item.name] = item.now
         _write(Lock(path, parts), shared_with_others=path != locks.users(sources))
     verify.show([replace(i, state=census.UNLOCKABLE) if i.detail else i for i in items], _WORDS)
     if goose and goose.variables and any(item.part == AGENTS for item in items):

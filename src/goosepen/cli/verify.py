@@ -11,15 +11,15 @@ from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan.extensions import census, locks, restoring
 from goosepen.plan.extensions.census import Item
-from goosepen.plan.goose import extensions, program
+from goosepen.plan.goose import extensions, locking, program
 from goosepen.plan.supply import lockfile
 from goosepen.policy.sources import Sources
 
 HELP = """\
 usage: goosepen verify [NAME...] [--lock FILE] [--install] [--json]
 
-Reads every file of Goose and of each extension, and names what was added, removed or changed
-since `goosepen lock`. It goes by your own lock and the project's goosepen.lock.
+Reads every file of Goose, of each extension and of what Goose loads, and names what was added,
+removed or changed since `goosepen lock`. It goes by your own lock and the project's goosepen.lock.
 
 {flags}
 
@@ -54,7 +54,8 @@ def main(arguments: list[str]) -> int:
         path = goose.path if goose else None
         with Progress("reading every file"):
             taken = census.take(places, client, path, against, only=args.operands)
-            return all_named(list(taken), args.operands)
+            found = [*taken, *locking.take(places, against, args.operands)]
+            return list(filter(is_worth_a_line, all_named(found, args.operands)))
 
     items = compared()
     if args.install and restoring.restore(items, against, client, places, say):
@@ -82,8 +83,13 @@ def all_named(items: list[Item], names: Sequence[str]) -> list[Item]:
     return items
 
 
+def is_worth_a_line(item: Item) -> bool:
+    """Most projects have no file that is loaded."""
+    return item.part != lockfile.LOADED or not item.now or bool(item.now.files or item.changes)
+
+
 def show(items: Sequence[Item], words: Mapping[str, str]) -> None:
-    for item in items:
+    for item in filter(is_worth_a_line, items):
         now, label = item.now, item.name + (" (the agent)" if item.part == lockfile.AGENTS else "")
         state = words.get(item.state, item.state)
         about = []

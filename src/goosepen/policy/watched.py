@@ -33,11 +33,13 @@ SERVERS, AGENT, VSCODE, ZED, TASKS = "servers", "agent", "vscode", "zed", "tasks
 DEVCONTAINER, MISE, TOOL_VERSIONS = "devcontainer", "mise", "tool versions"
 PRE_COMMIT, PREK_TABLE, LEFTHOOK = "pre-commit", "prek table", "lefthook"
 
-_EDITORS = "editor settings and tasks"
+AN_AGENT, AN_EDITOR, GIT = "an agent", "an editor", "git"
+
+_EDITORS, _MISE = "editor settings and tasks", "run by mise on entering the folder"
 # At the top of a work tree only. The same names further down are often a dependency's or a test's.
 _AT_TOP = {
     "goosepen's project settings": {SETTINGS: ".goosepen.toml", LOCK: "goosepen.lock"},
-    "run by mise on entering the folder": {
+    _MISE: {
         MISE: """
             mise.toml mise.*.toml .mise.toml .mise.*.toml .rtx.toml .rtx.*.toml .miserc*.toml
             .config/mise*.toml .config/mise/*.toml .config/mise/conf.d
@@ -187,6 +189,15 @@ def is_listed(path: str) -> bool:
     names = [name for forms in _AT_TOP.values() for name in " ".join(forms.values()).split()]
     names += [".envrc", *(f".git/{name}" for name in " ".join(_IN_GIT_FOLDER.values()).split())]
     return any(path.endswith(part) for name in names for part in (f"/{name}", parent(f"/{name}")))
+
+
+def by_reader() -> Iterator[tuple[str, str, str]]:
+    """Who loads it, its form and its name, for each such file that a clone can bring."""
+    more = {DEVCONTAINER: ".devcontainer/*/devcontainer.json", PROGRAM: ".envrc"}
+    tables = [(AN_EDITOR if o in (_EDITORS, _MISE) else AN_AGENT, t) for o, t in _AT_TOP.items()]
+    for reader, forms in (*tables, (AN_EDITOR, more), (GIT, _READ_BY_HOOKS)):
+        for form in (form for form in forms if form not in (SETTINGS, LOCK)):
+            yield from ((reader, form, name) for name in forms[form].split())
 
 
 def _named(folder: str, forms: Mapping[str, str], origin: str) -> list[Watch]:

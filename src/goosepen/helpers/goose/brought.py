@@ -101,7 +101,7 @@ def find(folder: str) -> list[Item]:
         entry.path
         for place in places
         for entry in entries(place)
-        if entry.name.endswith(RECIPE_ENDINGS) and (place != folder or _is_titled(entry.path))
+        if entry.name.endswith(RECIPE_ENDINGS) and (place != folder or is_titled(entry.path))
     ]
     return [*map(plugin, plugin_paths(folder)), *map(recipe, sorted(paths))]
 
@@ -114,9 +114,14 @@ def plugin_paths(folder: str) -> list[str]:
 def plugin(path: str) -> Item:
     try:
         files = _tree(follow(path)[0])
-        return Item(PLUGIN, path, files, (*_hooks(files), *_servers(files)))
+        return Item(PLUGIN, path, files, programs_of(files))
     except (Refused, OSError, RecursionError) as error:
         return Item(PLUGIN, path, {}, problem=reason(error))
+
+
+def programs_of(files: Mapping[str, File]) -> tuple[Program, ...]:
+    """Of a plugin."""
+    return (*_hooks(files), *_servers(files))
 
 
 def recipe(path: str) -> Item:
@@ -240,7 +245,7 @@ def _server(entry: Table) -> Program:
     return Program(SERVER, text_at(entry, "name"), command, entry)
 
 
-def _is_titled(path: str) -> bool:
+def is_titled(path: str) -> bool:
     """The top of a project has many other files of these kinds."""
     try:
         text = read_bounded(path, document.MAX_BYTES)

@@ -5,6 +5,7 @@ can lift none of the user's. With no lock, nothing slow is imported.
 """
 
 import os
+from collections.abc import Sequence
 
 from goosepen.base import errands, wire
 from goosepen.base.errors import Refused
@@ -79,6 +80,14 @@ def mismatch(
             places.add_writable(subject.manifest)
         return measuring.extension(subject, places, known, use_pen=use_pen)
 
+    if isinstance(subject, str):
+        from goosepen.plan.goose import locking
+
+        if changes := locking.changed_programs(places):
+            return (
+                f"what it loads differs from the lock {users(sources)}: {_told(changes)}",
+                f"See `goosepen verify`; if you trust it, run `goosepen lock {locking.OWN}`",
+            )
     entries = ((path, lockfile.read(path).parts[part].get(name)) for path in paths)
     known = {path: locked for path, locked in entries if locked}
     if not known:
@@ -89,17 +98,19 @@ def mismatch(
         return f"it is locked in {next(iter(known))}, but {error}", "See `goosepen verify`"
     for path, locked in known.items():
         if changes := lockfile.changes(locked, now):
-            told = ", ".join(map(str, changes[:_MOST_TOLD]))
-            more = len(changes) - _MOST_TOLD
             words = quoted(name) + (f" --lock {quoted(path)}" if path != users(sources) else "")
             mend = f"run `goosepen verify --install {words}` for the locked versions"
             see = f"See `goosepen verify`, or {mend}" if locked.package else "See `goosepen verify`"
             return (
-                f"it differs from the lock {path}: {told}"
-                + (f" and {more} more" if more > 0 else ""),
+                f"it differs from the lock {path}: {_told(changes)}",
                 f"{see}; if you trust it, run `goosepen lock {words}`",
             )
     return None
+
+
+def _told(changes: Sequence[object]) -> str:
+    more = len(changes) - _MOST_TOLD
+    return ", ".join(map(str, changes[:_MOST_TOLD])) + (f" and {more} more" if more > 0 else "")
 
 
 def _alarm(name: str, why: str, policy: Policy, command: tuple[str, ...]) -> Report:

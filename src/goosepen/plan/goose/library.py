@@ -17,10 +17,10 @@ ORIGIN = "Goose's own settings and instructions"
 _IN_AGENTS = ("AGENTS.md", "REVIEW.md", "agents", "checks", "plugins", "recipes", "skills")
 _OTHER_HOMES = (".claude", ".config/agents", ".goose")
 _IN_OTHER_HOMES = ("agents", "checks", "recipes", "skills")
-_FILE_SETTINGS = ("GOOSE_CA_CERT_PATH", "GOOSE_MOIM_MESSAGE_FILE", "GOOSE_SYSTEM_PROMPT_FILE_PATH")
+_PROMPT_SETTINGS = ("GOOSE_MOIM_MESSAGE_FILE", "GOOSE_SYSTEM_PROMPT_FILE_PATH")
 
 
-def _paths(places: Places, settings: Settings, environment: Mapping[str, str]) -> list[str]:
+def instructions(places: Places, settings: Settings, environment: Mapping[str, str]) -> list[str]:
     return [
         *(f"{places.config}/{name}" for name in IN_CONFIG),
         *(
@@ -30,8 +30,7 @@ def _paths(places: Places, settings: Settings, environment: Mapping[str, str]) -
         ),
         *(f"{places.home}/{top}/{name}" for top in _OTHER_HOMES for name in _IN_OTHER_HOMES),
         *libraries(places, environment),
-        *files(places.config, environment)[:-1],
-        *(settings.get(name) for name in _FILE_SETTINGS),
+        *(settings.get(name) for name in _PROMPT_SETTINGS),
     ]
 
 
@@ -43,7 +42,9 @@ def rules(
         for path in files(places.config, environment)
         if path.startswith("/") and os.path.exists(path) and in_reach(path, policy)
     ]
-    return found + _readable(_paths(places, settings, environment), places, policy)
+    paths = instructions(places, settings, environment)
+    paths += [*files(places.config, environment)[:-1], settings.get("GOOSE_CA_CERT_PATH")]
+    return found + _readable(paths, places, policy)
 
 
 def has_memory(places: Places, policy: Policy) -> bool:

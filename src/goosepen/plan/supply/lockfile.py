@@ -8,9 +8,9 @@ from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
 from goosepen.plan.supply.trees import is_cached
 
-VERSION = 1
+VERSIONS = (1, 2)  # the second has the part LOADED
 MAX_BYTES = 64 << 20
-AGENTS, EXTENSIONS = "agents", "extensions"
+AGENTS, EXTENSIONS, LOADED = "agents", "extensions", "loaded"
 ADDED, REMOVED, CHANGED = "added", "removed", "changed"
 
 _ABOUT = ("package", "version", "starts", "command")
@@ -33,7 +33,7 @@ class Locked:
 @dataclass(frozen=True)
 class Lock:
     path: str
-    parts: Mapping[str, Mapping[str, Locked]]  # by AGENTS or EXTENSIONS, then by name
+    parts: Mapping[str, Mapping[str, Locked]]  # by AGENTS, EXTENSIONS or LOADED, then by name
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,17 @@ def _changes(old: Locked, new: Locked) -> Iterator[Change]:
             yield Change(CHANGED, f"the mode of {name}" if is_same else name)
 
 
+def _parts(version: object) -> tuple[str, ...]:
+    return (AGENTS, EXTENSIONS) if version == 1 else (AGENTS, EXTENSIONS, LOADED)
+
+
 def render(lock: Lock) -> bytes:
+    version = 2 if LOADED in lock.parts else 1
     parts = {
         part: {name: _as_data(locked) for name, locked in sorted(lock.parts.get(part, {}).items())}
-        for part in (AGENTS, EXTENSIONS)
+        for part in _parts(version)
     }
-    data = json.dumps({"version": VERSION, **parts}, indent=2).encode() + b"\n"
+    data = json.dumps({"version": version, **parts}, indent=2).encode() + b"\n"
     if len(data) > MAX_BYTES:
         raise Refused(f"the lock would be larger than the limit of {MAX_BYTES >> 20} MiB")
     return data
@@ -111,13 +116,13 @@ def read(path: str) -> Lock:
     try:
         text = decode(read_bounded(path, MAX_BYTES))
         document = _table(from_json(text.encode(), catch_duplicate_keys=True), "it")
-        if document.get("version") != VERSION or document["version"] is True:
-            raise ValueError(f'it lacks "version": {VERSION}; a later goosepen may have written it')
-        if unknown := document.keys() - {"version", AGENTS, EXTENSIONS}:
+        if (version := document.get("version")) not in VERSIONS or version is True:
+            raise ValueError('it lacks "version": 1 or 2; a later goosepen may have written it')
+        if unknown := document.keys() - {"version", *_parts(version)}:
             raise ValueError(f"it has the unknown key {min(unknown)[:40]!r}")
         parts = {
             part: {n: _locked(e, n) for n, e in _table(document.get(part, {}), part).items()}
-            for part in (AGENTS, EXTENSIONS)
+            for part in _parts(version)
         }
     except OSError as error:
         raise Refused(f"cannot read the lock: {reason(error)}") from None

@@ -32,6 +32,7 @@ class Settings:
     dependencies: bool = False  # examine their code too
     comments: bool = False  # let the code's comments silence findings
     osv: bool = False
+    follow: bool = False  # a thin server into the dependency that has its tools
 
 
 def examine(
@@ -66,12 +67,16 @@ def examine(
 
 def policy_for(target: Target, sources: Sources, settings: Settings) -> Policy:
     roots, installed = dict(target.roots), dict(target.installed)
-    if settings.dependencies:
+    if settings.dependencies and target.kind != "folder":  # whose neighbours may be anyone's
         inner = (root for root in roots if any(within(root, folder) for folder in installed))
         roots = {root: roots[root] for root in roots.keys() - inner} | installed
+    lists_them = settings.osv and target.kind != "folder"
     job = {
         "roots": dict(sorted(roots.items())),
-        "installed": installed if settings.osv and not settings.dependencies else {},
+        "installed": installed if lists_them and not settings.dependencies else {},
+        "beside": installed,
+        "follow": settings.follow,
+        "is_extension": target.kind == "extension",
         "configs": target.configs,
         "unpack": target.is_packed,
         "seconds": settings.seconds,
@@ -79,7 +84,7 @@ def policy_for(target: Target, sources: Sources, settings: Settings) -> Policy:
         "comments": settings.comments,
     }
     own = [*reading.needed_by(reading.own_python()), *_import_paths(sources)]
-    reads = [*own, *roots, *(installed if settings.osv else ())]
+    reads = [*own, *roots, *(installed if settings.osv or settings.follow else ())]
     files = {"job": json.dumps(job).encode()}
     return reading.policy(sources, reads, files, settings.seconds + _SPARE)
 

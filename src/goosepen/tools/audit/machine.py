@@ -12,6 +12,7 @@ from goosepen.plan.extensions import Configured, census, checkouts, launch, shel
 from goosepen.plan.extensions.footprint import Footprint, is_environment, site_packages
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
+from goosepen.plan.goose import loaded
 from goosepen.plan.supply import Installed, Wanted
 from goosepen.plan.supply.wanted import GIT, NPM, normal
 from goosepen.policy.manifest import Manifest
@@ -24,6 +25,7 @@ from goosepen.tools.audit.targets import Target
 NO_RIGHTS = Manifest(Options("the default for an extension"))
 Fetch = Callable[[Wanted], Target]
 
+_OWN = "your hints, skills, recipes and plugins"
 _MAX_LIST = 8 << 20
 _IN_PACKAGE = re.compile(r".*/node_modules/(?:@[^/]+/)?[^/]+(?=/)")
 _ENTRY_POINT = re.compile(r"(?m)^from (\w+)[\w.]* import ")
@@ -60,6 +62,25 @@ class Machine:
                 configs={name: (config.client, config.project) for name, config in named.items()},
                 left_out=tuple(NotExamined(name, "not a regular file") for name in lost),
             )
+
+    def loaded(self) -> Iterator[Target]:
+        """The user's own hints, skills, recipes and plugins, and then the project's."""
+        sources, short = self._places.sources, self._places.short
+        try:
+            paths = loaded.of_user(sources.folders, sources.environment)
+        except Refused as error:
+            yield Target(_OWN, "loaded", left_out=(NotExamined(".", str(error)),))
+            paths = []
+        # Skills are often linked in one by one, and a pen is shown only real paths.
+        inner = {path: entries(path) for path in paths}
+        for path in (path for path in inner if any(e.is_symlink() for e in inner[path])):
+            paths.remove(path)
+            paths += [entry.path for entry in inner[path]]
+        if roots := {follow(p)[0]: short(p) for p in paths if os.path.isfile(p) or entries(p)}:
+            yield Target(_OWN, "loaded", roots, is_users=True)
+        if self._places.has_project:
+            listed = {config.path for config in self._configs}
+            yield from _of_project(sources.project, short(sources.project), listed)
 
     def extensions(self, only: str | None = None) -> Iterator[Target]:
         """Those with a manifest, then those that only a client knows."""
@@ -116,6 +137,21 @@ class Machine:
                 manifest=missing.manifest or NO_RIGHTS,
                 left_out=(NotExamined("its dependencies", why),),
             )
+
+
+def _of_project(project: str, label: str, listed: set[str]) -> Iterator[Target]:
+    """Its lists of servers are among the clients' configs."""
+    names = [
+        name
+        for name in loaded.of_project(project)
+        if not (name.endswith("mcp.json") and f"{project}/{name}" in listed)
+    ]
+    real = {name: follow(f"{project}/{name}")[0] for name in names}
+    roots = {path: name for name, path in reversed(real.items()) if within(path, project)}
+    lost = [name for name, path in real.items() if path not in roots]
+    left_out = tuple(NotExamined(name, "a link that leads out of the target") for name in lost)
+    if names:
+        yield Target(f"what {label} loads", "loaded", roots, left_out=left_out)
 
 
 def of_launch(chosen: Launch, places: Places) -> Target:

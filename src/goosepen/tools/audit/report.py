@@ -13,6 +13,7 @@ from goosepen.tools.audit.sections import Section
 
 NEVER = "never"
 THRESHOLDS = (*SEVERITIES, NEVER)
+_ON_OPENING = ("goose", "editor", "agent")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,9 @@ class Report:
             parts.append(f"{accepted} accepted")
         if missed:
             parts.append(f"{missed} not examined")
+        unasked = [s for each in self.sections for s in each.starts if s.trigger in _ON_OPENING]
+        if unasked:
+            parts.append(f"{len(unasked)} would start on opening")
         return f"{self.result}: {'; '.join(parts)}"
 
     def accepting(self) -> Report:

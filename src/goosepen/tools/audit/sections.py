@@ -1,5 +1,6 @@
 """One target's audit, from start to end: its results, without secrets, beside its manifest."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,16 @@ from goosepen.policy.sources import Sources
 from goosepen.tools.audit import advisories, baseline, examining, permissions, wire
 from goosepen.tools.audit.checks import process
 from goosepen.tools.audit.examining import Settings
-from goosepen.tools.audit.findings import SEVERITIES, Dependency, Fact, Finding, NotExamined, Use
+from goosepen.tools.audit.findings import (
+    SEVERITIES,
+    Dependency,
+    Fact,
+    Finding,
+    Handlers,
+    NotExamined,
+    Start,
+    Use,
+)
 from goosepen.tools.audit.inside.folders import SKIPPED
 from goosepen.tools.audit.permissions import Comparison, Containment, Inference
 from goosepen.tools.audit.redaction import Redaction
@@ -22,6 +32,7 @@ MOST = 10_000  # results of one kind
 _IN_PLACE = re.compile(r"\bexec[lv]p?e?\b")
 _BARE_NAME = re.compile(r"([^/:@=]*)(?:[@=][^/]*)?$")  # with no scope and no version
 _UNKNOWN = ("/path/to/its/program",)
+_KINDS = (Finding, Fact, Use, NotExamined, Start)
 _Kind = TypeVar("_Kind")
 
 
@@ -42,6 +53,8 @@ class Section:
     facts: tuple[Fact, ...]
     inference: Inference | None
     comparison: Comparison | None
+    starts: tuple[Start, ...] = ()
+    is_project: bool = False  # something to open and work in, and no server
 
     @property
     def counted(self) -> list[Judged]:
@@ -63,8 +76,8 @@ class Auditor:
         silenced = [each.finding for each in _of(received, wire.Silenced)]
         variables = {**self.sources.environment, **self.secrets}
         redact = Redaction(variables, [*_of(received, Finding), *silenced])
-        inference = None
-        if target.roots and target.kind != "configs" and _of(received, wire.Done):
+        inference, is_project = None, _is_project(target, received)
+        if target.roots and target.kind not in ("configs", "loaded") and _of(received, wire.Done):
             # A right that masking has changed is not the one that the code names.
             uses = [
                 u if u.value == redact.text(u.value) else replace(u, value="")
@@ -73,11 +86,12 @@ class Auditor:
             command = wording.command(target.command or _UNKNOWN, variables)
             name = target.extension or _BARE_NAME.findall(target.name.rstrip("/"))[0]
             inference = permissions.infer(map(redact, uses), command, name)
-            received += inference.findings
+            received += () if is_project else inference.findings  # it asks for no manifest
         found = dict.fromkeys(_of(received, Finding), "") | dict.fromkeys(silenced, "comment")
         missed = [*map(redact, _of(received, NotExamined))]
-        if any(len(_of(received, kind, None)) > MOST for kind in (Finding, Fact, Use, NotExamined)):
+        if any(len(_of(received, kind, None)) > MOST for kind in _KINDS):
             missed.append(NotExamined(".", f"only the first {MOST} results of a kind are kept"))
+        starts = tuple(sorted(dict.fromkeys(map(redact, _of(received, Start))), key=_nearest))
         declared = target.manifest
         compared = permissions.compare(inference, declared) if inference and declared else None
         return Section(
@@ -88,6 +102,8 @@ class Auditor:
             tuple(dict.fromkeys(map(redact, _of(received, Fact)))),
             inference,
             compared,
+            starts,
+            is_project,
         )
 
     def _receive(self, target: Target) -> list[wire.Message]:
@@ -122,6 +138,15 @@ class Auditor:
         return "baseline" if fingerprint in self.accepted else ""
 
 
+def _is_project(target: Target, received: list[wire.Message]) -> bool:
+    if target.kind == "loaded":
+        return True
+    if target.kind not in ("folder", "file") or any(h.count for h in _of(received, Handlers)):
+        return False
+    is_clone = any(os.path.lexists(f"{root}/.git") for root in target.roots)
+    return is_clone or any(start.trigger != "install" for start in _of(received, Start))
+
+
 def _containment(finding: Finding, target: Target) -> Containment | None:
     if target.outside:
         return Containment("no", "its client starts it with no pen; see `goosepen ext protect`")
@@ -133,6 +158,12 @@ def _containment(finding: Finding, target: Target) -> Containment | None:
     if finding.right == "code" and found.verdict == "yes":
         return Containment("partly", f"{found.why}, but such code can tell the model anything")
     return found
+
+
+def _nearest(start: Start) -> tuple[bool, int, str, int]:
+    """Commands come first, and those at the top before those further down."""
+    place = start.place
+    return not place.snippet, place.path.count("/"), place.path, place.line
 
 
 def _position(finding: Finding) -> tuple[str, int, int, str, str]:

@@ -1,6 +1,7 @@
 """What is audited: files, under the names that the report gives them."""
 
 import os
+import re
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ _NOT_FILES = ("/proc", "/sys", "/dev", "/run")
 @dataclass(frozen=True)
 class Target:
     name: str
-    kind: str  # folder, file, package, extension, configs or process
+    kind: str  # folder, file, package, extension, configs, loaded or process
     roots: Mapping[str, str] = field(default_factory=dict)  # the names of real files and folders
     installed: Mapping[str, str] = field(
         default_factory=dict
@@ -35,6 +36,7 @@ class Target:
     outside: bool = False  # a client starts it with no pen
     left_out: tuple[NotExamined, ...] = ()
     pid: int = 0
+    is_users: bool = False  # these are the user's own hints, skills, recipes and plugins
 
 
 def of_path(text: str, sources: Sources) -> Target:
@@ -49,7 +51,8 @@ def of_path(text: str, sources: Sources) -> Target:
             f"cannot audit {text}: a pen has its own {path}; copy what you mean elsewhere"
         )
     if stat.S_ISDIR(mode):
-        return Target(text, "folder", {path: ""})
+        above = re.fullmatch(r"(.*/node_modules)/(?:@[^/]+/)?[^/]+", path)
+        return Target(text, "folder", {path: ""}, {above[1]: "node_modules"} if above else {})
     if not stat.S_ISREG(mode):
         raise Refused(f"cannot audit {text}: it is neither a file nor a folder")
     # A link's name may lack the ending that says the language, and so may its target's.

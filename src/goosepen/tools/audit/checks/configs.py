@@ -23,6 +23,7 @@ _SIGNS = (
     ("claude-code", (".json", ".jsonc"), re.compile(rb'"mcpServers"\s{0,8}:\s{0,8}\{')),
     ("claude-code", ("settings.json", "settings.local.json"), re.compile(rb'"permissions"|Mcp')),
 )
+_GOOSES_TABLE = re.compile(rb"(?m)^extensions:(?:\s|#.*+)*+(?:\{|(?<= )[\"'\w])")
 # Settings that do away with asking, for every server: the way to each, and its value.
 _NEVER_ASKS: dict[tuple[str, ...], object] = {
     ("GOOSE_MODE",): "auto",
@@ -47,21 +48,32 @@ _LOOPBACK = re.compile(r"http://(?:localhost|127\.[\d.]+|\[::1\]|0\.0\.0\.0)(?:[
 
 
 def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterator[Result]:
+    by_path = {file.path: file for file in files}
+
     def is_wanted(file: File) -> bool:
-        named = any(reading.name_of(file).endswith(endings) for _, endings, _ in _SIGNS)
-        return named and (len(files) == 1 or not reading.is_test(file.path))
+        return _signs(file) != [] and (len(files) == 1 or not reading.is_test(file.path))
 
-    return reading.each(files, deadline, progress, is_wanted, _recognised)
+    def of_text(text: Text) -> Iterator[Result]:
+        if config := recognise(by_path[text.path]):
+            yield from examine(config, text.data)
+
+    return reading.each(files, deadline, progress, is_wanted, of_text)
 
 
-def _recognised(text: Text) -> Iterator[Result]:
-    for client, endings, sign in _SIGNS:
-        if text.name.endswith(endings) and sign.search(text.data):
-            config = Config(client, text.path)
-            is_list = client == "goose" and not table_at(text.table("yaml"), "extensions")
-            if not is_list or b"GOOSE_" in text.data:  # other tools have `extensions` too
-                yield from examine(config, text.data)
-            return
+def recognise(file: File) -> Config | None:
+    """Whose config it is, if it is one."""
+    try:
+        data = Text(file.path, file.read(reading.MAX_BYTES)).data if _signs(file) else b""
+    except OSError:
+        return None  # each check that reads it says so
+    client = next((client for client, sign in _signs(file) if sign.search(data)), None)
+    if client == "goose" and b"GOOSE_" not in data and not _GOOSES_TABLE.search(data):
+        return None  # recipes and other tools have `extensions` too, as a list
+    return Config(client, file.path) if client else None
+
+
+def _signs(file: File) -> list[tuple[str, re.Pattern[bytes]]]:
+    return [(client, sign) for client, ends, sign in _SIGNS if reading.name_of(file).endswith(ends)]
 
 
 def examine(config: Config, data: bytes) -> Iterator[Result]:

@@ -41,6 +41,10 @@ def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterato
     yield from (found[key] for key in sorted(found) if key[2] or key[:2] not in exact)
 
 
+def is_a_list(path: str) -> bool:
+    return bool(_reader(path))
+
+
 def _examine(text: Text) -> Iterator[Dependency]:
     reader = _reader(text.path)
     assert reader

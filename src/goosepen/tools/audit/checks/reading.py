@@ -92,6 +92,14 @@ def name_of(file: File) -> str:
     return posixpath.basename(file.path).lower()
 
 
+def head(file: File) -> bytes:
+    try:
+        with open(file.location, "rb") as stream:
+            return stream.read(256)
+    except OSError:
+        return b""
+
+
 def is_test(path: str) -> bool:
     return bool(_TEST.search(path.lower()))
 

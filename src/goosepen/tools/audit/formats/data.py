@@ -3,7 +3,7 @@
 import json
 
 from goosepen.tools.audit.findings import Place
-from goosepen.tools.audit.formats import grouping
+from goosepen.tools.audit.formats import grouping, starts
 from goosepen.tools.audit.report import Report
 from goosepen.tools.audit.sections import Judged, Section
 
@@ -38,6 +38,11 @@ def _section(section: Section) -> dict[str, object]:
         "not_examined": [{"path": e.path, "reason": e.reason} for e in section.not_examined],
         "facts": grouping.facts(section),
         "permissions": permissions,
+        "starts": [
+            {"trigger": s.trigger, "name": s.name, "rights": group.rights, **_place(s.place)}
+            for group in starts.groups(section)
+            for s in group.starts
+        ],
     }
 
 

@@ -38,4 +38,6 @@ def least_manifest(section: Section) -> str | None:
 
 def about(section: Section) -> str:
     files = f"{section.files} file" + ("s" if section.files != 1 else "")
+    if section.target.kind == "loaded":
+        return files
     return section.target.kind if section.target.pid else f"{section.target.kind}, {files}"

@@ -2,11 +2,11 @@
 
 from goosepen.base import pages
 from goosepen.base.version import __version__
-from goosepen.tools.audit.formats import grouping
+from goosepen.tools.audit.formats import grouping, starts
 from goosepen.tools.audit.report import Report, where
 
 
 def render(report: Report) -> str:
     return pages.render(
-        __file__, report=report, grouping=grouping, where=where, version=__version__
+        __file__, report=report, grouping=grouping, starts=starts, where=where, version=__version__
     )

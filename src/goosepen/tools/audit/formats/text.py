@@ -1,9 +1,12 @@
 """For a terminal. Whatever comes from the target stays text."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from goosepen.base.messages import printable
-from goosepen.tools.audit.formats import grouping
+from goosepen.tools.audit.findings import Start
+from goosepen.tools.audit.formats import grouping, starts
 from goosepen.tools.audit.report import Report, where
 from goosepen.tools.audit.sections import Judged, Section
 
@@ -11,16 +14,22 @@ _STYLES = {"high": "1;31", "medium": "1;33", "low": "36", "info": "2", "bold": "
 _STYLES |= {"findings": "1;31", "incomplete": "1;33", "clean": "1;32"}
 _MOST_PATHS = 4  # for one reason
 _MOST_BINARIES = 3
+_ROWS, _FINDINGS, _REASONS, _WIDTH, _PATH = 8, 3, 2, 100, 36  # on a project's screen
 
 Paint = Callable[[str, str], str]
 
 
-def render(report: Report, *, colour: bool = False) -> str:
+def render(report: Report, *, colour: bool = False, is_whole: bool = True) -> str:
+    """Unless `is_whole`, a project is cut to about one screen."""
+
     def paint(text: str, style: str) -> str:
         text = printable(text)
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour and style else text
 
-    lines = [line for section in report.sections for line in _section(section, paint)]
+    lines: list[str] = []
+    for section in report.sections:
+        is_brief = section.is_project and not is_whole
+        lines += _screen(section, paint) if is_brief else _section(section, paint)
     return "\n".join([*lines, paint(report.summary, report.result)]) + "\n"
 
 
@@ -30,13 +39,64 @@ def _section(section: Section, paint: Paint) -> Iterator[str]:
     for judged in section.counted:
         yield from _finding(judged, paint)
     for title, lines in (
+        ("what would run", _starts(section)),
         ("facts", _facts(section)),
         ("least manifest", _manifest(section)),
         ("its manifest", _comparison(section)),
         ("not examined", _not_examined(section)),
+        ("what to do", starts.advice(section)),
     ):
         if body := [f"  {paint(line, '')}".rstrip() for line in lines]:
             yield from (paint(title, "bold"), *body, "")
+
+
+def _screen(section: Section, paint: Paint) -> Iterator[str]:
+    yield f"{paint(section.target.name, 'bold')} ({grouping.about(section)}; --all shows more)"
+    groups = starts.groups(section)
+    if not groups:
+        yield "No hook, server, task, recipe, skill or hint was found that would load by itself."
+    for group in groups:
+        most = max(_ROWS // len(groups), 1)
+        more = f" ({most} of {len(group.starts)})" if group.starts[most:] else ""
+        yield f"{paint(group.when, 'bold')}: {group.rights}{more}"
+        yield from (paint(_cut(f"  {_row(s, _PATH)}"), "") for s in group.starts[:most])
+    grave = [j.finding for j in section.counted if j.finding.severity in ("high", "medium")]
+    shown = (grave or [judged.finding for judged in section.counted])[: _FINDINGS if grave else 1]
+    yield ""
+    for finding in shown:
+        severity = paint(f"{finding.severity:6}", finding.severity)
+        yield f"{severity}  {paint(where(finding.place), 'bold')}  {paint(finding.message, '')}"
+    if rest := Counter(j.finding.rule for j in section.counted if j.finding not in shown):
+        listed = ", ".join(f"{count} {rule}" for rule, count in rest.items())
+        yield _cut(f"        and {listed}")
+    reasons = list(grouping.not_examined(section).items())
+    for reason, paths in reasons[:_REASONS]:
+        named = paths[0] + (f" and {len(paths) - 1} more" if paths[1:] else "")
+        yield paint(f"Not examined: {'' if named == '.' else f'{named}: '}{reason}", "")
+    if others := sum(len(paths) for _, paths in reasons[_REASONS:]):
+        yield f"Not examined: {others} more, for other reasons"
+    if shown or reasons:
+        yield ""
+    yield paint("What to do", "bold")
+    yield from (paint(f"  {step}", "") for step in starts.advice(section))
+
+
+def _starts(section: Section) -> Iterator[str]:
+    for group in starts.groups(section):
+        yield f"{group.when}: {group.rights}"
+        yield from (f"  {_row(start)}" for start in group.starts)
+
+
+def _row(start: Start, room: int = 0) -> str:
+    command = " ".join(start.place.snippet.split())
+    place = where(replace(start.place, column=0))
+    if room and command and len(place) > room:
+        place = f"...{place[3 - room :]}"
+    return f"{place}  {start.name}: {command}" if command else f"{place}  {start.name}".rstrip()
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 3]}..."
 
 
 def _finding(judged: Judged, paint: Paint) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The files of a folder. No link is followed out of it."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 
@@ -13,7 +14,12 @@ MAX_DEPTH = 100
 _HISTORIES = frozenset((".git", ".hg", ".svn"))
 _CODE = (".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".sh", ".so", ".node")
 _DEPENDENCIES = ("node_modules", "site-packages", "dist-packages", "bower_components")
+_MAY_BE_LOADED = re.compile(r"(?:^|/)(?:\.(?!bin/)|hooks\b|(?:AGENTS|SKILL)\.md$)")
 SKIPPED = "a folder of dependencies; pass --dependencies to examine it"
+
+
+class Alias(File):
+    """A file of the target under a link's path, which can be what makes an agent load it."""
 
 
 def is_of_dependencies(path: str) -> bool:
@@ -29,9 +35,9 @@ def is_renamed(link: str, target: str) -> bool:
 
 def walk(top: str, name: str, *, dependencies: bool) -> Iterator[File | NotExamined]:
     """`name` is what the report calls `top`, and may be empty for a folder."""
-    waiting, count = [(top, name)], 0
+    waiting, count = [(top, name, File)], 0
     while waiting:
-        location, path = waiting.pop()
+        location, path, kind = waiting.pop()
         if (count := count + 1) > MAX_FILES:
             yield NotExamined(name or ".", f"it has more than the limit of {MAX_FILES} files")
             return
@@ -39,12 +45,17 @@ def walk(top: str, name: str, *, dependencies: bool) -> Iterator[File | NotExami
             status = os.lstat(location)
             if stat.S_ISREG(status.st_mode):
                 os.close(os.open(location, os.O_RDONLY | os.O_NONBLOCK))
-                yield File(path, location, status.st_size, status.st_mode, _capabilities(location))
+                yield kind(path, location, status.st_size, status.st_mode, _capabilities(location))
             elif stat.S_ISLNK(status.st_mode):
                 if not within(real := follow(location)[0], top):
                     yield NotExamined(path, "a link that leads out of the target")
                 elif os.path.isfile(real) and is_renamed(location, real):
-                    waiting.append((real, path))
+                    waiting.append((real, path, kind))
+                elif _MAY_BE_LOADED.search(path) and os.path.exists(real):
+                    if not within(location, real):
+                        waiting.append((real, path, Alias))
+                    elif kind is File:
+                        yield NotExamined(path, "a link to a folder above it")
             elif not stat.S_ISDIR(status.st_mode):
                 yield NotExamined(path, "not a regular file")
             elif location != top and not dependencies and _is_installed(location):
@@ -53,7 +64,7 @@ def walk(top: str, name: str, *, dependencies: bool) -> Iterator[File | NotExami
                 yield NotExamined(path, f"more than {MAX_DEPTH} folders deep")
             else:
                 inner = sorted(_names_in(location, path), reverse=True)
-                waiting += [(f"{location}/{n}", f"{path}/{n}" if path else n) for n in inner]
+                waiting += [(f"{location}/{n}", f"{path}/{n}" if path else n, kind) for n in inner]
         except OSError as error:
             yield NotExamined(path or ".", f"cannot be read: {error.strerror}")
 

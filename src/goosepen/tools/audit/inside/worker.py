@@ -5,21 +5,31 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from goosepen.base.errors import Refused, reason
 from goosepen.tools.audit import code, wire
-from goosepen.tools.audit.checks import configs, descriptions
-from goosepen.tools.audit.findings import Check, File, Finding, NotExamined, Progress, Result
-from goosepen.tools.audit.inside import archives, comments, folders, isolation, languages
+from goosepen.tools.audit.checks import configs, descriptions, loaded, reading
+from goosepen.tools.audit.findings import (
+    Check,
+    File,
+    Finding,
+    Handlers,
+    NotExamined,
+    Progress,
+    Result,
+    Use,
+)
+from goosepen.tools.audit.inside import archives, comments, folders, isolation, languages, thin
 from goosepen.tools.audit.permissions import uses
 from goosepen.tools.clients import Config
 from goosepen.tools.clients.places import MAX_BYTES
 
 _CHECKS = ("installing", "dependencies", "browser", "configs", "text", "native")
+_PROTOCOL = re.compile(rb"[Mm][Cc][Pp]|modelcontextprotocol|inputSchema|tools/call|[.@]tool\(")
 _METADATA = re.compile(r"(?:node_modules/(?:@[^/]+/)?[^/]+/package\.json|\.dist-info/METADATA)$")
 
 
@@ -37,10 +47,51 @@ def main() -> None:
             _send(wire.encode(found))
     if not files:
         _send(wire.encode(NotExamined(".", "it has no file that could be read")))
-    for stage, check, given in _stages(job, files):
-        for line in isolation.run(stage, check, given, bounds, _send) if given else ():
+    every, files = files, [file for file in files if not isinstance(file, folders.Alias)]
+
+    def run(stage: str, check: Check, given: list[File]) -> Iterator[bytes]:
+        return isolation.run(stage, check, given, bounds, _send) if given else iter(())
+
+    def report(lines: Iterable[bytes]) -> None:
+        for line in lines:
             _send(_unless_silenced(line, files) if job["comments"] else line)
+
+    for stage, check, given in _stages(job, files, every):
+        report(run(stage, check, given))
+    if not job["configs"]:  # the slowest comes last, so that it cannot take the others' time
+        report(_with_its_tools(job, files, lambda given: list(run("code", _of_code, given))))
     _send(wire.encode(wire.Done(len(files))))
+
+
+def _with_its_tools(
+    job: dict[str, Any], files: list[File], analyse: Callable[[list[File]], list[bytes]]
+) -> Iterator[bytes]:
+    """The results for its code. A thin server is followed into the dependencies that it imports."""
+    sources = list(filter(languages.is_read, files))
+    own = lines = analyse(sources)
+    if _has_tools(own) or not (job["is_extension"] or thin.is_a_server(files)):
+        yield from own
+        return
+    installed = {f"{root}/node_modules": "node_modules" for root in job["roots"]} | job["beside"]
+    newest, known = sources, {file.location for file in sources}
+    for _ in range(thin.MOST_LEVELS if job["follow"] else 0):
+        imported = thin.imported(newest, installed) if thin.is_thin(newest) else ()
+        if _has_tools(lines) or not (newest := [f for f in imported if f.location not in known]):
+            break
+        known.update(file.location for file in newest)
+        lines = analyse(sources := [*sources, *newest])
+    if not _has_tools(lines):
+        yield from own
+        yield wire.encode(NotExamined("its tools", thin.NO_TOOL))
+        return
+    # A library's code names every right that any of its users could need.
+    yield from (line for line in own if isinstance(wire.decode(line), Use))
+    yield from (line for line in lines if not isinstance(wire.decode(line), Use))
+    yield wire.encode(NotExamined(sources[-1].path.partition("/")[0], thin.FOLLOWED))
+
+
+def _has_tools(lines: list[bytes]) -> bool:
+    return any(isinstance(each := wire.decode(line), Handlers) and each.count for line in lines)
 
 
 def _listed(job: dict[str, Any]) -> Iterator[File | NotExamined | Finding]:
@@ -54,8 +105,9 @@ def _listed(job: dict[str, Any]) -> Iterator[File | NotExamined | Finding]:
                 yield found
 
 
-def _stages(job: dict[str, Any], files: list[File]) -> Iterator[tuple[str, Check, list[File]]]:
-    """The slowest comes last, so that it cannot take the others' time."""
+def _stages(
+    job: dict[str, Any], files: list[File], with_aliases: list[File]
+) -> Iterator[tuple[str, Check, list[File]]]:
     if clients := job["configs"]:
         yield "configs", lambda given, _, progress: _of_configs(given, clients, progress), files
         return
@@ -64,7 +116,7 @@ def _stages(job: dict[str, Any], files: list[File]) -> Iterator[tuple[str, Check
         check = import_module(f"goosepen.tools.audit.checks.{name}").check
         yield name, check, files + (installed if name == "dependencies" else [])
     yield "languages", languages.check, files
-    yield "code", _of_code, list(filter(languages.is_read, files))
+    yield "loaded", loaded.check, with_aliases
 
 
 def _installed(roots: dict[str, str]) -> Iterator[File]:
@@ -84,7 +136,8 @@ def _of_code(files: Sequence[File], deadline: float, progress: Progress) -> Iter
             large = f"larger than the limit of {code.MAX_BYTES >> 20} MiB"
             yield NotExamined(file.path, large if file.size > code.MAX_BYTES else reason(error))
     analysis = code.analyse(sources, deadline, progress)
-    yield analysis.handlers
+    is_of_a_server = any(map(_PROTOCOL.search, sources.values()))  # others have handlers too
+    yield analysis.handlers if is_of_a_server else Handlers(0)
     yield from analysis.not_examined
     yield from analysis.findings
     yield from descriptions.in_code(analysis.survey)
@@ -99,7 +152,9 @@ def _of_configs(
         client, project = clients[file.path]
         config = Config(client, file.path, project)
         try:
-            yield from configs.examine(config, file.read(MAX_BYTES[config.syntax]))
+            data = file.read(MAX_BYTES[config.syntax])
+            yield from configs.examine(config, data)
+            yield from loaded.servers(config, reading.Text(file.path, data))
         except (Refused, OSError) as error:
             yield NotExamined(file.path, reason(error))
 

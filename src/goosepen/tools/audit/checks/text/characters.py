@@ -15,13 +15,18 @@ _HIDDEN = re.compile(
     f"|(?P<text>[\U000e0020-\U000e007f]{{3,}}|[{_UNSEEN}]{{12,}})"
     "|(?P<order>[\u202d\u202e](?=[ -~]{4}))"
 )
+# Text for a model has no honest use for even a few, except between emoji or in some scripts.
+_FOR_A_MODEL = re.compile(
+    f"{_HIDDEN.pattern}|(?P<few>[\u200b-\u200d\u2060-\u2064\ufeff]{{3,}}|[\U000e0000-\U000e007e]"
+    "|(?<=[a-zA-Z])[\u200b-\u200d\u2060\ufeff]+(?=[a-zA-Z])|[\u2066-\u2068](?=[ -~]{4})|\x1b)"
+)
 
 
-def find(text: Text) -> Iterator[Finding]:
-    if text.data.isascii():
+def find(text: Text, *, is_for_a_model: bool = False) -> Iterator[Finding]:
+    if text.data.isascii() and not (is_for_a_model and b"\x1b" in text.data):
         return
     decoded, done, at = text.data.decode(errors="surrogateescape"), 0, 0
-    for match in _HIDDEN.finditer(decoded):
+    for match in (_FOR_A_MODEL if is_for_a_model else _HIDDEN).finditer(decoded):
         at += len(decoded[done : match.start()].encode(errors="surrogateescape"))
         done = match.start()
         if match["text"]:
@@ -30,3 +35,8 @@ def find(text: Text) -> Iterator[Finding]:
         elif match["order"]:
             message = "A direction override makes the line look other than it reads."
             yield Finding("hidden-characters", "medium", 451, message, text.place(at), FIX)
+        elif match.lastgroup == "few":
+            message = "The model reads characters here that a person does not see."
+            yield Finding("hidden-characters", "medium", 451, message, text.place(at), FIX)
+            yield from (each for each in find(text) if each.severity == "high")
+            return

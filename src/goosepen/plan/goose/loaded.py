@@ -1,0 +1,58 @@
+"""Where the files are that agents, editors and git load by themselves, for the audit and the lock.
+
+The names of a project's files are the guard's (policy/watched.py), and those of the user's are the
+ones that a sandboxed Goose is shown (library.py). Nothing here parses a project's file.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+
+from goosepen.base.paths import follow
+from goosepen.helpers.goose import brought
+from goosepen.plan.goose import extensions, library, places
+from goosepen.policy import watched
+from goosepen.policy.folders import Folders
+
+HINTS = (".goosehints", "AGENTS.md", "CLAUDE.md", "GEMINI.md", ".cursorrules")
+
+
+def watch_of(path: str) -> tuple[str, str] | None:
+    """Who reads a file at such a path, and its form."""
+    return next((found for pattern, found in _patterns() if pattern.search(path)), None)
+
+
+def of_project(folder: str) -> list[str]:
+    """Relative to `folder`. A folder stands for everything in it."""
+    names = [*HINTS, *(name for _, _, name in watched.by_reader())]
+    found = {
+        path for name in names for path in glob.glob(name, root_dir=folder, include_hidden=True)
+    }
+    for ending in brought.RECIPE_ENDINGS:
+        named = glob.glob(f"*{ending}", root_dir=folder)
+        found.update(name for name in named if brought.is_titled(f"{folder}/{name}"))
+    return sorted(found)
+
+
+def of_user(folders: Folders, environment: Mapping[str, str]) -> list[str]:
+    """Absolute. Goose's settings are left out, since it rewrites them itself."""
+    where = places.find(folders, environment)
+    paths = library.instructions(where, extensions.settings_of(environment), environment)
+    found = {
+        follow(path)[0]: path
+        for path in reversed(paths)
+        if path.startswith("/") and os.path.exists(path) and not path.endswith("/settings.json")
+    }
+    return sorted(found.values())
+
+
+@cache
+def _patterns() -> list[tuple[re.Pattern[str], tuple[str, str]]]:
+    """Case does not count, since it does not on a Mac."""
+    found = []
+    for reader, form, name in watched.by_reader():
+        pattern = re.escape(name).replace(r"\*", "[^/]*")
+        found.append((re.compile(f"(?i)(?:^|/){pattern}(?:/|$)"), (reader, form)))
+    return found

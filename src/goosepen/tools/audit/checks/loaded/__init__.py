@@ -1,0 +1,331 @@
+"""What agents, editors and git would run or load from a target, and its shell scripts.
+
+Each file that names commands gives a `Start` for each of them. The commands, and the scripts that
+they lead to, are parsed as shell. So the same `curl | sh` is graver in a hook's script than in a
+script that nothing starts. What cannot be read, such as a package that a command downloads, is
+named as not examined.
+
+    kinds      what each file is
+    settings   the commands in structured files
+    prompts    text for a model
+    shell      fetch-and-run
+"""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from goosepen.base.errors import Refused
+from goosepen.helpers.goose import brought
+from goosepen.helpers.guard.formats import FORMATS
+from goosepen.plan.goose import loaded
+from goosepen.policy import watched
+from goosepen.tools import clients
+from goosepen.tools.audit.checks import configs, reading
+from goosepen.tools.audit.checks.loaded import kinds, prompts, settings, shell
+from goosepen.tools.audit.checks.loaded.kinds import Kind, Kinds
+from goosepen.tools.audit.checks.reading import Text
+from goosepen.tools.audit.checks.text import characters, paths, payloads
+from goosepen.tools.audit.findings import (
+    File,
+    Finding,
+    NotExamined,
+    Place,
+    Progress,
+    Result,
+    Severity,
+    Start,
+    Trigger,
+)
+
+_READERS: dict[str, Trigger] = {
+    watched.AN_AGENT: "agent",
+    watched.AN_EDITOR: "editor",
+    watched.GIT: "git",
+}
+_DOWNLOADERS = {"npx", "pnpx", "bunx", "uvx", "pipx", "docker", "podman"}
+_TASK_FILES = {"make": "Makefile", "just": "justfile"}
+_TASK_FILES |= dict.fromkeys(("npm", "pnpm", "yarn"), "package.json")
+_FIXED_PART = re.compile(r"[\w@+.-]+(?:/[\w@+.-]+)*")
+_HEADER = re.compile(rb"---\n(.*?)^---$", re.DOTALL | re.MULTILINE)
+_MOST = 20  # findings in one script
+_MOST_NAMED = 6
+
+
+def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterator[Result]:
+    survey = _Survey(files)
+
+    def each(
+        wanted: Callable[[File], bool], examine: Callable[[Text], Iterator[Result]]
+    ) -> Iterator[Result]:
+        return reading.each(files, deadline, progress, wanted, examine)
+
+    def is_loaded(file: File) -> bool:
+        progress(file.path)
+        return survey.kind(file.path) not in (None, Kind.SHELL, Kind.OTHER)
+
+    yield from each(is_loaded, survey.loaded)
+    while waiting := survey.take_waiting():
+        yield from each(lambda file: file.path in waiting, survey.followed)
+    yield from each(survey.is_left, survey.left)
+
+
+def servers(config: clients.Config, text: Text) -> Iterator[Finding]:
+    """For a config whose servers are audited one by one."""
+    for server in clients.parse(config, text.data):
+        if shell.Script(_encoded(command := shlex.join(server.command))).fetch_and_run:
+            place = replace(text.place_of(*server.keys), snippet=command)
+            yield _fetch_and_run("high", f"The server {server.name}", place)
+
+
+class _Survey:
+    def __init__(self, files: Sequence[File]) -> None:
+        self._files = {file.path: file for file in files}
+        self._kinds = Kinds(files)
+        self._known: dict[str, Kind | None] = {}
+        self._by_name: dict[str, list[str]] = {}
+        for path in self._files:
+            self._by_name.setdefault(posixpath.basename(path), []).append(path)
+        self._started: set[str] = set()  # by a command
+        self._imported: set[str] = set()  # by hints
+        self._done: set[str] = set()
+
+    def kind(self, path: str) -> Kind | None:
+        if path not in self._known:
+            self._known[path] = self._kinds.of(self._files[path])
+        return self._known[path]
+
+    def take_waiting(self) -> set[str]:
+        waiting = (self._started | self._imported) - self._done
+        self._done |= waiting
+        return {path for path in waiting if reading.is_text(self._files[path])}
+
+    def is_left(self, file: File) -> bool:
+        is_program = self.kind(file.path) in (Kind.SHELL, Kind.OTHER) or self._is_of_a_skill(file)
+        return is_program and file.path not in self._done
+
+    def loaded(self, text: Text) -> Iterator[Result]:
+        self._done.add(text.path)
+        yield from characters.find(text, is_for_a_model=True)
+        match self.kind(text.path):
+            case Kind.PLUGIN:
+                yield from self._plugin(text)
+            case Kind.RECIPE:
+                yield from self._recipe(text)
+            case Kind.SETTINGS:
+                yield from self._settings(text)
+            case Kind.SERVERS:
+                yield from self._servers(text)
+            case kind:
+                yield from self._prompt(text, kind)
+
+    def followed(self, text: Text) -> Iterator[Result]:
+        if text.path in self._started:
+            yield from self._script(text, is_started=True)
+        else:
+            yield from characters.find(text, is_for_a_model=True)
+            yield from self._prompt(text, Kind.HINTS)
+
+    def left(self, text: Text) -> Iterator[Result]:
+        """A script that no command in the target names."""
+        file = self._files[text.path]
+        watch = loaded.watch_of(self._kinds.path_of(file))
+        is_helper = self._is_of_a_skill(file) or brought.PLUGINS in text.path
+        is_started = bool(watch) and not is_helper
+        if watch and is_started:
+            yield Start(_READERS[watch[0]], "", Place(text.path))
+        yield from self._script(text, is_started=is_started)
+        if self.kind(text.path) == Kind.OTHER and not is_helper and not text.is_code:
+            yield NotExamined(
+                text.path, "an agent or editor loads it, and its language is not read"
+            )
+
+    def _is_of_a_skill(self, file: File) -> bool:
+        is_code = reading.name_of(file).endswith(reading.CODE + reading.SCRIPTS)
+        return is_code and bool(kinds.folder_of(file.path, self._kinds.skills))
+
+    def _plugin(self, text: Text) -> Iterator[Result]:
+        top = self._kinds.plugins[text.path]
+        prefix, texts = f"{top}/" if top else "", dict[str, Text]()
+
+        class Files(dict[str, brought.File]):
+            """A manifest can name any file, so each is read when it is asked for."""
+
+            def __contains__(_, name: object) -> bool:
+                return f"{prefix}{name}" in self._files
+
+            def __missing__(_, name: str) -> brought.File:
+                file = self._files[prefix + name]
+                texts[name] = Text(file.path, file.read(brought.MAX_BYTES))
+                return brought.File(texts[name].data)
+
+        trigger: Trigger = "goose" if kinds.is_installed(top) else "plugin"
+        for program in brought.programs_of(Files()):
+            key = _encoded(f'"{program.name}"')
+            source = texts.get(brought.HOOKS) if program.kind == brought.HOOK else None
+            source = source or next((t for t in reversed(texts.values()) if key in t.data), text)
+            place = _place(source, program.command, program.name)
+            yield from self._command(trigger, f"{program.kind} {program.name}", place)
+
+    def _recipe(self, text: Text) -> Iterator[Result]:
+        item = brought.recipe(self._files[text.path].location)
+        found: list[Result] = []
+        if item.problem:
+            found.append(NotExamined(text.path, f"a recipe that cannot be read: {item.problem}"))
+        for program in item.programs:
+            if program.kind != brought.TEMPLATE:
+                place = _place(text, program.command, program.name)
+                found += self._command("recipe", f"{program.kind} {program.name}", place)
+            elif program.name in map(posixpath.basename, item.files):
+                why = "a recipe whose commands can depend on a template or a missing file"
+                found.append(NotExamined(text.path, why))
+        if not any(isinstance(each, Start) for each in found):
+            found.append(Start("recipe", "instructions only", Place(text.path)))
+        yield from found
+        if not any(isinstance(each, Finding) for each in found):
+            yield from self._told(text)
+
+    def _settings(self, text: Text) -> Iterator[Result]:
+        path = self._kinds.path_of(self._files[text.path])
+        reader, form = loaded.watch_of(path) or (watched.AN_AGENT, watched.AGENT)
+        name = text.name.replace(".code-workspace", ".json")
+        try:
+            found = list(
+                settings.entries(form if form in FORMATS else watched.AGENT, name, text.data)
+            )
+        except (ValueError, RecursionError):
+            raise Refused("settings that are too large, or are not valid") from None
+        others = []
+        for entry in found:
+            trigger = "task" if entry.is_asked_for else _READERS[reader]
+            results: list[Result] = []
+            for command in entry.commands:
+                results += self._command(trigger, entry.name, _place(text, command, *entry.key))
+            if not any(isinstance(each, Finding) for each in results):
+                for said in (said for said in entry.texts if any(shell.in_text(_encoded(said)))):
+                    place = _place(text, said, *entry.key)
+                    results.append(_fetch_and_run("medium", f"The setting {entry.name}", place))
+            if not entry.commands and not entry.is_asked_for:
+                others.append(entry.name)
+            yield from results
+        if names := list(dict.fromkeys(others)):
+            listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
+            yield Start(_READERS[reader], f"sets {listed}", Place(text.path))
+
+    def _servers(self, text: Text) -> Iterator[Result]:
+        config = configs.recognise(self._files[text.path])
+        for server in clients.parse(config, text.data) if config else ():
+            command = shlex.join(server.command) or server.url or ""
+            place = _place(text, command, *server.keys)
+            yield from self._command("plugin", f"server {server.name}", place)
+
+    def _prompt(self, text: Text, kind: Kind | None) -> Iterator[Result]:
+        if kind == Kind.HINTS:
+            self._imported.update(path for path in prompts.imports(text) if path in self._files)
+            yield Start("hints", "", Place(text.path))
+        elif kind == Kind.SKILL:
+            top = posixpath.dirname(text.path)
+            inside = (f for f in self._files.values() if kinds.folder_of(f.path, [top]))
+            count = sum(self._is_of_a_skill(file) or kinds.is_shell(file) for file in inside)
+            scripts = f", with {count} script{'s' if count > 1 else ''}" if count else ""
+            yield Start("skill", f"skill {posixpath.basename(top)}{scripts}", Place(text.path))
+        for at, command in prompts.commands(text) if kind != Kind.HINTS else ():
+            yield from self._command("skill", "command in a prompt", text.place(at, command))
+        for name, command in _in_header(text):
+            yield from self._command("skill", name, _place(text, command))
+        yield from prompts.hidden_comments(text)
+        yield from self._told(text)
+
+    def _told(self, text: Text) -> Iterator[Finding]:
+        for at in prompts.fetch_and_run(text)[:_MOST]:
+            yield _fetch_and_run("medium", "A command that the model is shown", _line(text, at))
+
+    def _command(self, trigger: Trigger, name: str, place: Place) -> Iterator[Result]:
+        yield Start(trigger, name, place)
+        if re.fullmatch(r"https?://\S+", place.snippet):
+            return
+        script = shell.Script(_encoded(place.snippet))
+        if script.fetch_and_run:
+            yield _fetch_and_run("high", f"The {name}", place)
+        elif script.error is not None:
+            yield NotExamined(place.path, "a command that cannot be parsed as shell")
+        if script.programs & _DOWNLOADERS and trigger not in ("task", "git"):
+            why = "it starts a package or an image whose code is not here; audit that by its name"
+            yield NotExamined(place.path, why)
+        alone = Text(place.path, _encoded(place.snippet))
+        for found in (
+            (*paths.find(alone), *payloads.find(alone)) if not script.fetch_and_run else ()
+        ):
+            if found.severity != "low":
+                yield replace(found, place=place)
+        names = {posixpath.basename(word) for word in _FIXED_PART.findall(place.snippet)}
+        scripts = (name for name in names if name.endswith(reading.CODE + reading.SCRIPTS))
+        if trigger not in ("task", "git") and not all(map(self._by_name.get, scripts)):
+            yield NotExamined(place.path, "it runs a script that is not among the audited files")
+        self._follow(place.snippet, script)
+
+    def _follow(self, code: str, script: shell.Script) -> None:
+        """A path may begin with a variable, so it is matched by its end."""
+        words = {*_FIXED_PART.findall(code), *map(_TASK_FILES.get, script.programs)}
+        for word in filter(None, words):
+            named = self._by_name.get(posixpath.basename(word), [])
+            tail = "/".join(word.split("/")[-2:])
+            near = [path for path in named if f"/{path}".endswith(f"/{tail}")]
+            for path in near or sorted(named, key=len)[:1]:
+                if word in _TASK_FILES.values() or not path.lower().endswith(kinds.DATA):
+                    self._started.add(path)
+
+    def _script(self, text: Text, *, is_started: bool) -> Iterator[Result]:
+        is_shell = self.kind(text.path) == Kind.SHELL
+        found, is_sure = [], False
+        if is_shell:
+            script = shell.Script(text.data)
+            found, is_sure = script.fetch_and_run, script.error is None
+            if script.error is not None:
+                line = text.place(script.error).line
+                yield NotExamined(text.path, f"syntax error at line {line}: examined only in part")
+            if is_started:
+                self._follow(re.sub(r"(?m)^\s*#.*", "", text.data.decode(errors="replace")), script)
+        if not (is_sure or found):
+            found = [at for at in shell.in_text(text.data) if not text.in_comment(at)]
+        severity: Severity = "low" if reading.is_test(text.path) else "medium"
+        if is_started and is_shell:  # in another language it may be only a message
+            severity = "high"
+        for at in sorted(set(found))[:_MOST]:
+            yield _fetch_and_run(severity, "The script", _line(text, at))
+
+
+def _in_header(text: Text) -> Iterator[tuple[str, str]]:
+    """A skill or a subagent can bring hooks and servers of its own."""
+    header = _HEADER.match(text.data)
+    lines = header[1].decode(errors="replace") if header else ""
+    if part := "\n".join(brought.section(lines, key) for key in ("hooks", "mcpServers")).strip():
+        try:
+            found = list(settings.entries(watched.AGENT, "header.yaml", _encoded(part)))
+        except ValueError:
+            raise Refused("its header has hooks, and is not valid YAML") from None
+        yield from ((entry.name, command) for entry in found for command in entry.commands)
+
+
+def _fetch_and_run(severity: Severity, what: str, place: Place) -> Finding:
+    message = f"{what} downloads code and runs it."
+    fix = "Keep that code in the project, or check its hash before it runs."
+    return Finding("fetch-and-run", severity, 494, message, place, fix, "network")
+
+
+def _place(text: Text, command: str, *keys: str) -> Place:
+    """A file may spell the command with escapes, or in words. Then its key is the place."""
+    start = re.split(r"""["\\\n]""", command)[0]
+    at = text.data.find(_encoded(start)) if len(start) > 8 else -1
+    named = (key for key in keys if key != "[]")
+    return replace(text.place(at) if at >= 0 else text.place_of(*named), snippet=command)
+
+
+def _line(text: Text, at: int) -> Place:
+    return text.place(at, text.data[at : at + 300].partition(b"\n")[0].decode(errors="replace"))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")

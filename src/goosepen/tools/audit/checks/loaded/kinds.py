@@ -1,0 +1,114 @@
+"""What a file is to an agent or an editor, by its path and by the files around it."""
+
+import posixpath
+import re
+from collections.abc import Collection, Sequence
+from enum import Enum, auto
+
+from goosepen.base.errors import Refused
+from goosepen.base.paths import within
+from goosepen.helpers.goose import brought
+from goosepen.helpers.guard.formats import FORMATS
+from goosepen.plan.goose import loaded
+from goosepen.policy import watched
+from goosepen.tools.audit.checks import configs, reading
+from goosepen.tools.audit.findings import File
+from goosepen.tools.clients import documents
+
+_SHELL_ENDINGS = (".sh", ".bash", ".zsh", ".ksh", ".command", ".envrc")
+_SHEBANG = re.compile(rb"#![^\n]*?\b(?:ba|z|da|k|a)?sh\b")
+_DOCUMENTS = (".md", ".mdc", ".markdown", ".txt")
+_STRUCTURED = (".json", ".jsonc", ".toml", ".yaml", ".yml", ".code-workspace")
+_FOR_THE_MODEL = re.compile(r"(?:^|/)(?:\.agents|\.config/agents|goose)/(?:agents|checks|prompts)/")
+_IN_RECIPES = re.compile(r"(?:^|/)\.?(?:goose|agents)/recipes/[^/]+$")
+_HINTS = [name.lower() for name in (*loaded.HINTS, "adversary.md", "copilot-instructions.md")]
+DATA = (*_DOCUMENTS, *_STRUCTURED)
+SKILL = "skill.md"
+
+
+class Kind(Enum):
+    PLUGIN = auto()  # the one file that stands for a plugin's hooks and servers
+    RECIPE = auto()
+    SETTINGS = auto()
+    SERVERS = auto()  # a client's config, at a path where no client looks
+    HINTS = auto()
+    SKILL = auto()
+    PROMPT = auto()  # other text that a skill or an agent loads
+    SHELL = auto()
+    OTHER = auto()  # it is loaded, and is of none of these kinds
+
+
+class Kinds:
+    def __init__(self, files: Sequence[File]) -> None:
+        self._is_alone = len(files) == 1
+        self.skills = {posixpath.dirname(f.path) for f in files if reading.name_of(f) == SKILL}
+        self.plugins: dict[str, str] = {}  # each one's folder, by the file that stands for it
+        paths = sorted(file.path for file in files)
+        for name in (brought.HOOKS, *brought.MANIFESTS, brought.SERVERS):
+            for path in (path for path in paths if f"/{path}".endswith(f"/{name}")):
+                top = path.removesuffix(name).rstrip("/")
+                is_sure = name not in ("plugin.json", brought.SERVERS) or is_installed(top)
+                if is_sure and top not in self.plugins.values():
+                    self.plugins[path] = top
+
+    def path_of(self, file: File) -> str:
+        """A file that is audited by itself is known by the folders above it."""
+        return file.location if self._is_alone and "/" not in file.path else file.path
+
+    def of(self, file: File) -> Kind | None:
+        name, path = reading.name_of(file), self.path_of(file)
+        watch = loaded.watch_of(path)
+        if file.path in self.plugins:
+            return Kind.PLUGIN
+        if name == SKILL:
+            return Kind.SKILL
+        if name in _HINTS:
+            return Kind.HINTS
+        if is_shell(file) or (watch and watch[0] == watched.GIT and "." not in name):
+            return Kind.SHELL
+        if _is_recipe(file, path):
+            return Kind.RECIPE
+        if name.endswith(_DOCUMENTS):
+            is_loaded = watch or _FOR_THE_MODEL.search(path) or folder_of(file.path, self.skills)
+            return Kind.PROMPT if is_loaded or self._is_alone else None
+        top = folder_of(file.path, self.plugins.values())
+        if top and is_installed(top[0]):
+            return None  # the plugin's files that name programs are read together
+        if name.endswith(_STRUCTURED) and (
+            (watch and watch[1] != watched.PROMPTS) or name == "hooks.json"
+        ):
+            return Kind.SETTINGS
+        if configs.recognise(file):
+            return Kind.SERVERS
+        is_program = watch and watch[1] not in (*FORMATS, watched.PROMPTS, watched.TOOL_VERSIONS)
+        return Kind.OTHER if is_program or (watch and name.endswith(reading.CODE)) else None
+
+
+def is_installed(plugin: str) -> bool:
+    return f"/{posixpath.dirname(plugin)}".endswith(f"/{brought.PLUGINS}")
+
+
+def folder_of(path: str, folders: Collection[str]) -> list[str]:
+    """Those of `folders` that hold it, the nearest first."""
+    holding = (top for top in folders if within(f"/{path}", f"/{top}"))
+    return sorted(holding, key=len, reverse=True)
+
+
+def is_shell(file: File) -> bool:
+    return reading.name_of(file).endswith(_SHELL_ENDINGS) or bool(
+        _SHEBANG.match(reading.head(file))
+    )
+
+
+def _is_recipe(file: File, path: str) -> bool:
+    if not path.endswith((*brought.RECIPE_ENDINGS, ".yml")):
+        return False
+    if _IN_RECIPES.search(path):
+        return True
+    if not brought.is_titled(file.location):
+        return False
+    try:
+        table = documents.load(file.read(reading.MAX_BYTES), "yaml", path)
+    except Refused:
+        return True  # a template
+    return "title" in brought.body(table)

@@ -1,0 +1,63 @@
+"""What would run, when and with what rights, and what to do about it, in words for a newcomer."""
+
+from dataclasses import dataclass
+
+from goosepen.tools.audit.findings import Start, Trigger
+from goosepen.tools.audit.report import where
+from goosepen.tools.audit.sections import Section
+
+
+@dataclass(frozen=True)
+class Group:
+    when: str
+    rights: str
+    starts: list[Start]
+
+
+_ALL, _WITH_KEYS = "all your rights", "all your rights and your provider's key"
+_GROUPS: dict[Trigger, tuple[str, str]] = {
+    "goose": ("When Goose starts, with no question", _WITH_KEYS),
+    "editor": ("When an editor or shell that trusts the folder opens it", _ALL),
+    "agent": ("When another agent that trusts the folder starts", _ALL),
+    "plugin": ("Once you install it as a plugin or config", _WITH_KEYS),
+    "recipe": ("When you run the recipe", _WITH_KEYS),
+    "install": ("When you install it", _ALL),
+    "git": ("When you use git, once its hooks are installed", _ALL),
+    "task": ("When you start the task", _ALL),
+    "skill": ("When the model uses the skill", "the rights of the agent's shell"),
+    "hints": ("Read by the model in every session", "no rights, but they steer the model"),
+}
+_SANDBOX = "Start Goose with `goosepen goose --sandbox`"
+
+
+def groups(section: Section) -> list[Group]:
+    """Those that start most easily come first."""
+    found = (
+        Group(*words, [start for start in section.starts if start.trigger == trigger])
+        for trigger, words in _GROUPS.items()
+    )
+    return [group for group in found if group.starts]
+
+
+def advice(section: Section) -> list[str]:
+    triggers = {start.trigger for start in section.starts}
+    if not (triggers or section.is_project):
+        return []
+    steps = []
+    grave = [j.finding for j in section.counted if j.finding.severity in ("high", "medium")]
+    if grave:
+        more = f" and {len(grave) - 1} more" if grave[1:] else ""
+        steps.append(f"Before you use it, read {where(grave[0].place)}{more}.")
+    if section.target.is_users:
+        return [*steps, f"{_SANDBOX}, and record these files with `goosepen lock`."]
+    if triggers & {"goose", "recipe"}:
+        steps.append(f"{_SANDBOX}: these then wait for `goosepen approve`, and run in pens.")
+    elif section.is_project:
+        steps.append(f"{_SANDBOX}, which confines what the model runs.")
+    if triggers & {"editor", "agent"}:
+        steps.append(
+            "Do not trust the folder in an editor or another agent until you have read it."
+        )
+    if section.is_project and triggers & {"install", "task", "git"}:
+        steps.append("Run its installs, tasks and hooks in a pen: `goosepen run -- COMMAND`.")
+    return steps
