@@ -110,7 +110,12 @@ def test_a_cut_archive_is_never_taken_for_whole(unpack, name, length):
 
 def test_a_folder(tmp_path):
     top = tmp_path / "top"
-    texts = {"a.py": "x = 1", "tool": "#!/usr/bin/env node", "run": "#!/usr/bin/perl", "b.py": "x = 2"}
+    texts = {
+        "a.py": "x = 1",
+        "tool": "#!/usr/bin/env node",
+        "run": "#!/usr/bin/perl",
+        "b.py": "x = 2",
+    }
     empty = ".git/HEAD sub/.git/x.py node_modules/x.js env/pyvenv.cfg m.go lone.pyc in.zip a.md"
     for name, text in (texts | dict.fromkeys(empty.split(), "")).items():
         (top / name).parent.mkdir(parents=True, exist_ok=True)
@@ -134,7 +139,12 @@ def test_a_folder(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "text", "understood"),
-    [("a.bin", "data", False), ("mcp.json", "{", False), ("mcp.json", '{"mcpServers": {}}', True), ("a.json", '{"a": 1}', False)],
+    [
+        ("a.bin", "data", False),
+        ("mcp.json", "{", False),
+        ("mcp.json", '{"mcpServers": {}}', True),
+        ("a.json", '{"a": 1}', False),
+    ],
 )
 def test_a_target_with_nothing_to_read_is_not_clean(tmp_path, name, text, understood):
     (tmp_path / name).write_text(text)
