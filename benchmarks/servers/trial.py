@@ -18,7 +18,6 @@ import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
 
 from benchmarks.scene import BIN
 from benchmarks.servers import mocks, packages
@@ -171,14 +170,22 @@ class Trial:
             return "the agent cannot read its file"
         return ""
 
-    def seconds_until_ready(self, servers, *, plain):
-        """Until the model is first asked, with every extension's tools."""
+    def until_ready(self, servers, *, plain):
+        """The seconds until the model is first asked, and how many extensions it then has.
+
+        Goose gives up one that takes over 10 s to start, which a busy machine brings about.
+        """
         start = time.monotonic()
-        done = self.goose(servers, [], plain=plain)
+        self.goose(servers, [], plain=plain)
         tools = [tool["function"]["name"] for tool in self.model.requests[0]["tools"]]
-        missing = {s.name for s in servers} - {name.partition("__")[0] for name in tools}
-        assert not missing, (missing, done.stderr)
-        return self.model.first_request - start
+        ready = {s.name for s in servers} & {name.partition("__")[0] for name in tools}
+        return self.model.first_request - start, len(ready)
+
+    def compare(self):
+        ten = [each for each in SERVERS if each.name in TIMED.split()]
+        for number in range(1 + _ROUNDS):  # the first fills the caches of npx and uvx
+            both = (self.until_ready(ten, plain=plain) for plain in (True, False))
+            _print([str(number or "first"), *(f"{count} in {s:.1f} s" for s, count in both)])
 
 
 @contextmanager
@@ -212,13 +219,8 @@ def main(folder, *names):
         for server in (each for each in SERVERS if each.name in names or not names):
             _print(trial.row(server))
     if "timed" in names or not names:
-        ten = [each for each in SERVERS if each.name in TIMED.split()]
-        rounds = [
-            [trial.seconds_until_ready(ten, plain=plain) for plain in (True, False)]
-            for _ in range(1 + _ROUNDS)  # the first fills the caches of npx and uvx
-        ]
-        plain, ours = (median(times) for times in zip(*rounds[1:], strict=True))
-        print(f"\nTen extensions are ready in {ours:.1f} s; in plain Goose, {plain:.1f} s.")
+        print("\n| round | plain Goose | `--sandbox` |\n| --- | --- | --- |")
+        trial.compare()
 
 
 if __name__ == "__main__":
