@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goosepen.base.errors import Refused
-from goosepen.policy import hosts
+from goosepen.policy import hosts, verdict
 
 LIKE_HOSTS = st.text("019afxAX.:[]*-_%@ /\0\n\u212a\u3002", max_size=14) | st.text(max_size=20)
 
@@ -69,7 +69,7 @@ def test_a_bad_or_ambiguous_rule_is_refused_with_its_origin(text):
 )
 def test_what_a_rule_grants(rule, granted, refused):
     for target in [*granted.split(), *refused.split()]:
-        assert hosts.explain(target, rules(rule))[0] == (target in granted.split()), target
+        assert verdict.on_rules(target, rules(rule))[0] == (target in granted.split()), target
 
 
 def test_a_secret_is_not_for_every_host():
@@ -79,15 +79,15 @@ def test_a_secret_is_not_for_every_host():
 
 def test_explain_names_the_rule_or_the_flag():
     granted = rules("*.a.test")
-    assert "*.a.test (--allow-host)" in hosts.explain("https://me:pw@b.a.test/x", granted)[1]
-    assert hosts.explain("b.test", granted)[::2] == (False, "--allow-host b.test")
-    assert hosts.explain("ssh://b.a.test", granted) == (
+    assert "*.a.test (--allow-host)" in verdict.on_rules("https://me:pw@b.a.test/x", granted)[1]
+    assert verdict.on_rules("b.test", granted)[::2] == (False, "--allow-host b.test")
+    assert verdict.on_rules("ssh://b.a.test", granted) == (
         False,
         "b.a.test:22: this host is granted only on port 80, 443",
         "--allow-host b.a.test:22",
     )
-    assert hosts.explain("127.1", granted)[::2] == (False, None)
-    assert not hosts.explain("a.test", [])[0]
+    assert verdict.on_rules("127.1", granted)[::2] == (False, None)
+    assert not verdict.on_rules("a.test", [])[0]
 
 
 @given(LIKE_HOSTS | st.ip_addresses().map(lambda a: hosts.join(a.exploded, 80)))

@@ -209,35 +209,6 @@ def why_not(target: Target, rules: Iterable[HostRule]) -> str:
     return f"this host is granted only on port {', '.join(ports)}"
 
 
-def explain(target: str, rules: Iterable[HostRule]) -> tuple[bool, str, str | None]:
-    """Whether HOST[:PORT] or a URL is granted, why, and the flag that would grant it."""
-    rules = tuple(rules)
-    scheme, slashes, rest = target.partition("://")
-    usual = {"http": 80, "ws": 80, "ssh": 22, "git": 9418}.get(scheme.lower(), 443)
-    text = rest.partition("/")[0].rpartition("@")[2] if slashes else target
-    try:
-        wanted = parse_target(text, usual if slashes else 443)
-    except BadHost as error:
-        return False, str(error), None
-    if not granting(wanted, rules):
-        return False, f"{wanted}: {why_not(wanted, rules)}", wanted.flag
-    own = [each for each in rules if each.grants(wanted)]
-    if all(each.is_narrow for each in own) and slashes:
-        from goosepen.policy import scopes
-
-        fitting, why, offer = scopes.explain(own, "/" + rest.partition("/")[2], wanted)
-        if not fitting:
-            return False, f"{wanted}: {why}", flag(offer or wanted.rule)
-        own = fitting
-    if whole := [each for each in own if not each.is_narrow]:
-        own = whole[:1]
-    by = " and ".join(f"{each} ({each.origin})" for each in own)
-    by = f"by {by}" if whole else f"for some requests only, by {by}"
-    named = not is_address(wanted.host) and wanted.host != LOCALHOST
-    proviso = ", if it leads to a public address or a granted one" if named else ""
-    return True, f"{wanted} is granted {by}{proviso}", None
-
-
 def parse_target(text: str, usual_port: int | None = None) -> Target:
     host, port = split(text)
     if (port := port or usual_port) is None:
@@ -319,9 +290,21 @@ def _rule(text: str, origin: str) -> HostRule:
     rule = _host_rule(host, origin)
     if not (slash or has_words):
         return rule
-    from goosepen.policy import scopes
+    if {22, 9418} & set(rule.ports):
+        raise BadHost(
+            "the gate cannot read SSH or git://, so it can grant such a port only whole; "
+            "use the host's https:// address"
+        )
+    if is_address(rule.host) and path.isdigit():
+        raise BadHost("write one address, with no prefix length")
+    from goosepen.policy import narrowing
 
-    return scopes.narrowed(rule, slash + path, words if has_words else None)
+    known = (READ, AUDIT, CLONE, ANY_LOGIN)
+    try:
+        path, access, branches = narrowing.parse(slash + path, words if has_words else None, known)
+    except ValueError as error:
+        raise BadHost(str(error)) from None
+    return rule.replace(path=path, access=access, branches=branches)
 
 
 def _host_rule(text: str, origin: str) -> HostRule:

@@ -8,19 +8,14 @@ Git's requests are told by the end of their path. What comes before that is the 
 """
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from goosepen.policy import hosts
-from goosepen.policy.hosts import ANY_LOGIN, AUDIT, CLONE, READ, BadHost, HostRule, Target
+from goosepen.policy.hosts import ANY_LOGIN, AUDIT, CLONE, READ, HostRule, Target
+from goosepen.policy.narrowing import BRANCH_PATTERN, METHODS, READING, is_clear
 
-WEBSOCKET = "WEBSOCKET"  # counts as a method, since it makes a GET carry data both ways
-READING = frozenset(("GET", "HEAD", "OPTIONS"))
-METHODS = READING | {"POST", "PUT", "PATCH", "DELETE", WEBSOCKET}
-METHODS |= {"PROPFIND", "PROPPATCH", "REPORT", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK"}  # WebDAV
 FETCH, PUSH, LFS_BATCH, LFS_GET, LFS_PUT = "fetch", "push", "lfs batch", "lfs get", "lfs put"
 BRANCHES = "refs/heads/"
 
@@ -34,11 +29,8 @@ _GIT = {  # the method, the end of the path, and the query
 }
 _GIT_PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _GIT.items()}
 _NPM_AUDIT = re.compile(r".*/-/npm/v1/security/(?:advisories/bulk|audits|audits/quick)")
-_IN_RULE = re.compile(r"(?:/(?:\*|(?:[\w.~@:+=,!$-]|%[0-9A-Fa-f]{2})+))+", re.ASCII)
-_BRANCH_PATTERN = re.compile(r"[\w*][\w.*/+@-]*", re.ASCII)
 _PLAIN = re.compile(r"(?![^/]*\d[^/]{19})(?:[\w.~@+-]|%2[Ff]){1,40}", re.ASCII)  # not like a key
-_MOST_OFFERED, _MOST_DECODINGS, _LONGEST_RULE = 4, 3, 400
-_HOW = "read, methods such as GET,POST, clone, push=BRANCH or any-login"
+_MOST_OFFERED = 4
 
 
 @dataclass(frozen=True)
@@ -79,56 +71,6 @@ class Request:
         return "", ""
 
 
-def narrowed(rule: HostRule, path: str, words: str | None) -> HostRule:
-    """`rule` with the path and the words that were written after its host."""
-    if len(path) + len(words or "") > _LONGEST_RULE:
-        raise BadHost(f"its path and what follows have at most {_LONGEST_RULE} characters")
-    if {22, 9418} & set(rule.ports):
-        raise BadHost(
-            "the gate cannot read SSH or git://, so it can grant such a port only whole; "
-            "use the host's https:// address"
-        )
-    if path and hosts.is_address(rule.host) and path[1:].isdigit():
-        raise BadHost("write one address, with no prefix length")
-    if path and not (_IN_RULE.fullmatch(path := path.removesuffix("/")) and is_clear(path)):
-        raise BadHost(
-            "a path is like /v1/*/issues: it has no query and no dots for a part, * stands for "
-            "one whole part, and all that is below it is granted too"
-        )
-    listed, push, patterns = (words or "").partition("push=")
-    access = listed.removesuffix("," if push else "").split(",") if listed else []
-    is_garbled = (words is None and ":" in path) or (push and listed and listed[-1] != ",")
-    if is_garbled or not {READ, AUDIT, CLONE, ANY_LOGIN, *METHODS}.issuperset(access):
-        raise BadHost(f"a port comes before the path, and after the last colon comes {_HOW}")
-    branches = patterns.split(",") if push else []
-    if not all(_BRANCH_PATTERN.fullmatch(each) for each in branches):
-        raise BadHost("push= takes branches such as agent/*,fix-*, or tags as refs/tags/v*")
-    if branches and not path:
-        raise BadHost("push= needs a repository, as in example.com/me/app:push=agent/*")
-    return rule.replace(path=path, access=tuple(dict.fromkeys(access)), branches=tuple(branches))
-
-
-def is_clear(path: str) -> bool:
-    """Whether servers agree on where it leads, however often they decode it."""
-    if not path.startswith("/") or "//" in path or "#" in path:
-        return False
-    for _ in range(_MOST_DECODINGS):
-        try:
-            decoded = unicodedata.normalize("NFKC", unquote(path, errors="strict"))
-        except UnicodeDecodeError:
-            return False
-        if not decoded.isprintable() or "\\" in decoded or "%u" in decoded.lower():
-            return False
-        # Java's servers drop what follows a semicolon, and Windows drops dots and spaces.
-        names = (re.split("[;?#]", part)[0] for part in decoded.split("/") if part)
-        if not all(name.strip(". ") for name in names):
-            return False
-        if decoded == path:
-            return True
-        path = decoded
-    return False
-
-
 def allows(rules: Sequence[HostRule], request: Request) -> bool:
     """`rules` are those for the request's host and port."""
     if any(_allows_plainly(rule, request) for rule in rules):
@@ -164,7 +106,7 @@ def why_not(rules: Sequence[HostRule], request: Request, target: Target) -> tupl
         return f"{request.unreadable}, and {held_to}", whole.removesuffix("/git-receive-pack")
     if kind == PUSH and (refused := _refused(for_repository(rules, request), request.updates)):
         names = [update.ref.removeprefix(BRANCHES) for update in refused[:_MOST_OFFERED]]
-        is_plain = all(_BRANCH_PATTERN.fullmatch(name) and len(name) < 80 for name in names)
+        is_plain = all(BRANCH_PATTERN.fullmatch(name) and len(name) < 80 for name in names)
         shown = ",".join(names) if is_plain else "a branch"
         if any(update.deletes for update in refused):
             reason = f"this push to {shown} has a deletion, and {held_to}"

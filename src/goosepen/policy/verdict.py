@@ -1,11 +1,12 @@
 """What a policy says about one path or host, in words."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, follow
-from goosepen.policy import hosts, model, stores, watched
+from goosepen.policy import hosts, model, scopes, stores, watched
 from goosepen.policy.home import dotfiles
 from goosepen.policy.model import Policy, Rule, rule_above, rule_for
 from goosepen.policy.rules import Namer
@@ -105,9 +106,36 @@ def names_a_host(word: str, folder: str, policy: Policy) -> bool:
     return path not in policy.rules and ("." in word or ":" in word or word == "localhost")
 
 
+def on_rules(target: str, rules: Iterable[hosts.HostRule]) -> tuple[bool, str, str | None]:
+    """Whether HOST[:PORT] or a URL is granted, why, and the flag that would grant it."""
+    rules = tuple(rules)
+    scheme, slashes, rest = target.partition("://")
+    usual = {"http": 80, "ws": 80, "ssh": 22, "git": 9418}.get(scheme.lower(), 443)
+    text = rest.partition("/")[0].rpartition("@")[2] if slashes else target
+    try:
+        wanted = hosts.parse_target(text, usual if slashes else 443)
+    except hosts.BadHost as error:
+        return False, str(error), None
+    if not hosts.granting(wanted, rules):
+        return False, f"{wanted}: {hosts.why_not(wanted, rules)}", wanted.flag
+    own = [each for each in rules if each.grants(wanted)]
+    if all(each.is_narrow for each in own) and slashes:
+        fitting, why, offer = scopes.explain(own, "/" + rest.partition("/")[2], wanted)
+        if not fitting:
+            return False, f"{wanted}: {why}", hosts.flag(offer or wanted.rule)
+        own = fitting
+    if whole := [each for each in own if not each.is_narrow]:
+        own = whole[:1]
+    by = " and ".join(f"{each} ({each.origin})" for each in own)
+    by = f"by {by}" if whole else f"for some requests only, by {by}"
+    named = not hosts.is_address(wanted.host) and wanted.host != hosts.LOCALHOST
+    proviso = ", if it leads to a public address or a granted one" if named else ""
+    return True, f"{wanted} is granted {by}{proviso}", None
+
+
 def on_host(target: str, policy: Policy) -> tuple[bool, str, str | None]:
     """Whether a pen can reach it, why, and the flag that would allow it. Nothing is looked up."""
-    allowed, reason, flag = hosts.explain(target, policy.hosts or ())
+    allowed, reason, flag = on_rules(target, policy.hosts or ())
     if not allowed and flag is None:
         raise Refused(f"explain: {reason}; for a file, begin its name with ./")
     if policy.shares_network:

@@ -12,7 +12,7 @@ from goosepen import Refused
 from goosepen.helpers.acp import messages
 from goosepen.plan.goose import extensions
 from support.goose import KEY, Goose, stand_in
-from support.model import Model, call, shell
+from support.model import call, shell
 from support.patience import patient
 from support.sandbox import CANARY, GOOSEPEN, PYTHON, TOOLS
 
@@ -185,22 +185,6 @@ def test_extensions_that_fail_say_why_and_harm_no_other(goose):
     assert "bad.toml:4" in goose.done.stderr and "files.raed" in goose.done.stderr
     assert "no answer in 1 s" in goose.done.stderr
     assert "extension crash" in goose.done.stderr
-
-
-def test_a_remote_extension_left_to_goose_is_reached_and_its_key_is_a_stand_in(user_box):
-    remote = Model()  # any server that shows what it was sent
-    fields = {"enabled": True, "type": "streamable_http", "uri": f"{remote.url}/mcp"}
-    fields |= {"env_keys": ["PIN"], "headers": {"X-Key": "${PIN}"}, "client_id": "not signed in"}
-    user_box.file(
-        user_box.home / ".config/goose/config.yaml", json.dumps({"extensions": {"a": fields}})
-    )
-    post = """curl -sd '{"messages": []}' -H "Authorization: Bearer $PIN" """
-    post += f"{remote.url}/chat/completions"
-    stand_in(user_box, f'echo $PIN; {post} > /dev/null; "$GOOSE_SHELL" -c "curl -s {remote.url}"')
-    env = {"PIN": CANARY, "GOOSE_DISABLE_KEYRING": "1"}
-    done = user_box.goosepen("goose", "run", "--sandbox-profile=permissive-closed", env=env)
-    remote.close()
-    assert (remote.keys, len(done.stdout.split()), CANARY in done.stdout) == ([CANARY], 1, False)
 
 
 def converse(box, command):

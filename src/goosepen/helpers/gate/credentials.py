@@ -14,7 +14,8 @@ from collections.abc import Collection, Iterable, Iterator
 from goosepen.helpers.gate import limits, requests
 from goosepen.helpers.gate.config import digest, words_of
 from goosepen.helpers.gate.heads import Headers
-from goosepen.policy.scopes import READING, Request
+from goosepen.policy.narrowing import READING
+from goosepen.policy.scopes import Request
 
 # Names are in lower case, with - between their words.
 _CREDENTIAL = re.compile(

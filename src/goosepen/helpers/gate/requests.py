@@ -10,6 +10,7 @@ from goosepen.helpers.gate import git, limits
 from goosepen.helpers.gate.heads import Head, Headers
 from goosepen.helpers.gate.refusal import Malformed
 from goosepen.policy import scopes
+from goosepen.policy.narrowing import WEBSOCKET
 from goosepen.policy.scopes import Request
 
 _METHOD_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
@@ -41,7 +42,7 @@ def of(head: Head, headers: Headers) -> Request:
     others = [value for name, value in named if name in _METHOD_HEADERS]
     others += [value for name, value in parameters(query) if name in _METHOD_PARAMETERS]
     if head.header(b"upgrade") and any(name == "upgrade" for name, _ in named):
-        others.append(scopes.WEBSOCKET)
+        others.append(WEBSOCKET)
     return Request(
         head.method.decode(),
         path,

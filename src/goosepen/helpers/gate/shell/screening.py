@@ -14,6 +14,7 @@ from goosepen.helpers.gate.shell.stream import Stream, opening_deadline
 from goosepen.helpers.gate.swapping import has_stand_in
 from goosepen.policy import hosts, scopes
 from goosepen.policy.hosts import ANY_LOGIN, HostRule
+from goosepen.policy.narrowing import READING
 
 
 class Screening:
@@ -57,7 +58,7 @@ class Screening:
             reason += f", and {why_not}" if why_not else ""
         flag = hosts.flag(offer, secret.name if secret else "") if offer else None
         presets = [rule.preset for rule in rules if rule.preset]
-        if presets and not secret and not self._request.methods <= scopes.READING:
+        if presets and not secret and not self._request.methods <= READING:
             reason += "; a preset is for installing"
             flag = hosts.flag(f"{presets[0]}:{hosts.PUBLISH}")
         if self._push and self._push.capabilities & {b"report-status", b"report-status-v2"}:
