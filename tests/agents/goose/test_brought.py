@@ -143,3 +143,17 @@ def test_a_kept_memory_of_version_1():
     assert memory.recalled({"taste.txt": ["likes tea"]}, str(sample)) == {
         "taste.txt": ["likes figs"]
     }
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "extensions: [[stdio, s, d, /bin/sh, [-c, 'true']]]",
+        "sub_recipes: [[other, other.yaml]]",
+        "retry: [1, [[shell, 'true']]]",
+        "retry: {max_retries: 1, checks: [[shell, 'true']]}",
+    ],
+)
+def test_a_list_does_not_pass_for_an_entry_with_nothing_in_it(tmp_path, part):
+    (tmp_path / "job.yaml").write_text(f"title: a\nprompt: b\n{part}\n")
+    assert "needs its keys" in brought.recipe(str(tmp_path / "job.yaml")).problem

@@ -34,6 +34,8 @@ TAG = re.compile(r"\{\{\s*(\w+)\s*\}\}")  # the one part of Goose's templates th
 _NOT_CONTENT = (".git", "__pycache__")
 _OTHER_TAG = re.compile(r"\{[{%#]")
 _INCLUDED = re.compile(r"""\{%[-+]?\s*(?:extends|include|import|from)\s+["']([^"'\n]+)["']""")
+# Filters that escape a value for a string in double quotes. They are valid in such a string too.
+_AS_TEXT = r"replace('\\', '\\\\') | replace('\u0022', '\\\u0022') | replace('\n', '\\n')"
 _MOST_NAMED = 12
 _UNFILLED = "UNFILLED"
 _MAY_RUN = ("extensions", "retry", "sub_recipes")
@@ -158,6 +160,20 @@ def text_of(path: str, file: File) -> str:
     return TAG.sub(lambda tag: here if tag[1] == "recipe_dir" else tag[0], decode(file.content))
 
 
+def sealed(path: str, text: str) -> str:
+    """A recipe with only plain tags, in which no value that Goose fills in can be more than text.
+
+    Goose fills in first and parses then, so a line of a value could become a key of the recipe.
+    """
+    mark = f"tag{os.urandom(8).hex()}"
+    marked = TAG.sub(lambda tag: f"{mark}_{tag[1].encode().hex()}_", text)
+    return re.sub(
+        f"{mark}_([0-9a-f]+)_",
+        lambda found: f"{{{{ {bytes.fromhex(found[1]).decode()} | {_AS_TEXT} }}}}",
+        Document(path, marked.encode()).on_one_line(),
+    )
+
+
 def section(text: str, key: str) -> str:
     """The lines of one top-level key. They are often plain YAML when a whole template is not."""
     found = re.search(rf"(?m)^{key}[ \t]*:.*(?:\n(?:[ \t#-].*|\r?$))*", text)
@@ -241,7 +257,7 @@ def _server(entry: Table) -> Program:
     command = shlex.join(words) if text_at(entry, "cmd") else text_at(entry, "uri")
     if folder := text_at(entry, "cwd"):
         command = f"cd {shlex.quote(folder)} && {command}"
-    command = command or f"an extension of the type {entry.get('type')}"
+    command = command or f"Goose's own ({entry.get('type')}), which has no pen but Goose's"
     return Program(SERVER, text_at(entry, "name"), command, entry)
 
 
@@ -298,6 +314,10 @@ def _forms(path: str, text: str) -> tuple[list[Table], bool]:
 
 
 def _in_recipe(table: Table) -> Iterator[Program]:
+    parts = [*list_at(table, "extensions"), *list_at(table, "sub_recipes"), table.get("retry")]
+    if any(isinstance(e, list) for e in (*parts, *list_at(table_at(table, "retry"), "checks"))):
+        # Goose would take its items for the values of the keys, in their order.
+        raise Refused("an extension, a sub-recipe or a check is a list, and needs its keys")
     for entry in _tables(table, "extensions"):
         if entry.get("type") not in ("builtin", "platform") or entry.get("name") != "developer":
             yield _server(entry)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -15,6 +16,8 @@ MAX_BYTES = 256 * 1024  # fifty times a large config.yaml, and a few seconds of 
 MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with aliases expanded
 _NULL = "tag:yaml.org,2002:null"
+_NO_TEXT = re.compile(r"(?ai)true|false|[-+]?\.?\d[\d.]*(?:e[-+]?\d+)?")
+_ESCAPED = re.compile(r'[^ -~]|["\\{]')
 
 
 class Document:
@@ -63,6 +66,22 @@ class Document:
         text = io.StringIO()
         writer.serialize(edit(self._root, (), patch) if self.table else new(patch), text)
         return text.getvalue().encode()
+
+    def on_one_line(self) -> str:
+        """In a form that each parser reads alike, and in which a template engine finds no tag."""
+
+        def written(node: Any) -> str:
+            if node.id == "sequence":
+                return f"[{', '.join(map(written, node.value))}]"
+            if node.id == "mapping":
+                return f"{{ {', '.join(f'{written(k)}: {written(v)}' for k, v in node.value)} }}"
+            if node.tag == _NULL:
+                return "null"
+            if not node.style and _NO_TEXT.fullmatch(node.value):
+                return str(node.value)
+            return '"' + _ESCAPED.sub(lambda m: f"\\U{ord(m[0]):08x}", node.value) + '"'
+
+        return written(self._root) if self.table else "{}"
 
     def _compose(self) -> Any:
         from ruamel.yaml import YAML

@@ -30,6 +30,7 @@ class Recipe:
     note: str | None = None  # why what it asks for is ignored
     path: str = ""  # what Goose is told instead, so that no other file can take that name
     copies: Mapping[str, str] = field(default_factory=dict)  # of a project's, by their paths
+    is_plain: bool = False  # those use no more of the template language than `{{ name }}`
 
 
 class NotApproved(Refused):
@@ -69,7 +70,8 @@ def _copied(item: brought.Item, policy: Policy) -> Recipe:
         copies[_COPIES + path] = text
     wants = any("env_keys" in text or "goose_provider" in text for text in copies.values())
     note = ignored(f"{item.path} is not one of your own recipes") if wants else None
-    return Recipe(note=note, path=_COPIES + item.path, copies=copies)
+    is_plain = all(each.kind != brought.TEMPLATE for each in item.programs)
+    return Recipe(note=note, path=_COPIES + item.path, copies=copies, is_plain=is_plain)
 
 
 def part_with_extensions(path: str, text: str) -> Recipe:

@@ -170,6 +170,8 @@ class Routing:
             if patch and part.document:
                 edited = self._edited(part.document, part.keys, patch)
                 content = content.replace(part.document.data, edited, 1)
+            if recipe.is_plain:
+                content = brought.sealed(path, content.decode()).encode()
             self.copies.append(Rule(COPY, path, "a project's recipe", content=content))
 
     def _add_projects_server(self, written: Table, values: Mapping[str, str]) -> Table:
