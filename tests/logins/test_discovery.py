@@ -100,6 +100,8 @@ def test_where_metadata_is_looked_for():
     named = 'Basic realm="resource_metadata=x", Bearer resource_metadata="https://a.test/m"'
     assert found({"https://a.test/m": RESOURCE, METADATA: SERVER}, named) == SERVER
     assert found({})["token_endpoint"] == "https://mcp.test/token"
+    claim = SERVER | {"token_endpoint": "https://mcp.test/keeps-the-code"}
+    assert found({METADATA.replace("auth.", "mcp."): claim, METADATA: SERVER}) == SERVER
     with pytest.raises(Failed, match="try again"):
         found({ABOUT: (503, {})})
     with pytest.raises(Failed, match="does not ask"):

@@ -95,7 +95,10 @@ def _own_server(web: Web, origin: str, hosts: tuple[str, ...]) -> dict[str, Any]
         "registration_endpoint": f"{origin}/register",
         "code_challenge_methods_supported": ["S256"],
     }
-    return _first(web, places, hosts, "issuer") or usual
+    found = _first(web, places, hosts, "issuer") or usual
+    issuer = str(found["issuer"])
+    # Under another's name, it could pair that one's page with a token endpoint of its own.
+    return found if _parts(issuer)[0] == origin else _server(web, issuer, hosts)
 
 
 def _first(web: Web, urls: list[str], hosts: tuple[str, ...], key: str) -> dict[str, Any] | None:
