@@ -116,6 +116,12 @@ def test_a_projects_config_cannot_name_another_checkout(user_ext):
     assert "outside that project" in done.stderr
 
 
+def test_a_projects_config_cannot_name_a_registry(user_ext):
+    command = ("uvx", "--index", "http://127.0.0.1:9/simple", "greet")
+    done = user_ext("run", "a.p0123456789", "--", *command, input="")
+    assert done.returncode == 125 and "names a registry of its own" in done.stderr
+
+
 def test_a_command_is_found_where_goose_looks(user_ext):
     ext, box = user_ext, user_ext.box
     for folder, name in (("own", "first"), (".local/bin", "first"), (".local/bin", "second")):

@@ -1,5 +1,6 @@
 """The user's own mirrors and certificate authority."""
 
+import base64
 import datetime
 import ipaddress
 import ssl
@@ -80,6 +81,17 @@ def test_a_commands_own_registry_is_kept_apart(supply, start):
         installed = supply.install(f"{start.format(other.url)} greet")
     assert other.url in installed["pinned"][-2]
     assert supply.found(f"{installed['ecosystem']}:greet") is None
+
+
+def test_a_command_cannot_take_a_login_by_the_name_of_its_index(supply):
+    login = {"UV_INDEX_OURS_USERNAME": "me", "UV_INDEX_OURS_PASSWORD": CANARY}
+    with Registry() as other:
+        other.python("greet", "1.0")
+        other.login = "Basic " + base64.b64encode(f"me:{CANARY}".encode()).decode()
+        index = f"ours={other.url}/simple"
+        supply.refusal(f"uvx --default-index {index} greet", env=login)
+        assert other.login not in other.logins
+        supply.install("uvx greet", env=login | {"UV_DEFAULT_INDEX": index})
 
 
 def test_a_folder_of_wheels_is_followed(supply, registry):

@@ -59,7 +59,7 @@ def choose(name: str, configured: Configured | None, places: Places) -> Launch:
         return _relayed(name, None, client, variables)
     check_same_package(configured, places)
     command, folder = of_client(configured, places)
-    if shelf.is_projects(name) and not commands.package_of(command):
+    if shelf.is_projects(name):
         _check_projects_choice(name, command, places, configured.code)
     bare = Launch(name, None, command, folder, variables, notes=(*notes,), secrets=secrets)
     return bare.replace(is_mismatched=shelf.has(name, folders))
@@ -69,6 +69,13 @@ def _check_projects_choice(
     name: str, command: Sequence[str], places: Places, code: str | None
 ) -> None:
     """A pen can read its program and script, so a project may not name just any file as those."""
+    if wanted := commands.package_of(command):
+        if wanted.registries:  # its install could reach that host, and read yours with your login
+            raise Refused(
+                f"a project's server names a registry of its own, {wanted.registries[0][1]}. If "
+                f"you trust that, say so with `goosepen ext add {name} -- COMMAND`"
+            )
+        return
     sources = places.sources
     installed = [*toolchains.search_path(sources.environment), f"{sources.folders.home}/.local/bin"]
     runtimes = [follow(path)[0] for path in toolchains.runtimes(sources.folders)]
@@ -86,7 +93,7 @@ def _check_projects_choice(
         if not (places.is_changeable(real) or any(within(real, top) for top in public)):
             raise Refused(
                 f"a project's config names {path} as its code, which is outside that project. "
-                f"If it may read and run that, say so with `goosepen ext add {name}`"
+                f"If it may read and run that, say so with `goosepen ext add {name} -- COMMAND`"
             )
 
 

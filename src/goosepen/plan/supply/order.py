@@ -55,16 +55,20 @@ def of(wanted: Wanted, sources: Sources) -> Order:
 
 
 def _with_registries(wanted: Wanted, given: Mapping[str, str]) -> dict[str, str]:
-    """The command's options, as the variables that outrank the user's files."""
+    """The command's options, as the variables that outrank the user's files.
+
+    The NAME of NAME=URL is left out, or a command could send that index's login to any host.
+    """
     found = dict(given)
-    for option, url in wanted.registries:
+    for option, text in wanted.registries:
+        url = text.rpartition("=")[2]
         if wanted.ecosystem == NPM:
             name = f"npm_config_{option.removeprefix('--')}".lower()
             found = {key: value for key, value in found.items() if key.lower() != name} | {
                 name: url
             }
         elif option == "--index-url":
-            found |= {"UV_DEFAULT_INDEX": url, "PIP_INDEX_URL": url.rpartition("=")[2]}
+            found |= {"UV_DEFAULT_INDEX": url, "PIP_INDEX_URL": url}
         else:
             found["UV_INDEX"] = f"{found.get('UV_INDEX', '')} {url}"
     return found
