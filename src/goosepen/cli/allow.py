@@ -65,6 +65,7 @@ def main(arguments: list[str]) -> int:
         parser.add_policy_flag(usage, what)
     parser.add_policy_flag("--project FOLDER", "the project (default: the one you are in)")
     parser.add_argument("--extension", metavar="NAME", help="for this extension's pen")
+    parser.add_switch(allowed.SPAWN[0], "let that extension start other programs")
     parser.add_switch("--always", "also for later sessions")
     parser.add_switch("--revoke", "take back what is always allowed")
     parser.add_switch("--list", "show what is always allowed")
@@ -188,6 +189,10 @@ def _rights(
                 yield flag, f"{path}/" if is_new else path
     for flag in (allowed.TOOL, allowed.DESTINATION):
         yield from ((flag, name) for name in args.policy.get(flag, ()))
+    if args.allow_spawn:
+        if not args.extension:
+            raise Refused("only an extension can lack that right; name it with --extension")
+        yield allowed.SPAWN
 
 
 def _is_stored(right: tuple[str, str], sources: Sources) -> bool:
@@ -239,7 +244,10 @@ def _session(
 
 
 def _owner(extension: str | None, project: str, sources: Sources) -> str:
-    if extension and not shelf.has(extension, sources.folders):
+    name, _, digest = (extension or "").partition(" ")  # as a refusal names a project's server
+    if extension and not (
+        shelf.has(extension, sources.folders) or (digest and shelf.is_projects(name))
+    ):
         raise Refused(f"{extension!r} is not running and has no manifest; see `goosepen ext add`")
     return allowed.extension(extension) if extension else allowed.project(project)
 

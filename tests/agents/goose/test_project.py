@@ -1,6 +1,8 @@
 """What a project brings for Goose, and the rest of Goose's own ways, with the real Goose."""
 
 import json
+import re
+import shlex
 import subprocess
 
 import pytest
@@ -69,6 +71,10 @@ def test_a_plugin_runs_only_as_approved_and_never_in_gooses_pen(goose, method):
     assert answer.startswith("its-own-data refused ") and "OPENAI_API_KEY" not in answer
     assert "its-own-data" in seen.read_text() and '"SessionStart"' in seen.read_text()
     assert "OPENAI_API_KEY" not in seen.read_text() and "about-one" in goose.model.heard
+    if method.endswith("linux"):
+        mend = re.search("goosepen (allow .*) PATH", goose.done.stderr)[1]
+        box.must([GOOSEPEN, *shlex.split(mend), words[-1], "--allow-spawn"])
+        assert goose.run([call("kit_s__look")], method)[0].startswith(f"its-own-data {CANARY} ")
 
     seen.unlink()
     box.file(f"{kit}/data", "changed")

@@ -274,7 +274,7 @@ class Asker:
         why_not = await self._widen(rights, "", wants) if policy.asks else "nobody is asked"
         if not why_not:
             return [f"{what}. The user has now allowed what it needs. Make the call again."]
-        mend = f"to allow what it needs: goosepen ext add {advice.name} {flags}"
+        mend = f"to allow what it needs: {advice.granting(flags)}"
         self.pen.tell(f"{what}; {mend}")
         return [f"{what}, and {why_not}. The user can run this, {mend}"]
 

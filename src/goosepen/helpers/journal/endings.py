@@ -31,9 +31,16 @@ class Advice(Record):
     program: str = ""
     if_missing: str = ""  # why its program may not be found
     if_failed: tuple[str, ...] = ()  # what it has, and how to grant more; empty for a relay
+    known_as: str = ""  # to `goosepen allow`, if `ext add` would not find it
+
+    def granting(self, flags: str) -> str:
+        """The command that gives it these rights from now on."""
+        if self.known_as:
+            return f"goosepen allow --always --extension {quoted(self.known_as)} {flags}"
+        return f"goosepen ext add {self.name} {flags}"
 
     def refused_host(self, host: str) -> str:
-        mend = f"goosepen ext add {self.name} --allow-host {quoted(host)}"
+        mend = self.granting(f"--allow-host {quoted(host)}")
         return f"extension {self.name}: was refused {host}; to allow it: {mend}"
 
 

@@ -109,7 +109,7 @@ class Pen:
             self._refused_writes[denial.subject] = None
             how = f"; to allow it, pass {denial.grant}" if denial.grant else ""
             if denial.grant and self.report.advice:
-                how = f"; to allow it: goosepen ext add {self.report.advice.name} {denial.grant}"
+                how = f"; to allow it: {self.report.advice.granting(str(denial.grant))}"
             who = f"{self.report.label}: " if self.report.advice and self.report.label else ""
             line = f"{who}refused to {denial.what} {quoted(denial.subject)}: {denial.reason}{how}"
             self.session.say_at_the_end([self.mask.message(line, _LONGEST_LINE)])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from goosepen.base.paths import follow
 from goosepen.helpers.journal.endings import Advice
-from goosepen.plan.extensions import shelf
+from goosepen.plan.extensions import confinement, shelf
 from goosepen.plan.extensions.model import Launch
 from goosepen.policy import values
 from goosepen.policy.model import HIDE, OWN_FOLDER, SHOWN, TEMP, Policy, kind_at, rule_for
@@ -29,15 +29,22 @@ def after(launch: Launch, policy: Policy, *, traced: bool) -> Advice:
     lines = [] if launch.url else [*_lacks(launch, policy), _how_to_grant(launch)]
     if lines and launch.manifest and not traced:
         lines.append(f"to see what it is refused: goosepen ext run --trace {launch.name}")
-    return Advice(
-        launch.name, launch.command[0], _if_missing(launch.command[0], policy), tuple(lines)
-    )
+    if_missing = _if_missing(launch.command[0], policy)
+    return Advice(launch.name, launch.command[0], if_missing, tuple(lines), _known_as(launch))
+
+
+def _known_as(launch: Launch) -> str:
+    """Its name and the digest of its command, if it has no config and no manifest."""
+    is_known = launch.manifest or launch.url or not launch.is_brought
+    return "" if is_known else confinement.owner_of(launch).partition(" ")[2]
 
 
 def _how_to_grant(launch: Launch) -> str:
     name = launch.name if shelf.is_name(launch.name) else "NAME"
     if launch.manifest:
         return f"to grant more, edit {launch.manifest.path}"
+    if known_as := _known_as(launch):
+        return f"to grant more: {Advice(name, known_as=known_as).granting('--allow-read PATH')}"
     if launch.is_mismatched:
         return f"to give its manifest this command: goosepen ext sync {launch.name}"
     return f"to see what it needs, and grant that: goosepen ext add {name} --inferred"

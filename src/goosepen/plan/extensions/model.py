@@ -24,6 +24,7 @@ class Launch(Record):
     is_relay: bool = False  # goosepen's own code, which keeps nothing
     caller: str = ""  # the browser extension that a native messaging host is started for
     code: str | None = None  # as in `Configured`
+    is_brought: bool = False  # by a project's plugin or recipe, so that no config has it
     is_mismatched: bool = False  # its name has a manifest, which is for another command
     uv_command: tuple[str, ...] = ()  # the `uv run` that `command` stands for
     sources: tuple[str, ...] = ()  # for that: its code, which is outside its install

@@ -137,6 +137,7 @@ def _prepared(
     mode = sources.flows(ASK if label else OFF)  # another client's user types unheard
     places = Places(sources := wrapped.sources_for(configured, sources))
     chosen = launch.choose(name, configured, places).replace(code=configured and configured.code)
+    chosen = chosen.replace(is_brought=bool(label) and shelf.is_projects(name))
     if wanted := commands.package_of(asked := chosen.command):
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)
