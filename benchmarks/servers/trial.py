@@ -86,6 +86,7 @@ class Trial:
             "REQUESTS_CA_BUNDLE": str(authority.path),
             "http_proxy": "http://127.0.0.1:8585",
             "https_proxy": "http://127.0.0.1:8585",
+            "NODE_USE_ENV_PROXY": "1",
             "no_proxy": "127.0.0.1,localhost",
         }
         waiting = desk.Desk(f"{self.home}/.local/state/goosepen")
@@ -183,6 +184,7 @@ class Trial:
 
     def compare(self):
         ten = [each for each in SERVERS if each.name in TIMED.split()]
+        self.world.answers = {part: answer for s in ten for part, answer in s.answers.items()}
         for number in range(1 + _ROUNDS):  # the first fills the caches of npx and uvx
             both = (self.until_ready(ten, plain=plain) for plain in (True, False))
             _print([str(number or "first"), *(f"{count} in {s:.1f} s" for s, count in both)])
