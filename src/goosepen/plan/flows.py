@@ -1,8 +1,9 @@
 """What a session's flow guard is told beforehand."""
 
+from goosepen.helpers.flows import addresses
 from goosepen.helpers.flows.calls import Reach
 from goosepen.helpers.flows.order import Order
-from goosepen.policy import allowed, repositories
+from goosepen.policy import allowed, gitconfig, repositories
 from goosepen.policy.model import OFF, READ, SOCKET, WRITE, Policy
 from goosepen.policy.sources import Sources
 
@@ -19,6 +20,14 @@ def branch(project: str) -> str:
     """Empty if there is none."""
     head = repositories.pointer(f"{repositories.git_folder_of(project)}/HEAD", "ref: ") or ""
     return head.partition("refs/heads/")[2]
+
+
+def remotes(project: str) -> tuple[str, ...]:
+    """Their hosts and repositories, with no login. A remote that a pen adds is a held change."""
+    settings = gitconfig.read_if_possible(f"{repositories.checkout_at(project).common}/config")
+    urls = (s.value for s in settings if s.section == "remote" and s.key in ("url", "pushurl"))
+    found = (each for url in urls if url and ":" in url for each in addresses.find(url)[:1])
+    return tuple(part for each in found for part in (each.host, each.place) if part)
 
 
 def reach(policy: Policy) -> Reach:

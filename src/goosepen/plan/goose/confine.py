@@ -24,6 +24,7 @@ from goosepen.plan.goose import (
     places,
     plugins,
     reach,
+    recipes,
     remotes,
     serving,
     trust,
@@ -124,7 +125,8 @@ def plan(
         programs |= copy.configured(made.plugins[name])
     extensions = running.siblings(session, programs, sources, f"{made.tmp}/files")
     journal = pens.journal(agent, pins=True)
-    report = Report("", command=tuple(command), explains=True, flows=_flows(line, sources, plain))
+    order = _flows(line, sources, where, plain)
+    report = Report("", command=tuple(command), explains=True, flows=order)
     filters = [Job("acp")] if line.subcommand == "acp" and not line.asks_help else []
     written = [path for _, paths in extensions.values() for path in paths]
     other_hooks = any(copy.has_hooks for copy in copies.values()) or folders.has_other_hooks(where)
@@ -165,10 +167,15 @@ def brought(line: CommandLine, sources: Sources) -> list[Item]:
     return waiting.find(line, where, resolve(sources, [_shell(sources)]))
 
 
-def _flows(line: CommandLine, sources: Sources, shell: Policy) -> Order | None:
+def _flows(
+    line: CommandLine, sources: Sources, where: places.Places, shell: Policy
+) -> Order | None:
+    own = recipes.libraries(where, sources.environment)
+    chosen = (recipes.as_written(name, own, shell) for name in line.given("--recipe"))
     order = flows.order(sources, ASK)
     return order and order.replace(
-        typed=tuple(line.given("-t", "--text", "--system", "--params")),
+        typed=(*line.given("-t", "--text", "--system", "--params"), *chosen),
+        known=(*order.known, *flows.remotes(shell.project)),
         has_history=line.resumes or line.subcommand in ("acp", "serve"),
         branch=flows.branch(shell.project),
         has_gate=shell.hosts is not None,

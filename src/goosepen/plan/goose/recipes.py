@@ -57,6 +57,12 @@ def read(name: str, own: list[str], policy: Policy) -> Recipe:
     return replace(_read(paths[0], own, policy), path=paths[0]) if paths else Recipe()
 
 
+def as_written(name: str, own: list[str], policy: Policy) -> str:
+    """Empty if `--recipe NAME` finds none."""
+    path = next(filter(os.path.isfile, _candidates(name, own, policy.folder)), None)
+    return (document.read(path) or b"").decode(errors="replace") if path else ""
+
+
 def _copied(item: brought.Item, policy: Policy) -> Recipe:
     if not may_load(item, policy.folders):
         raise NotApproved(not_loaded([item]))
