@@ -50,6 +50,38 @@ class Finding:
     fix: str
     right: Right = "none"
     steps: tuple[Step, ...] = ()  # the source first, the sink last
+    tools: tuple[str, ...] = ()  # whose arguments reach it
+    cause: str = ""  # findings of one rule that have the same one are shown and counted as one
+
+
+Reach = Literal["command", "code", "page", "read", "write", "host", "api", "sql"]
+
+
+@dataclass(frozen=True)
+class Power:
+    """What one argument of a tool reaches."""
+
+    reach: Reach
+    argument: str
+    extent: Literal["any", "some"]  # "some" if it is checked, or is only a word of a command
+    place: Place
+
+
+@dataclass(frozen=True)
+class Tool:
+    """Or a resource or a prompt."""
+
+    name: str  # "" for what a handler does for tools that cannot be told apart
+    powers: tuple[Power, ...]
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What was audited. The name and the version are what its own files say, or ""."""
+
+    package: str
+    version: str
+    sha256: str
 
 
 @dataclass(frozen=True)
@@ -108,7 +140,7 @@ class Handlers:
     count: int
 
 
-Result = Finding | NotExamined | Fact | Use | Dependency | Start | Handlers
+Result = Finding | NotExamined | Fact | Use | Dependency | Start | Handlers | Tool | Identity
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from goosepen.tools.audit.code.form import Module
 from goosepen.tools.audit.code.lowering import GaveUp
 from goosepen.tools.audit.code.parsing import MAX_BYTES, grammar_of, parse
 from goosepen.tools.audit.code.survey import Survey
-from goosepen.tools.audit.findings import Finding, Handlers, NotExamined, Progress
+from goosepen.tools.audit.findings import Finding, Handlers, NotExamined, Progress, Tool
 
 __all__ = ["MAX_BYTES", "Analysis", "analyse", "grammar_of"]
 
@@ -33,6 +33,7 @@ class Analysis:
     modules: list[Module]
     survey: Survey
     handlers: Handlers
+    tools: list[Tool]
 
 
 def analyse(
@@ -62,7 +63,8 @@ def analyse(
     findings = [one for one in results if isinstance(one, Finding)]
     skipped += [one for one in results if isinstance(one, NotExamined)]
     handlers = next(one for one in results if isinstance(one, Handlers))
-    return Analysis(findings, skipped, modules, survey, handlers)
+    tools = [one for one in results if isinstance(one, Tool)]
+    return Analysis(findings, skipped, modules, survey, handlers, tools)
 
 
 @contextmanager

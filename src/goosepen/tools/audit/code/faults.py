@@ -9,14 +9,14 @@ from goosepen.tools.audit.code.survey import Survey
 from goosepen.tools.audit.code.taint import entries
 from goosepen.tools.audit.code.taint.index import Index
 from goosepen.tools.audit.code.taint.machine import Machine
-from goosepen.tools.audit.findings import Finding, Handlers, NotExamined, Progress
+from goosepen.tools.audit.findings import Finding, Handlers, NotExamined, Progress, Tool
 
 _SMALL = 100_000  # steps, below which the handlers are worth a second run
 
 
 def find(
     modules: Sequence[Module], survey: Survey, deadline: float, progress: Progress
-) -> Iterator[Finding | NotExamined | Handlers]:
+) -> Iterator[Finding | NotExamined | Handlers | Tool]:
     machine = Machine(Index(modules), deadline)
     others: list[Finding] = []
     handlers: list[entries.Entry] = []
@@ -33,9 +33,9 @@ def find(
     except RecursionError:
         yield NotExamined(".", "the code is nested too deep for its data to be followed")
     yield Handlers(len(handlers))
-    found = list(dict.fromkeys([*machine.sinks.findings(), *others]))
-    found.sort(key=lambda one: (one.place.path, one.place.line, one.place.column))
-    yield from weighing.open_paths(found, machine.sinks.open_paths())
+    found = list(dict.fromkeys([*machine.ledger.findings(), *others]))
+    yield from sorted(found, key=lambda one: (one.place.path, one.place.line, one.place.column))
+    yield from machine.ledger.inventory()
 
 
 def _without_tools(machine: Machine) -> Iterator[NotExamined]:

@@ -26,9 +26,10 @@ _BUNDLE = 200_000  # bytes, from which a file is mostly other people's libraries
 def _finding(
     rule: str, severity: Severity, message: str, module: Module, at: int, right: Right
 ) -> Finding:
+    """The same setting or call in many places is one thing to mend."""
     severity = "low" if is_test(module.path) else severity
     cwe, fix = RULES[rule]
-    return Finding(rule, severity, cwe, message, module.place(at), fix, right)
+    return Finding(rule, severity, cwe, message, module.place(at), fix, right, cause=message)
 
 
 def tls(machine: Machine, survey: Survey) -> Iterator[Finding]:
@@ -95,7 +96,7 @@ def _is_main(test: form.Node) -> bool:
 
 def dynamic(machine: Machine, survey: Survey) -> Iterator[Finding]:
     """Calls that would be faults if an argument reached them by a way that was not followed."""
-    reported = {(module, at) for module, at, _ in machine.sinks.faults} | machine.sinks.constant
+    reported = {(module, at) for module, at, _ in machine.ledger.faults} | machine.sinks.constant
     for call in survey.calls():
         module, at = call.module, call.node.at
         if (module, at) in reported or not call.node.arguments:
@@ -134,7 +135,7 @@ def urls(
     machine: Machine, survey: Survey, has_handlers: bool, libraries: Container[str]
 ) -> Iterator[Finding]:
     """Functions that no tool reaches, and that request whatever URL they are given."""
-    sinks, functions = machine.sinks, dict[form.Function, None]()
+    sinks, ledger, functions = machine.sinks, machine.ledger, dict[form.Function, None]()
     for call in survey.calls():
         given = call.node.arguments or call.node.keywords
         if (
@@ -144,25 +145,21 @@ def urls(
         ):
             if call.module.path not in libraries:  # whose very job that may be
                 functions[call.function] = None
-    reported = {module.place(at) for module, at, rule in sinks.faults if rule == "ssrf"}
+    reported = {module.place(at) for module, at, rule in ledger.faults if rule == "ssrf"}
     for function in functions:
         scope = machine.index.scopes[function]
         if not function.name or not scope.outer or (has_handlers and scope.outer.outer):
             continue
-        known, sinks.faults = sinks.faults, {}
+        known, ledger.faults = ledger.faults, {}
         try:
             _run_on_parameters(machine, scope)
-            found = [
-                one for one in sinks.findings() if one.rule == "ssrf" and one.severity != "low"
-            ]
+            found = [one for one in ledger.findings() if one.rule == "ssrf"]
         finally:
-            sinks.faults = known
-        found = [one for one in found if one.place not in reported]
-        # In JavaScript, a function's callers are too easily missed.
-        unused = found and scope.module.language == "python" and not machine.calls.callers(scope)
-        exposed = (unused or not has_handlers) and len(scope.module.source) <= _BUNDLE
+            ledger.faults = known
+        exposed = not has_handlers and len(scope.module.source) <= _BUNDLE
         for one in found:
-            yield replace(one, rule="unchecked-url", severity="medium" if exposed else "low")
+            if one.place not in reported and one.severity != "low":
+                yield replace(one, rule="unchecked-url", severity="medium" if exposed else "low")
 
 
 def _run_on_parameters(machine: Machine, scope: Scope) -> None:

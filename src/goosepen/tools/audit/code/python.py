@@ -91,7 +91,9 @@ class Python(Lowering):
         return Member(owner, keys[0] if len(keys) == 1 else Items(keys), syntax.start_byte)
 
     def on_slice(self, syntax: Syntax) -> Node:
-        return Op("slice", self.each(syntax))
+        """The first operand is its start, unless it stands among several keys."""
+        start = [Const(0)] if self.text(syntax.child(0)) == ":" else []
+        return Op("slice", [*start, *self.each(syntax)])
 
     def on_generic_type(self, syntax: Syntax) -> Node:
         owner, *rest = parts(syntax)

@@ -27,6 +27,9 @@ RULES = {
         "Resolve the path, links too, and then check that an allowed folder is among its parents.",
     ),
     "ssrf": Rule(918, _KNOWN_HOSTS),
+    "url-traversal": Rule(
+        22, "Encode the value as one part of the path, slashes too, and refuse `..`."
+    ),
     "sql-injection": Rule(
         89, "Pass values as parameters, check names against a list, and use a role with few rights."
     ),

@@ -8,5 +8,6 @@ operators                   what operators, slices and fields make of a value
 library, containers         the functions and methods that the code does not define
 guards, patterns, schemas   what a test, a regular expression or a schema proves
 complaints                  what an empty list of errors proves
-sinks                       decides whether what arrives at a call is a fault
+sinks                       decides whether what arrives at a call is harmless there
+naming, ledger              which tool is running; its powers, and which of them are faults
 """

@@ -103,7 +103,7 @@ class Calls:
             function, given = machine.run(callee), self.arguments(node)
             if form.last_name(callee) == "AsyncFunction":  # it has no global name
                 function = Data(name="AsyncFunction")
-            if not machine.python and (made := schemas.bundled(form.last_name(callee), given)):
+            if not machine.python and (made := schemas.bundled(node, given)):
                 return made
             return self.call(function, given, node.at)
         label = form.last_name(callee.owner)
@@ -185,7 +185,7 @@ class Calls:
         if schemas.is_enum(kind):
             self.machine.learn({flow.origin: v.ALL for flow in v.flows_of(given[0])})
             return ANY
-        if not any(map(v.is_live, given)):
+        if not any(v.is_live(one) or isinstance(one, Closure) for one in given):
             return kind.sample
         thing = Thing(kind=kind, stamp=self.machine.stamp)
         for name in ("__init__", "constructor"):
@@ -210,7 +210,8 @@ class Calls:
             if self._idle >= _DEEPEST_IDLE or machine.steps > self._idle_limit:
                 return ANY
 
-        exact = function, closure.frame, tuple(self._outline(value, live) for value in inputs)
+        outlines = tuple(self._outline(value, live) for value in inputs)
+        exact = function, closure.frame, outlines, live and machine.naming.current
         rough = function, frozenset(_argument(f.origin) for one in inputs for f in v.flows_of(one))
         for key, enough in (exact, _REPEATS if live else 1), (rough, _ROUGH_REPEATS):
             if (known := self._outcomes.get(key)) and known.runs >= enough:
@@ -241,9 +242,14 @@ class Calls:
         self._idle += not live
         self.stack.append((closure.function, machine.spot(at, closure.function.name)))
         self.entered[closure.function] += live
+        tools, owner = machine.naming.current, machine.index.scopes[closure.function].owner
+        if live and not tools:
+            found = machine.naming.served_by(closure.function, owner.name if owner else "")
+            machine.naming.current = found
         try:
             return self._body(closure, given, live)
         finally:
+            machine.naming.current = tools
             self.stack.pop()
             self._idle -= not live
 
@@ -253,7 +259,7 @@ class Calls:
             return value.function, value.frame
         facts = self.machine.facts
         flows = frozenset(
-            (flow.origin, flow.safe | v.marks(facts, flow.origin), flow.view, bool(flow.before))
+            (flow.origin, v.known(flow, facts), flow.view, bool(flow.before))
             for flow in (v.flows_of(value) if live else ())
         )
         if isinstance(value, Data):
@@ -337,7 +343,8 @@ class Calls:
             nodes = [node for name, node in call.keywords if name == parameter.name]
             for node in nodes or call.arguments[number : number + 1]:
                 found.append(machine.elsewhere(node, where))
-        if parameter.annotation and all(map(_is_unknown, found)):
+        is_switch = isinstance(default := parameter.default, form.Const) and default.value is False
+        if parameter.annotation and all(map(_is_unknown, found)) and not is_switch:
             found = [schemas.instance(machine, parameter.annotation)]
         if parameter.default:
             found.append(machine.run(parameter.default))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.findings import Reach
 
 
 def _expand(pattern: str) -> Iterator[str]:
@@ -57,7 +58,7 @@ TLS_SWITCHES = names(
     " strictSSL NODE_TLS_REJECT_UNAUTHORIZED PYTHONHTTPSVERIFY ignoreHTTPSErrors"
     " ignore_https_errors tlsAllowInvalidCertificates"
 )
-WATCHED = HANDLER_KEYS | REQUEST_KEYS | TLS_SWITCHES | {"properties", "CallToolRequest"}
+WATCHED = HANDLER_KEYS | REQUEST_KEYS | TLS_SWITCHES | names("properties CallToolRequest inputSchema")
 
 
 # Sinks
@@ -180,7 +181,8 @@ _SINKS = [
         ofetch.ofetch {{http,https}}.{{get,request}} WebSocket ws{{,.WebSocket}} jsdom.JSDOM.fromURL
         trafilatura.fetch_url newspaper.Article""",
     ),
-    ("url", "1 url", f"{_CLIENTS}.{{request,stream}} httpx.Request"),
+    ("url", "1 url", f"{_CLIENTS}.{{request,stream}}"),
+    ("url", "0", "httpx.{,Async}Client().send"),
     ("url", "base_url", "httpx.{,Async}Client aiohttp.ClientSession"),
     ("url", "baseURL prefixUrl", "axios.create {got,ky}.extend ky.create"),
     # These open file: URLs too.
@@ -244,6 +246,33 @@ SWITCH = re.compile(
     r"|patch|verify|short|bare|delete|list|graph|location|ignore-case|hidden)|-(?:[0-9]+|[qvy]|[lr][a-z]+)"
 )
 END_OF_OPTIONS = names("-- --end-of-options")
+# What shows that a request is made with the user's rights.
+CREDENTIALS = names("headers auth cookies")
+
+
+# Powers
+
+# The names of an argument, and of a tool, that say that it is meant to reach anything of a kind.
+_FILES = r"path|file|dir|folder|workbook|document", r"file|\bdir|folder|path|^(?:read|write|ls)$"
+_PURPOSES: dict[Reach, tuple[str, str]] = {
+    "command": (
+        r"\b(?:command|cmd|script|program|executable|shell|arg|argument|argv|flag|option)s?\b",
+        r"\b(?:shell|terminal|bash|command)\b|^(?:run|exec|execute)$",
+    ),
+    "code": (r"\b(?:code|script|source|snippet|python|javascript|js)\b", r"\b(?:repl|code)\b"),
+    "page": ("", ""),
+    "sql": ("", ""),
+    "host": (
+        r"^(?:ur[li]|link)s?$",
+        r"fetch|brows|navigat|crawl|scrap|download|\b(?:urls?|http|request|web\w*|visit)\b",
+    ),
+    "read": _FILES,
+    "write": _FILES,
+}
+PURPOSES = {reach: tuple(map(re.compile, pair)) for reach, pair in _PURPOSES.items()}
+SQL_TEXT = re.compile(r"(?i)(?:sql|query|statement|where|clause)$")  # an argument that is SQL
+URL_PATH = re.compile(r"(?i)(?:^|\.)(?:path|endpoint|route|ur[li])$")  # one that is a URL's path
+NARROW_RULES = names("argument-injection url-traversal")  # they give less than all of a kind
 
 
 # Guards

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from goosepen.tools.audit.checks.reading import is_test
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Function, last_name
-from goosepen.tools.audit.code.taint import catalogue, schemas
+from goosepen.tools.audit.code.taint import catalogue, naming, schemas
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.machine import Machine
 from goosepen.tools.audit.code.taint.scopes import Scope
@@ -30,10 +30,14 @@ class Entry(NamedTuple):
     role: str
     takes: str
     schema: Value = ANY
+    name: str = ""
 
 
 def find(machine: Machine) -> Iterator[Entry]:
     seen = set()
+    for home, _, _, scope in machine.index.settings["inputSchema"]:
+        if not is_test(scope.module.path):
+            machine.naming.declare(_name_in(machine, home, scope))
     for search in _defined, _decorated, _registered, _requested, _subclassed, _listed, _exported:
         for entry in search(machine):
             if (key := entry.handler[:2]) not in seen:
@@ -63,6 +67,16 @@ def _closures(value: Value) -> list[Closure]:
     return [one for one in v.choices(value) if isinstance(one, Closure)]
 
 
+def _name_in(machine: Machine, node: form.Node, scope: Scope, first: bool = False) -> str:
+    """What a definition gives as `name`, or a registration as its `first` argument."""
+    nodes = []
+    if isinstance(node, form.Table):
+        nodes = [n for key, n in node.pairs if isinstance(key, form.Const) and key.value == "name"]
+    elif isinstance(node, Call):
+        nodes = [n for key, n in node.keywords if key == "name"] or [*node.arguments[:first]]
+    return naming.of(machine.alone(nodes[0], scope)) if nodes else ""
+
+
 def _role(name: str) -> str:
     plain = name.lower().replace("_", "")
     found = (role for word, role in catalogue.REQUESTS.items() if word in plain)
@@ -89,12 +103,15 @@ def _defined(machine: Machine) -> Iterator[Entry]:
             if isinstance(schema, Thing) and "inputSchema" in schema.fields:
                 schema, described = schema.fields["inputSchema"], True
             if (described and named) or (role == "resource" and key == "load"):
+                name = _name_in(machine, table, scope)
+                if not name and "schema" in parts:
+                    name = _name_in(machine, parts["schema"], scope)
                 for handler in _closures(machine.alone(node, scope)):
-                    yield Entry(handler, role, _takes(handler), schema)
+                    yield Entry(handler, role, _takes(handler), schema, name)
 
 
 def _decorated(machine: Machine) -> Iterator[Entry]:
-    for function in machine.index.scopes:
+    for function, scope in machine.index.scopes.items():
         for decorator in function.decorators:
             name = last_name(decorator)
             name = name if name.islower() else name.lower()
@@ -102,7 +119,8 @@ def _decorated(machine: Machine) -> Iterator[Entry]:
                 "tool" if catalogue.OWN_DECORATOR.fullmatch(name) else ""
             ):
                 handler = machine.members.closure(function)
-                yield Entry(handler, role, _takes(handler, name))
+                title = _name_in(machine, decorator, scope.outer or scope, first=role == "tool")
+                yield Entry(handler, role, _takes(handler, name), ANY, title)
 
 
 def _registered(machine: Machine) -> Iterator[Entry]:
@@ -114,15 +132,19 @@ def _registered(machine: Machine) -> Iterator[Entry]:
             handlers = [one for value in given for one in _closures(value)]
             shapes = [one for one in given if isinstance(one, Thing | v.Schema | v.Choice)]
             schema = next((s for s in map(_schema_in, shapes) if s), ANY)
+            title = _name_in(machine, call, scope, first=True) if len(handlers) == 1 else ""
+            for text in v.texts_of(given[0]) if given and handlers and role == "tool" else ():
+                machine.naming.declare(naming.of(v.constant(text)))
             for handler in handlers:
-                yield Entry(handler, role, _takes(handler, name), schema)
+                yield Entry(handler, role, _takes(handler, name), schema, title)
     for call, scope in machine.index.calls[""]:
         inner = call.callee
         if isinstance(inner, Call) and (role := catalogue.REGISTERING.get(last_name(inner), "")):
             for handler in (
                 _closures(machine.alone(call.arguments[0], scope)) if call.arguments else ()
             ):
-                yield Entry(handler, role, _takes(handler, last_name(inner)))
+                title = _name_in(machine, inner, scope, first=True)
+                yield Entry(handler, role, _takes(handler, last_name(inner)), ANY, title)
 
 
 def _calls_of(machine: Machine, method: str) -> Iterator[tuple[Call, Scope]]:
@@ -207,7 +229,8 @@ def _subclassed(machine: Machine) -> Iterator[Entry]:
                 with machine.apart(scope):
                     keys = ("schema", "inputSchema")
                     schema = v.join(machine.members.get(handler.this or ANY, key) for key in keys)
-                yield Entry(handler, "tool", _takes(handler), schema)
+                    name = naming.of(machine.members.get(handler.this or ANY, "name"))
+                yield Entry(handler, "tool", _takes(handler), schema, name or node.name)
 
 
 class Starter:
@@ -221,6 +244,10 @@ class Starter:
         calls, scope = machine.calls, machine.index.scopes[function]
         calls.limit, calls.cut_short = machine.steps + STEPS, False
         calls.time_limit = time.process_time() + CPU_SECONDS
+        name = entry.name or (function.name if entry.takes == "named" else "")
+        if name and entry.role == "tool" and not is_test(scope.module.path):
+            machine.naming.declare(name, [entry.handler])
+        machine.naming.current = (name,) if name else ()
         with machine.apart(scope.outer or scope):
             given = self._arguments(entry)
             entered = calls.entered[function]
@@ -228,7 +255,7 @@ class Starter:
             if calls.entered[function] == entered:
                 machine.ended = False
                 calls.call(entry.handler, given, 0)
-        calls.time_limit = math.inf
+        calls.time_limit, machine.naming.current = math.inf, ()
         return not calls.cut_short
 
     def _wrapped(self, handler: Closure) -> Value:
@@ -262,11 +289,12 @@ class Starter:
         at = parameters[0].at if parameters else function.at
         if entry.takes == "dispatch":
             return Arguments(
-                [ANY, self._all(role, parameters[-1].at if parameters else at)], more=ANY
+                [naming.NAME, self._all(role, parameters[-1].at if parameters else at)], more=ANY
             )
         if entry.takes == "request":
             uri = self.source("resource argument", "uri", at)
-            inner = Thing({"arguments": self._all(role, at), "uri": uri}, loose=[ANY])
+            fields: dict[str, Value] = {"arguments": self._all(role, at), "uri": uri}
+            inner = Thing({**fields, "name": naming.NAME}, loose=[ANY])
             request = Thing({**inner.fields, "params": inner}, loose=[ANY])
             if self.machine.python:
                 return Arguments(

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _WHOLE = ("whole", "path", "resolved", "url", "pieces")
 _PAST_THE_HOST = re.compile(r"\w+://[^/]+/")
-_PREFIX = "a prefix test, which a sibling such as /data-old passes for /data"
+PREFIX = "a prefix test, which a sibling such as /data-old passes for /data"
 _UNRESOLVED = "a test of the path before its `..` parts are resolved"
 _HOST_PREFIX = "a prefix test, which example.com.evil.test passes for example.com"
 _HOST_SUFFIX = "a suffix test, which evil-example.com passes for example.com"
@@ -33,7 +33,7 @@ Verdict = tuple[int, int]  # the marks if it is true, and if it is false
 
 
 def doubt(machine: Machine, flow: Flow, mark: int, at: int, why: str) -> None:
-    machine.sinks.confines |= mark in (v.PATH, v.PARTLY)
+    machine.ledger.confines |= mark in (v.PATH, v.PARTLY)
     flow.origin.doubts.setdefault(mark, machine.spot(at, why))
 
 
@@ -125,6 +125,8 @@ def inside(machine: Machine, path: Value, at: int) -> Data:
 def equal(machine: Machine, left: Value, right: Value, node: form.Op) -> Value:
     if isinstance(left, Data) and left.name == "typeof":
         return has_type(left, v.word(right))
+    machine.naming.compare(left, [right])
+    machine.naming.compare(right, [left])
     if (v.is_constant(left) and not v.is_constant(right)) or (
         _tainted(right) and not _tainted(left)
     ):
@@ -174,6 +176,7 @@ def _is(value: Value, other: bool | None, soft: bool) -> Value:
 
 def within(machine: Machine, part: Value, whole: Value, at: int) -> Data:
     """`part in whole`."""
+    machine.naming.compare(part, whole.items if isinstance(whole, v.Row) else ())
     if not _tainted(part) and _tainted(whole):
         texts = v.texts_of(part)
         if _addresses(machine, whole, texts, at):
@@ -251,7 +254,8 @@ def _starts(machine: Machine, flow: Flow, texts: Sequence[str], at: int) -> Verd
     if any(text.endswith("/") for text in folders):
         yes |= _inside(machine, flow, flow.view == "resolved", at) | v.HOST
     elif folders:
-        doubt(machine, flow, v.PATH, at, _PREFIX)
+        yes |= v.PREFIXED
+        doubt(machine, flow, v.PATH, at, PREFIX)
         doubt(machine, flow, v.HOST, at, _HOST_PREFIX)
     elif all(text[:1].isalpha() for text in texts):
         if all(" " in text for text in texts):
@@ -291,7 +295,12 @@ def matches(machine: Machine, pattern: Value, subject: Value, how: str, at: int)
         return yes & ~(v.OPTION if flow.before else 0), _without(machine, flow, refusal, at)
 
     flows = v.flows_of(subject)
-    groups = tuple(Flow(f.origin, "", "changed", f.safe | _captured(found), f.trail) for f in flows)
+    safe = _captured(found)
+    groups = tuple(
+        Flow(part, "", "changed", v.of_a_piece(f.safe) | safe, f.trail)
+        for f in flows
+        for part in [f.origin.part(str(at), f.origin.spot, is_cut=True)]
+    )
     return _test(flows, judge)._replace(flows=groups)
 
 

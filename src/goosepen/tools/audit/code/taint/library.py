@@ -60,8 +60,10 @@ def function(machine: Machine, site: Site) -> Value:
     if "()" not in name and not last[:1].isupper() and not catalogue.OPAQUE.match(name):
         if (result := derived(Row(list(given)), site.at)).flows:
             return result
-    if name.endswith(("BytesIO", "StringIO")):
-        return v.as_text(given[0])
+    if name.endswith(("BytesIO", "StringIO")):  # a file, and not the name of one
+        return v.viewed(given[0], None, v.PATH)
+    if name == "httpx.Request":
+        return given.named.get("url", given[1])
     if name.endswith("sql.SQL"):  # its `format` quotes what it is given
         return Data(flows=v.flows_of(given[0]), name=_COMPOSED)
     return named(f"{name}()") if name else ANY
@@ -178,6 +180,9 @@ def _convert(machine: Machine, site: Site) -> Value:
         return v.viewed(first, None)
     if "realpath" in site.name or "abspath" in site.name:
         safe |= v.OPTION
+    if site.name == "urllib.parse.quote":  # it leaves slashes alone unless it is told otherwise
+        kept = given.named.get("safe", given[1])
+        safe |= v.PATH if v.is_constant(kept) and "/" not in v.word(kept) else 0
     made = v.viewed(first, view, safe)
     if safe == v.SHELL_BARE:  # the quotes in what is quoted no longer count
         flows = tuple(f._replace(before=f.before.translate(_NO_QUOTES)) for f in made.flows)
@@ -325,14 +330,14 @@ def _of_text(machine: Machine, data: Data, site: Site) -> Value | None:
         case "split" | "rsplit" | "splitlines" | "partition" | "rpartition":
             safe = v.NO_ROOT if v.word(first) == "/" else 0
             flows = [
-                f._replace(view="pieces", safe=f.safe & ~(v.OPTION | v.NO_ROOT) | safe)
+                f._replace(view="pieces", safe=v.of_a_piece(f.safe) & ~v.NO_ROOT | safe)
                 if f.view != "host"
                 else f
                 for f in data.flows
             ]
             return Data(data.texts if flows else ANY.texts, tuple(flows))
         case "slice" | "substring" | "substr":
-            return sliced(data, 0, at)
+            return sliced(data, first, at)
         case "charAt":
             return attribute(machine, data, "0", at)
         case "at" | "pop" | "shift" if data.flows:

@@ -19,7 +19,9 @@ from goosepen.tools.audit.code.taint import complaints, guards, operators, schem
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.calls import Calls
 from goosepen.tools.audit.code.taint.index import Index, names_in
+from goosepen.tools.audit.code.taint.ledger import Ledger
 from goosepen.tools.audit.code.taint.members import Members
+from goosepen.tools.audit.code.taint.naming import Naming
 from goosepen.tools.audit.code.taint.scopes import Scope
 from goosepen.tools.audit.code.taint.sinks import Sinks
 from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Facts, Frame, Row, Thing, Value
@@ -50,6 +52,8 @@ class Machine:
         self.members = Members(self)
         self.calls = Calls(self)
         self.sinks = Sinks(self)
+        self.ledger = Ledger(self)
+        self.naming = Naming()
         self.frame: Frame
         self.facts = v.NO_FACTS
         self.odd = 0
@@ -297,28 +301,49 @@ class Machine:
         for way in open_ways[1:]:
             for name, theirs in way.variables.items():
                 if (ours := variables.get(name)) is None:
-                    variables[name] = theirs
+                    variables[name] = ANY if name[0] == "[" else theirs
                 elif ours is not theirs:
                     pair = v.seal(ours, facts), v.seal(theirs, way.facts)
                     variables[name] = v.prefer(*pair) if way.odd > least else v.join(pair)
+            for name in [n for n in variables if n[0] == "[" and n not in way.variables]:
+                del variables[name]  # see `_case`
             facts = facts if way.odd > least else v.meet(facts, way.facts)
         self.facts, self.frame.variables = facts, variables
 
     def _if(self, node: form.If) -> Value:
+        naming, count = self.naming, len(self.naming.compared)
         tested = complaints.tested(self.frame, node.test) or self.run(node.test)
         if self.ended:
             return ANY
         yes, no = v.outcomes(tested)
         start, soft = self._here(), _is_soft(tested) or yes is no is None
+        outer, named = naming.current, tuple(naming.compared[count:]) or naming.current
+        unless = isinstance(node.test, Op) and node.test.op == "not"
+        case = self._case(node.test)
         ways, left = [], False
-        for given, body in (yes, node.yes), (no, node.no):
+        for given, body, holds in (yes, node.yes, True), (no, node.no, False):
             if given is not None or soft:
                 returns = len(self.exits.returns)
-                way = self._follow(start, given, body)
+                naming.current = named if holds != unless else outer
+                known = start
+                if holds and case and isinstance(proved := start.variables.get(case), Data):
+                    known = start._replace(facts=v.add(start.facts, proved.yes or v.NO_FACTS))
+                way = self._follow(known, given, body)
                 ways.append(way and way._replace(odd=start.odd + (given is None)))
                 left |= given is not None and not way and len(self.exits.returns) > returns
+        naming.current = named if unless and ways[:1] == [None] else outer
         self._meet(ways, start.odd + (left and None in (yes, no)))
+        if case and len(ways) == 2 and ways[0] and not self.frame.lazy:
+            self.frame.variables[case] = Data(yes=ways[0].facts)
         return ANY
+
+    def _case(self, test: Node) -> str:
+        """For `mode == "save"`, the variable that keeps what held the last time that it did."""
+        match test:
+            case Op(op="==", operands=[form.Name(id=name), form.Const(value=value)]):
+                if isinstance(data := self.frame.variables.get(name), Data) and data.flows:
+                    return f"{[id(flow.origin) for flow in data.flows]} == {value!r}"
+        return ""
 
     def _loop(self, node: form.Loop) -> Value:
         exits, outer = self.exits, (self.exits.breaks, self.exits.continues)

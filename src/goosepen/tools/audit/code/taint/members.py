@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Module, Name, Node, Op
 from goosepen.tools.audit.code.imports import dotted, submodule
-from goosepen.tools.audit.code.taint import catalogue, complaints, operators
+from goosepen.tools.audit.code.taint import catalogue, complaints, naming, operators
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.index import names_in
 from goosepen.tools.audit.code.taint.scopes import Scope
@@ -151,7 +151,8 @@ class Members:
         if isinstance(target, form.Items):
             for number, item in enumerate(target.items):
                 rest = isinstance(item, Op) and item.op == "..."
-                part = operators.sliced(value, number) if rest else self.get(value, str(number))
+                start = v.constant(number)
+                part = operators.sliced(value, start) if rest else self.get(value, str(number))
                 yield from self.unpack(item, part)
         elif isinstance(target, form.Table):
             for key, inner in target.pairs:
@@ -254,6 +255,9 @@ class Members:
             return v.UNSET
         found = [self.each(owner, keys=False), v.UNSET]
         for one in v.choices(owner):
+            for name, entry in one.fields.items() if isinstance(one, Thing) else ():
+                if naming.is_name(key) and not isinstance(entry, Data):
+                    self.machine.naming.declare(name, v.contents(entry, 1))
             if isinstance(one, Thing) and one.kind:  # getattr(self, f"tool_{name}")
                 start = "".join(v.texts_of(key)[:1]).partition(form.HOLE)[0]
                 names = [n for k in one.kind.lineage for n in k.methods if n.startswith(start)]

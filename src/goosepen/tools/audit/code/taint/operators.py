@@ -24,11 +24,12 @@ _PARTS: dict[str, v.View] = {
 }
 
 
-def derived(value: Value, at: int) -> Data:
+def derived(value: Value, at: int, is_cut: bool = False) -> Data:
     """The same, as an origin of its own, so that a test of it says nothing of the whole."""
     flows = []
-    for flow in v.flows_of(value):
-        part = flow.origin.part(str(at), flow.origin.spot)
+    for whole in v.flows_of(value):
+        part = whole.origin.part(str(at), whole.origin.spot, is_cut)
+        flow = whole._replace(safe=v.of_a_piece(whole.safe)) if is_cut else whole
         if part is flow.origin or flow.before or flow.view not in ("whole", "path", "url"):
             flows.append(flow._replace(view="changed"))
         else:
@@ -54,23 +55,23 @@ def operate(machine: Machine, op: str, parts: Sequence[Value], at: int) -> Value
         listed: list[Value] = parts[1].items if isinstance(parts[1], Row) else [parts[1]]
         return formatted(machine, parts[0], Arguments(listed, mapping=parts[1]), at)
     if op == "slice":
-        start = parts[1] if len(parts) > 1 else ANY
-        return sliced(parts[0], 1 if isinstance(start, Data) and start.texts == (1,) else 0, at)
+        return sliced(parts[0], parts[1] if parts[1:] else ANY, at)
     if op == "typeof":
         return Data(flows=parts[0].flows if isinstance(parts[0], Data) else (), name="typeof")
     return parts[0] if op == "..." else ANY
 
 
-def sliced(value: Value, start: int, at: int = 0) -> Value:
-    """`start` is 0 if it is not known."""
+def sliced(value: Value, start: Value, at: int = 0) -> Value:
+    first = start.texts[0] if isinstance(start, Data) and v.is_constant(start) else None
     if isinstance(value, v.Choice):
         return v.join(sliced(one, start, at) for one in value.among)
     if isinstance(value, Row):
-        return Row(value.items[start if value.exact else 0 :], value.exact and start > 0)
+        skipped = first if value.exact and isinstance(first, int) and first > 0 else 0
+        return Row(value.items[skipped:], skipped > 0)
     flows = v.flows_of(value)
     if all(flow.view in ("pieces", "resolved") for flow in flows):
         return Data(flows=flows)
-    return derived(value, at)
+    return derived(value, at, is_cut=first != 0)
 
 
 def any_item(data: Data) -> Data:
@@ -85,7 +86,7 @@ def _item(flow: Flow) -> Flow:
     """An origin of its own, since a test that one item passes says nothing of the others."""
     if flow.view not in ("whole", "pieces"):
         return flow
-    part = flow.origin.part(v.EACH, flow.origin.spot)
+    part = flow.origin.part(v.EACH, flow.origin.spot, flow.view == "pieces")
     return Flow(part, "" if flow.view == "pieces" else flow.before, "whole", flow.safe, flow.trail)
 
 
@@ -125,9 +126,10 @@ def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
         return flow
     if flow.view == "pieces" and name == "0" and " " in flow.before.lstrip():
         return None
-    if flow.view == "changed":
+    if flow.view == "changed" or (flow.before and name == "url"):
         return flow
-    part = flow.origin.part(name.replace("-", "0") if name[1:].isdigit() else name, spot)
+    key = name.replace("-", "0") if name[1:].isdigit() else name
+    part = flow.origin.part(key, spot, flow.view == "pieces" and name != "0")
     slashless = v.PATH if flow.view == "pieces" and flow.safe & v.NO_ROOT else 0
     view: v.View = "changed" if part is flow.origin else "whole"
     return Flow(part, "", view, flow.safe | slashless, flow.trail)

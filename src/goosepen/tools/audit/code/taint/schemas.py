@@ -64,9 +64,12 @@ def of_namespace(machine: Machine, owner: Value, site: Site) -> Schema | None:
     return None
 
 
-def bundled(function: str, given: Arguments) -> Schema | None:
-    """zod's functions, where a bundler has left each on its own."""
-    name = function.strip("_$0123456789").removesuffix("Type")
+def bundled(call: Call, given: Arguments) -> Schema | None:
+    """zod's functions, where a bundler has left each on its own, or its classes if renamed."""
+    name = last_name(call).strip("_$0123456789").removesuffix("Type")
+    if call.new and len(name) < 4 and isinstance(first := given[0], Thing):
+        name = v.word(first.fields.get("type", ANY))
+        given = Arguments([first.fields.get("shape") or first.fields.get("element") or ANY])
     if name in ("string", "number", "boolean", "enum", "object", "array"):
         return None if any(map(v.is_live, given)) else create(name, given)
     return None

@@ -1,18 +1,16 @@
-"""Decides whether what arrives at a call is a fault, and tells how it got there."""
+"""Decides whether what arrives at a call is harmless there, and tells the ledger."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from goosepen.tools.audit.checks.reading import is_test
 from goosepen.tools.audit.code.form import HOLE, Module
-from goosepen.tools.audit.code.rules import RULES
-from goosepen.tools.audit.code.taint import catalogue, containers
+from goosepen.tools.audit.code.taint import catalogue, containers, guards
 from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.code.taint.ledger import Fault
 from goosepen.tools.audit.code.taint.values import (
     ANY,
     GAP,
@@ -24,7 +22,7 @@ from goosepen.tools.audit.code.taint.values import (
     Thing,
     Value,
 )
-from goosepen.tools.audit.findings import SEVERITIES, Finding, Place, Right, Severity, Step
+from goosepen.tools.audit.findings import Reach, Severity
 
 if TYPE_CHECKING:
     from goosepen.tools.audit.code.taint.machine import Machine
@@ -32,35 +30,18 @@ if TYPE_CHECKING:
 _IN_THE_HOST = re.compile(rf"(?:[\w{HOLE}]+://[^/?#]*)?")
 _URL_FIELDS = ("url", "uri", "baseURL", "hostname", "host")
 _MISQUOTED = ", escaped for other quotes than those around it"
-_MOST_STEPS = 16
-_OTHERS_NAMED = 3
-
-
-@dataclass(slots=True)
-class Fault:
-    rule: str
-    severity: Severity
-    effect: str  # "reaches a shell command"
-    right: Right
-    origin: v.Origin
-    weakness: Spot | None
-    steps: list[Spot]
-    others: dict[str, None] = field(default_factory=dict)
-
-    @property
-    def rank(self) -> tuple[int, bool, int]:
-        return SEVERITIES.index(self.severity), not self.weakness, len(self.steps)
+_AS_TEXT = "a test for private addresses as text, though a name can resolve to one"
+_NOT_ALWAYS = "a test that is not made by default, or not every time"
+_IN_THE_PATH = re.compile(r"[^?#\s]*/[^?#\s]*")
+_ROUND_A_STATEMENT = re.compile(r"(?i)\s*EXPLAIN\b[^'\"]*|.*\b(?:FROM|AS)\s*\(\s*", re.DOTALL)
 
 
 class Sinks:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self.faults: dict[tuple[Module, int, str], Fault] = {}
         self.reached: set[tuple[Module, int]] = set()  # by any argument, checked or not
         self.constant: set[tuple[Module, int]] = set()
         self.calls = 0  # of sinks, so far
-        self.confines = False  # some path is tested for the folder that it is in
-        self._joined: set[tuple[Module, int]] = set()  # given a path below some folder
         self._at = 0
 
     def check(self, site: Site, receiver: Data | None) -> bool:
@@ -131,11 +112,13 @@ class Sinks:
         values = v.choices(self._option(site, "shell"))
         return any(isinstance(one, Data) and any(one.texts) for one in values)
 
-    def _open(self, value: Value, mark: int) -> Iterator[tuple[Flow, int]]:
+    def _open(self, value: Value, mark: int, reach: Reach | None) -> Iterator[tuple[Flow, int]]:
         """The flows that are not harmless as `mark`, with what they are harmless as."""
         for one in v.choices(value):
             for flow in one.flows if isinstance(one, Data) else ():
-                safe = flow.safe | v.marks(self.machine.facts, flow.origin)
+                safe = v.known(flow, self.machine.facts)
+                if reach and safe & v.ALL != v.ALL:
+                    self.machine.ledger.reach(reach, flow, self._at)
                 if safe & mark != mark:
                     yield flow, safe
 
@@ -150,16 +133,15 @@ class Sinks:
             case "code":
                 self._code(value, site.name in ("import", "require") or "import" in site.name)
             case "page code":
-                for flow, _ in self._open(value, v.CODE):
+                for flow, _ in self._open(value, v.CODE, "page"):
                     effect = "is run as code in a web page"
-                    severity: Severity = "medium" if flow.before else "low"
-                    self._report("code-injection", severity, effect, "none", flow, v.CODE)
+                    self._report(Fault("code-injection", "medium", effect, "page", flow), v.CODE)
             case "bytes" if not self._loads_safely(site):
-                for flow, _ in self._open(value, v.BYTES):
+                for flow, _ in self._open(value, v.BYTES, None):
                     effect = "is deserialised in a format that can run code"
-                    self._report("unsafe-deserialisation", "high", effect, "code", flow, v.BYTES)
+                    self._add(Fault("unsafe-deserialisation", "high", effect, "code", flow))
             case "url" | "any url":
-                self._url(value, kind == "any url")
+                self._url(value, site, kind == "any url")
             case "sql":
                 self._sql(value, site, known)
             case "open":
@@ -170,6 +152,20 @@ class Sinks:
                 guessed = site.name.endswith(".save") and not re.search(r"\(\)\.save", site.name)
                 items = self.machine.members.each(value) if isinstance(value, Row) else value
                 self._path(kind, items, not guessed)
+
+    def _add(self, fault: Fault) -> None:
+        self.machine.ledger.add(fault, self._at)
+
+    def _report(self, fault: Fault, mark: int) -> None:
+        """With the guard that fails to prove `mark`, if there is one."""
+        flow, facts = fault.flow, self.machine.facts
+        fault.weakness = fault.weakness or _doubt(flow.origin, mark)
+        # Whoever tests the first word of a command does not mean to run any.
+        tested = mark == v.SHELL and (
+            v.known(flow, facts) & v.PROGRAM or any(map(facts.get, flow.origin.parts.values()))
+        )
+        fault.is_whole |= not flow.before and not tested
+        self._add(fault)
 
     def _loads_safely(self, site: Site) -> bool:
         if site.name == "torch.load":
@@ -183,21 +179,20 @@ class Sinks:
         return False
 
     def _code(self, value: Value, is_a_name: bool = False) -> None:
-        for flow, _ in self._open(value, v.CODE):
+        for flow, _ in self._open(value, v.CODE, None if is_a_name else "code"):
             if not is_a_name:
-                self._report("code-injection", "high", "is run as code", "code", flow, v.CODE)
+                self._report(Fault("code-injection", "high", "is run as code", "code", flow), v.CODE)
             elif not flow.before:
-                effect = "names a module to load"
-                self._report("code-injection", "medium", effect, "code", flow, v.CODE)
+                self._add(Fault("code-injection", "medium", "names a module to load", "code", flow))
 
     # Programs
 
     def _shell(self, value: Value) -> None:
-        for flow, safe in self._open(value, v.SHELL | v.OPTION):
+        for flow, safe in self._open(value, v.SHELL | v.OPTION, "command"):
             program = flow.before.partition(" ")[0]
             if not safe & _shell_quoting(flow.before):
                 effect = "reaches a shell command" + (_MISQUOTED if safe & v.SHELL else "")
-                self._report("command-injection", "high", effect, "spawn", flow, v.SHELL)
+                self._report(Fault("command-injection", "high", effect, "command", flow), v.SHELL)
             elif program in catalogue.POWERFUL and flow.before.rstrip("'\"").endswith(" "):
                 words: list[Value] = [v.constant(one) for one in flow.before.split()[1:]]
                 self._options(program, [*words, Data(flows=(flow._replace(before=""),))])
@@ -230,14 +225,14 @@ class Sinks:
 
     def _words(self, words: Sequence[Value]) -> None:
         first = words[0]
-        for flow, _ in self._open(first, v.PROGRAM):
+        for flow, _ in self._open(first, v.PROGRAM, "command"):
             if flow.view == "pieces":
                 head = flow.origin.parts.get("0")
                 if " " in flow.before or v.marks(self.machine.facts, head) & v.PROGRAM:
                     continue
             if not flow.before:
                 effect = "chooses the program that is run"
-                self._report("command-injection", "high", effect, "spawn", flow, v.PROGRAM)
+                self._report(Fault("command-injection", "high", effect, "command", flow), v.PROGRAM)
                 if len(words) == 1 or words[1] is GAP:
                     return
         split = any(flow.view == "pieces" for flow in v.flows_of(first))
@@ -256,142 +251,115 @@ class Sinks:
                 (self._code if language == "code" else self._shell)(item)
             elif remote and any(" " in flow.before for flow in v.flows_of(item)):
                 self._shell(item)
-            elif not ended and not (previous and all(map(_takes_a_value, previous))):
-                self._option_word(program, item)
+            else:
+                is_a_value = bool(previous) and all(map(_takes_a_value, previous))
+                self._option_word(program, item, ended, is_a_value)
             text = v.word(item)
             used = ended and (used or not text)
             previous = v.texts_of(item) if not v.flows_of(item) else []
             language = catalogue.INTERPRETERS.get(posixpath.basename(text), language)
             ended |= text in catalogue.END_OF_OPTIONS
             # What follows a script's name is the script's own business.
-            ended |= bool(language) and text.endswith((".py", ".js", ".sh"))
+            unknown = v.texts_of(item) == [HOLE] and not v.flows_of(item)
+            ended |= bool(language) and (unknown or text.endswith((".py", ".js", ".sh")))
 
-    def _option_word(self, program: str, item: Value) -> None:
+    def _option_word(self, program: str, item: Value, ended: bool, is_a_value: bool) -> None:
         named = program if program and HOLE not in program else "a program"
-        for flow, _ in self._open(item, 0 | v.OPTION):
-            if not flow.before or flow.view == "pieces":
+        for flow, _ in self._open(item, v.OPTION, "command"):
+            # An option's value is one word, and a text that is split is any number of them.
+            if not ended and (flow.view == "pieces" or not (flow.before or is_a_value)):
                 severity: Severity = "high" if program in catalogue.POWERFUL else "medium"
                 effect = f"can be read as an option by {named}"
-                self._report("argument-injection", severity, effect, "spawn", flow, v.OPTION)
+                fault = Fault("argument-injection", severity, effect, "command", flow, cause=named)
+                self._report(fault, v.OPTION)
 
     # Files, URLs and SQL
 
     def _path(self, kind: str, value: Value, sure: bool) -> None:
-        right: Right = "write" if kind in ("write", "folder") else "read"
+        reach: Reach = "write" if kind in ("write", "folder") else "read"
         what = {"read": "a file that is read", "write": "a file that is written or removed"}.get(
             kind, "a folder that is made" if kind == "folder" else "a folder that is listed"
         )
-        for flow, safe in self._open(value, v.PATH):
+        found = list(self._open(value, v.PATH, reach if sure else None))
+        folders = {flow.origin for flow, _ in found if not flow.before}
+        for flow, safe in found:
             if not sure and flow.view not in ("path", "resolved"):
                 if not re.search("path|file|out|dir|dest", flow.origin.name.lower()):
                     continue
             if safe & v.NO_DOTS and flow.before and flow.view == "whole":
                 continue
-            if flow.before:
-                self._joined.add((self.machine.frame.scope.module, self._at))
-            meant = bool(flow.before) or _doubt(flow.origin, v.PATH)
-            weak = _doubt(flow.origin, v.PATH) and not _doubt(flow.origin, v.PARTLY)
-            severity: Severity = "high" if weak else "medium"
+            if flow.before and folders and flow.origin not in folders:
+                continue  # the caller chooses the folder too
+            doubt, partly = _doubt(flow.origin, v.PATH), _doubt(flow.origin, v.PARTLY)
+            # A test of a prefix that does not decide whether the call is made is no guard.
+            idle = doubt and doubt.note == guards.PREFIX and not safe & v.PREFIXED
+            severity: Severity = "high" if doubt and not (partly or idle) else "medium"
             if kind in ("list", "folder"):
-                severity = "medium" if meant else "low"
+                severity = "medium" if flow.before or doubt else "low"
             effect = f"{'is part of' if flow.before else 'chooses'} the path of {what}"
-            self._report("path-traversal", severity, effect, right, flow, v.PATH)
+            cause = "" if flow.before else "no path is confined"
+            fault = Fault("path-traversal", severity, effect, reach, flow, partly, cause=cause)
+            self._report(fault, v.PATH)
 
-    def _url(self, value: Value, opens_files: bool) -> None:
+    def _url(self, value: Value, site: Site, opens_files: bool) -> None:
         things = [one for one in v.choices(value) if isinstance(one, Thing)]
         fields = [one.fields[name] for one in things for name in _URL_FIELDS if name in one.fields]
-        for flow, safe in self._open(v.join([value, *fields]), v.HOST):
-            if not _IN_THE_HOST.fullmatch(flow.before):
-                continue
-            if opens_files and not flow.before and not safe & v.SCHEME:
-                effect = "chooses a URL that is opened, even a file: one"
-                self._report("ssrf", "high", effect, "network", flow, v.HOST)
-            elif not safe & (v.SCREENED | (v.SCREENED_AS_HOST if flow.before else 0)):
-                effect = "chooses the host of a request"
-                self._report("ssrf", "medium", effect, "network", flow, v.HOST)
-            elif not safe & v.LOOKED_UP:
-                effect = "is tested for private addresses as text, but a name can resolve to one"
-                self._report("ssrf", "low", effect, "network", flow, 0)
+        for flow, safe in self._open(v.join([value, *fields]), v.ALL, None):
+            if _IN_THE_HOST.fullmatch(flow.before):
+                self._host(flow, safe, opens_files)
+            elif _IN_THE_PATH.fullmatch(flow.before) and not safe & v.NO_DOTS and not opens_files:
+                self._url_path(flow, site, things)
+
+    def _host(self, flow: Flow, safe: int, opens_files: bool) -> None:
+        self.machine.ledger.reach("host", flow, self._at)
+        fault = Fault("ssrf", "medium", "chooses the host of a request", "host", flow)
+        fault.is_whole, screen = True, _doubt(flow.origin, v.SCREENED)
+        is_screened = safe & (v.SCREENED | (v.SCREENED_AS_HOST if flow.before else 0))
+        if opens_files and not flow.before and not safe & v.SCHEME:
+            fault.severity, fault.effect = "high", "chooses a URL that is opened, even a file: one"
+        elif is_screened and safe & v.LOOKED_UP:
+            return
+        if screen:
+            fault.weakness = screen._replace(note=_AS_TEXT if is_screened else _NOT_ALWAYS)
+        if not safe & v.HOST:
+            self._report(fault, v.HOST)
+
+    def _url_path(self, flow: Flow, site: Site, things: Sequence[Thing]) -> None:
+        """Clients resolve `..`, so the value can choose any other path of the same host."""
+        if flow.origin.name and not catalogue.URL_PATH.search(flow.origin.name):
+            has_login = "()" in site.name or site.name.startswith("?") or site.given.mapping
+            has_login = has_login or any(
+                self._option(site, name) != v.NONE or any(name in t.fields for t in things)
+                for name in catalogue.CREDENTIALS
+            )
+            effect = "is put into a URL's path, where `../` leads to any other path of that host"
+            severity: Severity = "medium" if has_login else "low"
+            self._add(Fault("url-traversal", severity, effect, "api", flow, cause="not encoded"))
 
     def _sql(self, value: Value, site: Site, known: bool) -> None:
         if isinstance(value, Thing):
             value = v.join(value.fields[k] for k in ("sql", "text", "query") if k in value.fields)
         owner, _, method = site.name.rpartition(".")
         database = known or any(map(catalogue.DATABASE.search, (owner, site.receiver)))
-        for flow, safe in self._open(value, v.SQL):
-            if safe & v.SQL_QUOTED and _is_in_sql_quotes(flow.before):
+        runs = database and method.startswith(("exec", "query", "prep", "sql", "all", "run"))
+        for flow, safe in self._open(value, v.SQL, "sql" if runs else None):
+            quoted = _is_in_sql_quotes(flow.before)
+            if safe & v.SQL_QUOTED and quoted:
                 continue
             # In a language such as KQL, only the text around it shows that it is a part.
             part = database and not flow.before and _is_piped(value)
-            if part or catalogue.STATEMENT.search(flow.before):
-                whole = re.fullmatch(r"\s*EXPLAIN\b[^'\"]*", flow.before)
-                effect = "is put into the text of an SQL statement"
-                if safe & v.SQL:
-                    effect += _MISQUOTED
-                self._report(
-                    "sql-injection", "low" if whole else "high", effect, "none", flow, v.SQL
-                )
-            elif (
-                database
-                and not flow.before
-                and method.startswith(("exec", "query", "prep", "sql", "all", "run"))
-            ):
-                severity: Severity = "medium" if _doubt(flow.origin, v.SQL) else "low"
-                self._report("sql-injection", severity, "is run as SQL", "none", flow, v.SQL)
-
-    # Findings
-
-    def _report(
-        self, rule: str, severity: Severity, effect: str, right: Right, flow: Flow, mark: int
-    ) -> None:
-        machine, origin = self.machine, flow.origin
-        weakness = _doubt(origin, mark)
-        if mark == v.PATH:
-            weakness = _doubt(origin, v.PARTLY) or weakness
-        if mark == v.HOST and (screen := _doubt(origin, v.SCREENED)):
-            weakness = screen._replace(note="a test that is not made by default, or not every time")
-        if is_test(origin.spot.module.path):
-            severity = "low"
-        calls = [
-            spot._replace(note=f"goes into `{spot.note}`" if spot.note else "goes into a function")
-            for _, spot in machine.calls.stack[1:]
-            if spot.at
-        ]
-        checks = [weakness._replace(note=f"passes {weakness.note}")] if weakness else []
-        between = sorted({*flow.trail, *calls, *checks}, key=lambda spot: (spot.time, spot.at))
-        source = origin.spot._replace(note=_describe(origin))
-        sink = machine.spot(self._at, effect)
-        steps = [source, *between[-_MOST_STEPS:], sink]
-        fault = Fault(rule, severity, effect, right, origin, weakness, steps)
-        first = self.faults.setdefault((sink.module, sink.at, rule), fault)
-        if fault.rank < first.rank:
-            fault.others, self.faults[sink.module, sink.at, rule] = first.others, fault
-        first.others[origin.name] = None
-
-    def open_paths(self) -> set[Place]:
-        """The calls that take any path, if the code nowhere shows a wish to confine one."""
-        if self.confines:
-            return set()
-        return {
-            module.place(at)
-            for (module, at, rule), fault in self.faults.items()
-            if rule == "path-traversal" and (module, at) not in self._joined
-        }
-
-    def findings(self) -> Iterator[Finding]:
-        for fault in self.faults.values():
-            message = f"{_describe(fault.origin)} {fault.effect}"
-            if fault.weakness:
-                message += f"; its guard is {fault.weakness.note}"
-            if others := [f"`{n}`" for n in fault.others if n and n != fault.origin.name]:
-                more = ", ..." if len(others) > _OTHERS_NAMED else ""
-                message += f" (also {', '.join(others[:_OTHERS_NAMED])}{more})"
-            steps = tuple(Step(spot.module.place(spot.at), spot.note) for spot in fault.steps)
-            rule, text = RULES[fault.rule], f"{message[0].upper()}{message[1:]}."
-            place = steps[-1].place
-            yield Finding(
-                fault.rule, fault.severity, rule.cwe, text, place, rule.fix, fault.right, steps
+            part = part or catalogue.STATEMENT.search(flow.before)
+            is_sql = _ROUND_A_STATEMENT.fullmatch(flow.before) or (
+                not quoted and catalogue.SQL_TEXT.search(flow.origin.name)
             )
+            if part and not is_sql:
+                effect = "is put into the text of an SQL statement"
+                effect += _MISQUOTED if safe & v.SQL else ""
+                weakness = _doubt(flow.origin, v.SQL)
+                self._add(Fault("sql-injection", "high", effect, "sql", flow, weakness))
+            elif part or (runs and not flow.before):
+                fault = Fault("sql-injection", "medium", "is run as SQL", "sql", flow, is_whole=True)
+                self._report(fault, v.SQL)
 
 
 def _program(word: Value) -> str:
@@ -430,7 +398,3 @@ def _doubt(origin: v.Origin | None, mark: int) -> Spot | None:
     while origin and mark not in origin.doubts:
         origin = origin.parent
     return origin.doubts[mark] if origin else None
-
-
-def _describe(origin: v.Origin) -> str:
-    return f"the {origin.role} `{origin.name}`" if origin.name else f"a {origin.role}"

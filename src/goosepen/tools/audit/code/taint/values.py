@@ -26,6 +26,9 @@ ALL = (1 << 13) - 1
 SCREENED, LOOKED_UP = 1 << 13, 1 << 14
 SCREENED_AS_HOST = 1 << 15  # which is no screen if it is a whole URL
 PARTLY = 1 << 16  # only among doubts: a sound test of a path, which some way may go round
+EVERY_WORD = 1 << 17  # its marks hold of each of its words too
+PREFIXED = 1 << 18  # it has passed a test of its prefix, sound or not
+_OF_THE_START = OPTION | PROGRAM | HOST | SCHEME | NO_ROOT
 _ON_ANY_WAY = SCREENED | LOOKED_UP | SCREENED_AS_HOST
 
 MOST_TEXTS, MOST_FLOWS, MOST_CHOICES, MOST_ITEMS = 48, 48, 256, 256
@@ -52,12 +55,13 @@ class Origin:
     size: list[int] = field(default_factory=lambda: [0])  # shared by all parts of one argument
     parts: dict[str, Origin] = field(default_factory=dict)
     doubts: dict[int, Spot] = field(default_factory=dict)  # weak checks, by the mark they miss
+    is_cut: bool = False  # out of its parent's text, and not from the start
 
     @property
     def is_an_item(self) -> bool:
         return self.parent is not None and self.parent.parts.get(EACH) is self
 
-    def part(self, key: str, spot: Spot) -> Origin:
+    def part(self, key: str, spot: Spot, is_cut: bool = False) -> Origin:
         if self.depth >= _DEEPEST_ORIGIN or (key not in self.parts and self.size[0] > _MOST_PARTS):
             return self
         if key not in self.parts:
@@ -66,6 +70,7 @@ class Origin:
             size = self.size if self.name else [0]
             size[0] += 1
             self.parts[key] = Origin(self.role, name, where, self, self.depth + 1, size)
+        self.parts[key].is_cut |= is_cut
         return self.parts[key]
 
 
@@ -223,12 +228,22 @@ def choices(value: Value) -> Sequence[Value]:
     return value.among if isinstance(value, Choice) else (value,)
 
 
-def marks(facts: Facts, origin: Origin | None) -> int:
+def of_a_piece(safe: int) -> int:
+    """How a text starts says nothing of what is cut out of it, unless it is one plain word."""
+    return safe if safe & (EVERY_WORD | SHELL_BARE) else safe & ~_OF_THE_START
+
+
+def marks(facts: Facts, origin: Origin | None, is_cut: bool = False) -> int:
     found = 0
     while origin and facts:
-        found |= facts.get(origin, 0)
-        origin = origin.parent
+        safe = facts.get(origin, 0)
+        found |= of_a_piece(safe) if is_cut else safe
+        is_cut, origin = is_cut or origin.is_cut, origin.parent
     return found
+
+
+def known(flow: Flow, facts: Facts) -> int:
+    return flow.safe | marks(facts, flow.origin, flow.view == "pieces")
 
 
 def both(one: Facts | None, other: Facts | None) -> Facts | None:
@@ -253,7 +268,8 @@ def without(facts: Facts, origins: Set[Origin]) -> Facts:
 
 def of_all(facts: Facts, items: Iterable[Origin]) -> Facts:
     """What held of each item in turn holds of the whole."""
-    return add(facts, {one.parent: facts[one] for one in items if one.parent and one in facts})
+    held = {one.parent: facts[one] for one in items if one.parent and one in facts}
+    return add(facts, {o: s | (EVERY_WORD if s & _OF_THE_START else 0) for o, s in held.items()})
 
 
 def meet(one: Facts, other: Facts) -> Facts:
@@ -299,10 +315,7 @@ def seal(value: Value, facts: Facts) -> Value:
         return Choice([seal(one, facts) for one in value.among])
     if not isinstance(value, Data):
         return value
-    flows = tuple(
-        Flow(f.origin, f.before, f.view, f.safe | marks(facts, f.origin), f.trail)
-        for f in value.flows
-    )
+    flows = tuple(Flow(f.origin, f.before, f.view, known(f, facts), f.trail) for f in value.flows)
     yes, no = both(value.yes, facts), both(value.no, facts)
     return Data(value.texts, flows, yes, no, value.soft, value.name)
 

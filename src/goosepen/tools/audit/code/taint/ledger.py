@@ -1,0 +1,170 @@
+"""Keeps what the tools' arguments reach, and tells a power from a bug.
+
+Every argument that arrives at a dangerous call is a *power* of its tool, and goes into the
+inventory. It is also a *fault* if nothing sound guards it, unless that is what the tool is for:
+the call takes the whole argument, nothing tries to check it, and the names say so, as in
+`run(command)` or `fetch(url)`. Faults that one change would mend are given the same cause.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from goosepen.tools.audit.checks.reading import is_test
+from goosepen.tools.audit.code.form import Module
+from goosepen.tools.audit.code.rules import RULES
+from goosepen.tools.audit.code.taint import catalogue
+from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.code.taint.values import Flow, Spot
+from goosepen.tools.audit.findings import (
+    SEVERITIES,
+    Finding,
+    Power,
+    Reach,
+    Right,
+    Severity,
+    Step,
+    Tool,
+)
+
+if TYPE_CHECKING:
+    from goosepen.tools.audit.code.taint.machine import Machine
+
+_MOST_STEPS = 16
+_OTHERS_NAMED = 3
+_RIGHTS: dict[Reach, Right] = {
+    "command": "spawn",
+    "code": "code",
+    "read": "read",
+    "write": "write",
+    "host": "network",
+}
+
+
+@dataclass(slots=True)
+class Fault:
+    rule: str
+    severity: Severity
+    effect: str  # "reaches a shell command"
+    reach: Reach
+    flow: Flow
+    weakness: Spot | None = None
+    is_whole: bool = False  # the call takes the argument as it is, which may be the tool's purpose
+    cause: str = ""  # if all of the server's faults with this cause have one mend
+    steps: list[Spot] = field(default_factory=list)
+    tools: tuple[str, ...] = ()
+
+    @property
+    def rank(self) -> tuple[int, bool, int]:
+        return SEVERITIES.index(self.severity), not self.weakness, len(self.steps)
+
+
+class Ledger:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        # By call and rule, and then by tools, argument and whether all of it arrives.
+        self.faults: dict[tuple[Module, int, str], dict[object, Fault]] = {}
+        self.tools: dict[str, dict[tuple[Reach, str], tuple[bool, Spot]]] = {}
+        self.confines = False  # some path is tested for the folder that it is in
+
+    def reach(self, reach: Reach, flow: Flow, at: int, is_open: bool = False) -> None:
+        if flow.origin.role == "parameter" or is_test(flow.origin.spot.module.path):
+            return
+        for tool in self.machine.naming.current or [""]:
+            powers, key = self.tools.setdefault(tool, {}), (reach, flow.origin.name)
+            if key not in powers or is_open > powers[key][0]:
+                powers[key] = is_open, self.machine.spot(at)
+
+    def add(self, fault: Fault, at: int) -> None:
+        machine, origin = self.machine, fault.flow.origin
+        self.reach(fault.reach, fault.flow, at, fault.rule not in catalogue.NARROW_RULES)
+        if is_test(origin.spot.module.path):
+            fault.severity = "low"
+        between = {
+            spot._replace(note=f"goes into `{spot.note}`" if spot.note else "goes into a function")
+            for _, spot in machine.calls.stack[1:]
+            if spot.at
+        }
+        if fault.weakness:
+            between.add(fault.weakness._replace(note=f"passes {fault.weakness.note}"))
+        ordered = sorted({*fault.flow.trail, *between}, key=lambda spot: (spot.time, spot.at))
+        sink = machine.spot(at, fault.effect)
+        fault.tools = machine.naming.current
+        source = origin.spot._replace(note=_describe(origin, ()))
+        fault.steps = [source, *ordered[-_MOST_STEPS:], sink]
+        known = self.faults.setdefault((sink.module, at, fault.rule), {})
+        key = fault.tools, origin.name, fault.is_whole
+        if key not in known or fault.rank < known[key].rank:
+            known[key] = fault
+
+    def _is_meant(self, fault: Fault, works_on_files: bool) -> bool:
+        if not fault.is_whole or fault.weakness or fault.flow.origin.role == "parameter":
+            return False
+        argument = _words(fault.flow.origin.name.rpartition(".")[2])
+        by_argument, by_tool = catalogue.PURPOSES[fault.reach]
+        if fault.reach in ("read", "write"):
+            if self.confines and not argument.startswith("cwd"):
+                return False
+            by_name = works_on_files and by_argument.search(argument)
+        else:
+            by_name = by_argument.search(argument)
+        return bool(by_name or any(by_tool.search(_words(tool)) for tool in fault.tools))
+
+    def findings(self) -> Iterator[Finding]:
+        for name in self.machine.naming.declared.values():
+            self.tools.setdefault(name, {})
+        with_files = [p for p in self.tools.values() if any(r in ("read", "write") for r, _ in p)]
+        works_on_files = 2 * len(with_files) >= len(self.tools)
+        for known in self.faults.values():
+            if faults := [one for one in known.values() if not self._is_meant(one, works_on_files)]:
+                yield _finding(min(faults, key=lambda one: one.rank), faults)
+
+    def inventory(self) -> Iterator[Tool]:
+        for name, reached in sorted(self.tools.items()):
+            powers = (
+                Power(reach, argument, "any" if is_open else "some", spot.module.place(spot.at))
+                for (reach, argument), (is_open, spot) in reached.items()
+            )
+            yield Tool(name, tuple(sorted(powers, key=lambda one: one.extent)))
+
+
+def _finding(fault: Fault, alike: list[Fault]) -> Finding:
+    origin = fault.flow.origin
+    message = f"{_describe(origin, fault.tools)} {fault.effect}"
+    if fault.weakness:
+        message += f"; its guard is {fault.weakness.note}"
+    names = dict.fromkeys(one.flow.origin.name for one in alike)
+    if others := [f"`{name}`" for name in names if name and name != origin.name]:
+        more = ", ..." if len(others) > _OTHERS_NAMED else ""
+        message += f" (also {', '.join(others[:_OTHERS_NAMED])}{more})"
+    steps = tuple(Step(spot.module.place(spot.at), spot.note) for spot in fault.steps)
+    tools = tuple(dict.fromkeys(tool for one in (fault, *alike) for tool in one.tools))
+    # The weak guard is what to mend, or else where the text is put together, or else the argument.
+    mend = fault.weakness or next(iter(fault.flow.trail), origin.spot)
+    cause = "" if fault.weakness else fault.cause
+    return Finding(
+        fault.rule,
+        fault.severity,
+        RULES[fault.rule].cwe,
+        f"{message[0].upper()}{message[1:]}.",
+        steps[-1].place,
+        RULES[fault.rule].fix,
+        _RIGHTS.get(fault.reach, "none"),
+        steps,
+        tools,
+        cause or f"{mend.module.path}:{mend.at}:{origin.name if mend is origin.spot else ''}",
+    )
+
+
+def _describe(origin: v.Origin, tools: tuple[str, ...]) -> str:
+    if not tools:
+        return f"the {origin.role} `{origin.name}`" if origin.name else f"a {origin.role}"
+    owner = f"the {origin.role.partition(' ')[0]} `{tools[0]}`"
+    return f"the argument `{origin.name}` of {owner}" if origin.name else f"an argument of {owner}"
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower()
