@@ -11,11 +11,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goosepen import Refused
+from goosepen.plan.extensions import drafting
 from goosepen.policy import manifest
 from goosepen.policy.model import Options
 from goosepen.policy.sources import gather
 from goosepen.tools.audit import baseline, examining, sections, wire
-from goosepen.tools.audit.findings import Fact, Finding, NotExamined, Place, Step, Use
+from goosepen.tools.audit.findings import (
+    Fact,
+    Finding,
+    Identity,
+    NotExamined,
+    Place,
+    Power,
+    Step,
+    Tool,
+    Use,
+)
 from goosepen.tools.audit.formats import data, page, sarif, text
 from goosepen.tools.audit.inside import folders
 from goosepen.tools.audit.report import Report
@@ -237,9 +248,17 @@ def test_hostile_text_stays_text(audit):
 def test_the_first_json_format_is_kept(audit):
     results = (SHELL, NotExamined("a.go", "Go"), Fact("a", "b", "c"), Use("program", "ls", SINK))
     report = audit(*results, rights="", command=("server",))
-    document = json.loads(data.render(report))
-    assert document["targets"][0].pop("starts") == []
-    assert document == json.loads((SAMPLES / "audit.json").read_bytes())
+    first = json.loads((SAMPLES / "audit.json").read_bytes())
+    assert only_the_keys_of(first, json.loads(data.render(report))) == first
+
+
+def only_the_keys_of(old, new):
+    """Keys may be added to the format."""
+    if isinstance(old, dict):
+        return {key: only_the_keys_of(old[key], new[key]) for key in old}
+    if isinstance(old, list):
+        return [only_the_keys_of(*pair) for pair in zip(old, new, strict=True)]
+    return new
 
 
 JSON = st.recursive(st.none() | st.integers() | st.text(max_size=3), st.lists, max_leaves=4)
@@ -256,3 +275,41 @@ def test_the_wire_gives_a_sound_finding_or_none(field, value):
         return
     assert list(map(type, vars(found).values())) == list(map(type, vars(SHELL).values()))
     assert (found.severity, found.right) == ("high", "spawn")
+
+
+def test_one_cause_is_one_finding_whose_places_are_accepted_one_by_one(audit):
+    first = replace(SHELL, cause="a", tools=("run",))
+    second = replace(first, place=Place("t.py", 2, 1, "os.popen(name)"), tools=("list",))
+    report = audit(first, second)
+    assert report.summary == "findings: 1 high"
+    [found] = json.loads(data.render(report))["targets"][0]["findings"]
+    assert (found["tools"], found["also"][0]["path"]) == (["run", "list"], "t.py")
+    assert all("t.py" in each.render(report) for each in (text, page, sarif))
+    stored = baseline.read(str(SAMPLES / "baseline.json"))
+    assert audit(first, second, accepted=stored).summary == "findings: 1 high; 1 accepted"
+
+
+def test_a_stored_baseline_holds_for_a_finding_that_is_rated_anew(audit):
+    stored = baseline.read(str(SAMPLES / "baseline.json"))
+    assert audit(replace(SHELL, severity="medium"), accepted=stored).status == 0
+    host = replace(TLS, rule="ssrf")
+    low = {audit(replace(host, severity="low")).sections[0].findings[0].fingerprint}
+    assert audit(host, accepted=low).status == 0
+    assert audit(replace(host, severity="high"), accepted=low).status == 1
+
+
+def test_powers_head_the_report_and_feed_the_manifest(audit):
+    report = audit(
+        Identity("notes", "1.2", "a" * 64),
+        Tool("save", (Power("write", "path", "any", SINK),)),
+        Tool("show", (Power("read", "from-env", "escapes", SINK),)),
+        Tool("*", (Power("code", "code", "any", SINK),)),
+    )
+    for shown in (text.render(report), page.render(report)):
+        assert all(part in shown for part in ("notes 1.2", "a" * 64, "writes any file"))
+        assert "from-env" not in shown
+    least = report.sections[0].inference.manifest
+    assert (least.options.write, least.tools.effects) == (("$PROJECT",), ("save",))
+    assert drafting.combined(manifest.Manifest(Options("a test")), least).tools == least.tools
+    bug = audit(Tool("show", (Power("read", "name", "escapes", SINK),)))
+    assert not bug.sections[0].inference.manifest.options.read

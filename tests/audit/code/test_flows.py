@@ -166,7 +166,7 @@ SERVERS = {
                     exec(`ls ${parsed.data.depth}`);
                     await this.git.show({ ...parsed.data });
                     this.handlers.get(name)?.(args);
-                    helpers.read(args.files);
+                    helpers.read(args.names);
                     Promise.resolve(args.v).then(fallback);
                 }
             }
@@ -240,7 +240,7 @@ def test_the_steps_go_from_the_source_to_the_sink():
 
 def test_one_call_is_one_finding_that_names_each_argument():
     [found] = findings({"a.py": "import os\n@mcp.tool()\ndef t(a, b): os.system(a + b)"})
-    assert found.message == "The tool argument `a` reaches a shell command (also `b`)."
+    assert found.message == "The argument `a` of the tool `t` reaches a shell command (also `b`)."
 
 
 def test_a_handler_in_a_test_is_a_low_finding():

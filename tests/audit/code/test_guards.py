@@ -165,10 +165,10 @@ def test_a_guard_comes_too_late():
     assert findings(python(f"{SHELL}\nassert x.isalnum()"))
 
 
-def test_private_addresses_tested_only_as_text_are_a_low_finding():
+def test_private_addresses_tested_only_as_text_are_a_weak_guard():
     guard = 'if (new URL(x).hostname.startsWith("169.254.")) return;'
     [found] = findings(javascript(guard + FETCH), low=True)
-    assert found.severity == "low" and "can resolve" in found.message
+    assert found.severity == "medium" and "can resolve" in found.message
 
 
 @pytest.mark.parametrize(

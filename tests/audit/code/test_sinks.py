@@ -111,7 +111,7 @@ def test_harmless_uses(server, body):
         ("os.listdir(x)", "low", 22, "read"),
         ("requests.get(x)", "medium", 918, "network"),
         ("urllib.request.urlopen(x)", "high", 918, "network"),
-        ("db.execute(x)", "low", 89, "none"),
+        ('db.execute("select a from " + x)', "high", 89, "none"),
     ],
 )
 def test_severity_and_right(body, severity, cwe, right):

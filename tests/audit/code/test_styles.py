@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.code import analyse, check_marked, findings, javascript, python
+from support.code import analyse, check_marked, findings, javascript
 
 SERVERS = {
     "a test of one character.py": """
@@ -90,6 +90,7 @@ SERVERS = {
         import isPrivate from "private-ip";
         server.tool("t", {}, ({ x }) => { if (!isPrivate(x)) fetch(x) }); // ! ssrf
         server.tool("t", {}, ({ x }) => { if (!isPrivate(x)) fetch(`https://${x}/`) });
+        dns.lookup(host);
         server.tool("t", {}, ({ x }) => { if (!isPrivate(new URL(x).hostname)) fetch(x) });
         """,
     "tables of handlers.py": """
@@ -164,15 +165,6 @@ def test_just_the_marked_lines_are_found(name):
 def test_a_server_with_no_tool_to_be_found_is_listed():
     [skipped] = analyse({"a.py": "import plugins\nplugins.load(FastMCP())"}).not_examined
     assert skipped.reason == "no tool of the server at line 2 was found"
-
-
-def test_paths_that_are_open_by_design_are_lowered_and_no_others():
-    reads = "open(x)\n" * 20
-    found = findings(python(reads + 'open(x, "w")\nopen(f"{BASE}/{x}")'), low=True)
-    assert [one.severity for one in found] == ["medium", *["low"] * 19, "medium", "medium"]
-    assert "20 such calls" in found[0].message
-    confined = "if Path(x).resolve().is_relative_to(BASE): open(x)"
-    assert len(findings(python(reads + confined))) == 20
 
 
 def test_a_library_counts_only_where_an_argument_reaches_it():

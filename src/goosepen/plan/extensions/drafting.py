@@ -137,6 +137,7 @@ def combined(base: Manifest, asked: Manifest) -> Manifest:
         revealed=revealed,
         spawn=base.spawn or asked.spawn,
         browser=base.browser or asked.browser,
+        tools=base.tools.replace(effects=_both(base.tools.effects, asked.tools.effects)),
         arguments=tuple(dict.fromkeys((*base.arguments, *asked.arguments))),
         client=tuple(name for name in CLIENT_FEATURES if name in (*base.client, *asked.client)),
         headers={**base.headers, **asked.headers},

@@ -4,15 +4,17 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
-from goosepen.tools.audit.findings import Finding
+from goosepen.tools.audit.findings import SEVERITIES, Finding
 from goosepen.tools.clients import documents
 
 VERSION = 1
 MAX_BYTES = 16 << 20
+_ONCE_LOW = ("ssrf", "path-traversal")  # stored baselines have some of their medium ones as low
 
 
 def fingerprints(findings: Sequence[Finding], extension: str) -> list[str]:
@@ -28,6 +30,18 @@ def fingerprints(findings: Sequence[Finding], extension: str) -> list[str]:
         key = json.dumps([extension, finding.rule, finding.severity, finding.place.path, *texts])
         seen[key] += 1
         found.append(hashlib.sha256(f"{key}{seen[key]}".encode()).hexdigest()[:32])
+    return found
+
+
+def accepts(accepted: Collection[str], findings: Sequence[Finding], extension: str) -> list[bool]:
+    """A finding stays accepted if it is rated lower than it was, but not if it is rated higher."""
+    found = [mark in accepted for mark in fingerprints(findings, extension)]
+    for rank, severity in enumerate(SEVERITIES if accepted else ()):
+        marks = fingerprints([replace(each, severity=severity) for each in findings], extension)
+        for number, (each, mark) in enumerate(zip(findings, marks, strict=True)):
+            was_low = severity == "low" and each.severity == "medium" and each.rule in _ONCE_LOW
+            if mark in accepted and (rank < SEVERITIES.index(each.severity) or was_low):
+                found[number] = True
     return found
 
 

@@ -55,6 +55,11 @@ class Finding:
 
 
 Reach = Literal["command", "code", "page", "read", "write", "host", "api", "sql"]
+Extent = Literal[
+    "any",  # it is the whole command, path, URL or statement
+    "escapes",  # it is meant to be a part of one, but nothing keeps it to that
+    "some",  # it is checked, or is only a word of a command
+]
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Power:
 
     reach: Reach
     argument: str
-    extent: Literal["any", "some"]  # "some" if it is checked, or is only a word of a command
+    extent: Extent
     place: Place
 
 

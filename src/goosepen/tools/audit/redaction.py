@@ -12,10 +12,13 @@ from goosepen.tools.audit.findings import (
     Dependency,
     Fact,
     Finding,
+    Identity,
     NotExamined,
     Place,
+    Power,
     Start,
     Step,
+    Tool,
     Use,
 )
 
@@ -32,6 +35,7 @@ _NAMED = re.compile(
     rf"""[a-zA-Z]{{0,2}})(?=({_STRING}))"""
 )
 _OF_COOKIES = ("session", "sessionid", "session_id", "sid", "jsessionid", "phpsessid")
+_NOT_FROM_THE_TARGET = ("rule", "severity", "right", "kind", "reach", "extent", "sha256")
 _MARK = "[secret]"
 _TEXT = re.compile(rf"{_STRING}|#.*|//.*")
 _EXPRESSION = re.compile(r"[\[{(]|[A-Za-z_$.]+(?![\w$.-])")
@@ -40,7 +44,9 @@ _REFERENCE = re.compile(
     r"""["'`\\]*(?:[Bb]earer|[Bb]asic|[Tt]oken)? ?"""
     r"""(?:\$[A-Z_][A-Z\d_]*|\$?\{[\w.]+\}|\$\{env:\w+\}|\$\(.*|%s|)["'`\\,;)}\s]*"""
 )
-Masked = TypeVar("Masked", Finding, NotExamined, Fact, Use, Dependency, Start)
+Masked = TypeVar(
+    "Masked", Finding, NotExamined, Fact, Use, Dependency, Start, Tool, Power, Identity
+)
 
 
 class Redaction:
@@ -63,7 +69,11 @@ class Redaction:
                 fields[name] = tuple(
                     Step(self._place(s.place, strictly), self.text(s.note)) for s in value
                 )
-            elif isinstance(value, str) and name not in ("rule", "severity", "right", "kind"):
+            elif name == "powers":
+                fields[name] = tuple(map(self, value))
+            elif name == "tools":
+                fields[name] = tuple(map(self.text, value))
+            elif isinstance(value, str) and name not in _NOT_FROM_THE_TARGET:
                 fields[name] = self.text(value)
         return replace(result, **fields)
 

@@ -76,7 +76,7 @@ class Report:
     @property
     def summary(self) -> str:
         found = [f"{count} {severity}" for severity, count in self.counts.items() if count]
-        accepted = sum(len(s.findings) - len(s.counted) for s in self.sections)
+        accepted = sum(len(s.listed) - len(s.counted) for s in self.sections)
         missed = sum(len(section.not_examined) for section in self.sections)
         parts = [", ".join(found) or "no findings"]
         if accepted:

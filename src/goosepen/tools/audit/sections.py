@@ -17,8 +17,10 @@ from goosepen.tools.audit.findings import (
     Fact,
     Finding,
     Handlers,
+    Identity,
     NotExamined,
     Start,
+    Tool,
     Use,
 )
 from goosepen.tools.audit.inside.folders import SKIPPED
@@ -42,6 +44,11 @@ class Judged:
     fingerprint: str
     containment: Containment | None  # None where there is no manifest to judge by
     accepted: str  # "baseline" or "comment", if it does not count
+    also: tuple["Judged", ...] = ()  # the others with the same cause
+
+    @property
+    def tools(self) -> list[str]:
+        return list(dict.fromkeys(t for each in (self, *self.also) for t in each.finding.tools))
 
 
 @dataclass(frozen=True)
@@ -55,10 +62,21 @@ class Section:
     comparison: Comparison | None
     starts: tuple[Start, ...] = ()
     is_project: bool = False  # something to open and work in, and no server
+    identity: Identity | None = None
+    tools: tuple[Tool, ...] = ()
+
+    @property
+    def listed(self) -> list[Judged]:
+        """One for each cause. A baseline accepts each place by itself."""
+        groups: dict[object, list[Judged]] = {}
+        for each in self.findings:
+            key = each.finding.rule, each.finding.cause or each.fingerprint, each.accepted
+            groups.setdefault(key, []).append(each)
+        return [replace(first, also=tuple(rest)) for first, *rest in groups.values()]
 
     @property
     def counted(self) -> list[Judged]:
-        return [each for each in self.findings if not each.accepted]
+        return [each for each in self.listed if not each.accepted]
 
 
 @dataclass(frozen=True)
@@ -76,6 +94,7 @@ class Auditor:
         silenced = [each.finding for each in _of(received, wire.Silenced)]
         variables = {**self.sources.environment, **self.secrets}
         redact = Redaction(variables, [*_of(received, Finding), *silenced])
+        tools = tuple(map(redact, _of(received, Tool)))
         inference, is_project = None, _is_project(target, received)
         if target.roots and target.kind not in ("configs", "loaded") and _of(received, wire.Done):
             # A right that masking has changed is not the one that the code names.
@@ -85,7 +104,7 @@ class Auditor:
             ]
             command = wording.command(target.command or _UNKNOWN, variables)
             name = target.extension or _BARE_NAME.findall(target.name.rstrip("/"))[0]
-            inference = permissions.infer(map(redact, uses), command, name)
+            inference = permissions.infer(map(redact, uses), command, name, tools)
             received += () if is_project else inference.findings  # it asks for no manifest
         found = dict.fromkeys(_of(received, Finding), "") | dict.fromkeys(silenced, "comment")
         missed = [*map(redact, _of(received, NotExamined))]
@@ -104,6 +123,8 @@ class Auditor:
             compared,
             starts,
             is_project,
+            identity=next(map(redact, _of(received, Identity)), None),
+            tools=tools,
         )
 
     def _receive(self, target: Target) -> list[wire.Message]:
@@ -128,14 +149,14 @@ class Auditor:
         hashed = {redact(each, strictly=True): each for each in found}
         ordered = sorted(hashed, key=_position)
         marks = baseline.fingerprints(ordered, target.extension)
+        known = baseline.accepts(self.accepted, ordered, target.extension)
         judged = []
-        for each, mark in zip(map(hashed.__getitem__, ordered), marks, strict=True):
-            shown, accepted = redact(each), found[each] or self._excuse(mark)
+        for each, mark, is_known in zip(
+            map(hashed.__getitem__, ordered), marks, known, strict=True
+        ):
+            shown, accepted = redact(each), found[each] or ("baseline" if is_known else "")
             judged.append(Judged(shown, mark, _containment(shown, target), accepted))
         return tuple(sorted(judged, key=lambda each: SEVERITIES.index(each.finding.severity)))
-
-    def _excuse(self, fingerprint: str) -> str:
-        return "baseline" if fingerprint in self.accepted else ""
 
 
 def _is_project(target: Target, received: list[wire.Message]) -> bool:

@@ -9,15 +9,20 @@ from typing import Any, get_args
 from goosepen.tools.audit.findings import (
     SEVERITIES,
     Dependency,
+    Extent,
     Fact,
     Finding,
     Handlers,
+    Identity,
     NotExamined,
     Place,
+    Power,
+    Reach,
     Result,
     Right,
     Start,
     Step,
+    Tool,
     Trigger,
     Use,
 )
@@ -103,7 +108,10 @@ _finding = _record(
     Finding,
     *(_rule, _one_of(*SEVERITIES), _count, _text, _place, _text, _one_of(*get_args(Right))),
     lambda steps: tuple(map(_step, _list(steps))),
+    lambda tools: tuple(map(_text, _list(tools))),
+    _text,
 )
+_power = _record(Power, _one_of(*get_args(Reach)), _text, _one_of(*get_args(Extent)), _place)
 _kind = _one_of("host", "read", "write", "variable", "secret", "program")
 _MESSAGES = {
     "Finding": _finding,
@@ -113,6 +121,10 @@ _MESSAGES = {
     "Dependency": _record(Dependency, _one_of("PyPI", "npm"), _text, _text, _place),
     "Start": _record(Start, _one_of(*get_args(Trigger)), _text, _place),
     "Handlers": _record(Handlers, _count),
+    "Tool": _record(Tool, _text, lambda powers: tuple(map(_power, _list(powers)))),
+    "Identity": _record(
+        Identity, _text, _text, _where(re.compile("[0-9a-f]{64}|unread").fullmatch)
+    ),
     "Working": _record(Working, _text, _text),
     "Done": _record(Done, _count),
     "Silenced": _record(Silenced, _finding),

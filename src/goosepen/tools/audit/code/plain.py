@@ -26,10 +26,12 @@ _BUNDLE = 200_000  # bytes, from which a file is mostly other people's libraries
 def _finding(
     rule: str, severity: Severity, message: str, module: Module, at: int, right: Right
 ) -> Finding:
-    """The same setting or call in many places is one thing to mend."""
+    cause = (
+        "the checks are off" if rule == "tls-off" else ""
+    )  # often in many places, by one setting
     severity = "low" if is_test(module.path) else severity
     cwe, fix = RULES[rule]
-    return Finding(rule, severity, cwe, message, module.place(at), fix, right, cause=message)
+    return Finding(rule, severity, cwe, message, module.place(at), fix, right, cause=cause)
 
 
 def tls(machine: Machine, survey: Survey) -> Iterator[Finding]:
@@ -40,7 +42,11 @@ def tls(machine: Machine, survey: Survey) -> Iterator[Finding]:
                 continue
             value = machine.alone(node, scope)
             if isinstance(value, v.Data) and _is_off(name, value):
-                optional = home in conditional(scope.function)
+                uses = machine.index.calls.get((scope.owner or scope.function).name, [])
+                optional = home in conditional(scope.function) or (
+                    bool(uses and scope.outer and not value.soft)
+                    and all(call in conditional(where.function) for call, where in uses)
+                )
                 when = " on some condition" if optional else " by default" if value.soft else ""
                 message = f"`{name}` turns the checks of TLS certificates off{when}."
                 severity: Severity = "low" if optional else "medium"
@@ -159,7 +165,8 @@ def urls(
         exposed = not has_handlers and len(scope.module.source) <= _BUNDLE
         for one in found:
             if one.place not in reported and one.severity != "low":
-                yield replace(one, rule="unchecked-url", severity="medium" if exposed else "low")
+                severity: Severity = "medium" if exposed else "low"
+                yield replace(one, rule="unchecked-url", severity=severity, cause="")
 
 
 def _run_on_parameters(machine: Machine, scope: Scope) -> None:

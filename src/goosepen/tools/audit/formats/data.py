@@ -2,7 +2,7 @@
 
 import json
 
-from goosepen.tools.audit.findings import Place
+from goosepen.tools.audit.findings import Place, Power
 from goosepen.tools.audit.formats import grouping, starts
 from goosepen.tools.audit.report import Report
 from goosepen.tools.audit.sections import Judged, Section
@@ -33,8 +33,13 @@ def _section(section: Section) -> dict[str, object]:
     return {
         "name": section.target.name,
         "kind": section.target.kind,
+        "identity": section.identity and vars(section.identity),
         "files": section.files,
-        "findings": list(map(_finding, section.findings)),
+        "tools": [
+            {"name": tool.name or None, "powers": list(map(_power, tool.powers))}
+            for tool in section.tools
+        ],
+        "findings": list(map(_finding, section.listed)),
         "not_examined": [{"path": e.path, "reason": e.reason} for e in section.not_examined],
         "facts": grouping.facts(section),
         "permissions": permissions,
@@ -59,7 +64,14 @@ def _finding(judged: Judged) -> dict[str, object]:
         "contained": held and {"verdict": held.verdict, "why": held.why},
         "fingerprint": judged.fingerprint,
         "accepted": judged.accepted or None,
+        "tools": judged.tools,
+        "also": list(map(_finding, judged.also)),
     }
+
+
+def _power(power: Power) -> dict[str, object]:
+    about = {"reach": power.reach, "argument": power.argument or None, "extent": power.extent}
+    return {**about, **_place(power.place)}
 
 
 def _place(place: Place) -> dict[str, object]:

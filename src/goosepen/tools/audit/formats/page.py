@@ -2,11 +2,17 @@
 
 from goosepen.base import pages
 from goosepen.base.version import __version__
-from goosepen.tools.audit.formats import grouping, starts
+from goosepen.tools.audit.formats import grouping, inventory, starts
 from goosepen.tools.audit.report import Report, where
 
 
 def render(report: Report) -> str:
     return pages.render(
-        __file__, report=report, grouping=grouping, starts=starts, where=where, version=__version__
+        __file__,
+        report=report,
+        grouping=grouping,
+        inventory=inventory,
+        where=where,
+        version=__version__,
+        starts=starts,
     )

@@ -39,7 +39,7 @@ def _run(report: Report) -> Object:
     results, missed = [], []
     for section in report.sections:
         folder = _folder(section.target, is_alone=len(report.sections) == 1)
-        results += [_result(j, rules.index(j.finding.rule), folder) for j in section.findings]
+        results += [_result(j, rules.index(j.finding.rule), folder) for j in section.listed]
         missed += [
             {
                 "level": "error",
@@ -90,6 +90,11 @@ def _result(judged: Judged, index: int, folder: str) -> Object:
             for step in finding.steps
         ]
         result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
+    if judged.also:
+        result["relatedLocations"] = [
+            {"id": number, **_location(each.finding.place, folder)}
+            for number, each in enumerate(judged.also)
+        ]
     if judged.accepted:
         result["suppressions"] = [{"kind": _SUPPRESSIONS[judged.accepted]}]
     return result

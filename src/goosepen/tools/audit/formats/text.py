@@ -1,12 +1,13 @@
 """For a terminal. Whatever comes from the target stays text."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from goosepen.base.messages import printable
 from goosepen.tools.audit.findings import Start
-from goosepen.tools.audit.formats import grouping, starts
+from goosepen.tools.audit.formats import grouping, inventory, starts
 from goosepen.tools.audit.report import Report, where
 from goosepen.tools.audit.sections import Judged, Section
 
@@ -35,7 +36,14 @@ def render(report: Report, *, colour: bool = False, is_whole: bool = True) -> st
 
 def _section(section: Section, paint: Paint) -> Iterator[str]:
     yield f"{paint(section.target.name, 'bold')} ({grouping.about(section)})"
+    yield from (paint(f"  {name:9}{value}", "") for name, value in inventory.head(section))
     yield ""
+    if rows := inventory.rows(section):
+        yield paint("tools, and what their arguments reach", "bold")
+        for names, powers in rows:
+            yield from (paint(line, "") for line in _wrapped(names))
+            yield paint(f"      {powers}", "")
+        yield ""
     for judged in section.counted:
         yield from _finding(judged, paint)
     for title, lines in (
@@ -110,11 +118,25 @@ def _finding(judged: Judged, paint: Paint) -> Iterator[str]:
         lines.append((f"     {step.place.snippet}", "dim"))
     if not (finding.steps and finding.steps[-1].place.snippet == finding.place.snippet):
         lines.append((f"  {finding.place.snippet}", "dim"))
+    if judged.also:
+        places = [where(each.finding.place) for each in judged.also]
+        lines.append((f"the same cause at: {_some(places)}", ""))
+    if judged.tools[1:]:
+        lines.append((f"tools: {_some(judged.tools)}", ""))
     lines.append((f"fix: {finding.fix}", ""))
     if held := judged.containment:
         lines.append((f"{grouping.CONTAINED[held.verdict]}: {held.why}", ""))
     yield from (f"        {paint(text, style)}" for text, style in lines if text.strip())
     yield ""
+
+
+def _wrapped(names: list[str]) -> list[str]:
+    return [f"  {line}" for line in textwrap.wrap(", ".join(names), 98, break_on_hyphens=False)]
+
+
+def _some(items: list[str]) -> str:
+    more = f" and {len(items) - _MOST_PATHS} more" if items[_MOST_PATHS:] else ""
+    return ", ".join(items[:_MOST_PATHS]) + more
 
 
 def _facts(section: Section) -> Iterator[str]:
@@ -141,7 +163,6 @@ def _comparison(section: Section) -> Iterator[str]:
 
 def _not_examined(section: Section) -> Iterator[str]:
     for reason, paths in grouping.not_examined(section).items():
-        more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
         yield reason
         if paths != ["."]:
-            yield f"  {', '.join(paths[:_MOST_PATHS])}{more}"
+            yield f"  {_some(paths)}"

@@ -1,6 +1,7 @@
 """The first process in the audit's pen: it lists the files and runs each check on them."""
 
 import json
+import os
 import re
 import sys
 import tempfile
@@ -23,7 +24,15 @@ from goosepen.tools.audit.findings import (
     Result,
     Use,
 )
-from goosepen.tools.audit.inside import archives, comments, folders, isolation, languages, thin
+from goosepen.tools.audit.inside import (
+    archives,
+    comments,
+    folders,
+    identity,
+    isolation,
+    languages,
+    thin,
+)
 from goosepen.tools.audit.permissions import uses
 from goosepen.tools.clients import Config
 from goosepen.tools.clients.places import MAX_BYTES
@@ -111,6 +120,8 @@ def _stages(
     if clients := job["configs"]:
         yield "configs", lambda given, _, progress: _of_configs(given, clients, progress), files
         return
+    originals = [root for root in job["roots"] if len(job["roots"]) == 1 and os.path.isfile(root)]
+    yield "hashing", lambda given, *_: identity.of(given, originals), files
     installed = list(_installed(job["installed"]))
     for name in _CHECKS:
         check = import_module(f"goosepen.tools.audit.checks.{name}").check
@@ -140,6 +151,7 @@ def _of_code(files: Sequence[File], deadline: float, progress: Progress) -> Iter
     yield analysis.handlers if is_of_a_server else Handlers(0)
     yield from analysis.not_examined
     yield from analysis.findings
+    yield from analysis.tools if is_of_a_server else ()
     yield from descriptions.in_code(analysis.survey)
     yield from uses.find(analysis.survey, analysis.modules)
 

@@ -15,10 +15,11 @@ from goosepen.plan.extensions.variables import loads_code
 from goosepen.policy import hosts
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
+from goosepen.policy.tool_rules import Tools
 from goosepen.policy.variables import looks_secret, names_proxy
 from goosepen.tools.audit.checks import stores
-from goosepen.tools.audit.findings import Finding, Right, Use
-from goosepen.tools.audit.permissions import known, limits
+from goosepen.tools.audit.findings import Finding, Right, Tool, Use
+from goosepen.tools.audit.permissions import known, limits, powers
 from goosepen.tools.audit.permissions.limits import PROJECT, Objection
 
 ORIGIN = "the inferred manifest"
@@ -48,14 +49,16 @@ class Inference:
     uses: tuple[Use, ...]
 
 
-def infer(uses: Iterable[Use], command: Sequence[str], name: str = "extension") -> Inference:
+def infer(
+    uses: Iterable[Use], command: Sequence[str], name: str = "extension", tools: Sequence[Tool] = ()
+) -> Inference:
     """`name` is the extension's, for the folder of its data."""
     draft, distinct = _Draft(name), dict[tuple[str, str], Use]()
-    for use in uses:
+    for use in (*uses, *powers.uses(tools)):
         distinct.setdefault((use.kind, use.value), use)
     for _, use in sorted(distinct.items()):
         draft.add(use)
-    manifest = draft.manifest(tuple(command))
+    manifest = draft.manifest(tuple(command)).replace(tools=Tools(effects=powers.effects(tools)))
     return Inference(manifest, tuple(draft.notes), tuple(draft.findings), (*distinct.values(),))
 
 

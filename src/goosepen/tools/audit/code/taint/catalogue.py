@@ -58,7 +58,9 @@ TLS_SWITCHES = names(
     " strictSSL NODE_TLS_REJECT_UNAUTHORIZED PYTHONHTTPSVERIFY ignoreHTTPSErrors"
     " ignore_https_errors tlsAllowInvalidCertificates"
 )
-WATCHED = HANDLER_KEYS | REQUEST_KEYS | TLS_SWITCHES | names("properties CallToolRequest inputSchema")
+WATCHED = (
+    HANDLER_KEYS | REQUEST_KEYS | TLS_SWITCHES | names("properties CallToolRequest inputSchema")
+)
 
 
 # Sinks
@@ -226,7 +228,7 @@ DATABASE = re.compile(
 )
 STATEMENT = re.compile(
     r"^(?:[\s(.]|--[^\n]*\n)*(?i:select|insert|update|delete\s+from|create|drop|alter|truncate|pragma|describe|desc"
-    r"|show|use|explain|with|grant|call|set|copy|attach|analyze|merge|match)\s"
+    r"|show|use|explain|with|grant|call|set|copy|attach|analyze|merge|match)\s(?!-[a-z])"
     r"|\b(?:WHERE|FROM|ORDER BY|LIMIT|VALUES)\s|(?is:\bselect\s.*\sfrom\s)"
 )
 # Programs that run the word after one of their options.
@@ -270,9 +272,9 @@ _PURPOSES: dict[Reach, tuple[str, str]] = {
     "write": _FILES,
 }
 PURPOSES = {reach: tuple(map(re.compile, pair)) for reach, pair in _PURPOSES.items()}
+FOLDER = re.compile(r"\b(?:dir|directory|folder|cwd|repo|root)\b")  # for a tool to work in
 SQL_TEXT = re.compile(r"(?i)(?:sql|query|statement|where|clause)$")  # an argument that is SQL
 URL_PATH = re.compile(r"(?i)(?:^|\.)(?:path|endpoint|route|ur[li])$")  # one that is a URL's path
-NARROW_RULES = names("argument-injection url-traversal")  # they give less than all of a kind
 
 
 # Guards
@@ -296,7 +298,7 @@ _CONVERSIONS: list[tuple[v.View | None, int, str]] = [
     ("pieces", 0, "shlex.split shell-quote.parse string-argv{,.parseArgsStringToArgv}"),
     ("changed", v.ALL, "int float Number parse{Int,Float} Number.parse{Int,Float} BigInt"),
     ("changed", v.SHELL_BARE, "{shlex,pipes}.quote shlex.join shell-quote.quote shell-escape"),
-    ("changed", v.CODE, "repr json.dumps JSON.stringify"),
+    ("changed", v.CODE | v.OPTION, "repr json.dumps JSON.stringify"),
     (
         "changed",
         v.PATH,
@@ -334,6 +336,7 @@ LOOKUPS = names(
     "socket.{getaddrinfo,gethostbyname,gethostbyname_ex} *.getaddrinfo"
     " {dns,dns.promises,dns/promises}.{lookup,resolve,resolve4,resolve6}"
 )
+RESOLVING = names("getaddrinfo gethostbyname{,_ex} lookup dnsLookup resolve4")  # by the last name
 PRIVATE = re.compile(r"169\.254|192\.168|^\^?\(?(?:\?:)?10\.|^(?:private|linkLocal|unicast)$")
 PRIVATE_OCTETS = (169, 192)
 PRIVATE_TESTS = names("is_private is_global is_link_local")

@@ -74,7 +74,14 @@ def _name_in(machine: Machine, node: form.Node, scope: Scope, first: bool = Fals
         nodes = [n for key, n in node.pairs if isinstance(key, form.Const) and key.value == "name"]
     elif isinstance(node, Call):
         nodes = [n for key, n in node.keywords if key == "name"] or [*node.arguments[:first]]
-    return naming.of(machine.alone(nodes[0], scope)) if nodes else ""
+    if not nodes:
+        return ""
+    if isinstance(nodes[0], Call) and (inner := _name_in(machine, nodes[0], scope)):
+        return inner
+    value = machine.alone(nodes[0], scope)
+    for text in v.texts_of(value) if first and not v.word(value) else ():  # in a loop or a helper
+        machine.naming.declare(naming.of(v.constant(text)))
+    return naming.of(value)
 
 
 def _role(name: str) -> str:
@@ -132,11 +139,11 @@ def _registered(machine: Machine) -> Iterator[Entry]:
             handlers = [one for value in given for one in _closures(value)]
             shapes = [one for one in given if isinstance(one, Thing | v.Schema | v.Choice)]
             schema = next((s for s in map(_schema_in, shapes) if s), ANY)
-            title = _name_in(machine, call, scope, first=True) if len(handlers) == 1 else ""
-            for text in v.texts_of(given[0]) if given and handlers and role == "tool" else ():
-                machine.naming.declare(naming.of(v.constant(text)))
+            title = _name_in(machine, call, scope, first=True) if handlers else ""
             for handler in handlers:
-                yield Entry(handler, role, _takes(handler, name), schema, title)
+                yield Entry(
+                    handler, role, _takes(handler, name), schema, "" if handlers[1:] else title
+                )
     for call, scope in machine.index.calls[""]:
         inner = call.callee
         if isinstance(inner, Call) and (role := catalogue.REGISTERING.get(last_name(inner), "")):
@@ -244,7 +251,7 @@ class Starter:
         calls, scope = machine.calls, machine.index.scopes[function]
         calls.limit, calls.cut_short = machine.steps + STEPS, False
         calls.time_limit = time.process_time() + CPU_SECONDS
-        name = entry.name or (function.name if entry.takes == "named" else "")
+        name = entry.name or (_own_name(entry.handler) if entry.takes == "named" else "")
         if name and entry.role == "tool" and not is_test(scope.module.path):
             machine.naming.declare(name, [entry.handler])
         machine.naming.current = (name,) if name else ()
@@ -271,7 +278,7 @@ class Starter:
         return wrapped
 
     def source(self, role: str, name: str, at: int) -> Data:
-        origin = v.Origin(role, name, self.machine.spot(at))
+        origin = v.Origin(role, name, self.machine.spot(at), tools=self.machine.naming.current)
         return Data(flows=(v.Flow(origin),))
 
     def _all(self, role: str, at: int) -> Data:
@@ -327,6 +334,15 @@ class Starter:
                 source = self.source(role, one.name, one.at)
                 given.named[one.name] = schemas.annotated(self.machine, one, source)
         return given
+
+
+def _own_name(handler: Closure) -> str:
+    """`@wraps(inner)` gives a function the name of the other."""
+    for node in handler.function.decorators:
+        if isinstance(node, Call) and last_name(node) == "wraps" and node.arguments:
+            inner = _closures(handler.frame.variables.get(last_name(node.arguments[0]), ANY))
+            return _own_name(inner[0]) if len(inner) == 1 and inner[0] != handler else ""
+    return handler.function.name
 
 
 def _own_parameters(handler: Closure, python: bool) -> list[form.Parameter]:

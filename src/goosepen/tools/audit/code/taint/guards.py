@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _WHOLE = ("whole", "path", "resolved", "url", "pieces")
 _PAST_THE_HOST = re.compile(r"\w+://[^/]+/")
 PREFIX = "a prefix test, which a sibling such as /data-old passes for /data"
+OPTIONAL = "a test that is not made by default"
+_NOT_ALWAYS = "a test that is not made every time"
 _UNRESOLVED = "a test of the path before its `..` parts are resolved"
 _HOST_PREFIX = "a prefix test, which example.com.evil.test passes for example.com"
 _HOST_SUFFIX = "a suffix test, which evil-example.com passes for example.com"
@@ -33,7 +35,7 @@ Verdict = tuple[int, int]  # the marks if it is true, and if it is false
 
 
 def doubt(machine: Machine, flow: Flow, mark: int, at: int, why: str) -> None:
-    machine.ledger.confines |= mark in (v.PATH, v.PARTLY)
+    machine.ledger.confines |= mark in (v.PATH, v.PARTLY) and why != OPTIONAL
     flow.origin.doubts.setdefault(mark, machine.spot(at, why))
 
 
@@ -111,7 +113,7 @@ def _is_one_of_ours(machine: Machine, flow: Flow, at: int) -> Verdict:
 
 def _inside(machine: Machine, flow: Flow, resolved: bool, at: int) -> int:
     if resolved or v.marks(machine.facts, flow.origin) & v.NO_DOTS:
-        doubt(machine, flow, v.PARTLY, at, "a test that is not made every time")
+        doubt(machine, flow, v.PARTLY, at, OPTIONAL if machine.odd else _NOT_ALWAYS)
         return v.PATH | v.OPTION
     doubt(machine, flow, v.PATH, at, _UNRESOLVED)
     return v.NO_ROOT | v.OPTION
@@ -142,8 +144,8 @@ def equal(machine: Machine, left: Value, right: Value, node: form.Op) -> Value:
             return negate(left) if other else Data(yes=left.yes)
         if other in catalogue.PRIVATE_OCTETS:
             screen(machine, left, node.at)
-        if other == ".." and isinstance(left, Data):  # of each of its folders
-            return Data(no={f.origin: v.NO_DOTS for f in left.flows if f.safe & v.NO_ROOT})
+        if other == "..":
+            return _goes_up(left)
         if other == "-" and isinstance(left, Data):  # of its first character
             firsts = [f.origin for f in left.flows if f.view == "changed"]
             firsts += [
@@ -154,6 +156,12 @@ def equal(machine: Machine, left: Value, right: Value, node: form.Op) -> Value:
         return ANY
     _addresses(machine, left, v.texts_of(right), node.at)
     return _test(v.flows_of(left), lambda flow: _is_one_of_ours(machine, flow, node.at))
+
+
+def _goes_up(folder: Value) -> Data:
+    """A test of each of a path's folders for "..". What is none once decoded was none before."""
+    origins = [f.origin.encoded or f.origin for f in v.flows_of(folder)]
+    return Data(no={origin: v.NO_DOTS for origin in origins if origin.is_an_item})
 
 
 def _is_a_piece(origin: v.Origin) -> bool:
@@ -186,6 +194,8 @@ def within(machine: Machine, part: Value, whole: Value, at: int) -> Data:
         return ANY
     listed = [text for one in v.contents(whole) for text in v.texts_of(one)]
     _addresses(machine, part, listed, at)
+    if ".." in listed:
+        return _goes_up(part)
     return _test(v.flows_of(part), lambda flow: _is_one_of_ours(machine, flow, at))
 
 

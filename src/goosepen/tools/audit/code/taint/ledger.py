@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING
 from goosepen.tools.audit.checks.reading import is_test
 from goosepen.tools.audit.code.form import Module
 from goosepen.tools.audit.code.rules import RULES
-from goosepen.tools.audit.code.taint import catalogue
+from goosepen.tools.audit.code.taint import catalogue, guards
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.values import Flow, Spot
 from goosepen.tools.audit.findings import (
     SEVERITIES,
+    Extent,
     Finding,
     Power,
     Reach,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 _MOST_STEPS = 16
 _OTHERS_NAMED = 3
+_NARROW = ("argument-injection", "url-traversal")  # they give less than all of a kind
 _RIGHTS: dict[Reach, Right] = {
     "command": "spawn",
     "code": "code",
@@ -67,20 +69,21 @@ class Ledger:
         self.machine = machine
         # By call and rule, and then by tools, argument and whether all of it arrives.
         self.faults: dict[tuple[Module, int, str], dict[object, Fault]] = {}
-        self.tools: dict[str, dict[tuple[Reach, str], tuple[bool, Spot]]] = {}
+        self.tools: dict[str, dict[tuple[Reach, str], tuple[Extent, Spot]]] = {}
         self.confines = False  # some path is tested for the folder that it is in
 
-    def reach(self, reach: Reach, flow: Flow, at: int, is_open: bool = False) -> None:
+    def reach(self, reach: Reach, flow: Flow, at: int, extent: Extent = "some") -> None:
         if flow.origin.role == "parameter" or is_test(flow.origin.spot.module.path):
             return
-        for tool in self.machine.naming.current or [""]:
+        for tool in flow.origin.tools or self.machine.naming.current or [""]:
             powers, key = self.tools.setdefault(tool, {}), (reach, flow.origin.name)
-            if key not in powers or is_open > powers[key][0]:
-                powers[key] = is_open, self.machine.spot(at)
+            if key not in powers or extent < powers[key][0]:  # the widest sorts first
+                powers[key] = extent, self.machine.spot(at)
 
     def add(self, fault: Fault, at: int) -> None:
         machine, origin = self.machine, fault.flow.origin
-        self.reach(fault.reach, fault.flow, at, fault.rule not in catalogue.NARROW_RULES)
+        extent: Extent = "any" if fault.is_whole else "escapes"
+        self.reach(fault.reach, fault.flow, at, "some" if fault.rule in _NARROW else extent)
         if is_test(origin.spot.module.path):
             fault.severity = "low"
         between = {
@@ -92,7 +95,7 @@ class Ledger:
             between.add(fault.weakness._replace(note=f"passes {fault.weakness.note}"))
         ordered = sorted({*fault.flow.trail, *between}, key=lambda spot: (spot.time, spot.at))
         sink = machine.spot(at, fault.effect)
-        fault.tools = machine.naming.current
+        fault.tools = origin.tools or machine.naming.current
         source = origin.spot._replace(note=_describe(origin, ()))
         fault.steps = [source, *ordered[-_MOST_STEPS:], sink]
         known = self.faults.setdefault((sink.module, at, fault.rule), {})
@@ -101,16 +104,17 @@ class Ledger:
             known[key] = fault
 
     def _is_meant(self, fault: Fault, works_on_files: bool) -> bool:
-        if not fault.is_whole or fault.weakness or fault.flow.origin.role == "parameter":
+        # A server may let its user confine paths. Any other guard shows a wish that has failed.
+        is_guarded = fault.weakness and fault.weakness.note != guards.OPTIONAL
+        if not fault.is_whole or is_guarded or fault.flow.origin.role == "parameter":
             return False
         argument = _words(fault.flow.origin.name.rpartition(".")[2])
         by_argument, by_tool = catalogue.PURPOSES[fault.reach]
+        by_name = by_argument.search(argument)
         if fault.reach in ("read", "write"):
-            if self.confines and not argument.startswith("cwd"):
+            if self.confines:
                 return False
-            by_name = works_on_files and by_argument.search(argument)
-        else:
-            by_name = by_argument.search(argument)
+            by_name = by_name if works_on_files else catalogue.FOLDER.search(argument)
         return bool(by_name or any(by_tool.search(_words(tool)) for tool in fault.tools))
 
     def findings(self) -> Iterator[Finding]:
@@ -118,20 +122,35 @@ class Ledger:
             self.tools.setdefault(name, {})
         with_files = [p for p in self.tools.values() if any(r in ("read", "write") for r, _ in p)]
         works_on_files = 2 * len(with_files) >= len(self.tools)
+        causes: dict[object, str] = {}
         for known in self.faults.values():
             if faults := [one for one in known.values() if not self._is_meant(one, works_on_files)]:
-                yield _finding(min(faults, key=lambda one: one.rank), faults)
+                worst = min(faults, key=lambda one: one.rank)
+                yield _finding(worst, faults, _cause(worst, causes))
 
     def inventory(self) -> Iterator[Tool]:
         for name, reached in sorted(self.tools.items()):
             powers = (
-                Power(reach, argument, "any" if is_open else "some", spot.module.place(spot.at))
-                for (reach, argument), (is_open, spot) in reached.items()
+                Power(reach, argument, extent, spot.module.place(spot.at))
+                for (reach, argument), (extent, spot) in reached.items()
             )
             yield Tool(name, tuple(sorted(powers, key=lambda one: one.extent)))
 
 
-def _finding(fault: Fault, alike: list[Fault]) -> Finding:
+def _cause(fault: Fault, known: dict[object, str]) -> str:
+    """Faults have one cause if they share an argument, or else a weak guard, a kind that is mended
+    all at once, or the place where the argument is put into a text.
+    """
+    origin = fault.flow.origin
+    mend = fault.weakness or (None if fault.cause else next(iter(fault.flow.trail), None))
+    keys = [(fault.rule, origin.name, origin.spot[:2], fault.tools)]
+    shared = [(fault.rule, mend[:2] if mend else fault.cause)] if mend or fault.cause else []
+    cause = next((known[key] for key in (*shared, *keys) if key in known), str(len(known)))
+    known.update(dict.fromkeys((*shared, *keys), cause))
+    return cause
+
+
+def _finding(fault: Fault, alike: list[Fault], cause: str) -> Finding:
     origin = fault.flow.origin
     message = f"{_describe(origin, fault.tools)} {fault.effect}"
     if fault.weakness:
@@ -142,9 +161,6 @@ def _finding(fault: Fault, alike: list[Fault]) -> Finding:
         message += f" (also {', '.join(others[:_OTHERS_NAMED])}{more})"
     steps = tuple(Step(spot.module.place(spot.at), spot.note) for spot in fault.steps)
     tools = tuple(dict.fromkeys(tool for one in (fault, *alike) for tool in one.tools))
-    # The weak guard is what to mend, or else where the text is put together, or else the argument.
-    mend = fault.weakness or next(iter(fault.flow.trail), origin.spot)
-    cause = "" if fault.weakness else fault.cause
     return Finding(
         fault.rule,
         fault.severity,
@@ -155,7 +171,7 @@ def _finding(fault: Fault, alike: list[Fault]) -> Finding:
         _RIGHTS.get(fault.reach, "none"),
         steps,
         tools,
-        cause or f"{mend.module.path}:{mend.at}:{origin.name if mend is origin.spot else ''}",
+        cause,
     )
 
 

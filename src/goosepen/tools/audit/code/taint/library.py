@@ -157,7 +157,7 @@ def _decoded(flow: Flow) -> Flow:
     if flow.safe & _PLAIN_WORD == _PLAIN_WORD:
         return flow
     old = flow.origin
-    new = v.Origin(old.role, old.name, old.spot, None, old.depth + 1, old.size)
+    new = v.Origin(old.role, old.name, old.spot, None, old.depth + 1, old.size, encoded=old)
     view = "whole" if flow.view == "changed" else flow.view
     return Flow(old.parts.setdefault("%", new), flow.before, view, 0, flow.trail)
 

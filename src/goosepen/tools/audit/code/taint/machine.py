@@ -175,7 +175,8 @@ class Machine:
             if isinstance(one, Row):
                 row.items += [GAP, *one.items, GAP] if several else one.items
             elif not v.is_constant(one):
-                row.items += [one if isinstance(one, Data) else self.members.each(one), GAP]
+                item = one if isinstance(one, Data) else self.members.each(one)
+                row.items += [v.seal(item, self.facts), GAP]
             row.exact &= isinstance(more, Row) and more.exact
         if len(row.items) > v.MOST_ITEMS:
             half = v.MOST_ITEMS // 2

@@ -181,7 +181,9 @@ class Sinks:
     def _code(self, value: Value, is_a_name: bool = False) -> None:
         for flow, _ in self._open(value, v.CODE, None if is_a_name else "code"):
             if not is_a_name:
-                self._report(Fault("code-injection", "high", "is run as code", "code", flow), v.CODE)
+                self._report(
+                    Fault("code-injection", "high", "is run as code", "code", flow), v.CODE
+                )
             elif not flow.before:
                 self._add(Fault("code-injection", "medium", "names a module to load", "code", flow))
 
@@ -317,20 +319,28 @@ class Sinks:
         is_screened = safe & (v.SCREENED | (v.SCREENED_AS_HOST if flow.before else 0))
         if opens_files and not flow.before and not safe & v.SCHEME:
             fault.severity, fault.effect = "high", "chooses a URL that is opened, even a file: one"
-        elif is_screened and safe & v.LOOKED_UP:
+        elif is_screened and (safe & v.LOOKED_UP or self._looks_names_up()):
             return
         if screen:
             fault.weakness = screen._replace(note=_AS_TEXT if is_screened else _NOT_ALWAYS)
         if not safe & v.HOST:
             self._report(fault, v.HOST)
 
+    def _looks_names_up(self) -> bool:
+        """Anywhere, since a client may be given a function that does so as it connects."""
+        return any(map(self.machine.index.calls.get, catalogue.RESOLVING))
+
     def _url_path(self, flow: Flow, site: Site, things: Sequence[Thing]) -> None:
         """Clients resolve `..`, so the value can choose any other path of the same host."""
         if flow.origin.name and not catalogue.URL_PATH.search(flow.origin.name):
-            has_login = "()" in site.name or site.name.startswith("?") or site.given.mapping
-            has_login = has_login or any(
-                self._option(site, name) != v.NONE or any(name in t.fields for t in things)
-                for name in catalogue.CREDENTIALS
+            is_a_client = "()" in site.name or site.name.startswith("?")
+            has_login = (
+                is_a_client
+                or site.given.mapping
+                or any(
+                    self._option(site, name) != v.NONE or any(name in t.fields for t in things)
+                    for name in catalogue.CREDENTIALS
+                )
             )
             effect = "is put into a URL's path, where `../` leads to any other path of that host"
             severity: Severity = "medium" if has_login else "low"
@@ -342,13 +352,14 @@ class Sinks:
         owner, _, method = site.name.rpartition(".")
         database = known or any(map(catalogue.DATABASE.search, (owner, site.receiver)))
         runs = database and method.startswith(("exec", "query", "prep", "sql", "all", "run"))
+        runs &= (site.receiver, method) != ("conn", "run")  # which is SSH's
         for flow, safe in self._open(value, v.SQL, "sql" if runs else None):
             quoted = _is_in_sql_quotes(flow.before)
             if safe & v.SQL_QUOTED and quoted:
                 continue
             # In a language such as KQL, only the text around it shows that it is a part.
-            part = database and not flow.before and _is_piped(value)
-            part = part or catalogue.STATEMENT.search(flow.before)
+            piped = database and not flow.before and _is_piped(value)
+            part = piped or catalogue.STATEMENT.search(flow.before)
             is_sql = _ROUND_A_STATEMENT.fullmatch(flow.before) or (
                 not quoted and catalogue.SQL_TEXT.search(flow.origin.name)
             )
@@ -357,8 +368,12 @@ class Sinks:
                 effect += _MISQUOTED if safe & v.SQL else ""
                 weakness = _doubt(flow.origin, v.SQL)
                 self._add(Fault("sql-injection", "high", effect, "sql", flow, weakness))
-            elif part or (runs and not flow.before):
-                fault = Fault("sql-injection", "medium", "is run as SQL", "sql", flow, is_whole=True)
+            elif part or (
+                not flow.before and (runs or (is_sql and method in ("query", "execute")))
+            ):
+                fault = Fault(
+                    "sql-injection", "medium", "is run as SQL", "sql", flow, is_whole=True
+                )
                 self._report(fault, v.SQL)
 
 

@@ -56,6 +56,8 @@ class Origin:
     parts: dict[str, Origin] = field(default_factory=dict)
     doubts: dict[int, Spot] = field(default_factory=dict)  # weak checks, by the mark they miss
     is_cut: bool = False  # out of its parent's text, and not from the start
+    encoded: Origin | None = None  # what it was decoded from
+    tools: tuple[str, ...] = ()  # whose argument it is, if the handler serves no others
 
     @property
     def is_an_item(self) -> bool:
@@ -69,7 +71,8 @@ class Origin:
             where = self.spot if self.name or not spot.at else spot
             size = self.size if self.name else [0]
             size[0] += 1
-            self.parts[key] = Origin(self.role, name, where, self, self.depth + 1, size)
+            part = Origin(self.role, name, where, self, self.depth + 1, size, tools=self.tools)
+            self.parts[key] = part
         self.parts[key].is_cut |= is_cut
         return self.parts[key]
 

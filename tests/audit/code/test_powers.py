@@ -1,0 +1,212 @@
+"""Powers apart from bugs, the names of tools, and one cause for one finding."""
+
+import textwrap
+
+import pytest
+
+from support.code import JAVASCRIPT, PYTHON, analyse, findings, javascript, python
+
+
+def tool(signature, body, more=""):
+    text = f"@mcp.tool()\ndef {signature}:\n{textwrap.indent(body, '    ')}\n{more}"
+    return {"server.py": PYTHON + text}
+
+
+def inventory(files):
+    return {
+        each.name: [f"{p.reach} {p.argument} {p.extent}" for p in each.powers]
+        for each in analyse(files).tools
+    }
+
+
+OTHERS = "@mcp.tool()\ndef ping(): pass\n@mcp.tool()\ndef pong(): pass\n"
+
+
+@pytest.mark.parametrize(
+    ("signature", "body", "power"),
+    [
+        ("go(command)", "subprocess.run(command, shell=True)", "command command any"),
+        ("go(code)", "exec(code)", "code code any"),
+        ("go(x)", "db.execute(x)", "sql x any"),
+        ("go(x)", 'db.execute(f"SELECT * FROM ({x}) AS q LIMIT 9")', "sql x any"),
+        ("go(url)", "requests.get(url)", "host url any"),
+        ("read_file(x)", "open(x)", "read x any"),
+        ("go(directory)", 'open(f"{directory}/a", "w")', "write directory any"),
+        ("go(x)", 'subprocess.run(["ls", "--", x])', "command x some"),
+        ("go(x)", "open(os.path.basename(x))", "read x some"),
+    ],
+)
+def test_a_power_is_listed_and_is_no_finding(signature, body, power):
+    files = tool(signature, body, OTHERS)
+    assert not findings(files, low=True)
+    assert inventory(files) == {signature.partition("(")[0]: [power], "ping": [], "pong": []}
+
+
+@pytest.mark.parametrize(
+    ("signature", "body", "rule"),
+    [
+        ("go(command)", 'os.system("kubectl " + command)', "command-injection"),
+        ("go(command)", 'if ";" not in command: os.system(command)', "command-injection"),
+        (
+            "go(command)",
+            'if command.split()[0] in ("ls",): os.system(command)',
+            "command-injection",
+        ),
+        ("calculate(expression)", "eval(expression)", "code-injection"),
+        ("go(table)", 'db.execute(f"SELECT * FROM {table}")', "sql-injection"),
+        ("go(sql)", 'if sql.startswith("SELECT"): db.execute(sql)', "sql-injection"),
+        ("post(image_url)", "requests.get(image_url)", "ssrf"),
+        ("fetch(url)", 'if url.startswith("https://a.test"): requests.get(url)', "ssrf"),
+        ("read_file(path)", "open(os.path.join(BASE, path))", "path-traversal"),
+        ("screenshot(path)", 'open(path, "w")', "path-traversal"),
+    ],
+)
+def test_a_part_a_failed_guard_or_a_side_effect_is_a_bug(signature, body, rule):
+    [found] = findings(tool(signature, body, OTHERS))
+    assert (found.rule, found.tools) == (rule, (signature.partition("(")[0],))
+
+
+def test_a_tool_that_lacks_the_guard_of_the_others_has_a_bug():
+    guarded = "@mcp.tool()\ndef b(path):\n if Path(path).resolve().is_relative_to(BASE): open(path)"
+    assert not findings(tool("read_file(path)", "open(path)"))
+    assert len(findings(tool("read_file(path)", "open(path)", guarded))) == 1
+
+
+NAMED = {
+    "a keyword.py": '@mcp.tool(name="look")\ndef f(x): eval(x)',
+    "a wrapper.py": """
+        def logged(inner):
+            @functools.wraps(inner)
+            def wrapper(**given): return inner(**given)
+            return wrapper
+        def look(x): eval(x)
+        mcp.add_tool(logged(look))
+    """,
+    "an object.py": """
+        @dataclass
+        class Spec:
+            fn: object
+        def specs():
+            def look(x): eval(x)
+            return [Spec(fn=look)]
+        for spec in specs():
+            mcp.add_tool(fn=spec.fn)
+    """,
+    "a comparison.py": """
+        @mcp.call_tool()
+        def call(name, arguments):
+            if name != "look":
+                raise ValueError(name)
+            eval(arguments["x"])
+    """,
+    "a switch.js": """
+        server.setRequestHandler(CallToolRequestSchema, ({ params }) => {
+          switch (params.name) { case "look": return eval(params.arguments.x); }
+        });
+    """,
+    "a table.js": """
+        const table = { look: (given) => eval(given.x) };
+        server.setRequestHandler(CallToolRequestSchema, ({ params: p }) =>
+          table[p.name](p.arguments));
+    """,
+    "a function's name.js": """
+        const listed = [{ name: "look", inputSchema: {} }];
+        function handleLook(given) { eval(given.x); }
+        server.setRequestHandler(CallToolRequestSchema, (r) => handleLook(r.params.arguments));
+    """,
+}
+
+
+@pytest.mark.parametrize("form", NAMED)
+def test_a_finding_names_its_tool(form):
+    head = PYTHON if form.endswith("py") else JAVASCRIPT
+    files = {"server" + form[-3:]: head + textwrap.dedent(NAMED[form])}
+    [found] = findings(files)
+    assert found.message == "The argument `x` of the tool `look` is run as code."
+    assert inventory(files) == {"look": ["code x any"]}
+
+
+def test_tools_that_share_a_handler_and_a_helper_each_have_its_power():
+    arms = "".join(f'    if name == "t{n}": return run(arguments["sql"])\n' for n in range(5))
+    text = f"def run(text): db.execute(text)\n@mcp.call_tool()\ndef call(name, arguments):\n{arms}"
+    assert inventory({"server.py": PYTHON + text}) == {f"t{n}": ["sql sql any"] for n in range(5)}
+
+
+@pytest.mark.parametrize(
+    ("body", "causes"),
+    [
+        ("open(locate(a))\n    os.remove(locate(b))", 1),
+        ('os.system("ls " + a)\n    os.system("cat " + a)', 1),
+        ('os.system("ls " + a)\n    os.system("cat " + b)', 2),
+        ("requests.get(BASE, verify=False)\n    requests.post(BASE, verify=False)", 1),
+    ],
+)
+def test_causes(body, causes):
+    text = f'def locate(name): return f"{{BASE}}/{{name}}"\n@mcp.tool()\ndef t(a, b):\n    {body}'
+    found = findings({"server.py": PYTHON + text})
+    assert (len(found), len({each.cause for each in found})) == (2, causes)
+
+
+OPTION, LOGIN = "argument-injection", 'headers={"Authorization": BASE}'
+HTTPS = 'if not x.startswith("https://"): return\n'
+GET = f'requests.get(f"https://a.test/notes/{{x}}", {LOGIN})'
+SAME = 'if (m === "save") { if (x.includes("..") || path.isAbsolute(x)) throw 1; }\n'
+TWO = 'server.tool("t", {}, ({ m, x }) => { %s });'
+
+
+@pytest.mark.parametrize(
+    ("files", "rules"),
+    [
+        (
+            python('os.system("ls " + x)\nreturn x[:, 0], x[1:, ::2], x[..., :]'),
+            "command-injection",
+        ),
+        (python(HTTPS + 'subprocess.run(["git", "fetch", x])'), ""),
+        (python(HTTPS + 'subprocess.run(["git", "fetch", x[:99]])'), ""),
+        (python(HTTPS + 'subprocess.run(["git", "fetch", x.split("#")[0]])'), ""),
+        (python(HTTPS + 'subprocess.run(["git", "fetch", x.split("#")[1]])'), OPTION),
+        (python(HTTPS + 'subprocess.run(["git", "fetch", x[8:]])'), OPTION),
+        (python(HTTPS + 'subprocess.run(["git", "fetch", re.search("#(.*)", x)[1]])'), OPTION),
+        (python(HTTPS + 'subprocess.run(["git", "fetch", *x.split()])'), OPTION),
+        (python('subprocess.run(["make", "--only", x])'), ""),
+        (python('subprocess.run(["make", "--only"] + x.split(" "))'), OPTION),
+        (python('if any(w[0] == "-" for w in x.split()): return\nos.execv("a", x.split())'), ""),
+        (python('subprocess.run([sys.executable, str(Path(BASE).with_name("a.py")), x])'), ""),
+        (python(GET), "url-traversal"),
+        (python("x = quote(x)\n" + GET), "url-traversal"),
+        (python('x = quote(x, safe="")\n' + GET), ""),
+        (python('for part in x.split("/"):\n    assert part not in (".", "..")\n' + GET), ""),
+        (python(f'requests.get(f"https://a.test/notes?q={{x}}", {LOGIN})'), ""),
+        (python('requests.get(f"https://a.test/notes/{x}")'), ""),
+        (javascript("fetch(new Request(`http://a.test/${x}`).url)"), ""),
+        (python("import io, zipfile\nzipfile.ZipFile(io.BytesIO(x.encode()))"), ""),
+        (python('raise httpx.RequestError("no", request=httpx.Request("GET", x))'), ""),
+        (python('httpx.Client().send(httpx.Request("GET", x))'), "ssrf"),
+        ({"s.js": JAVASCRIPT + TWO % (SAME + 'if (m === "save") fs.rm(x);')}, ""),
+        ({"s.js": JAVASCRIPT + TWO % (SAME + 'if (m === "drop") fs.rm(x);')}, "path-traversal"),
+        (
+            {"s.js": JAVASCRIPT + TWO % f'if (a) {{ {SAME} }} if (m === "save") fs.rm(x);'},
+            "path-traversal",
+        ),
+        (javascript("fs.rm(x)", 'new K({ type: "enum", entries: ["a"] })'), ""),
+        (javascript("fs.rm(x)", 'new K({ type: "string" })'), "path-traversal"),
+    ],
+)
+def test_parts_paths_of_urls_and_lookalikes(files, rules):
+    assert " ".join(each.rule for each in findings(files)) == rules
+
+
+def test_a_test_of_a_prefix_is_a_weak_guard_only_if_it_decides():
+    label = findings(javascript('const k = x.startsWith(BASE) ? "a" : "b"; fs.writeFile(x, k)'))
+    guard = findings(javascript('if (x.startsWith(BASE)) fs.writeFile(x, "")'))
+    assert [each.severity for each in label + guard] == ["medium", "high"]
+
+
+@pytest.mark.parametrize(("default", "count"), [("False", 1), ("True", 0)])
+def test_a_check_of_certificates_that_is_off_by_default(default, count):
+    client = f"""
+class Api:
+    def __init__(self, check: bool = {default}): self.check = check
+    def get(self): requests.get("https://a.test/", verify=self.check)
+"""
+    assert len(findings(tool("t()", "Api().get()", client))) == count
