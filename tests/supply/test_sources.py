@@ -71,6 +71,17 @@ def test_a_build_can_only_read_with_the_registrys_login(supply, registry, tool):
     assert own["GET"] == CANARY and own["POST"].startswith("goosepen_stand_in")
 
 
+def test_protect_wraps_only_a_package_that_installs(supply, registry):
+    box = supply.box
+    registry.python("greet", "1.0")
+    servers = {name: {"command": "uvx", "args": [name]} for name in ("greet", "absent")}
+    config = box.file(box.home / ".cursor/mcp.json", json.dumps({"mcpServers": servers}))
+    done = box.goosepen("ext", "protect", "--client", "cursor", "--yes")
+    assert done.returncode == 1 and "the registry has no absent" in done.stdout, done.stderr
+    now = json.loads(config.read_text())["mcpServers"]
+    assert now["absent"] == servers["absent"] and now["greet"]["args"][:2] == ["ext", "run"]
+
+
 def test_where_logins_come_from(tmp_path):
     (tmp_path / ".netrc").write_text(
         "machine n.test login a password b\ndefault login c password d"

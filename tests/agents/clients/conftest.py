@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from goosepen.cli import ext
+from goosepen.cli.ext import protect
 from goosepen.tools.clients import Config, browsers, parse, startable
 
 SAMPLES = Path(__file__).parent / "configs"
@@ -64,6 +65,7 @@ def home(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(os, "environ", {"HOME": str(home.path), "PATH": "/usr/bin:/bin"})
     monkeypatch.setattr(sys, "stdin", io.StringIO())
     monkeypatch.setattr(startable, "is_there", lambda path: path[0] == "/")  # as samples have them
+    monkeypatch.setattr(protect, "_install", lambda *_: None)  # no registry has the samples'
     monkeypatch.chdir(home.project)
     for client, browser in browsers.BROWSERS.items():
         system = (str(home.path / "system" / client),)

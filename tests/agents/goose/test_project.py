@@ -9,7 +9,7 @@ import pytest
 
 from support.goose import KEY
 from support.model import DONE, call, shell
-from support.sandbox import CANARY, GOOSEPEN, PYTHON
+from support.sandbox import CANARY, GOOSEPEN, PYTHON, wait_for
 from support.terminal import PROMPT, Terminal
 from support.tmux import READY
 
@@ -179,9 +179,12 @@ def test_a_plugin_that_arrives_in_mid_session_is_not_loaded(goose, method):
     for number, folder in ((2, box.project), (4, box.project / "below")):
         session = ask(number, "session/new", cwd=str(folder), mcpServers=[])["sessionId"]
         ask(number + 1, "session/prompt", sessionId=session, prompt=[{"type": "text", "text": "a"}])
-    ran = [(box.project / name).exists() for name in ("ran", "hooked")]
-    assert ran == [method == "--sandbox=false"] * 2
-    assert ("were not loaded (late)" in editor.communicate()[1]) != ran[0]
+    marks = [box.project / name for name in ("ran", "hooked")]
+    if method == "--sandbox=false":  # a server may start after the answer
+        wait_for(lambda: all(mark.exists() for mark in marks))
+    else:
+        assert "were not loaded (late)" in editor.communicate()[1]
+        assert not any(mark.exists() for mark in marks)
 
 
 def test_a_skills_script_runs_in_the_shell(goose):

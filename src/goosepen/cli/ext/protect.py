@@ -1,7 +1,12 @@
 """`goosepen ext protect`: make other programs start their servers through `ext run`."""
 
+from functools import partial
+
 from goosepen.cli import output
 from goosepen.cli.ext import rerouting
+from goosepen.cli.progress import Progress
+from goosepen.plan import supply
+from goosepen.policy.sources import Sources
 from goosepen.tools.clients import browsers, ledger, naming, protecting
 from goosepen.tools.clients.changes import Plan
 
@@ -9,7 +14,8 @@ HELP = """\
 usage: goosepen ext protect [NAME...] [--client CLIENT] [--project FOLDER] [--yes | --dry-run]
 
 Edits the configs of your MCP clients, and the native messaging hosts of your browsers, so that each
-server starts in a pen, behind the broker. It shows the change, asks you, and keeps a backup.
+server starts in a pen, behind the broker. It installs your servers' packages, shows the change,
+asks you, and keeps a backup.
 A protected server has no rights until you grant them with `goosepen ext add`.
 With NAME, it deals only with the servers of those names.
 
@@ -28,7 +34,9 @@ def main(arguments: list[str]) -> int:
     here, choice, plan = rerouting.places_of(args), rerouting.choice_of(args), Plan()
     folders = here.sources.folders
     names = naming.Names(folders)
-    protector = protecting.Protector(here, choice, plan, names)
+    fresh: list[supply.Installed] = []
+    install = None if args.dry_run else partial(_install, fresh)
+    protector = protecting.Protector(here, choice, plan, names, install)
     protector.add_all()
     if not (choice.names or choice.clients):
         protector.name_the_skipped()
@@ -39,6 +47,8 @@ def main(arguments: list[str]) -> int:
     if not (plan.changes or plan.done or plan.left):
         output.line("no client has a server to protect")
     made, status = rerouting.carry_out(plan, args, here, left="left unprotected")
+    for installed in () if made else fresh:
+        supply.remove(installed)
     for change in made:
         backup = here.short(ledger.backup_of(change.config, folders))
         output.line(f"protected {here.short(change.config.path)}; the backup is {backup}")
@@ -52,3 +62,10 @@ def main(arguments: list[str]) -> int:
     if made:
         output.line("Restart those programs. To undo this: goosepen ext restore")
     return status
+
+
+def _install(fresh: list[supply.Installed], wanted: supply.Wanted, sources: Sources) -> None:
+    """Only an install shows whether a package can be started."""
+    if supply.find(wanted, sources.folders) is None:
+        with Progress("installing") as progress:
+            fresh.append(supply.install(wanted, sources, say=progress.say))

@@ -1,4 +1,4 @@
-"""What `protect` would do to the clients' configs. Nothing here writes."""
+"""What `protect` would do to the clients' configs. Nothing here writes to one."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -33,7 +33,15 @@ _STARTS_IT = {"args", "env", "env_vars", "cwd"}
 
 
 class Protector:
-    def __init__(self, here: Places, choice: Choice, plan: Plan, names: naming.Names) -> None:
+    def __init__(
+        self,
+        here: Places,
+        choice: Choice,
+        plan: Plan,
+        names: naming.Names,
+        install: startable.Install | None,
+    ) -> None:
+        self._install = install
         self._here, self._choice, self._plan, self._names = here, choice, plan, names
         self._folders = here.sources.folders
         self._starter = routes.starter(self._folders)
@@ -144,7 +152,7 @@ class Protector:
             manifest, server = self._converted(server, name)
         after = routes.through_goosepen(server, name, self._starter)
         if not asked and not manifest:
-            startable.check(server, self._here)
+            startable.check(server, self._here, self._install)
         has_manifest = self._names.manifest(name) is not None
         if project and (wanted := granting.references(server)):
             notes.append(f"the project has the client pass it your {', '.join(wanted)}")

@@ -1,16 +1,18 @@
-"""Whether `ext run` could start a server, as far as that can be told with no network.
+"""Whether `ext run` could start a server.
 
 A server that works today must not stop working because it was protected.
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 
 from goosepen.base.errors import Refused
 from goosepen.plan.extensions import Configured, checkouts, commands, launch, wrapped
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.goose.extensions import settings_of
-from goosepen.plan.supply import choosing, order
+from goosepen.plan.supply import Wanted, choosing, order
+from goosepen.policy.sources import Sources
 from goosepen.tools.clients import granting
 from goosepen.tools.clients.servers import Server
 
@@ -21,9 +23,11 @@ _OTHER_USERS = ("sudo", "doas", "pkexec", "flatpak", "snap")
 _WRAPPERS = ("env", "sh", "bash", "dash", "zsh", "fish")
 _REMOTE_CODE = ("npm:", "jsr:", "https:")
 
+Install = Callable[[Wanted, Sources], None]
 
-def check(server: Server, here: Places) -> None:
-    """Raises `Refused`, with the reason."""
+
+def check(server: Server, here: Places, install: Install | None) -> None:
+    """Raises `Refused`, with the reason. With no `install`, it uses no network."""
     here = here.as_in_a_project()
     configured = granting.as_configured(server, here, strict=False)
     if server.config.client == "goose":
@@ -34,6 +38,8 @@ def check(server: Server, here: Places) -> None:
     launch.check_same_package(configured, here)
     if wanted := commands.package_of(configured.command):
         choosing.installers(order.of(wanted, here.sources))  # it has a Node, or that Python
+        if install and not server.config.project:  # the user has not chosen a project's code
+            install(wanted, here.sources)
     elif not _is_left_to_the_client(configured):
         command, folder = launch.of_client(configured, here)
         if not is_there(command[0]):
