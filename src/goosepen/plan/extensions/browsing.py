@@ -18,6 +18,7 @@ from goosepen.policy.model import CONTAINERS, COPY, READ, SHOWN, Limits, Rule, k
 from goosepen.policy.rules import named
 
 LIMITS = Limits(memory=8 << 30, pids=2048)
+LONGEST_TMPDIR = 58  # Chromium makes a socket there, whose address holds only 107 bytes
 VARIABLES = {"PUPPETEER_DANGEROUS_NO_SANDBOX": "true", "PLAYWRIGHT_MCP_SANDBOX": "false"}
 _ORIGIN = "a browser (process.browser)"
 _VIEWS = "/run/goosepen/browsers"

@@ -1,5 +1,6 @@
 """From an extension's name to the plan of its pen."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -150,7 +151,7 @@ def _prepared(
         chosen = native.called(chosen, browser, policy)
     brokered, notes = brokering.brokered(chosen.replace(command=asked), places, policy)
     if brokered.settings.protocol == "mcp" and not chosen.url:
-        brokered = brokered.replace(handover=_handover(session, label, policy, copies))
+        brokered = brokered.replace(handover=_handover(session, label, chosen, policy, copies))
         policy = _with_tmp(policy, brokered.handover)
     if mode != OFF and brokered.settings.protocol == "mcp":
         guarded = brokered.settings.replace(flows=mode, reach=flows.reach(policy))
@@ -173,12 +174,17 @@ def _prepared(
     return policy, Extension(sources, session, chosen, report, brokering.filters(brokered))
 
 
-def _handover(session: str, label: str, policy: Policy, copies: str) -> Handover | None:
-    """None if its /tmp is not its own."""
+def _handover(
+    session: str, label: str, chosen: Launch, policy: Policy, copies: str
+) -> Handover | None:
+    """None if its /tmp is not its own, or must be left to the method."""
     if (rule := policy.rules.get(follow("/tmp")[0])) is None or rule.kind != TEMP:
         return None
     mark, mounts = projects.digest(label)[:6], choice.choose(policy.method).mounts
     real, name = f"{handing.top(policy.folders)}/{session}-{mark}", label.partition(" ")[2]
+    has_browser = chosen.manifest and chosen.manifest.browser
+    if has_browser and not mounts and len(os.fsencode(real)) > browsing.LONGEST_TMPDIR:
+        return None
     where = Handover(real, "/tmp" if mounts else real)
     if copies:
         name = name if shelf.is_name(name) else mark

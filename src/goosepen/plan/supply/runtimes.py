@@ -131,4 +131,4 @@ def _runtime(interpreter: str, order: Order) -> Runtime:
     if not parent(interpreter).endswith("/bin") or any(within(home, prefix) for home in homes):
         return Runtime(interpreter, (interpreter,))
     parts = (follow(f"{prefix}/{part}")[0] for part in _PARTS)
-    return Runtime(interpreter, tuple(dict.fromkeys(filter(os.path.isdir, parts))))
+    return Runtime(interpreter, tuple(dict.fromkeys(filter(os.path.exists, parts))))
