@@ -47,6 +47,20 @@ def test_only_the_named_branches_of_the_named_repository_change(user_net, server
     assert not any("other" in r.path or b"refs/tags/v1\0" in r.body for r in server.requests)
 
 
+def test_git_finds_the_secret_by_itself(user_net, server):
+    user_net.must("git config --global credential.helper '!echo password=stale #'")
+    script = f"""git clone -q https://{HOST}/me/app.git && cd app && git push -q origin @:agent/one
+        git push -q https://me@{HOST}/me/app.git @:agent/two"""
+    done = user_net.pen(script, SECRET)
+    assert refs(user_net)[:2] == [f"refs/heads/agent/{n} first" for n in ("one", "two")], (
+        done.stderr
+    )
+    assert services.login(server.requests[-1]).startswith("me:")
+    for login in ("me:theirs", "a-strangers-token-0123456789"):
+        done = user_net.pen(f"git ls-remote https://{login}@{HOST}/me/app.git", SECRET)
+        assert "credentials other than your secret" in done.stderr
+
+
 def test_a_plain_secret_keeps_to_the_rule_for_its_host_even_in_gzip(user_net, server):
     for name in ("main", "agent/zip"):
         line = f"{'0' * 40} {'1' * 40} refs/heads/{name}\0".encode()

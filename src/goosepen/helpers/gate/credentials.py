@@ -57,6 +57,8 @@ class Credentials:
                 for each in filter(_IN_SUBPROTOCOL.search, value.split(",")):
                     if self._has_key(value if each.isalpha() else each, stand_ins):
                         return "a header"
+            elif name == "authorization" and request.git[0] and _is_only_a_name(value):
+                continue
             elif _is_credential(name, value) and self._is_foreign(value, stand_ins):
                 return "its Authorization header" if name == "authorization" else "a header"
         for name, value in requests.parameters(request.query):
@@ -123,6 +125,15 @@ def _is_credential(name: str, value: str) -> bool:
     if _CREDENTIAL.search(name):
         return True
     return len(value) >= _LONG and bool(_PERHAPS.search(name)) and not _SOMETHING_ELSE.search(name)
+
+
+def _is_only_a_name(header: str) -> bool:
+    """git tries the user's name in a remote's URL with no password, before it looks for one."""
+    try:
+        login = binascii.a2b_base64(header.removeprefix("Basic "), strict_mode=True)
+    except ValueError:
+        return False
+    return len(login) <= _LONG and login.endswith(b":") and login.count(b":") == 1
 
 
 def _cookies(header: str) -> list[str]:

@@ -9,11 +9,12 @@ from goosepen.helpers.gate.config import Secret
 from goosepen.helpers.guard.interface import JAVA_STORE
 from goosepen.plan.gate import authorities, standins
 from goosepen.plan.gate.ports import LOOPBACK
+from goosepen.policy.hosts import CLONE, join
 from goosepen.policy.model import COPY, Policy, Rule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
 FOLDER = "/run/goosepen"
 
@@ -57,12 +58,32 @@ def prepared(
     replaced = {name.lower() for name in ours} | {*_OTHER_PROXY, *_EXEMPT}
     kept = {name: text for name, text in policy.environment.items() if name.lower() not in replaced}
     environment = standins.put_in(kept, secrets) | ours
+    environment |= _git_logins(environment, secrets)
     return policy.with_rules(
         Rule(COPY, path, "the gate", content=content) for path, content in files.items()
     ).replace(
         environment=environment,
         removed=tuple(name for name in policy.removed if name not in environment),
     )
+
+
+def _git_logins(environment: Mapping[str, str], secrets: Sequence[Secret]) -> dict[str, str]:
+    """git reads no token from a variable, so it gets a credential helper for each repository."""
+    settings = []
+    for secret in secrets:
+        helper = "!grep -q ^username= || echo username=x-access-token; "
+        helper += f"echo password={secret.stand_in.decode()} #"
+        for rule in (each for each in secret.hosts if each.branches or CLONE in each.access):
+            path = rule.path.partition("/*")[0].removesuffix(".git")
+            for end in (path, f"{path}.git") if path else ("",):
+                key = f"credential.https://{join(rule.host, rule.port)}{end}.helper"
+                settings += [(key, ""), (key, helper)]  # an empty one sets the user's own aside
+    if not (settings and (count := environment.get("GIT_CONFIG_COUNT") or "0").isdecimal()):
+        return {}
+    variables = {"GIT_CONFIG_COUNT": str(int(count) + len(settings))}
+    for number, (key, value) in enumerate(settings, int(count)):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables
 
 
 def _for_those_that_ignore_variables(
