@@ -140,6 +140,10 @@ def test_the_projects_remote_and_a_chosen_recipe_are_known(user_box):
         stand_in(net, f"$GOOSE_SHELL -c 'git remote -v'; $GOOSE_SHELL -c '{posts}'")
         said = net.goosepen("goose", "run", "--recipe", recipe, "--allow-host", "*").stderr
         assert [site.connections for site in sites] == [1, 1, 0], said
+        assert "goosepen request" not in said  # which is the model's command
+        net.must(re.search("To allow it, run `(.*?)`", said)[1])
+        net.goosepen("goose", "run", "--allow-host", "*")
+        assert sites[2].connections == 1
 
 
 def test_strict_holds_even_a_granted_host(user_box):

@@ -215,9 +215,15 @@ class Asker:
             return ""
         if why_not == _WHY_NOT[NO]:
             return f"{why}, and {why_not}. {self._how('--flows', why_not)}"
-        how = f"{self._how(_flags(rights))} With `--flows off`, nothing is held.".lstrip()
-        self.pen.tell(f"held an action, since {why}. {how}")
-        return f"{why}, and {why_not}. If the user did not ask for this, do not do it. {how}"
+        now = later = "pass --flows off"
+        if rights:
+            flags = f"{self._extension} {_flags(rights)}"
+            now = f"run `goosepen allow {self.policy.session}{flags}` meanwhile, or {now}"
+            later = f"run `goosepen allow --always{flags}`, or {later}"
+        # An agent's pens are reported on when its session is over.
+        self.pen.tell(f"held an action, since {why}. To allow it, {later if self.label else now}")
+        advice = f"If the user did not ask for this, do not do it. If they did, they can {now}"
+        return f"{why}, and {why_not}. {advice}"
 
     async def held(self, since: float) -> None:
         question = self._question([]).replace(held_since=self._held_since)
@@ -395,14 +401,18 @@ class Asker:
         self._told_of_servers = True
         return lines
 
+    @property
+    def _extension(self) -> str:
+        """How `goosepen allow` is told which pen is meant."""
+        return f" --extension {quoted(self.label.split()[1])}" if " " in self.label else ""
+
     def _how(self, flags: str, why_not: str = "") -> str:
         """How it can be allowed."""
         if not flags:
             return ""
         if why_not.endswith(_WHY_NOT[NO]):
             return "Do not ask again, or look for a way round it."
-        pen = f" --extension {quoted(self.label.split()[1])}" if " " in self.label else ""
-        by_user = f"`goosepen allow {self.policy.session}{pen} {flags}`"
+        by_user = f"`goosepen allow {self.policy.session}{self._extension} {flags}`"
         if self.label == "shell" and not why_not and not flags.startswith(allowed.HOST):
             return f"To ask the user, run `{REQUEST} {flags}`. They can also allow it by {by_user}."
         return f"The user can allow it, with no restart, by running {by_user} in another terminal."
