@@ -90,6 +90,9 @@ CASES = [  # the rules, the requests that they allow, and those that they do not
      ["POST /me/app2/git-upload-pack", "POST /me/app/x/git-upload-pack", "GET /me/app/settings",
       "POST /me/app/git-upload-pack?service=git-receive-pack",
       f"PUT /me/app.git/info/lfs/objects/{'a' * 64}"]),
+    (":clone", ["POST /any/app.git/git-upload-pack"],
+     ["POST /me/app.git/git-receive-pack?x=/git-upload-pack?", "POST /api?/git-upload-pack?",
+      "POST /api;/git-upload-pack", "GET /me/settings?/info/lfs/locks?"]),
 ]  # fmt: skip
 
 

@@ -27,7 +27,11 @@ _GIT = {  # the method, the end of the path, and the query
     LFS_GET: rf"GET (.*)/(?:{_OBJECT}\?|info/lfs/locks\?.*)|POST (.*)/info/lfs/locks/verify\?",
     LFS_PUT: rf"PUT (.*)/{_OBJECT}\?|POST (.*)/info/lfs/(?:objects/[0-9a-f]{{64}}/)?verify\?",
 }
-_GIT_PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _GIT.items()}
+_REPOSITORY = "([^?;]*)"  # or the end of the path could stand in a query, or in Java's parameters
+_GIT_PATTERNS = {
+    kind: re.compile(pattern.replace("(.*)", _REPOSITORY), re.ASCII)
+    for kind, pattern in _GIT.items()
+}
 _NPM_AUDIT = re.compile(r".*/-/npm/v1/security/(?:advisories/bulk|audits|audits/quick)")
 _PLAIN = re.compile(r"(?![^/]*\d[^/]{19})(?:[\w.~@+-]|%2[Ff]){1,40}", re.ASCII)  # not like a key
 _MOST_OFFERED = 4
