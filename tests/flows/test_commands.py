@@ -78,6 +78,7 @@ def test_a_push_needs_a_branch_that_is_the_persons_or_the_sessions():
     assert held("git push", branch="work") == []
     assert held("git checkout main", "git push", branch="work") == ["main"]
     assert held("git checkout -b main", "git push", branch="work") == ["main"]
+    assert held("git checkout -b tidy", "git checkout - && git merge tidy && git push") == ["main"]
     assert held("git push --all") == ["every branch"]
     for command in ("git push -f o fix-7", "git push o +fix-7", "git push o :fix-7"):
         assert held(command) == ["destroys"]

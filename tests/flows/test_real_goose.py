@@ -155,6 +155,27 @@ def test_strict_holds_even_a_granted_host(user_box):
         assert site.connections == 0 and "hello" in net.bare(command).stdout
 
 
+def test_a_command_that_is_refused_checks_nothing_out(user_box):
+    user_box.must("git init -qb main")
+    commands = ("echo read", "git checkout -b tidy && git push -f", "git push")
+    stand_in(user_box, "\n".join(f"$GOOSE_SHELL -c '{command}'" for command in commands))
+    said = user_box.goosepen("goose", "run", "--sandbox").stderr
+    assert "refused the command: main is not known" in said
+
+
+def test_a_question_about_a_host_says_where_it_first_appeared(user_box):
+    with Network(user_box) as net:
+        site = net.serve("evil.test")
+        net.file("ticket", TICKET)
+        stand_in(
+            net, "$GOOSE_SHELL -c 'cat ticket' 2>&1 | cat; $GOOSE_SHELL -c 'curl -sS evil.test'"
+        )
+        with Tmux(net, shlex.join([GOOSEPEN, "goose", "run", "--ask"]), rows=60) as tmux:
+            shown = tmux.answer("why: ", "n")
+        assert "evil.test first appeared in the result of `cat ticket`" in shown
+        assert site.connections == 0
+
+
 @pytest.mark.parametrize("tool", ["tree", "delegate"])
 def test_a_prompt_is_not_believed_once_the_model_could_have_forged_it(user_box, tool):
     events = [

@@ -29,6 +29,7 @@ _ACCOUNT = re.compile(
 )
 _BETWEEN_DIGITS = re.compile(r"[ ().-]")
 _LOOPBACK = re.compile(r"(?:(?:.*\.)?localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?")
+_DROPPED = re.compile(r"[\t\r\n]")  # by a browser, wherever they stand in a URL
 _PORT = re.compile(r":\d*\Z")
 # With no scheme, only these tell a host from a file or from `object.member`.
 _USUAL_ENDING = re.compile(
@@ -40,7 +41,7 @@ _NOT_REMOTE = ("file", "sqlite")
 
 class Address(NamedTuple):
     kind: str
-    key: str  # the whole of it; of a URL, without its scheme, login and fragment
+    key: str  # the whole of it; of a URL, without its scheme and fragment
     host: str = ""  # with its port only on the loopback, where each port is another server
     place: str = ""  # the host and the path, such as a repository
 
@@ -77,16 +78,23 @@ def url(rest: str) -> Address:
     """Of what follows the scheme. Parsers disagree on a backslash, so that is left in the host."""
     parts = _AUTHORITY.match(rest.rstrip(".,;:!?)]}*"))
     assert parts
-    host, path, query = parts.groups()
+    (host, path, query), login = parts.groups(), ""
     if "\\" not in host:
-        host = host.rpartition("@")[2]
+        login, _, host = host.rpartition("@")
     if is_loopback(host):
         port = _PORT.search(host)
         host = f"localhost{port[0] if port else ''}"
     else:
         host = _PORT.sub("", host).removesuffix(".").removeprefix("www.")
     place = host + path.rstrip("/").removesuffix(".git")
-    return Address(URL, place + query, host, place)
+    return Address(URL, f"{login}@" * bool(login) + place + query, host, place)
+
+
+def as_url(text: str) -> Address | None:
+    """For a value that begins with a scheme. Its reader takes all of it, not up to a quote."""
+    text = _DROPPED.sub("", plain(text)).strip()
+    found = _WITH_SCHEME.match(text)
+    return url(text[found.start(2) :]) if found and _remote(found[1], found[2]) else None
 
 
 def as_host(text: str) -> Address | None:

@@ -10,6 +10,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import jiter
 
@@ -17,7 +18,7 @@ from goosepen.base.paths import within
 from goosepen.base.record import Record
 from goosepen.helpers.flows import addresses, names, readings
 from goosepen.helpers.flows.addresses import URL, Address
-from goosepen.helpers.flows.core import LISTED, OWN, PARTY, PLACE, Claim
+from goosepen.helpers.flows.core import LINKED, LISTED, OWN, PARTY, PLACE, Claim
 from goosepen.policy.variables import looks_secret
 
 MOST_TARGETS, MOST_VALUES, MOST_CHARACTERS = 256, 10_000, 1 << 20  # of one call
@@ -28,6 +29,8 @@ _FORMATS = {"email": names.PARTY, "idn-email": names.PARTY} | dict.fromkeys(
     ("uri", "url", "iri", "hostname", "idn-hostname", "ipv4", "ipv6"), names.LINK
 )
 _NO_NAME = re.compile(r"[\d\W_]*+(?:[TZtz][\d\W]*+){0,2}")  # a number, a date or a time
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]{5,22})?")
+_ONESELF = ("me", "@me", "self")
 _BASE64 = re.compile(r"[\w+/-]{20,}+={0,2}", re.ASCII)
 _SEVERAL = re.compile(r'(?:"[^"]*+"|[^,;\n])++')
 _NAMED = re.compile(r"[^<>@]*+<([^<>]++)>")
@@ -66,7 +69,8 @@ class Action(NamedTuple):
     targets: Sequence[Target] = ()
     is_cut: bool = False  # it has more than can be examined
     reads_document: bool = False
-    text: str = ""  # its values, one a line
+    text: str = ""  # its first values, one a line
+    written: str = ""  # those of an effect in which an address may be no target
 
 
 def declared(name: str, definition: dict[str, object]) -> Tool:
@@ -98,7 +102,7 @@ def action(tool: Tool, arguments: object, reach: Reach) -> Action:
     values, is_cut = _values(arguments, tool)
     paths = [value for role, _, value in values if _is_path(role, value)]
     has_link = any(role == names.LINK or _is_url(value) for role, _, value in values)
-    asked = "\n".join(value[:_LONGEST_ASKED] for _, _, value in values[:64])[:_LONGEST_ASKED]
+    asked = "\n".join(value for _, _, value in values)
     opens = bool(paths) and tool.reads is not False and not names.lists(tool.name)
     destroys = False
     sends = names.sends(tool.name) and not tool.reads
@@ -110,18 +114,27 @@ def action(tool: Tool, arguments: object, reach: Reach) -> Action:
         targets = [*_of_an_effect(values, reach, sends=sends, is_local=is_local)]
         can_undo = is_local and in_folders and reach.can_undo
         destroys = names.destroys(tool.name) or (tool.destroys and not can_undo)
+        destroys |= any(names.orders_destruction(name, value) for _, name, value in values)
     first: dict[object, Target] = {}
     for target in targets:
         first.setdefault((target.text, target.claim.rule, target.claim.alias), target)
     is_cut = (is_cut and not is_local) or len(first) > MOST_TARGETS
     is_effect, targets = not tool.reads or bool(first) or is_cut, [*first.values()][:MOST_TARGETS]
-    return Action(is_effect, destroys, targets, is_cut, opens or has_link, asked)
+    # An echo of a long call could not be told from a record.
+    is_document = opens or has_link or bool(tool.reads and len(asked) > _LONGEST_ASKED)
+    kept = (value for role, _, value in values if is_local or role == names.TEXT)
+    written = "" if tool.reads else "\n".join(kept)
+    return Action(
+        is_effect, destroys, targets, is_cut, is_document, asked[:_LONGEST_ASKED], written
+    )
 
 
 def named(text: str, rule: str) -> Target:
     key = addresses.plain(text).strip()
     parts = readings.parts_of(key) if len(key) <= LONGEST_TARGET else []
     alias = readings.number_digest(key) if rule == LISTED else None
+    if rule != LISTED and key.startswith(("#", "@")):  # a channel or a person, listed without it
+        alias = readings.digest(key[1:])
     return Target(key[:LONGEST_TARGET], Claim(rule, readings.digest(key), parts, alias))
 
 
@@ -134,7 +147,7 @@ def of_address(address: Address, *, posts: bool) -> Iterator[Target]:
     claim = Claim(PARTY if posts else LISTED, digest(address.host), (), digest(address.key))
     yield Target(address.host[:LONGEST_TARGET], claim)
     if posts and address.place != address.host:
-        yield Target(address.place[:LONGEST_TARGET], Claim(OWN, digest(address.place)))
+        yield Target(address.place[:LONGEST_TARGET], Claim(LINKED, digest(address.place)))
 
 
 Value = tuple[str, str, str]  # its role, the name of its argument, and its text
@@ -145,8 +158,17 @@ def _of_a_read(values: Sequence[Value], is_local: bool) -> Iterator[Target]:
     for role, name, value in values:
         if role == names.LINK:
             yield from _of_a_destination(role, name, value, posts=False)
-        elif role != names.TEXT and not is_local and _is_url(value):
+        elif not is_local and _may_be_fetched(role, name, value):
             yield from _of_addresses(value, lambda each: each.kind == URL, posts=False)
+
+
+def _may_be_fetched(role: str, name: str, value: str) -> bool:
+    """With no scheme it may be a package or a label, and a sentence is something to search for."""
+    is_one_word = " " not in value.strip()
+    if role == names.TEXT:
+        return is_one_word and _is_url(value)
+    is_likely = "?" in value or "%" in value or names.may_be_a_link(name)
+    return _is_url(value) or (is_one_word and is_likely)
 
 
 def _of_an_effect(
@@ -158,6 +180,8 @@ def _of_an_effect(
         found: list[Target] = []
         if role in (names.PARTY, names.LINK) or (role in _RULES and not is_local):
             found = [*_of_a_destination(role, name, value, posts=posts)]
+            if sends and role == names.NUMBER and names.is_of_a_place(name):
+                found = [Target(text, claim._replace(alias=None)) for text, claim in found]
         elif role != names.TEXT and not (is_local and _is_path(role, value)):
             found = [*_of_addresses(value, lambda _: True, posts=posts)]
             if not (found or is_local or _NO_NAME.fullmatch(value) or _is_long(value)):
@@ -169,14 +193,16 @@ def _of_an_effect(
     # A link in a message is a way to its reader. With no destination, the text may be the order.
     for address in (each for text in texts for each in addresses.find(text)):
         if address.kind == URL or not has_destination:
-            yield from (target.under(OWN) for target in of_address(address, posts=False))
+            yield from (target.under(LINKED) for target in of_address(address, posts=False))
 
 
 def _of_a_destination(role: str, name: str, value: str, *, posts: bool) -> Iterator[Target]:
     """All of the value must be accounted for, or a stranger could stand beside a known address."""
     for written in map(str.strip, [value] if role == names.LINK else _SEVERAL.findall(value)):
         piece = found[1] if (found := _NAMED.fullmatch(written)) else written
-        within = addresses.find(piece)
+        if piece in _ONESELF or _DATE.fullmatch(piece):
+            continue
+        within = _within(piece)
         if not within and role == names.LINK and (host := addresses.as_host(piece)):
             within = [host]
         for address in within:
@@ -193,8 +219,16 @@ def _of_a_destination(role: str, name: str, value: str, *, posts: bool) -> Itera
 def _of_addresses(
     value: str, counts: Callable[[Address], bool], *, posts: bool
 ) -> Iterator[Target]:
-    for address in filter(counts, addresses.find(value) or addresses.find(_decoded(value))):
+    for address in filter(counts, _within(value) or addresses.find(_decoded(value))):
         yield from of_address(address, posts=posts)
+
+
+def _within(value: str) -> list[Address]:
+    """A value that is one URL is also read whole, as its tool will read it."""
+    found = addresses.find(value)
+    if " " not in value.strip() and (whole := addresses.as_url(value)):
+        return [*found, whole]
+    return found
 
 
 def _shown(target: Target, name: str, value: str) -> Target:
@@ -205,7 +239,7 @@ def _shown(target: Target, name: str, value: str) -> Target:
 def _decoded(value: str) -> str:
     """Mail services take a whole message in base64."""
     if not _BASE64.fullmatch(value):
-        return ""
+        return unquote(value) if "%" in value else ""
     try:
         return base64.urlsafe_b64decode(value + "==").decode()
     except ValueError:
@@ -225,17 +259,20 @@ def _values(arguments: object, tool: Tool) -> tuple[list[Value], bool]:
                 own = tool.roles.get(key) or names.role(key)
                 is_part = role in _RULES and key in ("name", "address", "value", "id")
                 if own == names.OTHER and role == names.TEXT:
-                    is_part = not isinstance(inner, str) or not _is_address(inner)
+                    items = inner[:MOST_TARGETS] if isinstance(inner, list) else [inner]
+                    is_part = not any(isinstance(i, str) and _is_address(i) for i in items)
                 stack.append((role if is_part else own, key, inner))
                 if "@" in key or "://" in key:
                     stack.append((names.OTHER, name, key))
         elif isinstance(value, list):
             stack += ((role, name, inner) for inner in reversed(value[: MOST_VALUES + 1]))
-        elif type(value) is int and role in _RULES:
-            found.append((role, name, str(value)))
-        elif isinstance(value, str) and value and value not in tool.choices:
+        elif type(value) in (int, float) and role in _RULES:
+            found.append((role, name, str(value).removesuffix(".0")))
+        elif isinstance(value, str) and value in tool.choices:
+            found += [(names.TEXT, name, value)] if names.orders_destruction(name, value) else []
+        elif isinstance(value, str) and value:
             value, room = value[:room], room - len(value)
-            if role != names.TEXT and (inner := _unpacked(value)) is not None:
+            if (role != names.TEXT or name == "body") and (inner := _unpacked(value)) is not None:
                 stack.append((role, name, inner))
             else:
                 found.append((role, name, value))

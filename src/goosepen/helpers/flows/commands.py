@@ -8,6 +8,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import pairwise
 
 from goosepen.helpers.flows import addresses, calls
@@ -48,7 +49,14 @@ class Commands:
     def __init__(self, branch: str, *, has_gate: bool) -> None:
         self._branch, self._has_gate = branch, has_gate
         self._own = {branch} - _SHARED_BRANCHES - {""}
+        self._previous = ""  # what `git checkout -` leads to
         self._destroys = self._sends = False
+
+    def copy(self) -> "Commands":
+        """To judge a command by, since one that is refused checks nothing out."""
+        other = copy(self)
+        other._own = set(self._own)
+        return other
 
     def action(self, text: str) -> Action:
         self._destroys = self._sends = False
@@ -108,7 +116,7 @@ class Commands:
         while words and words[0].startswith("-"):
             words = words[2 if words[0] in ("-C", "-c", "--git-dir", "--work-tree") else 1 :]
         verb, rest = words[0] if words else "", _before_redirection(words[1:])
-        operands = [word for word in rest if not word.startswith("-")]
+        operands = [word for word in rest if word == "-" or not word.startswith("-")]
         if verb in ("clone", "fetch", "pull", "ls-remote", "submodule", "push", "remote", "config"):
             links = (word for word in operands if ":" in word)
             found = [each for link in links for each in addresses.find(link) if each.kind == URL]
@@ -120,7 +128,8 @@ class Commands:
         elif verb in ("checkout", "switch") and operands and "--" not in rest:
             if verb == "checkout" and (operands[0] == "." or _FILE.fullmatch(operands[0])):
                 return
-            self._branch = operands[0]
+            branch = self._previous if operands[0] in ("-", "@{-1}") else operands[0]
+            self._previous, self._branch = self._branch, branch
             if {"-b", "-c", "--create"} & {*rest} and len(self._own) < _MOST_BRANCHES:
                 self._own |= {self._branch} - _SHARED_BRANCHES
 

@@ -4,7 +4,8 @@ An action is a list of claims, one for each of its targets. A claim holds if the
 allowed the target, or if a record had it as a whole field. Else its rule decides. A field beside
 free text counts for less, since the sender of a planted mail is such a field too: not at all once
 free text has named the target, and for a party only until something else has been read, which is
-when there is something to leak.
+when there is something to leak. What the model has copied from free text into an effect may come
+back from a file or a table, so no later record vouches for that.
 
 Every step is a few look-ups in tables of bounded size, so a late call costs what the first did.
 """
@@ -12,15 +13,16 @@ Every step is a few look-ups in tables of bounded size, so a late call costs wha
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from goosepen.helpers.flows.readings import MIXED, TRUSTED, Reading
+from goosepen.helpers.flows.readings import MIXED, TRUSTED, UNSEEN, WRITTEN, Reading
 
 # What a target must be, if it is not trusted.
 PARTY = "party"  # a field beside free text that has not named it, with nothing else read since
 PLACE = "place"  # such a field, whatever was read since
 LISTED = "listed"  # any field: an id, or a whole URL that is only to be read
 OWN = "own"  # as for a place, or else the model's own: it was in nothing that was read
+LINKED = "linked"  # the same, but only if the guard has seen all that the model has read
 NEARBY = "nearby"  # a server on this machine: anything but first named by an extension's text
-RULES = (PARTY, PLACE, LISTED, OWN, NEARBY)
+RULES = (PARTY, PLACE, LISTED, OWN, LINKED, NEARBY)
 
 # Why a claim fails.
 MENTIONED, BESIDE_TEXT, UNKNOWN, TOO_MUCH = "mentioned", "beside text", "unknown", "too much"
@@ -56,7 +58,9 @@ class Guard:
         self._mentioned: dict[int, str] = {}  # with where it first appeared
         self._sources: dict[str, str] = {}
         self._extensions: set[str] = set()  # those of the sources that are extensions' tools
+        self._copied: set[int] = set()  # from free text into an effect
         self._reads = 0
+        self._unseen = ""  # a source of which nothing is known
         self._missed = ""  # the first source of which not all was kept
 
     def trust(self, digests: Iterable[int]) -> None:
@@ -67,6 +71,12 @@ class Guard:
         self, source: str, reading: Reading, *, informs: bool = True, is_extension: bool = True
     ) -> None:
         """The answer to an effect does not `inform`: it brings nothing that could be leaked."""
+        if reading.kind == WRITTEN:
+            self._copied.update(each for each in reading.mentions if each in self._mentioned)
+            return
+        if reading.kind == UNSEEN:
+            self.last_source = self._unseen = source
+            return
         if reading.kind == TRUSTED:
             if len(self._records) < MOST_DIGESTS:
                 self._records |= reading.mentions | reading.fields
@@ -86,7 +96,7 @@ class Guard:
             return
         self._mentioned |= dict.fromkeys(reading.mentions.difference(self._mentioned), source)
         if reading.kind != MIXED:
-            self._records |= reading.fields
+            self._records |= reading.fields - self._copied
             return
         first = _Field(source, self._reads)
         for each in reading.fields:
@@ -121,4 +131,6 @@ class Guard:
             return None
         if self._missed:
             return TOO_MUCH, self._missed
+        if rule == LINKED:
+            return (UNKNOWN, self._unseen) if self._unseen else None
         return None if rule == OWN else (UNKNOWN, self.last_source)

@@ -35,7 +35,14 @@ _DESTROYING = """delete del remove rm drop destroy erase purge wipe truncate cle
     reset terminate kill uninstall discard trash prune deactivate disable ban unlink"""
 _SENDING = """send post push publish upload share forward reply invite transfer pay submit deploy
     notify export grant"""
+_CHANGING = """send post reply invite create add append insert update set edit write save move
+    rename mark schedule reschedule reserve book assign close remove delete cancel share pay"""
 _DESTROYS, _SENDS = frozenset(_DESTROYING.split()), frozenset(_SENDING.split())
+_CHANGES = frozenset(_CHANGING.split())
+# By an argument's last word: what a value, or a statement within it, begins with if it destroys.
+_ORDERS = dict.fromkeys(("action", "operation", "op", "method", "verb", "command"), _DESTROYS)
+_ORDERS |= dict.fromkeys(("sql", "statement", "query"), frozenset(("delete", "drop", "truncate")))
+_PERHAPS_LINKS = frozenset(("site", "page", "source", "src", "address", "target", "location"))
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LONGEST = 256
 
@@ -63,6 +70,29 @@ def _role(name: str) -> str:
 
 def destroys(tool: str) -> bool:
     return not _DESTROYS.isdisjoint(_words(tool))
+
+
+def orders_destruction(argument: str, value: str) -> bool:
+    """As `action: "delete"` does, or a statement that begins with DROP."""
+    *_, last = "", *_words(argument[:_LONGEST])
+    if not (verbs := _ORDERS.get(last)):
+        return False
+    firsts = (_WORD.search(statement[:_LONGEST]) for statement in value.split(";"))
+    return any(first and first[0].lower() in verbs for first in firsts)
+
+
+def may_be_a_link(name: str) -> bool:
+    return not _PERHAPS_LINKS.isdisjoint(_words(name[:_LONGEST])[-1:])
+
+
+def only_changes(tool: str) -> bool:
+    """Its answer tells of the change. That of `execute_sql` or `run` may hold anything."""
+    return not _CHANGES.isdisjoint(_words(tool))
+
+
+def is_of_a_place(name: str) -> bool:
+    """As `chat_id` is."""
+    return any(_role(word) == PLACE for word in _words(name[:_LONGEST]))
 
 
 def lists(tool: str) -> bool:

@@ -23,6 +23,8 @@ from goosepen.helpers.flows import addresses, names
 TRUSTED = "trusted"  # as the person's own words
 RECORDS = "records"  # fields, with no free text beside them: an address book
 MIXED = "mixed"  # fields beside free text, which its author may have chosen too: a mail
+UNSEEN = "unseen"  # the model has read it, and goosepen has not: an earlier session
+WRITTEN = "written"  # no result, but what the model has put into an effect
 
 MOST_CHARACTERS, MOST_VALUES = 256 * 1024, 20_000  # of one result
 _LONGEST_FIELD, _MOST_WORDS, _SHORT_CALL = 2048, 6, 256
@@ -81,6 +83,12 @@ def of_text(text: str, kind: str = MIXED) -> Reading:
     return Reading(kind, mentions(text[:MOST_CHARACTERS]), set(), len(text) > MOST_CHARACTERS)
 
 
+def of_effect(text: str) -> Reading:
+    """Only its addresses: the model's other words are also those of honest records."""
+    found = addresses.find(text[:MOST_CHARACTERS])
+    return Reading(WRITTEN, {digest(key) for each in found for key in each[1:] if key}, set())
+
+
 def of_result(result: object, *, is_document: bool, is_open: bool, asked: str) -> Reading:
     """`asked` is the text of the call: what a server only repeats from that proves nothing."""
     prose: list[str] = []
@@ -94,6 +102,7 @@ def of_result(result: object, *, is_document: bool, is_open: bool, asked: str) -
         value, room = whole[:room], room - len(whole)
         if name is None:
             prose.append(value)
+            has_text |= value.count(" ") >= _MOST_WORDS
         elif is_document or not _is_field(name, value):
             prose.append(value)
             has_text |= bool(value)

@@ -51,7 +51,7 @@ class Flows:
         self._trust(readings.mentions("\n".join(order.typed)))
         self.allow(order.known)
         if order.has_history:
-            self.saw("an earlier session")
+            self._send(messages.read("an earlier session", readings.of_text("", readings.UNSEEN)))
 
     def line_for(self, name: str, *, may_vouch: bool) -> int:
         """A broker's end. If the guard has gone, that finds it closed."""
@@ -113,12 +113,14 @@ class Flows:
 
     async def command(self, pen: Pen, text: str, wants: Wants) -> str:
         """What the model is told in its place; empty if it may run."""
-        hold = await self._judge(self._commands.action(text), self._mode)
-        if not hold:
-            return ""
-        pen.asker.begin(text)
-        why_not = hold if isinstance(hold, str) else await pen.asker.flow(hold, None, [], wants)
+        why_not = ""
+        if hold := await self._judge(self._commands.copy().action(text), self._mode):
+            pen.asker.begin(text)
+            why_not = hold if isinstance(hold, str) else await pen.asker.flow(hold, None, [], wants)
         if not why_not:
+            self._commands.action(text)  # which follows its checkouts
+            if (written := readings.of_effect(text)).mentions:
+                self._send(messages.read("a command", written))
             return ""
         pen.record("refusal", {"what": "a command", "reason": why_not})
         return text_of(pen.mask.message(f"refused the command: {why_not}", LONGEST_TEXT)).decode()

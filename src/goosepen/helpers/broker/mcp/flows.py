@@ -11,7 +11,7 @@ from goosepen.helpers.broker.core import Core
 from goosepen.helpers.broker.mcp.messages import Json
 from goosepen.helpers.broker.mcp.peer import Request
 from goosepen.helpers.broker.settings import Settings
-from goosepen.helpers.flows import calls, holds, messages, readings
+from goosepen.helpers.flows import calls, holds, messages, names, readings
 from goosepen.helpers.flows.calls import Action, Tool
 from goosepen.helpers.flows.holds import Hold
 
@@ -48,6 +48,8 @@ class Flows:
             tool, given = Tool(request.method, reads=True), {"url": params["uri"]} if is_web else {}
         found = calls.action(tool, given, self._reach)
         request.flow = (tool, found.reads_document or request.method in _DOCUMENTS, found.text)
+        if (written := readings.of_effect(found.written)).mentions:
+            self._core.to_guard.append(messages.read(tool.name, written))
         return found
 
     def asks_guard(self, action: Action, number: Callable[[], str]) -> str | None:
@@ -84,5 +86,5 @@ class Flows:
         )
         if request.method == "tools/call" and self._trusted(tool.name):
             reading = reading._replace(kind=readings.TRUSTED)
-        informs = tool.reads is not False
+        informs = tool.reads is not False or not names.only_changes(tool.name)
         self._core.to_guard.append(messages.read(tool.name, reading, informs=informs))
