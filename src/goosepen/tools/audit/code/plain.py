@@ -41,6 +41,9 @@ def tls(machine: Machine, survey: Survey) -> Iterator[Finding]:
             if not _is_about_tls(name, home, scope):
                 continue
             value = machine.alone(node, scope)
+            if isinstance(node, form.Op) and node.op == "??" and not v.is_constant(value):
+                value = machine.alone(node.operands[1], scope)  # the default
+                value = value._replace(soft=True) if isinstance(value, v.Data) else value
             if isinstance(value, v.Data) and _is_off(name, value):
                 uses = machine.index.calls.get((scope.owner or scope.function).name, [])
                 optional = home in conditional(scope.function) or (

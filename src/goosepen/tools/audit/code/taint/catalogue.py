@@ -248,8 +248,8 @@ SWITCH = re.compile(
     r"|patch|verify|short|bare|delete|list|graph|location|ignore-case|hidden)|-(?:[0-9]+|[qvy]|[lr][a-z]+)"
 )
 END_OF_OPTIONS = names("-- --end-of-options")
-# What shows that a request is made with the user's rights.
-CREDENTIALS = names("headers auth cookies")
+BARE_GETS = names("{requests,httpx,axios,got,ky,http,https}.get fetch node-fetch undici.fetch")
+WITH_RIGHTS = names("headers auth cookies method")
 
 
 # Powers
@@ -360,7 +360,7 @@ PATH_JOINS = names(
 )
 SAME_TEXT = names(
     """{,l,r}strip trim{,Start,End} lower upper casefold to{Lower,Upper}Case toString encode decode
-    normalize expanduser absolute as_posix valueOf copy model_dump dict geturl removeprefix
+    normalize expanduser absolute as_posix valueOf copy model_dump dict geturl
     removesuffix with_suffix unicode_string"""
 )
 SAME_FIELD = names("href parent data value root")

@@ -76,7 +76,7 @@ def screen(machine: Machine, value: Value, at: int, safe: int = v.SCREENED) -> N
 def screen_host(machine: Machine, value: Value, at: int) -> None:
     """A library's test of an address, which is false of every whole URL."""
     for flow in v.flows_of(value):
-        whole = flow.view in ("whole", "url") and not _is_a_piece(flow.origin)
+        whole = flow.view in ("whole", "url") and not flow.origin.is_a_piece
         screen(machine, Data(flows=(flow,)), at, v.SCREENED_AS_HOST if whole else v.SCREENED)
         if whole:
             doubt(
@@ -87,7 +87,7 @@ def screen_host(machine: Machine, value: Value, at: int) -> None:
 def _of_the_url(flow: Flow) -> Flow:
     """The octets of a host are numbered parts of it."""
     origin = flow.origin
-    while origin.parent and _is_a_piece(origin):
+    while origin.parent and origin.is_a_piece:
         origin = origin.parent
     return flow._replace(origin=origin)
 
@@ -149,7 +149,7 @@ def equal(machine: Machine, left: Value, right: Value, node: form.Op) -> Value:
         if other == "-" and isinstance(left, Data):  # of its first character
             firsts = [f.origin for f in left.flows if f.view == "changed"]
             firsts += [
-                f.origin.parent for f in left.flows if f.origin.parent and _is_a_piece(f.origin)
+                f.origin.parent for f in left.flows if f.origin.parent and f.origin.is_a_piece
             ]
             return Data(no=dict.fromkeys(firsts, v.OPTION))
     if not _tainted(left) or _tainted(right):
@@ -162,10 +162,6 @@ def _goes_up(folder: Value) -> Data:
     """A test of each of a path's folders for "..". What is none once decoded was none before."""
     origins = [f.origin.encoded or f.origin for f in v.flows_of(folder)]
     return Data(no={origin: v.NO_DOTS for origin in origins if origin.is_an_item})
-
-
-def _is_a_piece(origin: v.Origin) -> bool:
-    return bool(origin.parent and origin.parent.name == origin.name)
 
 
 def _tainted(value: Value) -> bool:
@@ -190,6 +186,9 @@ def within(machine: Machine, part: Value, whole: Value, at: int) -> Data:
         if _addresses(machine, whole, texts, at):
             return ANY
         return _test(v.flows_of(whole), lambda flow: _has(machine, flow, texts, at))
+    if isinstance(part, Data) and part.soft and v.word(part) and isinstance(whole, v.Row):
+        if whole.exact and all(map(v.is_constant, whole.items)):  # a setting's default
+            return v.constant(v.word(part) in map(v.word, whole.items), soft=True)
     if not _tainted(part) or v.is_live(whole):
         return ANY
     listed = [text for one in v.contents(whole) for text in v.texts_of(one)]

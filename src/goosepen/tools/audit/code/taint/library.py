@@ -127,6 +127,8 @@ def _known(machine: Machine, site: Site) -> Value | None:
             return given[1] if last == "cast" else first
         case "urllib.parse.urljoin":
             return _resolve_url(given[1], first)
+        case "pydantic.Field" if given.named.get("default", first) == v.constant(False):
+            return v.constant(False, soft=True)
         case "compile":
             return v.as_text(first)
         case "json.loads" | "JSON.parse" | "yaml.safe_load" | "ast.literal_eval":
@@ -184,6 +186,8 @@ def _convert(machine: Machine, site: Site) -> Value:
         kept = given.named.get("safe", given[1])
         safe |= v.PATH if v.is_constant(kept) and "/" not in v.word(kept) else 0
     made = v.viewed(first, view, safe)
+    if view == "pieces":
+        return made._replace(flows=tuple(f._replace(safe=v.of_a_piece(f.safe)) for f in made.flows))
     if safe == v.SHELL_BARE:  # the quotes in what is quoted no longer count
         flows = tuple(f._replace(before=f.before.translate(_NO_QUOTES)) for f in made.flows)
         return made._replace(flows=flows)
@@ -336,7 +340,7 @@ def _of_text(machine: Machine, data: Data, site: Site) -> Value | None:
                 for f in data.flows
             ]
             return Data(data.texts if flows else ANY.texts, tuple(flows))
-        case "slice" | "substring" | "substr":
+        case "slice" | "substring" | "substr" | "removeprefix":
             return sliced(data, first, at)
         case "charAt":
             return attribute(machine, data, "0", at)

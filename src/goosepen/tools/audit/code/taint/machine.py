@@ -172,7 +172,9 @@ class Machine:
     def extend(self, row: Row, more: Value) -> None:
         several = isinstance(more, v.Choice)
         for one in v.choices(more):
-            if isinstance(one, Row):
+            if isinstance(one, Row) and not one.exact and _is_any_word(one.items):
+                row.items += [v.viewed(one.items[0], "pieces"), GAP]
+            elif isinstance(one, Row):
                 row.items += [GAP, *one.items, GAP] if several else one.items
             elif not v.is_constant(one):
                 item = one if isinstance(one, Data) else self.members.each(one)
@@ -423,6 +425,14 @@ class Machine:
             self.exits.continues.append(self._here())
         self.ended = True
         return ANY
+
+
+def _is_any_word(items: Sequence[Value]) -> bool:
+    """Whether they stand for all the words of a text, after a filter or a map."""
+    flows = items[0].flows if len(items) == 1 and isinstance(items[0], Data) else ()
+    return bool(flows) and all(
+        f.origin.is_cut and f.origin.is_an_item and not f.before for f in flows
+    )
 
 
 def _is_soft(value: Value) -> bool:

@@ -31,7 +31,7 @@ def derived(value: Value, at: int, is_cut: bool = False) -> Data:
         part = whole.origin.part(str(at), whole.origin.spot, is_cut)
         flow = whole._replace(safe=v.of_a_piece(whole.safe)) if is_cut else whole
         if part is flow.origin or flow.before or flow.view not in ("whole", "path", "url"):
-            flows.append(flow._replace(view="changed"))
+            flows.append(flow._replace(origin=part if is_cut else flow.origin, view="changed"))
         else:
             flows.append(flow._replace(origin=part, view="whole"))
     return Data(flows=tuple(flows))
@@ -114,6 +114,9 @@ def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
     if flow.view == "url":
         if name in catalogue.SAME_FIELD or (flow.before and name in _PARTS):
             return flow
+        if name in ("hash", "fragment", "query", "search", "searchParams"):
+            part = flow.origin.part(str(spot.at), spot, is_cut=True)
+            return Flow(part, "", "changed", v.of_a_piece(flow.safe), flow.trail)
         return flow._replace(view=_PARTS.get(name, "changed"))
     if flow.view in ("path", "resolved"):
         if name == "parents":
@@ -129,7 +132,9 @@ def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
     if flow.view == "changed" or (flow.before and name == "url"):
         return flow
     key = name.replace("-", "0") if name[1:].isdigit() else name
-    part = flow.origin.part(key, spot, flow.view == "pieces" and name != "0")
+    is_parsed = not key.isdigit() and flow.origin.is_a_piece and not flow.origin.is_an_item
+    part = flow.origin.part(key, spot, is_parsed or (flow.view == "pieces" and name != "0"))
+    flow = flow._replace(safe=v.of_a_piece(flow.safe)) if is_parsed else flow
     slashless = v.PATH if flow.view == "pieces" and flow.safe & v.NO_ROOT else 0
     view: v.View = "changed" if part is flow.origin else "whole"
     return Flow(part, "", view, flow.safe | slashless, flow.trail)

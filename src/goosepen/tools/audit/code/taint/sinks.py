@@ -333,17 +333,12 @@ class Sinks:
     def _url_path(self, flow: Flow, site: Site, things: Sequence[Thing]) -> None:
         """Clients resolve `..`, so the value can choose any other path of the same host."""
         if flow.origin.name and not catalogue.URL_PATH.search(flow.origin.name):
-            is_a_client = "()" in site.name or site.name.startswith("?")
-            has_login = (
-                is_a_client
-                or site.given.mapping
-                or any(
-                    self._option(site, name) != v.NONE or any(name in t.fields for t in things)
-                    for name in catalogue.CREDENTIALS
-                )
-            )
+            options = (self._option(site, name) for name in catalogue.WITH_RIGHTS)
+            # A bare GET, with no session and no headers, reaches only what is public.
+            is_bare = site.name in catalogue.BARE_GETS and not (things or site.given.mapping)
+            is_bare = is_bare and all(option == v.NONE for option in options)
             effect = "is put into a URL's path, where `../` leads to any other path of that host"
-            severity: Severity = "medium" if has_login else "low"
+            severity: Severity = "low" if is_bare else "medium"
             self._add(Fault("url-traversal", severity, effect, "api", flow, cause="not encoded"))
 
     def _sql(self, value: Value, site: Site, known: bool) -> None:

@@ -63,6 +63,11 @@ class Origin:
     def is_an_item(self) -> bool:
         return self.parent is not None and self.parent.parts.get(EACH) is self
 
+    @property
+    def is_a_piece(self) -> bool:
+        """Whether it was made from its parent's text, and is no field of it."""
+        return bool(self.parent and self.parent.name == self.name)
+
     def part(self, key: str, spot: Spot, is_cut: bool = False) -> Origin:
         if self.depth >= _DEEPEST_ORIGIN or (key not in self.parts and self.size[0] > _MOST_PARTS):
             return self
