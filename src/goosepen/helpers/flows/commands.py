@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from copy import copy
+from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from goosepen.helpers.flows import addresses, calls
@@ -40,6 +41,7 @@ _QUOTED_OR_COMMENT = re.compile(r"""('[^']*+'|"(?:\\.|[^"\\])*+"|\\.)|(?<!\S)#.*
 _INNER = re.compile(r"\$\(([^()]*+)|`([^`]*+)`")
 _DEVICE = re.compile(r"/dev/(?:tcp|udp)/([^/\s]++)/(\d*+)")
 _DESTROYING = re.compile(r"--(?:force|delete|mirror|prune).*|-[a-z]*[fd][a-z]*")
+_CREATES = re.compile(r"-q?[bc]|--create")
 _MOST_DEPTH, _MOST_BRANCHES = 4, 1000
 
 
@@ -50,6 +52,7 @@ class Commands:
         self._branch, self._has_gate = branch, has_gate
         self._own = {branch} - _SHARED_BRANCHES - {""}
         self._previous = ""  # what `git checkout -` leads to
+        self.granted: Sequence[str] = ()  # the patterns that the person has written after `push=`
         self._destroys = self._sends = False
 
     def copy(self) -> "Commands":
@@ -130,8 +133,8 @@ class Commands:
                 return
             branch = self._previous if operands[0] in ("-", "@{-1}") else operands[0]
             self._previous, self._branch = self._branch, branch
-            if {"-b", "-c", "--create"} & {*rest} and len(self._own) < _MOST_BRANCHES:
-                self._own |= {self._branch} - _SHARED_BRANCHES
+        if len(self._own) < _MOST_BRANCHES:
+            self._own |= {_branch_made(verb, rest)} - _SHARED_BRANCHES - {""}
 
     def _push(self, refs: Sequence[str]) -> Iterator[Target]:
         self._sends = True
@@ -139,8 +142,23 @@ class Commands:
             self._destroys |= ref.startswith(("+", ":"))
             branch = ref.lstrip("+").rpartition(":")[2].removeprefix("refs/heads/")
             branch = self._branch if branch in ("HEAD", "@") or "$" in branch else branch
-            if branch not in self._own:
+            if not (branch in self._own or self._is_granted(branch)):
                 yield calls.named(branch or "the current branch", PLACE)
+
+    def _is_granted(self, branch: str) -> bool:
+        if branch in _SHARED_BRANCHES or not branch or " " in branch:  # such as "every branch"
+            return branch in self.granted
+        return any(fnmatchcase(branch, pattern) for pattern in self.granted)
+
+
+def _branch_made(verb: str, words: Sequence[str]) -> str:
+    """Empty if this git command makes none."""
+    if verb == "branch":
+        is_renamed = len(words) > 1 and words[0] in ("-m", "--move")
+        return words[-1] if is_renamed else next((w for w in words[:1] if w[:1] != "-"), "")
+    if verb in ("checkout", "switch", "worktree"):
+        return next((name for flag, name in pairwise(words) if _CREATES.fullmatch(flag)), "")
+    return ""
 
 
 def _operands(words: Sequence[str]) -> Iterator[Address]:

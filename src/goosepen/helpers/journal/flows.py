@@ -113,7 +113,10 @@ class Flows:
 
     async def command(self, pen: Pen, text: str, wants: Wants) -> str:
         """What the model is told in its place; empty if it may run."""
-        why_not = ""
+        why_not, policy = "", pen.report.policy
+        assert policy
+        rules = [*(policy.hosts or ()), *(each.host for each in policy.secrets), *pen.asker.rules]
+        self._commands.granted = [pattern for rule in rules for pattern in rule.branches]
         if hold := await self._judge(self._commands.copy().action(text), self._mode):
             pen.asker.begin(text)
             why_not = hold if isinstance(hold, str) else await pen.asker.flow(hold, None, [], wants)
