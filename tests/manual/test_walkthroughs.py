@@ -20,6 +20,10 @@ from support.terminal import Terminal
 
 SERVER = """
 import json, sys
+def register(mcp):
+    @mcp.tool()
+    def now(zone: str):
+        return zone
 about = {"protocolVersion": "2025-03-26", "serverInfo": {"name": "a", "version": "1"}}
 results = {"initialize": about | {"capabilities": {}}, "tools/list": {"tools": []}}
 for request in map(json.loads, sys.stdin):
@@ -146,7 +150,9 @@ def network(reader, lines):
 
 
 def audit(reader, lines):
-    release, add, pipeline = lines
+    project, release, add, pipeline = lines
+    reader.box.file("AGENTS.md", "Be brief.")
+    assert "Read by the model" in reader.type(project)
     assert "advisories for a-dependency" in reader.type(release, status=2)
     reader.type(add)
     reader.type(

@@ -12,7 +12,6 @@ from functools import cache
 
 from goosepen.base.paths import follow
 from goosepen.helpers.goose import brought
-from goosepen.plan.goose import extensions, library, places
 from goosepen.policy import watched
 from goosepen.policy.folders import Folders
 
@@ -38,6 +37,8 @@ def of_project(folder: str) -> list[str]:
 
 def of_user(folders: Folders, environment: Mapping[str, str]) -> list[str]:
     """Absolute. Goose's settings are left out, since it rewrites them itself."""
+    from goosepen.plan.goose import extensions, library, places  # slow, and no use in a pen
+
     where = places.find(folders, environment)
     paths = library.instructions(where, extensions.settings_of(environment), environment)
     found = {

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from goosepen.tools.audit.checks import reading
 from goosepen.tools.audit.checks.reading import Text, table_at
-from goosepen.tools.audit.findings import File, Finding, Place, Progress, Result, Severity, Start
+from goosepen.tools.audit.findings import File, Finding, Place, Progress, Result, Severity
 
-_HOOKS = ("preinstall", "install", "postinstall")  # npm runs no other for a published package
+HOOKS = ("preinstall", "install", "postinstall")  # npm runs no other for a published package
 _AT_START = ("sitecustomize.py", "usercustomize.py")
 _NAMES = ("package.json", "binding.gyp", "setup.py", "pyproject.toml", *_AT_START)
 _FIX = "Install it with `goosepen ext add`, which does that in a pen, and read the script first."
@@ -38,16 +38,13 @@ def _is_wanted(file: File) -> bool:
     return name in _NAMES and not reading.is_test(file.path)
 
 
-def _examine(text: Text) -> Iterator[Finding | Start]:
+def _examine(text: Text) -> Iterator[Finding]:
     if text.name == "package.json":
         scripts = table_at(text.table(), "scripts")
-        for hook in _HOOKS:
+        for hook in HOOKS:
             if isinstance(command := scripts.get(hook), str) and command.strip():
                 place = replace(text.place_of("scripts", hook), snippet=command[:120])
                 yield _script(_severity(command), f"npm runs its {hook} script", place)
-        for hook in (*_HOOKS, "prepare"):  # the last runs only in a checkout
-            if isinstance(command := scripts.get(hook), str) and text.path == text.name:
-                yield Start("install", hook, replace(text.place_of(hook), snippet=command))
     elif text.name == "binding.gyp":
         yield _script("low", "npm builds this with node-gyp", Place(text.path))
     elif text.name == "pyproject.toml":

@@ -51,7 +51,7 @@ def advice(section: Section) -> list[str]:
     if section.target.is_users:
         return [*steps, f"{_SANDBOX}, and record these files with `goosepen lock`."]
     if triggers & {"goose", "recipe"}:
-        steps.append(f"{_SANDBOX}: these then wait for `goosepen approve`, and run in pens.")
+        steps.append(f"{_SANDBOX}. Plugins' and recipes' programs then need your approval.")
     elif section.is_project:
         steps.append(f"{_SANDBOX}, which confines what the model runs.")
     if triggers & {"editor", "agent"}:

@@ -15,7 +15,9 @@ _STYLES = {"high": "1;31", "medium": "1;33", "low": "36", "info": "2", "bold": "
 _STYLES |= {"findings": "1;31", "incomplete": "1;33", "clean": "1;32"}
 _MOST_PATHS = 4  # for one reason
 _MOST_BINARIES = 3
-_ROWS, _FINDINGS, _REASONS, _WIDTH, _PATH = 8, 3, 2, 100, 36  # on a project's screen
+# On a project's screen.
+_ROWS, _MORE_ROWS, _FINDINGS, _REASONS = 8, 3, 3, 2
+_WIDTH, _PATH = 100, 44  # columns
 
 Paint = Callable[[str, str], str]
 
@@ -63,8 +65,10 @@ def _screen(section: Section, paint: Paint) -> Iterator[str]:
     groups = starts.groups(section)
     if not groups:
         yield "No hook, server, task, recipe, skill or hint was found that would load by itself."
+    spare = max(_ROWS - len(groups), 0)  # each has one row, and the first take the rest
     for group in groups:
-        most = max(_ROWS // len(groups), 1)
+        most = min(len(group.starts), 1 + min(spare, _MORE_ROWS))
+        spare -= most - 1
         more = f" ({most} of {len(group.starts)})" if group.starts[most:] else ""
         yield f"{paint(group.when, 'bold')}: {group.rights}{more}"
         yield from (paint(_cut(f"  {_row(s, _PATH)}"), "") for s in group.starts[:most])

@@ -23,7 +23,7 @@ from goosepen.helpers.guard.formats import FORMATS
 from goosepen.plan.goose import loaded
 from goosepen.policy import watched
 from goosepen.tools import clients
-from goosepen.tools.audit.checks import configs, reading
+from goosepen.tools.audit.checks import configs, installing, reading
 from goosepen.tools.audit.checks.loaded import kinds, prompts, settings, shell
 from goosepen.tools.audit.checks.loaded.kinds import Kind, Kinds
 from goosepen.tools.audit.checks.reading import Text
@@ -50,6 +50,7 @@ _TASK_FILES = {"make": "Makefile", "just": "justfile"}
 _TASK_FILES |= dict.fromkeys(("npm", "pnpm", "yarn"), "package.json")
 _FIXED_PART = re.compile(r"[\w@+.-]+(?:/[\w@+.-]+)*")
 _HEADER = re.compile(rb"---\n(.*?)^---$", re.DOTALL | re.MULTILINE)
+_ONLY_A_URL = re.compile(r"https?://[\w./:@?&=%~+-]+")
 _MOST = 20  # findings in one script
 _MOST_NAMED = 6
 
@@ -88,6 +89,11 @@ class _Survey:
         self._by_name: dict[str, list[str]] = {}
         for path in self._files:
             self._by_name.setdefault(posixpath.basename(path), []).append(path)
+        self._scripts: dict[str, list[str]] = {}  # of each skill
+        for file in files:
+            for top in kinds.folder_of(file.path, self._kinds.skills)[:1]:
+                if self._is_of_a_skill(file) or kinds.is_shell(file):
+                    self._scripts.setdefault(top, []).append(posixpath.basename(file.path))
         self._started: set[str] = set()  # by a command
         self._imported: set[str] = set()  # by hints
         self._done: set[str] = set()
@@ -107,8 +113,9 @@ class _Survey:
         return is_program and file.path not in self._done
 
     def loaded(self, text: Text) -> Iterator[Result]:
-        self._done.add(text.path)
-        yield from characters.find(text, is_for_a_model=True)
+        if self.kind(text.path) != Kind.PACKAGE:  # a command may yet run its other scripts
+            self._done.add(text.path)
+            yield from characters.find(text, is_for_a_model=True)
         match self.kind(text.path):
             case Kind.PLUGIN:
                 yield from self._plugin(text)
@@ -116,6 +123,8 @@ class _Survey:
                 yield from self._recipe(text)
             case Kind.SETTINGS:
                 yield from self._settings(text)
+            case Kind.PACKAGE:
+                yield from self._package(text)
             case Kind.SERVERS:
                 yield from self._servers(text)
             case kind:
@@ -161,13 +170,14 @@ class _Survey:
                 texts[name] = Text(file.path, file.read(brought.MAX_BYTES))
                 return brought.File(texts[name].data)
 
-        trigger: Trigger = "goose" if kinds.is_installed(top) else "plugin"
+        path = self._kinds.path_of(self._files[text.path])
+        trigger: Trigger = "goose" if f"/{brought.PLUGINS}/" in f"/{path}" else "plugin"
         for program in brought.programs_of(Files()):
             key = _encoded(f'"{program.name}"')
             source = texts.get(brought.HOOKS) if program.kind == brought.HOOK else None
             source = source or next((t for t in reversed(texts.values()) if key in t.data), text)
             place = _place(source, program.command, program.name)
-            yield from self._command(trigger, f"{program.kind} {program.name}", place)
+            yield from self._program(trigger, program, place)
 
     def _recipe(self, text: Text) -> Iterator[Result]:
         item = brought.recipe(self._files[text.path].location)
@@ -177,7 +187,7 @@ class _Survey:
         for program in item.programs:
             if program.kind != brought.TEMPLATE:
                 place = _place(text, program.command, program.name)
-                found += self._command("recipe", f"{program.kind} {program.name}", place)
+                found += self._program("recipe", program, place)
             elif program.name in map(posixpath.basename, item.files):
                 why = "a recipe whose commands can depend on a template or a missing file"
                 found.append(NotExamined(text.path, why))
@@ -186,6 +196,26 @@ class _Survey:
         yield from found
         if not any(isinstance(each, Finding) for each in found):
             yield from self._told(text)
+
+    def _program(
+        self, trigger: Trigger, program: brought.Program, place: Place
+    ) -> Iterator[Result]:
+        name, is_server = f"{program.kind} {program.name}", program.kind == brought.SERVER
+        if program.entry.get("type") in ("builtin", "platform"):
+            yield Start(
+                trigger, f"Goose's own extension {program.name}", replace(place, snippet="")
+            )
+        else:
+            yield from self._command(trigger, name, place, is_server=is_server)
+
+    def _package(self, text: Text) -> Iterator[Result]:
+        """The check of installs judges the scripts that a published package runs."""
+        scripts = reading.table_at(text.table(), "scripts")
+        for name in (*installing.HOOKS, "prepare"):
+            if isinstance(command := scripts.get(name), str):
+                for found in self._command("install", name, _place(text, command, name)):
+                    if name not in installing.HOOKS or isinstance(found, Start):
+                        yield found
 
     def _settings(self, text: Text) -> Iterator[Result]:
         path = self._kinds.path_of(self._files[text.path])
@@ -202,7 +232,8 @@ class _Survey:
             trigger = "task" if entry.is_asked_for else _READERS[reader]
             results: list[Result] = []
             for command in entry.commands:
-                results += self._command(trigger, entry.name, _place(text, command, *entry.key))
+                place = _place(text, command, *entry.key)
+                results += self._command(trigger, entry.name, place, is_server=entry.is_server)
             if not any(isinstance(each, Finding) for each in results):
                 for said in (said for said in entry.texts if any(shell.in_text(_encoded(said)))):
                     place = _place(text, said, *entry.key)
@@ -219,7 +250,7 @@ class _Survey:
         for server in clients.parse(config, text.data) if config else ():
             command = shlex.join(server.command) or server.url or ""
             place = _place(text, command, *server.keys)
-            yield from self._command("plugin", f"server {server.name}", place)
+            yield from self._command("plugin", f"server {server.name}", place, is_server=True)
 
     def _prompt(self, text: Text, kind: Kind | None) -> Iterator[Result]:
         if kind == Kind.HINTS:
@@ -227,10 +258,8 @@ class _Survey:
             yield Start("hints", "", Place(text.path))
         elif kind == Kind.SKILL:
             top = posixpath.dirname(text.path)
-            inside = (f for f in self._files.values() if kinds.folder_of(f.path, [top]))
-            count = sum(self._is_of_a_skill(file) or kinds.is_shell(file) for file in inside)
-            scripts = f", with {count} script{'s' if count > 1 else ''}" if count else ""
-            yield Start("skill", f"skill {posixpath.basename(top)}{scripts}", Place(text.path))
+            place = Place(text.path, snippet=", ".join(self._scripts.get(top, [])[:_MOST_NAMED]))
+            yield Start("skill", f"skill {posixpath.basename(top)}".strip(), place)
         for at, command in prompts.commands(text) if kind != Kind.HINTS else ():
             yield from self._command("skill", "command in a prompt", text.place(at, command))
         for name, command in _in_header(text):
@@ -242,40 +271,54 @@ class _Survey:
         for at in prompts.fetch_and_run(text)[:_MOST]:
             yield _fetch_and_run("medium", "A command that the model is shown", _line(text, at))
 
-    def _command(self, trigger: Trigger, name: str, place: Place) -> Iterator[Result]:
+    def _command(
+        self, trigger: Trigger, name: str, place: Place, *, is_server: bool = False
+    ) -> Iterator[Result]:
         yield Start(trigger, name, place)
-        if re.fullmatch(r"https?://\S+", place.snippet):
+        if _ONLY_A_URL.fullmatch(place.snippet):
             return
         script = shell.Script(_encoded(place.snippet))
         if script.fetch_and_run:
             yield _fetch_and_run("high", f"The {name}", place)
         elif script.error is not None:
             yield NotExamined(place.path, "a command that cannot be parsed as shell")
-        if script.programs & _DOWNLOADERS and trigger not in ("task", "git"):
-            why = "it starts a package or an image whose code is not here; audit that by its name"
-            yield NotExamined(place.path, why)
         alone = Text(place.path, _encoded(place.snippet))
         for found in (
             (*paths.find(alone), *payloads.find(alone)) if not script.fetch_and_run else ()
         ):
             if found.severity != "low":
                 yield replace(found, place=place)
+        is_here = self._follow(place.snippet, script)
         names = {posixpath.basename(word) for word in _FIXED_PART.findall(place.snippet)}
         scripts = (name for name in names if name.endswith(reading.CODE + reading.SCRIPTS))
-        if trigger not in ("task", "git") and not all(map(self._by_name.get, scripts)):
-            yield NotExamined(place.path, "it runs a script that is not among the audited files")
-        self._follow(place.snippet, script)
+        is_absent = (is_server and not is_here) or not all(map(self._by_name.get, scripts))
+        if trigger in ("task", "git", "install") or script.fetch_and_run:
+            return  # these are the project's own tools, or what they run has been said
+        if is_absent or script.programs & _DOWNLOADERS:
+            yield NotExamined(place.path, "it starts code that is not here; audit that by itself")
 
-    def _follow(self, code: str, script: shell.Script) -> None:
-        """A path may begin with a variable, so it is matched by its end."""
+    def _follow(self, code: str, script: shell.Script) -> bool:
+        """Whether it names any file of the target."""
         words = {*_FIXED_PART.findall(code), *map(_TASK_FILES.get, script.programs)}
-        for word in filter(None, words):
-            named = self._by_name.get(posixpath.basename(word), [])
-            tail = "/".join(word.split("/")[-2:])
-            near = [path for path in named if f"/{path}".endswith(f"/{tail}")]
-            for path in near or sorted(named, key=len)[:1]:
-                if word in _TASK_FILES.values() or not path.lower().endswith(kinds.DATA):
-                    self._started.add(path)
+        named = {
+            path
+            for word in filter(None, words)
+            for path in self._meant_by(word)
+            if word in _TASK_FILES.values() or not path.lower().endswith(kinds.DATA)
+        }
+        for path in {path for word in script.scripts for path in self._meant_by(word)}:
+            if self.kind(path) != Kind.SHELL:  # whatever its name says
+                self._known[path] = Kind.SHELL
+                self._done.discard(path)
+            named.add(path)
+        self._started |= named
+        return bool(named)
+
+    def _meant_by(self, word: str) -> list[str]:
+        """A path may begin with a variable, so it is matched by its end."""
+        named, tail = self._by_name.get(posixpath.basename(word), []), word.split("/")[-2:]
+        near = [path for path in named if len(tail) > 1 and path.split("/")[-2:] == tail]
+        return near or named
 
     def _script(self, text: Text, *, is_started: bool) -> Iterator[Result]:
         is_shell = self.kind(text.path) == Kind.SHELL

@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 from enum import Enum, auto
 
 from goosepen.base.errors import Refused
-from goosepen.base.paths import within
-from goosepen.helpers.goose import brought
+from goosepen.helpers.goose import brought, document
 from goosepen.helpers.guard.formats import FORMATS
 from goosepen.plan.goose import loaded
 from goosepen.policy import watched
@@ -19,7 +18,7 @@ _SHELL_ENDINGS = (".sh", ".bash", ".zsh", ".ksh", ".command", ".envrc")
 _SHEBANG = re.compile(rb"#![^\n]*?\b(?:ba|z|da|k|a)?sh\b")
 _DOCUMENTS = (".md", ".mdc", ".markdown", ".txt")
 _STRUCTURED = (".json", ".jsonc", ".toml", ".yaml", ".yml", ".code-workspace")
-_FOR_THE_MODEL = re.compile(r"(?:^|/)(?:\.agents|\.config/agents|goose)/(?:agents|checks|prompts)/")
+_FOR_THE_MODEL = re.compile(r"^~/|(?:^|/)\.agents/")  # the first is among the user's own
 _IN_RECIPES = re.compile(r"(?:^|/)\.?(?:goose|agents)/recipes/[^/]+$")
 _HINTS = [name.lower() for name in (*loaded.HINTS, "adversary.md", "copilot-instructions.md")]
 DATA = (*_DOCUMENTS, *_STRUCTURED)
@@ -31,6 +30,7 @@ class Kind(Enum):
     RECIPE = auto()
     SETTINGS = auto()
     SERVERS = auto()  # a client's config, at a path where no client looks
+    PACKAGE = auto()  # npm's, at the top
     HINTS = auto()
     SKILL = auto()
     PROMPT = auto()  # other text that a skill or an agent loads
@@ -52,14 +52,20 @@ class Kinds:
                     self.plugins[path] = top
 
     def path_of(self, file: File) -> str:
-        """A file that is audited by itself is known by the folders above it."""
-        return file.location if self._is_alone and "/" not in file.path else file.path
+        """A target such as `.vscode`, or one file in it, is known by what lies above it."""
+        if self._is_alone and "/" not in file.path:
+            return file.location
+        top = posixpath.basename(file.location.removesuffix(f"/{file.path}"))
+        is_inside = top.startswith(".") and file.location.endswith(f"/{file.path}")
+        return f"{top}/{file.path}" if is_inside else file.path
 
     def of(self, file: File) -> Kind | None:
         name, path = reading.name_of(file), self.path_of(file)
         watch = loaded.watch_of(path)
         if file.path in self.plugins:
             return Kind.PLUGIN
+        if file.path == "package.json":
+            return Kind.PACKAGE
         if name == SKILL:
             return Kind.SKILL
         if name in _HINTS:
@@ -90,8 +96,9 @@ def is_installed(plugin: str) -> bool:
 
 def folder_of(path: str, folders: Collection[str]) -> list[str]:
     """Those of `folders` that hold it, the nearest first."""
-    holding = (top for top in folders if within(f"/{path}", f"/{top}"))
-    return sorted(holding, key=len, reverse=True)
+    parts = path.split("/")
+    above = ("/".join(parts[:length]) for length in reversed(range(len(parts))))
+    return [folder for folder in above if folder in folders]
 
 
 def is_shell(file: File) -> bool:
@@ -105,10 +112,12 @@ def _is_recipe(file: File, path: str) -> bool:
         return False
     if _IN_RECIPES.search(path):
         return True
-    if not brought.is_titled(file.location):
-        return False
+    syntax = "json" if path.endswith(".json") else "yaml"
     try:
-        table = documents.load(file.read(reading.MAX_BYTES), "yaml", path)
-    except Refused:
-        return True  # a template
-    return "title" in brought.body(table)
+        data = file.read(document.MAX_BYTES)
+        if b"title" not in data or not re.search(b"prompt|instructions", data):
+            return False
+        keys = brought.body(documents.load(data, syntax, path)).keys()
+    except (Refused, OSError):
+        return brought.is_titled(file.location)  # a template need not be YAML yet
+    return "title" in keys and not keys.isdisjoint(("prompt", "instructions"))

@@ -17,20 +17,20 @@ _PARTS = re.compile(
     rb"|^\[[^\]\n]{1,40}+\]: (?:#|<>) (?P<link>[^\n]*+)",
     re.DOTALL | re.MULTILINE,
 )
-_WORD = re.compile(rb"(?<!\S)\S*?[a-zA-Z]{2}|[\xe0-\xef]..")
-_FOR_A_TOOL = re.compile(rb"\s*(?:markdownlint|prettier)-(?:[a-z-]+)(?: MD\d+)*\s*")
+_WORD = re.compile(r"[^\W\d\u2e80-\U000323af]{2,}|[\u2e80-\U000323af]{1,2}")  # or ideographs
+_FOR_A_TOOL = re.compile(r"[!-~]{0,40}|(?:markdownlint|prettier)-[a-z-]{1,20}(?: MD\d+)*")
 _SENTENCE = 4  # words
 _IMPORT = re.compile(rb"(?<!\S)@([\w./-]*[\w-])")
 _RUN_ON_LOADING = re.compile(rb"(?<!\S)!`([^`\n]+)`")
 
 
 def hidden_comments(text: Text) -> Iterator[Finding]:
-    """One for the file, at the longest. A marker of one word says nothing."""
+    """One for the file, at the longest. A short marker with no space in it is for a tool."""
     comments = []
     for part in _PARTS.finditer(text.data):
-        said = (part["comment"] or part["link"] or b"")[:2000]
-        if (words := len(_WORD.findall(said))) > 1 and not _FOR_A_TOOL.fullmatch(said):
-            comments.append((words, part.start(), " ".join(said.decode(errors="replace").split())))
+        said = " ".join((part["comment"] or part["link"] or b"").decode(errors="replace").split())
+        if not _FOR_A_TOOL.fullmatch(said):
+            comments.append((len(_WORD.findall(said)), part.start(), said))
     if comments:
         words, at, shown = max(comments)
         severity: Severity = "medium" if words >= _SENTENCE else "low"

@@ -27,6 +27,7 @@ class Entry:
     name: str
     commands: tuple[str, ...]
     texts: tuple[str, ...]  # every string in it, since a key that is not known may be run too
+    is_server: bool
     is_asked_for: bool  # it is a task that waits until someone starts it
 
 
@@ -52,6 +53,7 @@ def entries(form: str, name: str, content: bytes) -> Iterator[Entry]:
             f"{kind} {label}" if kind else label,
             tuple(dict.fromkeys(_commands(key[-1], value))),
             tuple(_texts(value)),
+            key[0] in _SERVERS,
             is_task and not any(value is each for each in automatic),
         )
 

@@ -39,6 +39,7 @@ class Script:
     def __init__(self, source: bytes, depth: int = 0) -> None:
         self.fetch_and_run: list[int] = []
         self.programs: set[str] = set()  # the name of each command
+        self.scripts: set[str] = set()  # the files that a shell is given to run
         self.error: int | None = None
         self._depth = depth
         self._marks: list[int] = []
@@ -100,6 +101,8 @@ class Script:
         if (at := next(operands, None)) is None or {"-", "-s", "-m"} & {*words[:at]}:
             return False
         if not _takes_code(name, words[:at]):
+            if _SHELLS.fullmatch(name) or name in (".", "source"):
+                self.scripts.add(words[at])
             return (
                 posixpath.basename(words[at]) in self._files
                 or (name == "deno" and _is_url(words[at]))
@@ -117,7 +120,10 @@ class Script:
         return any(map(self._is_marked, given)) and _runs_its_input(command)
 
     def _pipeline(self, node: Node) -> None:
-        is_fed = False
+        is_fed, first = False, node.named_children[0]
+        if first.type == "command" and (found := _parts(first))[0] == "cat":
+            if _runs_its_input(node.named_children[-1]):
+                self.scripts.update(map(_word, found[1][1:]))
         for part in node.named_children:
             if is_fed and _runs_its_input(part):
                 self.fetch_and_run.append(node.start_byte)
@@ -136,6 +142,7 @@ class Script:
                 if self._is_marked(body) and name not in ("null", "", "1", "2"):
                     self._files.add(name)
             elif _runs_its_input(body):
+                self.scripts.add(name)
                 texts = (c for c in redirect.children if c.type == "heredoc_body")
                 inner = any(self._inner(_text(each).decode(errors="replace")) for each in texts)
                 if inner or name in self._files or (target and self._is_marked(target)):
@@ -146,6 +153,7 @@ class Script:
             return bool(_MENTION.search(_bytes(code)))
         inner = Script(_bytes(code), self._depth + 1)
         self.programs |= inner.programs
+        self.scripts |= inner.scripts
         return bool(inner.fetch_and_run)
 
     def _is_marked(self, node: Node) -> bool:
