@@ -20,10 +20,6 @@ from support.terminal import Terminal
 
 SERVER = """
 import json, sys
-def register(mcp):
-    @mcp.tool()
-    def now(zone: str):
-        return zone
 about = {"protocolVersion": "2025-03-26", "serverInfo": {"name": "a", "version": "1"}}
 results = {"initialize": about | {"capabilities": {}}, "tools/list": {"tools": []}}
 for request in map(json.loads, sys.stdin):
@@ -32,6 +28,7 @@ for request in map(json.loads, sys.stdin):
         body = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | body), flush=True)
 """
+A_TOOL = "def register(mcp):\n    @mcp.tool()\n    def now(zone: str):\n        return zone\n"
 ANSWERS = {r"\[y/N[^]]*\] ": "y\n", r"\(not shown\): ": f"{CANARY}\n", "Enter to send": "\x04"}
 ELSEWHERE = {"docs/secrets.md", "docs/troubleshooting.md"}  # in test_examples.py
 ELSEWHERE |= {"docs/sign-in.md"}  # in logins/test_sessions.py
@@ -44,7 +41,9 @@ class Reader:
         self.box, self.goose = box, Goose(box, model)
         box.env |= registry.env
         for name in ("mcp-server-time", "mcp-server-git"):
-            registry.python(name, "1.0", SERVER, metadata="Requires-Dist: a-dependency\n")
+            registry.python(
+                name, "1.0", SERVER, metadata="Requires-Dist: a-dependency\n", plain=A_TOOL
+            )
         registry.python("a-dependency", "1.0", programs=[])
         registry.node("some-server", "1.2.3")
 

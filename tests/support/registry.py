@@ -79,9 +79,9 @@ class Registry:
         for path in tarballs:
             self.add_tarball(path.read_bytes())
 
-    def python(self, name, version, source="", *, programs=None, metadata="", build=None):
+    def python(self, name, version, source="", *, programs=None, metadata="", build=None, plain=""):
         """A package whose programs run `source`. With `build`, which is code to run while it is
-        built, there is only a source archive."""
+        built, there is only a source archive. `plain` is code that an audit can read."""
         module = name.replace("-", "_")
         stem, info = f"{module}-{version}", f"{module}-{version}.dist-info"
         scripts = "".join(
@@ -89,7 +89,7 @@ class Registry:
         )
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{metadata}"
         files = {
-            f"{module}.py": f"def main():\n    exec({source!r}, {{}})\n",
+            f"{module}.py": f"def main():\n    exec({source!r}, {{}})\n{plain}",
             f"{info}/METADATA": metadata,
             f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             f"{info}/entry_points.txt": f"[console_scripts]\n{scripts}",

@@ -16,7 +16,8 @@ _STYLES |= {"findings": "1;31", "incomplete": "1;33", "clean": "1;32"}
 _MOST_PATHS = 4  # for one reason
 _MOST_BINARIES = 3
 # On a project's screen.
-_ROWS, _MORE_ROWS, _FINDINGS, _REASONS = 8, 3, 3, 2
+_LINES = 21  # with the title, the summary and a prompt, that makes 24
+_MORE_ROWS, _FINDINGS, _REASONS = 4, 3, 2
 _WIDTH, _PATH = 100, 44  # columns
 
 Paint = Callable[[str, str], str]
@@ -65,13 +66,19 @@ def _screen(section: Section, paint: Paint) -> Iterator[str]:
     groups = starts.groups(section)
     if not groups:
         yield "No hook, server, task, recipe, skill or hint was found that would load by itself."
-    spare = max(_ROWS - len(groups), 0)  # each has one row, and the first take the rest
+    verdict = list(_verdict(section, paint))
+    # Each group has a heading and one row. The first take the lines that are left.
+    spare = max(_LINES - len(verdict) - 2 * len(groups), 0)
     for group in groups:
         most = min(len(group.starts), 1 + min(spare, _MORE_ROWS))
         spare -= most - 1
         more = f" ({most} of {len(group.starts)})" if group.starts[most:] else ""
         yield f"{paint(group.when, 'bold')}: {group.rights}{more}"
         yield from (paint(_cut(f"  {_row(s, _PATH)}"), "") for s in group.starts[:most])
+    yield from verdict
+
+
+def _verdict(section: Section, paint: Paint) -> Iterator[str]:
     grave = [j.finding for j in section.counted if j.finding.severity in ("high", "medium")]
     shown = (grave or [judged.finding for judged in section.counted])[: _FINDINGS if grave else 1]
     yield ""
