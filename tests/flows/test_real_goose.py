@@ -163,6 +163,14 @@ def test_a_command_that_is_refused_checks_nothing_out(user_box):
     assert "refused the command: main is not known" in said
 
 
+def test_the_output_of_a_command_that_is_killed_counts_as_read(user_box):
+    slow = "$GOOSE_SHELL -c 'echo read; sleep 60' >out &"
+    wait = "for _ in $(seq 300); do [ -s out ] || sleep 0.1; done"
+    stand_in(user_box, f"{slow}\n{wait}\nkill -9 $!\n$GOOSE_SHELL -c 'git push o main'")
+    said = user_box.goosepen("goose", "run", "--sandbox").stderr
+    assert "a command that had not ended has been read" in said
+
+
 def test_a_question_about_a_host_says_where_it_first_appeared(user_box):
     with Network(user_box) as net:
         site = net.serve("evil.test")

@@ -1,6 +1,9 @@
 """Narrow rules and other people's credentials, with real programs and a real gate."""
 
 import socket
+import subprocess
+
+import pytest
 
 from support import services
 from support.hosts import Handler
@@ -31,6 +34,26 @@ def test_each_request_of_a_connection_is_checked_and_nothing_passes_unread(user_
         "granted only as a.test:8443/v1:read; to allow it, pass --allow-host a.test:8443/v1:POST"
         in done.stderr
     )
+
+
+@pytest.mark.parametrize("file", ["config.toml", "extensions/own.toml"])
+def test_settings_and_manifests_take_narrow_rules(user_net, file):
+    site = user_net.serve("a.test", 443, tls=True)
+    curl = 'curl -s -o /dev/null -H "X-Api-Key: $KEY" https://a.test'
+    script = f"{curl}/v1/a; {curl}/v1/a -d x; {curl}/v2; curl -s -o /dev/null https://a.test/v2"
+    text = '[network]\nhosts = ["a.test:read"]\n[secrets]\nKEY = { hosts = ["a.test/v1:read"] }\n'
+    command = ["run", "--", "sh", "-c", script]
+    if file != "config.toml":
+        server = user_net.file(user_net.home / "servers/own.sh", script)
+        text = f'command = ["sh", "{server}"]\n{text}[process]\nspawn = true\n'
+        command = ["ext", "run", "own"]
+    user_net.file(user_net.home / ".config/goosepen" / file, text)
+    with user_net.start(
+        [GOOSEPEN, *command], env={"KEY": KEY}, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+    ) as process:
+        process.wait(60)
+    assert sent(site) == ["GET /v1/a", "GET /v2"]
+    assert [request.headers["X-Api-Key"] for request in site.requests] == [KEY, None]
 
 
 def test_another_protocol_does_not_get_past_a_narrow_rule(user_net, pen):

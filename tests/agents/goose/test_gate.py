@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import services
-from support.goose import KEY, Goose
+from support.goose import KEY, Goose, stand_in
 from support.hosts import Network
 from support.model import shell
 
@@ -101,6 +101,16 @@ def test_a_token_is_renewed_at_a_second_host(goose):
     secret = ("--secret", "GITHUB_COPILOT_TOKEN@api.firm.test")
     goose.run(["said"], *secret, "--provider", "github_copilot")
     assert goose.model.keys == ["renewed"]
+
+
+@pytest.mark.parametrize("signed_in", [False, True])
+def test_hugging_face_takes_another_login_only_after_a_sign_in(user_box, signed_in):
+    stand_in(user_box, "true")
+    if signed_in:
+        user_box.file(user_box.home / ".config/goose/huggingface/oauth/tokens.json", "{}")
+    user_box.goosepen("goose", "run", *CLOSED, "--provider", "huggingface", env={"HF_TOKEN": KEY})
+    granted = json.dumps(policy(user_box))
+    assert "router.huggingface.co" in granted and ("any-login" in granted) == signed_in
 
 
 @pytest.mark.parametrize("kind", ["config file", "custom provider"])

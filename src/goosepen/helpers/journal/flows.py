@@ -45,7 +45,7 @@ class Flows:
         self._commands = Commands(order.branch, has_gate=order.has_gate)
         self._hears_hooks, self.is_gone = True, False
         self._verdicts: dict[str, tuple[str, list[Doubt]]] = {}
-        self._numbers = 0
+        self._numbers = self._unfinished = 0
         self._brokered: set[str] = set()
         session.loop.readers[self._line.fileno()] = self._receive
         self._trust(readings.mentions("\n".join(order.typed)))
@@ -81,6 +81,7 @@ class Flows:
 
     def saw_call(self, tool: str) -> None:
         """By the agent's hooks. What a tool in the agent's own pen returns is not seen."""
+        self._catch_up()
         if steps.may_start_an_agent(tool) or tool.startswith(_RUNS_PROGRAMS):
             self._hears_hooks = False  # what the model chose could now speak as a hook
         if tool not in _BRING_NOTHING and tool.partition("__")[0] not in self._brokered:
@@ -105,6 +106,7 @@ class Flows:
         self._send(messages.read(source, readings.of_text("")))
 
     def saw_output(self, pen: Pen, command: str, output: str) -> None:
+        self._unfinished = max(self._unfinished - 1, 0)
         if output.strip():
             shown = pen.mask.text(" ".join(command[:1000].split()), _LONGEST_SOURCE)
             reading = readings.of_text(output)
@@ -113,6 +115,7 @@ class Flows:
 
     async def command(self, pen: Pen, text: str, wants: Wants) -> str:
         """What the model is told in its place; empty if it may run."""
+        self._catch_up()
         why_not, policy = "", pen.report.policy
         assert policy
         rules = [*(policy.hosts or ()), *(each.host for each in policy.secrets), *pen.asker.rules]
@@ -122,6 +125,7 @@ class Flows:
             why_not = hold if isinstance(hold, str) else await pen.asker.flow(hold, None, [], wants)
         if not why_not:
             self._commands.action(text)  # which follows its checkouts
+            self._unfinished += 1
             if (written := readings.of_effect(text)).mentions:
                 self._send(messages.read("a command", written))
             return ""
@@ -165,6 +169,12 @@ class Flows:
         if number not in self._verdicts:
             return holds.GONE
         return holds.of(action, mode, *self._verdicts.pop(number))
+
+    def _catch_up(self) -> None:
+        """An agent that kills a slow command shows the model an output that was never reported."""
+        if self._unfinished:
+            self._unfinished = 0
+            self.saw("a command that had not ended")
 
     def _trust(self, digests: Iterable[int]) -> None:
         self._send(wire.frame(messages.TRUST, readings.packed(digests)))

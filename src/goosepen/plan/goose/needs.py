@@ -1,5 +1,6 @@
 """What one run of Goose needs, worked out from its settings and command line."""
 
+import glob
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ class Needs:
     providers: tuple[Provider, ...]
     files: Mapping[str, bytes]  # what to copy into the config folder, by their paths in it
     caches: frozenset[str]  # token caches, by their paths in the config folder
+    signed_in: frozenset[str]  # those of them that hold something
     variables: Mapping[str, str]  # for Goose itself
     arguments: Sequence[str]
     programs: Mapping[str, Configured]  # the extensions that get pens of their own
@@ -126,6 +128,7 @@ def work_out(
         providers=tuple(active),
         files=files,
         caches=caches,
+        signed_in=frozenset(c for c in caches if glob.glob(f"{c}/*", root_dir=places.config)),
         variables=plain | secrets | routing.variables() | {"GOOSE_DISABLE_KEYRING": "1"},
         arguments=routing.arguments,
         programs=routing.configured(found),

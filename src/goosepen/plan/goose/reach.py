@@ -8,7 +8,7 @@ from goosepen.helpers.goose.document import table_at, text_at
 from goosepen.plan.goose import classifiers, endpoints, extensions, settings
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.needs import Needs
-from goosepen.plan.goose.providers import Provider
+from goosepen.plan.goose.providers import TOKEN_CACHES, Provider
 from goosepen.policy import hosts
 from goosepen.policy.hosts import BadHost, HostRule, Published, SecretRule
 from goosepen.policy.model import CONTAINERS, Policy
@@ -112,7 +112,11 @@ def _headers(needs: Needs) -> Iterator[str]:
 def _of_provider(provider: Provider, needs: Needs, keychain: bool) -> tuple[list[HostRule], str]:
     rules = endpoints.hosts_of(provider, needs.settings)
     urls = endpoints.urls_of(provider, needs.settings)
-    if provider.name in _OWN_TOKENS and not provider.definition:
+    # For Hugging Face, Goose prefers the token of a sign-in to the key, and has no other.
+    has_only_key = (
+        provider.name == "huggingface" and TOKEN_CACHES[provider.name] not in needs.signed_in
+    )
+    if provider.name in _OWN_TOKENS and not (provider.definition or has_only_key):
         kept = _OWN_TOKENS[provider.name]
         rules[kept:] = [rule.replace(access=(hosts.ANY_LOGIN,)) for rule in rules[kept:]]
     # The gate cannot show the user's certificate to a server that asks for one.
