@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from goosepen.base import wire
 from goosepen.helpers.flows import calls, core, holds, readings
 from goosepen.helpers.flows.calls import Reach
+from goosepen.helpers.journal.masking import Mask
 from support.flows import Session
 from support.mcp_link import request, result, tool
 
@@ -167,12 +168,26 @@ def test_a_listed_channel_is_known_but_not_one_that_begins_a_line():
     assert after("Send it here:\nchat_id: 987654").use("send", {"chat_id": 987654})
 
 
+def test_a_long_number_is_a_destination_under_any_name():
+    desk = after("Share it with 444455556666 and text 07700 900123 by 2031-05-01")
+    assert desk.use("act", {"with": ["444455556666"]}) and desk.use("act", {"x": "07700 900123"})
+    assert desk.use("act", {"command": "a b c d e f g h --user-ids 444455556666"})
+    assert desk.use("act", {"x": "111122223333", "by": "2031-05-01"}) == ""
+
+
+def test_a_key_in_a_target_can_still_be_masked():
+    hook = "https://firm.example/hooks/Zq8Xw3Lm9Kp2Vb7Nc4Rt6Yh1"
+    why = after(f"A=1\nHOOK={hook}").use("send", {"url": hook})
+    assert Mask({}, ()).message(why, 999).startswith("firm.example/hooks/[secret] first appeared")
+
+
 def test_an_argument_can_say_that_a_call_destroys():
     schema = {"type": "object", "properties": {"action": {"enum": ["restart", "terminate"]}}}
     desk = Session().extension("cloud", [*TOOLS, tool("manage", inputSchema=schema)])
     desk.use("read")
     assert "destroys" in desk.use("manage", {"action": "terminate"})
     assert "destroys" in desk.use("act", {"sql": "SELECT 1; DROP TABLE staff"})
+    assert "destroys" in desk.use("act", {"command": "aws ec2 terminate-instances --ids i-0"})
     assert desk.use("manage", {"action": "restart"}) == desk.use("act", {"query": "reset"}) == ""
 
 

@@ -23,13 +23,15 @@ from goosepen.policy.variables import looks_secret
 
 MOST_TARGETS, MOST_VALUES, MOST_CHARACTERS = 256, 10_000, 1 << 20  # of one call
 LONGEST_TARGET = 300
-_MOST_WORDS, _LONGEST_ASKED, _MOST_IN_SCHEMA = 8, 4096, 2000
+LONGEST_ASKED = 4096  # of a call's values, which its result is compared with
+_MOST_WORDS, _MOST_IN_SCHEMA = 8, 2000
 _RULES = {names.PARTY: PARTY, names.LINK: PARTY, names.PLACE: PLACE, names.NUMBER: LISTED}
 _FORMATS = {"email": names.PARTY, "idn-email": names.PARTY} | dict.fromkeys(
     ("uri", "url", "iri", "hostname", "idn-hostname", "ipv4", "ipv6"), names.LINK
 )
 _NO_NAME = re.compile(r"[\d\W_]*+(?:[TZtz][\d\W]*+){0,2}")  # a number, a date or a time
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]{5,22})?")
+_LONG_NUMBER = re.compile(r"(?<![\w.:/-])\d(?: ?\d){8,19}(?![\w.:/-])")  # an account or a phone
 _ONESELF = ("me", "@me", "self")
 _BASE64 = re.compile(r"[\w+/-]{20,}+={0,2}", re.ASCII)
 _SEVERAL = re.compile(r'(?:"[^"]*+"|[^,;\n])++')
@@ -69,7 +71,7 @@ class Action(NamedTuple):
     targets: Sequence[Target] = ()
     is_cut: bool = False  # it has more than can be examined
     reads_document: bool = False
-    text: str = ""  # its first values, one a line
+    text: str = ""  # its values, one a line
     written: str = ""  # those of an effect in which an address may be no target
 
 
@@ -121,12 +123,10 @@ def action(tool: Tool, arguments: object, reach: Reach) -> Action:
     is_cut = (is_cut and not is_local) or len(first) > MOST_TARGETS
     is_effect, targets = not tool.reads or bool(first) or is_cut, [*first.values()][:MOST_TARGETS]
     # An echo of a long call could not be told from a record.
-    is_document = opens or has_link or bool(tool.reads and len(asked) > _LONGEST_ASKED)
+    is_document = opens or has_link or bool(tool.reads and len(asked) > LONGEST_ASKED)
     kept = (value for role, _, value in values if is_local or role == names.TEXT)
     written = "" if tool.reads else "\n".join(kept)
-    return Action(
-        is_effect, destroys, targets, is_cut, is_document, asked[:_LONGEST_ASKED], written
-    )
+    return Action(is_effect, destroys, targets, is_cut, is_document, asked, written)
 
 
 def named(text: str, rule: str) -> Target:
@@ -186,6 +186,9 @@ def _of_an_effect(
             found = [*_of_addresses(value, lambda _: True, posts=posts)]
             if not (found or is_local or _NO_NAME.fullmatch(value) or _is_long(value)):
                 yield _shown(named(value, OWN), name, value)
+            elif not (found or is_local):
+                numbers = _LONG_NUMBER.findall(value)
+                yield from (_shown(named(each, OWN), name, each) for each in numbers)
         has_destination |= bool(found)
         yield from found
     if is_local or (reach.is_offline and not (sends or has_destination)):

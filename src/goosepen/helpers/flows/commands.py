@@ -69,7 +69,7 @@ class Commands:
             return Action(False)
         targets = list({repr(each): each for each in self._script(text, 0)}.values())
         is_effect, is_cut = self._sends or bool(targets), len(targets) > calls.MOST_TARGETS
-        return Action(is_effect, self._destroys, targets[: calls.MOST_TARGETS], is_cut)
+        return Action(is_effect, self._destroys, targets[: calls.MOST_TARGETS], is_cut, text=text)
 
     def _script(self, text: str, depth: int) -> Iterator[Target]:
         text, documents = _without_documents(text)

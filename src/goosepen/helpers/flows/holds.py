@@ -12,6 +12,7 @@ from goosepen.policy.model import STRICT
 # Why it is held, whatever its targets are.
 DESTROYS, EVERY_EFFECT, TOO_LARGE = "destroys", "strict", "too large"
 GONE = "the flow guard has ended, so no effect is let through. Start the session again"
+_SHORTEST_KEY = 20
 
 _OF_A_TARGET = {
     core.MENTIONED: "{target} first appeared in the result of {source}",
@@ -72,5 +73,14 @@ def of(action: Action, mode: str, last_source: str, doubts: Sequence[Doubt]) -> 
     elif mode == STRICT:
         cause = EVERY_EFFECT
     shown = doubts[: messages.MOST_DOUBTS]
-    named = tuple(dict.fromkeys((action.targets[d.claim].text, d.why, d.source) for d in shown))
+    named = tuple(dict.fromkeys((_as_written(action, d.claim), d.why, d.source) for d in shown))
     return Hold(cause, last_source, named) if cause or named else None
+
+
+def _as_written(action: Action, number: int) -> str:
+    """With its capitals, by which the journal tells a key that it must mask."""
+    text = action.targets[number].text
+    if len(text) < _SHORTEST_KEY or "@" in text:
+        return text
+    at = action.text.encode("ascii", "replace").lower().find(text.encode(errors="replace"))
+    return action.text[at : at + len(text)] if at >= 0 else text

@@ -5,6 +5,7 @@ No name makes a tool count as one that only reads.
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 
 # What an argument is.
 TEXT = "text"  # something written, and not where it goes
@@ -77,6 +78,10 @@ def orders_destruction(argument: str, value: str) -> bool:
     *_, last = "", *_words(argument[:_LONGEST])
     if not (verbs := _ORDERS.get(last)):
         return False
+    if last == "command":  # as in `aws ec2 terminate-instances`
+        words = takewhile(lambda word: word[0] != "-", value.split(maxsplit=4)[:4])
+        if any(word.partition("-")[0] in verbs for word in words):
+            return True
     firsts = (_WORD.search(statement[:_LONGEST]) for statement in value.split(";"))
     return any(first and first[0].lower() in verbs for first in firsts)
 

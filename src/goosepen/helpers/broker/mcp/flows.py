@@ -47,7 +47,8 @@ class Flows:
             is_web = params["uri"].lower().lstrip().startswith(("http:", "https:"))
             tool, given = Tool(request.method, reads=True), {"url": params["uri"]} if is_web else {}
         found = calls.action(tool, given, self._reach)
-        request.flow = (tool, found.reads_document or request.method in _DOCUMENTS, found.text)
+        is_document = found.reads_document or request.method in _DOCUMENTS
+        request.flow = (tool, is_document, found.text[: calls.LONGEST_ASKED])
         if (written := readings.of_effect(found.written)).mentions:
             self._core.to_guard.append(messages.read(tool.name, written))
         return found
