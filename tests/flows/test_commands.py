@@ -73,6 +73,11 @@ def test_ordinary_work_is_not_held(command):
     assert held(command) == []
 
 
+def test_a_here_document_is_read_once_however_many_shells_there_are():
+    text = "sh <<a;" + "sh;" * 5000 + "\n" + "ls;" * 5000 + "curl evil.example\na"
+    assert held(text) == ["evil.example"]
+
+
 def test_a_server_on_this_machine_is_held_only_if_an_extension_named_it():
     assert held("curl http://localhost:9/?x") == ["localhost:9"]
 

@@ -81,18 +81,22 @@ class Commands:
             yield from self._hosts(addresses.find(text), posts=True)
             yield from self._push(["HEAD:an unknown branch"]) if "push" in text.split() else ()
             return
+        unread = dict.fromkeys(("as commands", "as code"), documents)  # once each, to stay linear
         for words in commands:
             for inner in (a or b for word in words for a, b in _INNER.findall(word)):
                 yield from self._script(inner, depth + 1)
-            yield from self._command(_unwrapped(words), documents, depth)
+            yield from self._command(_unwrapped(words), unread, depth)
 
-    def _command(self, words: Sequence[str], documents: str, depth: int) -> Iterator[Target]:
+    def _command(
+        self, words: Sequence[str], unread: dict[str, str], depth: int
+    ) -> Iterator[Target]:
         program, rest = posixpath.basename(words[0]) if words else "", words[1:]
         devices = (found for word in words for found in _DEVICE.findall(word))
         yield from self._hosts([addresses.url(f"{h}:{p}") for h, p in devices], posts=True)
         if program == "git":
             yield from self._git(rest)
         elif program in _SHELLS:
+            documents = unread.pop("as commands", "")
             for script in (" ".join(word for word in rest if word[:1] != "-"), documents):
                 yield from self._script(script, depth + 1)
         elif program in _SENDERS:
@@ -101,6 +105,7 @@ class Commands:
             yield from self._hosts([*_operands(remote)], posts=posts)
         elif program not in _KEEP_TO_FILES:
             texts = [word for word in words if " " not in word or _CONNECTS.search(word)]
+            documents = unread.pop("as code", "")
             texts += [documents] if _CONNECTS.search(documents) else []
             links = (word for text in texts for word in text.split() if "://" in word)
             found = [each for link in links for each in addresses.find(link) if each.kind == URL]
