@@ -46,6 +46,7 @@ HARMLESS = [
     "curl a.test | python3 -m json.tool",
     "curl a.test | python3 -c 'import sys; print(sys.stdin.read())'",
     "curl a.test | bash ./parse.sh",
+    "curl a.test | perl -wlne print",
     "curl a.test | jq . | grep sh",
     'v=$(curl a.test); sh build.sh "$v"',
     "curl -o i.sh a.test && sha256sum -c sums && sh i.sh",

@@ -23,7 +23,8 @@ _INTERPRETERS = re.compile(r"python[\d.]*|node|deno|bun|perl|ruby|php|osascript|
 _WRAPPERS = {"sudo", "doas", "env", "exec", "command", "nohup", "time", "timeout", "nice"}
 _WRAPPERS |= {"xargs", "setsid", "stdbuf", "busybox", "builtin", "cmd", "uv"}
 _CHECKERS = re.compile(r"sha\d*sum|gpgv?|cosign|minisign")
-_TAKES_CODE = re.compile(r"-[a-z]*c|-command|--eval")
+_SHELL_TAKES_CODE = re.compile(r"-[a-z]*c|-command")
+_TAKES_CODE = re.compile(r"-[a-z]*[ce]|-[pr]|--eval")
 _INLINE_FETCH = re.compile(r"urlopen|urlretrieve|requests\.get|fetch\(|https?[\"')]*\.get|Download")
 _INLINE_RUN = re.compile(r"\b(?:exec|eval|Function|execSync|system|iex|IEX)\b")
 _MOST_NESTED, _MOST_TRIES, _LONGEST_LINE = 4, 6, 2000
@@ -234,8 +235,8 @@ def _is_interpreter(name: str) -> bool:
 
 
 def _takes_code(name: str, options: list[str]) -> bool:
-    more = () if _SHELLS.fullmatch(name) else ("-e", "-p", "-r", "-pe", "-ne")
-    return any(_TAKES_CODE.fullmatch(each.lower()) or each in more for each in options[1:])
+    pattern = _SHELL_TAKES_CODE if _SHELLS.fullmatch(name) else _TAKES_CODE
+    return any(pattern.fullmatch(each.lower()) for each in options[1:])
 
 
 def _runs_its_input(node: Node) -> bool:
