@@ -20,6 +20,7 @@ FUNCTIONS = {
     "goose token": "goosepen.plan.goose.token_command:output_of",
     "install": "goosepen.plan.supply.caller:install_in_child",
     "lock": "goosepen.plan.extensions.locks:mismatch",
+    "agent's lock": "goosepen.plan.goose.locking:mismatch",
     "history": "goosepen.plan.goose.moving:move_sessions",
     "other store": "goosepen.plan.goose.saved:tell_of_other_store",
     "export": "goosepen.plan.goose.saved:export",

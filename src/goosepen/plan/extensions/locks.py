@@ -42,7 +42,7 @@ def check_extension(launch: Launch, places: Places, policy: Policy) -> None:
 
 
 def check_agent(name: str, program: str, sources: Sources, policy: Policy) -> None:
-    if in_force(sources) and (found := errands.run("lock", name, program, sources)):
+    if in_force(sources) and (found := errands.run("agent's lock", name, program, sources)):
         why = f"{program} was not started: {'. '.join(found)}"
         raise Recorded(why, _alarm(name, found[0], policy, (program,)))
 
@@ -80,14 +80,6 @@ def mismatch(
             places.add_writable(subject.manifest)
         return measuring.extension(subject, places, known, use_pen=use_pen)
 
-    if isinstance(subject, str):
-        from goosepen.plan.goose import locking
-
-        if changes := locking.changed_programs(places):
-            return (
-                f"what it loads differs from the lock {users(sources)}: {_told(changes)}",
-                f"See `goosepen verify`; if you trust it, run `goosepen lock {locking.OWN}`",
-            )
     entries = ((path, lockfile.read(path).parts[part].get(name)) for path in paths)
     known = {path: locked for path, locked in entries if locked}
     if not known:
@@ -102,13 +94,13 @@ def mismatch(
             mend = f"run `goosepen verify --install {words}` for the locked versions"
             see = f"See `goosepen verify`, or {mend}" if locked.package else "See `goosepen verify`"
             return (
-                f"it differs from the lock {path}: {_told(changes)}",
+                f"it differs from the lock {path}: {told(changes)}",
                 f"{see}; if you trust it, run `goosepen lock {words}`",
             )
     return None
 
 
-def _told(changes: Sequence[object]) -> str:
+def told(changes: Sequence[object]) -> str:
     more = len(changes) - _MOST_TOLD
     return ", ".join(map(str, changes[:_MOST_TOLD])) + (f" and {more} more" if more > 0 else "")
 

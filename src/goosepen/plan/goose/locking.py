@@ -16,6 +16,7 @@ from goosepen.plan.supply import lockfile
 from goosepen.plan.supply.digests import Digests
 from goosepen.plan.supply.lockfile import LOADED, Change, Lock, Locked
 from goosepen.plan.supply.trees import Tree, is_cached
+from goosepen.policy.sources import Sources
 
 OWN, PROJECT = "own-files", "project-files"
 NOT_LOCKED = "not locked"  # and that is no difference, since no lock speaks of them
@@ -49,6 +50,16 @@ def key_in(lock: str, name: str, places: Places) -> str | None:
     if is_users:
         return f"{name} of {places.short(project)}"
     return None if within(parent(project), parent(lock)) else name
+
+
+def mismatch(name: str, program: str, sources: Sources) -> tuple[str, str] | None:
+    """As `locks.mismatch`, for the agent and what it loads."""
+    if changes := changed_programs(Places(sources)):
+        return (
+            f"what it loads differs from the lock {locks.users(sources)}: {locks.told(changes)}",
+            f"See `goosepen verify`; if you trust it, run `goosepen lock {OWN}`",
+        )
+    return locks.mismatch(name, program, sources)
 
 
 def changed_programs(places: Places) -> list[Change]:
