@@ -75,6 +75,12 @@ def test_the_install_has_every_data_file():
 def test_every_command(day):
     for step in (pens, an_extension, an_incident):
         step(day)
+    day("run", "--", "sh", "-c", "echo new > made")
+    assert "+new" in day("diff")
+    day("undo", "--yes")
+    assert not (day.box.project / "made").exists()
+    day("redo", "--yes")
+    assert "checkpoints" in day("clean") and "usage" in day("desktop", "--help")
     day("allow", "--always", "--allow-host", "files.test")
     day("request", "--allow-host", "files.test", status=125)
     assert day.used == set(COMMANDS)
