@@ -74,6 +74,7 @@ def test_a_tool_that_lacks_the_guard_of_the_others_has_a_bug():
 
 NAMED = {
     "a keyword.py": '@mcp.tool(name="look")\ndef f(x): eval(x)',
+    "a decorator that is called.py": 'def f(x): eval(x)\nmcp.tool(name="look")(f)',
     "a wrapper.py": """
         def logged(inner):
             @functools.wraps(inner)

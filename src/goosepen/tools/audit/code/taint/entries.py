@@ -139,19 +139,12 @@ def _registered(machine: Machine) -> Iterator[Entry]:
             handlers = [one for value in given for one in _closures(value)]
             shapes = [one for one in given if isinstance(one, Thing | v.Schema | v.Choice)]
             schema = next((s for s in map(_schema_in, shapes) if s), ANY)
-            title = _name_in(machine, call, scope, first=True) if handlers else ""
+            naming_call = call.callee if isinstance(call.callee, Call) else call
+            title = _name_in(machine, naming_call, scope, first=True) if handlers else ""
             for handler in handlers:
                 yield Entry(
                     handler, role, _takes(handler, name), schema, "" if handlers[1:] else title
                 )
-    for call, scope in machine.index.calls[""]:
-        inner = call.callee
-        if isinstance(inner, Call) and (role := catalogue.REGISTERING.get(last_name(inner), "")):
-            for handler in (
-                _closures(machine.alone(call.arguments[0], scope)) if call.arguments else ()
-            ):
-                title = _name_in(machine, inner, scope, first=True)
-                yield Entry(handler, role, _takes(handler, last_name(inner)), ANY, title)
 
 
 def _calls_of(machine: Machine, method: str) -> Iterator[tuple[Call, Scope]]:

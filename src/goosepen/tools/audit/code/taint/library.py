@@ -53,7 +53,7 @@ def function(machine: Machine, site: Site) -> Value:
         return known
     if results := _call_back(machine, given, ANY):
         return v.join(results)
-    functions = [one for one in given if isinstance(one, Closure)]
+    functions = [one for one in given if any(isinstance(f, Closure) for f in v.choices(one))]
     if len(functions) == 1 and not v.is_live(functions[0]):
         return functions[0]  # a wrapper
     last = name.rpartition(".")[2]
