@@ -1,5 +1,6 @@
 """Published bugs found, noise, time and memory, beside Bandit and Semgrep."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -8,15 +9,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks import audit_cases as cases
 from benchmarks import report
-from benchmarks.audit_cases import BUGS, BUNDLE, QUIET
 from benchmarks.scene import BIN, TOOLS
 
 PEERS = TOOLS / "scanners"
+KEPT = TOOLS / "scanned"  # the peers' results, since the packages never change
 RULES = os.environ.get("GOOSEPEN_SEMGREP_RULES")  # a file or folder; Semgrep ships with none
 _NEAR = 40  # columns, in a minified line
 _COPIES = (1, 2, 4, 8)
@@ -37,11 +39,36 @@ class Hit(NamedTuple):
     lines: range
     column: int
     cwe: int
+    rule: str = ""
+    is_repeated: bool = False  # another place of a finding that is already counted
 
 
 class Scan(NamedTuple):
     hits: list[Hit]
     seconds: float
+
+
+def _download(package, work):
+    """Into `work`/files."""
+    name, version, files = package.name, package.version, work / "files"
+
+    def run(*command):
+        subprocess.run(command, cwd=work, check=True, capture_output=True)
+
+    if package.registry == "pypi":
+        pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
+        run(*pip, "--ignore-requires-python", f"{name}=={version}")
+        shutil.unpack_archive(next(work.glob("*.whl")), files, "zip")
+        return
+    if package.registry == "npm":
+        run("npm", "pack", "--ignore-scripts", f"{name}@{version}")
+    else:
+        run("git", "init", "--bare")
+        run("git", "fetch", "--depth=1", f"https://github.com/{name}", version)
+        run("git", "archive", "--prefix=package/", "--output=package.tgz", version)
+    files.mkdir()
+    archive = next(work.glob("*.tgz"))
+    run("tar", "xzf", archive, "-C", files, "--strip-components=1", "--no-same-owner")
 
 
 def unpacked(package):
@@ -50,39 +77,28 @@ def unpacked(package):
     if not folder.exists():
         folder.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as work:
-            if package.registry == "pypi":
-                fetch = [
-                    sys.executable,
-                    "-m",
-                    "pip",
-                    "download",
-                    "--no-deps",
-                    "--only-binary=:all:",
-                ]
-                fetch += ["--ignore-requires-python", f"{package.name}=={package.version}"]
-            else:
-                fetch = ["npm", "pack", "--ignore-scripts", f"{package.name}@{package.version}"]
-            subprocess.run(fetch, cwd=work, check=True, capture_output=True)
-            [archive], files = Path(work).iterdir(), Path(work, "files")
-            if package.registry == "pypi":
-                shutil.unpack_archive(archive, files, "zip")
-            else:
-                files.mkdir()
-                untar = ["tar", "xzf", archive, "--strip-components=1", "--no-same-owner"]
-                subprocess.run(untar, cwd=files, check=True)
-            files.rename(folder)
+            _download(package, Path(work))
+            Path(work, "files").rename(folder)
     return folder
 
 
-def _timed(scene, command, folder, read):
+def _run(scene, command, folder):
+    """What it prints as JSON, and the seconds that it takes."""
     env = scene.env | {"PATH": f"{PEERS}/bin:{scene.env['PATH']}"}
     start = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    taken = time.perf_counter() - start
     try:
-        return Scan(list(read(json.loads(done.stdout))), taken)
+        return json.loads(done.stdout), time.perf_counter() - start
     except ValueError:
         raise SystemExit(f"{command[0]} failed in {folder}:\n{done.stderr}") from None
+
+
+def _kept(scene, command, folder):
+    path = KEPT / f"{hashlib.sha256(repr([command, folder]).encode()).hexdigest()}.json"
+    if not path.exists():
+        KEPT.mkdir(exist_ok=True)
+        path.write_text(json.dumps(_run(scene, command, folder)))
+    return json.loads(path.read_text())
 
 
 def _analysis(folder):
@@ -92,42 +108,55 @@ def _analysis(folder):
     return float(seconds), int(kibibytes) >> 10
 
 
-def goosepen(scene, folder):
-    def read(document):
-        for one in document["targets"][0]["findings"]:
+def goosepen(scene, package):
+    command = [BIN / "goosepen", "audit", "--json", unpacked(package)]
+    document, seconds = _run(scene, command, scene.project("audit"))
+    hits = []
+    for first in document["targets"][0]["findings"]:
+        for one in first, *first["also"]:
             if one["severity"] in ("high", "medium"):
-                line = one["line"] or 0
-                yield Hit(one["path"], range(line, line + 1), one["column"] or 0, one["cwe"])
-
-    return _timed(
-        scene, [BIN / "goosepen", "audit", "--json", folder], scene.project("audit"), read
-    )
+                lines = range(line := one["line"] or 0, line + 1)
+                place = one["path"], lines, one["column"] or 0
+                hits.append(Hit(*place, one["cwe"], one["rule"], one is not first))
+    return Scan(hits, seconds)
 
 
-def bandit(scene, folder):
-    def read(document):
-        for one in document["results"]:
-            if one["issue_severity"] != "LOW":
-                lines = range(min(one["line_range"]), max(one["line_range"]) + 1)
-                path = os.path.normpath(one["filename"])
-                yield Hit(path, lines, one["col_offset"], one["issue_cwe"].get("id"))
+def bandit(scene, package):
+    command = [PEERS / "bin/bandit", "-qr", "-f", "json", "."]
+    document, seconds = _kept(scene, command, unpacked(package))
+    hits = []
+    for one in document["results"]:
+        if one["issue_severity"] != "LOW":
+            lines = range(min(one["line_range"]), max(one["line_range"]) + 1)
+            path = os.path.normpath(one["filename"])
+            hits.append(Hit(path, lines, one["col_offset"], one["issue_cwe"].get("id")))
+    return Scan(hits, seconds)
 
-    return _timed(scene, [PEERS / "bin/bandit", "-qr", "-f", "json", "."], folder, read)
+
+@cache
+def _semgrep_on_all(scene):
+    """Once, since it takes longer to load its rules than to read a package."""
+    bugs = [*cases.KNOWN_BUGS, *cases.UNSEEN_BUGS]
+    packages = [*cases.KNOWN_SERVERS, *cases.UNSEEN_SERVERS]
+    packages += [each for bug in bugs for each in (bug.affected, bug.fixed)]
+    names = sorted({unpacked(package).name for package in packages})
+    (TOOLS / "audited/.semgrepignore").touch()  # or it leaves out dist/
+    command = [PEERS / "bin/semgrep", "scan", "--json", "-q", "--config", os.path.abspath(RULES)]
+    command += ["--metrics=off", "--disable-version-check", "--no-git-ignore"]
+    document, seconds = _kept(scene, [*command, "--max-target-bytes=0", *names], TOOLS / "audited")
+    return document, seconds / len(names)
 
 
-def semgrep(scene, folder):
-    def read(document):
-        for one in document["results"]:
-            if one["extra"]["severity"] not in ("INFO", "LOW"):
-                named = str(one["extra"]["metadata"].get("cwe", "")).partition("CWE-")[2]
-                cwe = int(named.partition(":")[0]) if ":" in named else 0
-                lines = range(one["start"]["line"], one["end"]["line"] + 1)
-                yield Hit(one["path"], lines, one["start"]["col"], cwe)
-
-    (folder / ".semgrepignore").touch()  # or it leaves out dist/
-    offline = ["--metrics=off", "--disable-version-check", "--no-git-ignore"]
-    command = [PEERS / "bin/semgrep", "scan", "--json", "-q", *offline, "--max-target-bytes=0"]
-    return _timed(scene, [*command, "--config", os.path.abspath(RULES), "."], folder, read)
+def semgrep(scene, package):
+    (document, seconds), name, hits = _semgrep_on_all(scene), unpacked(package).name, []
+    for one in document["results"]:
+        folder, _, path = one["path"].partition("/")
+        if folder == name and one["extra"]["severity"] not in ("INFO", "LOW"):
+            named = str(one["extra"]["metadata"].get("cwe", "")).partition("CWE-")[2]
+            cwe = int(named.partition(":")[0]) if ":" in named else 0
+            lines = range(one["start"]["line"], one["end"]["line"] + 1)
+            hits.append(Hit(path, lines, one["start"]["col"], cwe))
+    return Scan(hits, seconds)
 
 
 def _scanners():
@@ -159,60 +188,73 @@ def _verdict(scan, bug):
     """Cleared: no finding of the kind that flagged it is left at the call."""
     if not (kinds := {hit.cwe for hit in _at(scan(bug.affected), bug.faulty)}):
         return "missed"
-    fixed = scan(bug.affected._replace(version=bug.fixed_in))
+    fixed = scan(bug.fixed)
     left = {hit.cwe for hit in _at(fixed, bug.mended)} if bug.mended else set()
     return "flagged" if left & kinds else "flagged, cleared"
 
 
 def _growth(scene):
-    package = max((one for one in QUIET if one.registry == "pypi"), key=QUIET.get)
-    rows = []
+    package, rows = cases.SMALL, []
     for copies in _COPIES:
         folder = scene.root / f"copies-{copies}"
         for number in range(4 * copies):
             shutil.copytree(unpacked(package), folder / f"copy{number}")
-        lines, cpu = 4 * copies * QUIET[package], _analysis(folder)[0]
+        lines, cpu = 4 * copies * cases.SMALL_LINES, _analysis(folder)[0]
         rows.append([f"{lines:,}", f"{cpu:.1f} s", f"{cpu / lines * 1e6:.0f} ms"])
     return report.table(
         [f"lines, in copies of {package.name}", "CPU to analyse", "for 1,000 lines"], rows
     )
 
 
-def measure(scene):
-    scanners, notes = _scanners()
-    scans = {
-        name: cache(lambda package, scan=scan: scan(scene, unpacked(package)))
-        for name, scan in scanners.items()
-    }
-    goosepen(scene, unpacked(next(iter(QUIET))))  # warms the caches
-    verdicts = {name: [_verdict(scan, bug) for bug in BUGS] for name, scan in scans.items()}
+def _part(scans, bugs, servers):
+    verdicts = {name: [_verdict(scan, bug) for bug in bugs] for name, scan in scans.items()}
     rows = [
         [f"{bug.advisory}, {bug.affected.name}", *(verdicts[name][number] for name in scans)]
-        for number, bug in enumerate(BUGS)
+        for number, bug in enumerate(bugs)
     ]
     yield report.table(["at the faulty call, as medium or high", *scans], rows)
 
+    def counted(name, server):
+        return [hit for hit in scans[name](server).hits if not hit.is_repeated]
+
+    found = [(each.name, hit) for each in servers for hit in counted("goosepen", each)]
+    worth = [(name, hit.rule, hit.path) in cases.WORTH for name, hit in found]
+    rows = [
+        [name, hit.rule, f"{hit.path}:{hit.lines[0]}", "yes" if is_worth else "no"]
+        for (name, hit), is_worth in zip(found, worth, strict=True)
+    ]
+    yield report.table(["well-kept server", "finding", "at", "worth acting on"], rows)
+
     def column(name):
-        scan = scans[name]
-        read = [one for one in QUIET if name != "Bandit" or one.registry == "pypi"]
-        noise = sum(len(scan(one).hits) for one in read) / sum(map(QUIET.get, read)) * 1000
+        read = [one for one in servers if name != "Bandit" or one.registry == "pypi"]
         return [
             str(sum("flagged" in one for one in verdicts[name])),
             str(sum("cleared" in one for one in verdicts[name])),
-            f"{noise:.2f}",
-            f"{statistics.median(scan(one).seconds for one in read):.2f} s",
-            "-" if name == "Bandit" else f"{scan(BUNDLE).seconds:.1f} s",
+            f"{statistics.mean(len(counted(name, one)) for one in read):.2f}",
+            f"{sum(worth)} of {len(worth)}" if name == "goosepen" else "not labelled",
+            f"{statistics.median(scans[name](one).seconds for one in read):.2f} s",
         ]
 
     labels = [
-        f"bugs flagged, of {len(BUGS)}",
-        "of those, cleared in the fixed version",
-        "medium or high findings in 1,000 lines of well-kept servers",
-        "median time for one of them",
-        "time for the 7 MB bundle",
+        f"bugs flagged, of {len(bugs)}",
+        "flagged, and cleared in the fixed version",
+        f"medium or high findings for each of {len(servers)} well-kept servers",
+        "of those findings, worth acting on",
+        "median time for one of those servers",
     ]
     yield report.table(["", *scans], zip(labels, *map(column, scans), strict=True))
+
+
+def measure(scene):
+    scanners, notes = _scanners()
+    scans = {name: cache(partial(scan, scene)) for name, scan in scanners.items()}
+    goosepen(scene, cases.SMALL)  # warms the caches
+    yield "The rules were not tuned to these."
+    yield from _part(scans, cases.UNSEEN_BUGS, cases.UNSEEN_SERVERS)
+    yield "The rules were written with these at hand."
+    yield from _part(scans, cases.KNOWN_BUGS, cases.KNOWN_SERVERS)
+    notes.append("Semgrep's time is that of one run over all packages, divided by their number.")
     yield " ".join(["One run each. Bandit reads only Python.", *notes])
-    cpu, memory = _analysis(unpacked(BUNDLE))
-    yield f"The analysis of that bundle's code takes {cpu:.1f} s of CPU and {memory:,} MiB."
+    cpu, memory = _analysis(unpacked(cases.BUNDLE))
+    yield f"The analysis of a 7 MB bundle takes {cpu:.1f} s of CPU and {memory:,} MiB."
     yield _growth(scene)
