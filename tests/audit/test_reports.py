@@ -292,6 +292,9 @@ def test_one_cause_is_one_finding_whose_places_are_accepted_one_by_one(audit):
 def test_a_stored_baseline_holds_for_a_finding_that_is_rated_anew(audit):
     stored = baseline.read(str(SAMPLES / "baseline.json"))
     assert audit(replace(SHELL, severity="medium"), accepted=stored).status == 0
+    other = replace(SHELL, steps=(Step(Place("s.py", 7, 1, "def other(name):"), ""), STEPS[1]))
+    assert audit(other, accepted=stored).status == 1
+    assert audit(replace(other, meant=(SOURCE,)), accepted=stored).status == 0
     host = replace(TLS, rule="ssrf")
     low = {audit(replace(host, severity="low")).sections[0].findings[0].fingerprint}
     assert audit(host, accepted=low).status == 0

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
-from goosepen.tools.audit.findings import SEVERITIES, Finding
+from goosepen.tools.audit.findings import SEVERITIES, Finding, Step
 from goosepen.tools.clients import documents
 
 VERSION = 1
@@ -34,14 +34,19 @@ def fingerprints(findings: Sequence[Finding], extension: str) -> list[str]:
 
 
 def accepts(accepted: Collection[str], findings: Sequence[Finding], extension: str) -> list[bool]:
-    """A finding stays accepted if it is rated lower than it was, but not if it is rated higher."""
+    """A finding stays accepted if it is rated lower than it was, but not if it is rated higher.
+    A stored baseline may also know it by an argument that is now taken for a power.
+    """
     found = [mark in accepted for mark in fingerprints(findings, extension)]
     for rank, severity in enumerate(SEVERITIES if accepted else ()):
-        marks = fingerprints([replace(each, severity=severity) for each in findings], extension)
+        rated = [replace(each, severity=severity) for each in findings]
+        marks = fingerprints(rated, extension)
         for number, (each, mark) in enumerate(zip(findings, marks, strict=True)):
-            was_low = severity == "low" and each.severity == "medium" and each.rule in _ONCE_LOW
-            if mark in accepted and (rank < SEVERITIES.index(each.severity) or was_low):
-                found[number] = True
+            was_low = (severity, each.severity) == ("low", "medium") and each.rule in _ONCE_LOW
+            if rank <= SEVERITIES.index(each.severity) or was_low:
+                others = (replace(rated[number], steps=(Step(at, ""),)) for at in each.meant)
+                known = [mark, *(fingerprints([other], extension)[0] for other in others)]
+                found[number] |= any(one in accepted for one in known)
     return found
 
 

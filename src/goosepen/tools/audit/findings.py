@@ -52,6 +52,7 @@ class Finding:
     steps: tuple[Step, ...] = ()  # the source first, the sink last
     tools: tuple[str, ...] = ()  # whose arguments reach it
     cause: str = ""  # findings of one rule that have the same one are shown and counted as one
+    meant: tuple[Place, ...] = ()  # other arguments that reach it, and are no fault
 
 
 Reach = Literal["command", "code", "page", "read", "write", "host", "api", "sql"]

@@ -71,6 +71,8 @@ class Redaction:
                 )
             elif name == "powers":
                 fields[name] = tuple(map(self, value))
+            elif name == "meant":
+                fields[name] = tuple(self._place(place, strictly) for place in value)
             elif name == "tools":
                 fields[name] = tuple(map(self.text, value))
             elif isinstance(value, str) and name not in _NOT_FROM_THE_TARGET:

@@ -110,6 +110,7 @@ _finding = _record(
     lambda steps: tuple(map(_step, _list(steps))),
     lambda tools: tuple(map(_text, _list(tools))),
     _text,
+    lambda places: tuple(map(_place, _list(places))),
 )
 _power = _record(Power, _one_of(*get_args(Reach)), _text, _one_of(*get_args(Extent)), _place)
 _kind = _one_of("host", "read", "write", "variable", "secret", "program")

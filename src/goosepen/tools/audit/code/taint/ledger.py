@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from goosepen.tools.audit.checks.reading import is_test
@@ -46,7 +46,7 @@ _RIGHTS: dict[Reach, Right] = {
 }
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Fault:
     rule: str
     severity: Severity
@@ -55,6 +55,7 @@ class Fault:
     flow: Flow
     weakness: Spot | None = None
     is_whole: bool = False  # the call takes the argument as it is, which may be the tool's purpose
+    is_moot: bool = False  # another argument already chooses all that this one could
     cause: str = ""  # if all of the server's faults with this cause have one mend
     steps: list[Spot] = field(default_factory=list)
     tools: tuple[str, ...] = ()
@@ -82,7 +83,7 @@ class Ledger:
 
     def add(self, fault: Fault, at: int) -> None:
         machine, origin = self.machine, fault.flow.origin
-        extent: Extent = "any" if fault.is_whole else "escapes"
+        extent: Extent = "any" if fault.is_whole else "some" if fault.is_moot else "escapes"
         self.reach(fault.reach, fault.flow, at, "some" if fault.rule in _NARROW else extent)
         if is_test(origin.spot.module.path):
             fault.severity = "low"
@@ -99,7 +100,7 @@ class Ledger:
         source = origin.spot._replace(note=_describe(origin, ()))
         fault.steps = [source, *ordered[-_MOST_STEPS:], sink]
         known = self.faults.setdefault((sink.module, at, fault.rule), {})
-        key = fault.tools, origin.name, fault.is_whole
+        key = fault.tools, origin.name, fault.is_whole, fault.is_moot
         if key not in known or fault.rank < known[key].rank:
             known[key] = fault
 
@@ -107,7 +108,7 @@ class Ledger:
         # A server may let its user confine paths. Any other guard shows a wish that has failed.
         is_guarded = fault.weakness and fault.weakness.note != guards.OPTIONAL
         if not fault.is_whole or is_guarded or fault.flow.origin.role == "parameter":
-            return False
+            return fault.is_moot
         argument = _words(fault.flow.origin.name.rpartition(".")[2])
         by_argument, by_tool = catalogue.PURPOSES[fault.reach]
         by_name = by_argument.search(argument)
@@ -126,7 +127,9 @@ class Ledger:
         for known in self.faults.values():
             if faults := [one for one in known.values() if not self._is_meant(one, works_on_files)]:
                 worst = min(faults, key=lambda one: one.rank)
-                yield _finding(worst, faults, _cause(worst, causes))
+                found = _finding(worst, faults, _cause(worst, causes))
+                others = {one.steps[0][:2]: None for one in known.values() if one not in faults}
+                yield replace(found, meant=tuple(module.place(at) for module, at in others))
 
     def inventory(self) -> Iterator[Tool]:
         for name, reached in sorted(self.tools.items()):

@@ -290,8 +290,6 @@ class Sinks:
                     continue
             if safe & v.NO_DOTS and flow.before and flow.view == "whole":
                 continue
-            if flow.before and folders and flow.origin not in folders:
-                continue  # the caller chooses the folder too
             doubt, partly = _doubt(flow.origin, v.PATH), _doubt(flow.origin, v.PARTLY)
             # A test of a prefix that does not decide whether the call is made is no guard.
             idle = doubt and doubt.note == guards.PREFIX and not safe & v.PREFIXED
@@ -301,6 +299,7 @@ class Sinks:
             effect = f"{'is part of' if flow.before else 'chooses'} the path of {what}"
             cause = "" if flow.before else "no path is confined"
             fault = Fault("path-traversal", severity, effect, reach, flow, partly, cause=cause)
+            fault.is_moot = bool(flow.before and folders) and flow.origin not in folders
             self._report(fault, v.PATH)
 
     def _url(self, value: Value, site: Site, opens_files: bool) -> None:
