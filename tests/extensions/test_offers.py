@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from goosepen.plan.extensions import Configured, mentions
+from goosepen.plan.extensions import Configured, launch, mentions
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.manifest_text import render
@@ -62,6 +62,8 @@ def test_hosts_in_settings(arguments, variables, hosts):
     ("arguments", "files"),
     [
         ("~/notes", {"write": ["~/notes"]}),
+        ("serve --vault work=~/notes", {"write": ["~/notes"]}),
+        ("template=~/notes", {"read": ["~/notes"]}),
         ("~/notes --read-only", {"read": ["~/notes"]}),
         ("--db-path data.db", {"write": ["$PROJECT"]}),
         ("--db ~/notes/new.duckdb", {"write": ["~/notes"]}),
@@ -75,6 +77,13 @@ def test_paths_in_settings(home, arguments, files):
     assert offered(home, arguments).get("files") == files
 
 
+@pytest.mark.parametrize(("path", "applies"), [("~/a.db", True), ("~/b.db", False)])
+def test_a_pinned_manifest_applies_to_a_command_with_a_tilde(home, path, applies):
+    places = Places(gather(Options("a test"), {"HOME": str(home)}, str(home / "work")))
+    manifest = Manifest(Options("a test"), ("uvx", "server==1.0", "--db", "~/a.db"))
+    assert launch.is_for(manifest, Configured(("uvx", "server", "--db", path), {}), places) is applies
+
+
 def test_a_metadata_address_is_not_offered(home):
     assert "network" not in offered(home, "http://169.254.169.254/")
 
@@ -83,6 +92,21 @@ def test_a_secret_is_bound_to_the_url_beside_it(home):
     found = offered(home, JIRA_URL="https://a.dev", JIRA_TOKEN=KEY, WIKI_URL="https://b.dev")
     assert found["secrets"]["JIRA_TOKEN"] == {"hosts": ["a.dev"]}
     assert offered(home, JIRA_URL="http://a.dev", JIRA_TOKEN=KEY)["secrets"]["JIRA_TOKEN"] == {}
+
+
+@pytest.mark.parametrize(
+    ("secret", "setting", "homes"),
+    [
+        ("ACME_KEY", "WEBHOOK_URL", ["api.acme.dev"]),
+        ("API_KEY", "WEBHOOK_URL", ["api.acme.dev"]),
+        ("ACME_KEY", "BASE_URL", ["api.acme.dev", "other.dev"]),
+        ("API_KEY", "ACME_URL", ["other.dev"]),
+    ],
+)
+def test_a_secret_is_not_bound_to_an_unrelated_url(home, secret, setting, homes):
+    service = services.Service(("api.acme.dev",), words=frozenset({"acme"}))
+    found = offered(home, service=service, **{secret: KEY, setting: "https://other.dev/a"})
+    assert found["secrets"][secret] == {"hosts": homes}
 
 
 def test_a_secret_that_it_was_not_given_is_never_offered(home):

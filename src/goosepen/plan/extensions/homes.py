@@ -17,6 +17,7 @@ from goosepen.policy.folders import Folders
 from goosepen.policy.model import HIDE, OWN, READ, SHOWN, TEMP, Rule, kind_at
 
 ORIGIN = "the extension's own home"
+_NOT_GRANTED = "not granted to this extension"
 _USUAL = (".cache", ".config", ".local/share", ".local/state", ".npm")
 _OF_LIBRARIES = (".duckdb", ".fastmcp", ".matplotlib", ".mcp", ".mcp-auth", ".pki")
 _SAY_NOTHING = ("mcp", "server")  # words in a name that its folder often lacks
@@ -32,7 +33,7 @@ def add(rules: dict[str, Rule], launch: Launch, places: Places) -> None:
     if home == "/" or kind_at(home, rules) in (*SHOWN, OWN):
         return
     store = _store(launch, places)
-    rules[home] = Rule(HIDE, home, ORIGIN, sealed=True, store=store)
+    rules[home] = Rule(HIDE, home, _NOT_GRANTED, sealed=True, store=store)
     # Below a private folder a read grant is seen through an overlay, which misses later edits.
     read = [path for path, rule in rules.items() if rule.kind == READ]
     for name in _names(launch, store):

@@ -10,7 +10,7 @@ from goosepen.plan import supply
 from goosepen.plan.extensions import checkouts, commands, remote, shelf, wrapped
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.model import Launch
-from goosepen.plan.extensions.places import Places
+from goosepen.plan.extensions.places import PROJECT, Places
 from goosepen.plan.supply import Wanted, store, uv_run
 from goosepen.policy import toolchains
 from goosepen.policy.manifest import Manifest
@@ -161,6 +161,8 @@ def is_for(manifest: Manifest, configured: Configured, places: Places) -> bool:
     if configured.command == manifest.command:
         return True
     ours, theirs = of_manifest(manifest, places)[0], of_client(configured, places)[0]
+    # A manifest fills in `~` and `$HOME`, so they mean the same in the command that it came from.
+    theirs = tuple(w if w.startswith(PROJECT) else places.expand(w, "") for w in theirs)
     pinned, wanted = commands.package_of(ours), commands.package_of(theirs)
     return _is_pinned_as(wanted, pinned, places) if pinned and wanted else ours == theirs
 

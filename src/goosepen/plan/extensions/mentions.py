@@ -52,6 +52,7 @@ _PORTS = {
 _OF_FILES = ("file", "sqlite", "sqlite3", "duckdb", "unix")
 _URL = re.compile(r"(?i)\b([a-z][a-z0-9+]{1,30})://(?:[^/\s]{0,500}@)?([\w.:,\[\]-]{0,500})")
 _KEYWORD = re.compile(r"(?i)(?:^|[ ;])(host|server|port)=(?:tcp:)?([\w.-]+)(?:,(\d+))?")
+_LABELLED = re.compile(r"([\w.-]+)=((?:~|\.\.?)?/[^=]*)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _HOST_NAME = re.compile(r"(.*?)(?:hostname|host|server|endpoint|address|addr|domain|url)$")
 _NOT_REACHED = {"redirect", "callback", "listen", "bind", "origin", "origins", "blocked", "docs"}
@@ -101,7 +102,14 @@ def settings(command: Sequence[str], variables: Mapping[str, str]) -> list[Setti
             found.append(Setting(name, value))
         else:
             found.append(Setting(before if before[:1] == "-" and "=" not in before else "", word))
-    return [each for each in found if len(each.value) <= _LONGEST]
+    return [_unlabelled(each) for each in found if len(each.value) <= _LONGEST]
+
+
+def _unlabelled(setting: Setting) -> Setting:
+    """In `--vault notes=~/notes`, the label is a part of the name."""
+    if labelled := _LABELLED.fullmatch(setting.value):
+        return Setting(f"{setting.name} {labelled[1]}".strip(), labelled[2])
+    return setting
 
 
 def hosts_in(given: Sequence[Setting]) -> list[Host]:

@@ -23,6 +23,7 @@ from goosepen.tools.audit.permissions.services import Service
 
 _SENT_AS_IT_IS = re.compile(r"(?:KEY|TOKEN|PAT|AUTH|AUTHORIZATION|HEADER|BEARER)$")
 _FOR_COMPUTING = re.compile("PRIVATE|ENCRYPT|SIGN|REFRESH|SECRET_ACCESS|CONSUMER|SSH")
+_OF_ANY_ADDRESS = {"base", "host", "hostname", "endpoint", "uri", "domain", "instance", "address"}
 _SHORTEST_BOUND = 8
 
 
@@ -171,8 +172,9 @@ def _homes_of(
     """None if its value has to be shown."""
     words = services.words_of(secret)
     beside = [each for each in named_hosts if words & services.words_of(each.setting.name)]
+    own = [each for each in named_hosts if _is_the_services(each, service)]
     if not beside and not words:
-        beside = list(named_hosts)
+        beside = own or ([] if public else list(named_hosts))
     if beside:
         return [each.rule for each in beside if each.takes_headers]
     uses = (text.partition("@") for text in inferred.options.secrets)
@@ -183,5 +185,11 @@ def _homes_of(
     if not (by_code or by_name or words):
         by_name = [host for host in public if service.owns(host)]
     # A URL in the config may stand in for the service's usual one.
-    others = [each.rule for each in named_hosts if each.takes_headers]
+    others = [each.rule for each in own if each.takes_headers and each.setting.name]
     return list(dict.fromkeys((*by_code, *by_name, *others))) if by_code or by_name else []
+
+
+def _is_the_services(host: mentions.Host, service: Service) -> bool:
+    """As BASE_URL is, or ACME_URL for Acme's server. WEBHOOK_URL is for something else."""
+    words = services.words_of(*host.setting.words) - _OF_ANY_ADDRESS
+    return not words or bool(words & service.words) or service.owns(host.rule)
