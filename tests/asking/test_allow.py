@@ -99,7 +99,7 @@ def test_the_shells_next_command_has_a_path_and_earlier_servers_run_on(net, meth
     assert agent.run(served) == "[0]"
     agent.run("goosepen request --stop-servers")
     wait_for(lambda: agent.run("curl -s 127.0.0.1:8123") == "[7]")
-    assert f"refused to write {reports}/a.md" in agent.end()
+    assert "refused" not in agent.end()  # all of it was allowed later
     assert (reports / "a.md").read_text() == "one\n"
     net.must([GOOSEPEN, "undo", "--yes"])
     assert not (reports / "a.md").exists()

@@ -81,7 +81,9 @@ def test_paths_in_settings(home, arguments, files):
 def test_a_pinned_manifest_applies_to_a_command_with_a_tilde(home, path, applies):
     places = Places(gather(Options("a test"), {"HOME": str(home)}, str(home / "work")))
     manifest = Manifest(Options("a test"), ("uvx", "server==1.0", "--db", "~/a.db"))
-    assert launch.is_for(manifest, Configured(("uvx", "server", "--db", path), {}), places) is applies
+    assert (
+        launch.is_for(manifest, Configured(("uvx", "server", "--db", path), {}), places) is applies
+    )
 
 
 def test_a_metadata_address_is_not_offered(home):
@@ -107,6 +109,7 @@ def test_a_secret_is_not_bound_to_an_unrelated_url(home, secret, setting, homes)
     service = services.Service(("api.acme.dev",), words=frozenset({"acme"}))
     found = offered(home, service=service, **{secret: KEY, setting: "https://other.dev/a"})
     assert found["secrets"][secret] == {"hosts": homes}
+    assert set(found["network"]["hosts"]) == {*homes, "other.dev"}
 
 
 def test_a_secret_that_it_was_not_given_is_never_offered(home):

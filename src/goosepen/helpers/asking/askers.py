@@ -115,6 +115,11 @@ class Asker:
                 self.pen.broker.may_name(value)
             self.pen.record("grant", {"flag": f"{flag} {quoted(value)}", "scope": scope})
 
+    def was_given(self, flag: str, path: str) -> bool:
+        """Whether the person has allowed it, at least for the rest of the session."""
+        real = follow(path)[0]
+        return any(kind == flag and within(real, top.rstrip("/")) for kind, top in self._rights)
+
     async def host(
         self, target: Target, name: str, address: str, wants: Wants, why: Sequence[str] = ()
     ) -> tuple[tuple[HostRule, ...], str]:

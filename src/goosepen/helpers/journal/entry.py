@@ -52,7 +52,7 @@ class Session:
         self._journal: Journal | None = None
         self._pens: dict[int, Pen] = {}
         self._agent = Pen(self, 0, Report("agent"))
-        self._for_the_end: dict[Sequence[str], None] = {}
+        self._for_the_end: dict[Sequence[str], Callable[[], bool] | None] = {}
         self._alarms: set[str] | None = None  # those heard, if the session freezes on one
         self._askers: dict[str, Asker] = {}  # by the label of their pens
         self._before_its_start: dict[str, list[Grant]] = {}  # by an extension's label
@@ -80,9 +80,11 @@ class Session:
                 what = stray if kind == "stray" else f"a {fields.get('what')} has changed"
                 self.monitor.send("alarm", what)
 
-    def say_at_the_end(self, lines: Sequence[str]) -> None:
+    def say_at_the_end(
+        self, lines: Sequence[str], unless: Callable[[], bool] | None = None
+    ) -> None:
         if len(self._for_the_end) < _MOST_TOLD:
-            self._for_the_end[tuple(lines)] = None
+            self._for_the_end[tuple(lines)] = unless
 
     def asker_of(self, pen: Pen) -> Asker:
         from goosepen.helpers.asking.askers import Asker
@@ -255,8 +257,9 @@ class Session:
             from goosepen.helpers.journal import handing
 
             handing.clear(self._handing.folders, self._handing.session)
-        for lines in self._for_the_end:
-            say(*lines)
+        for lines, unless in self._for_the_end.items():
+            if not (unless and unless()):
+                say(*lines)
         for note in self._journal.close() if self._journal else ():
             say(note)
         self.monitor.send("done")

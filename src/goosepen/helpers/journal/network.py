@@ -14,7 +14,7 @@ from goosepen.policy.hosts import HostRule, Target
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
 DIED = "gate_died"  # the one kind of event that is not the gate's own
 _END_SECONDS = 2
@@ -57,6 +57,7 @@ class GateEvents:
         return self._summary.lines(with_flags=with_flags)
 
     def grant(self, rules: Sequence[HostRule]) -> None:
+        self._summary.forget(rules)
         self._tell(wire.GRANT, rules)
 
     def answer(self, target: Target | str, rules: Sequence[HostRule], why_not: str) -> None:
@@ -105,8 +106,21 @@ class GateEvents:
         self._socket.close()
 
 
+def target_of(refusal: Mapping[str, object]) -> Target | None:
+    """What was refused, if a rule for its host and port is all that it lacked."""
+    if "host" not in refusal:
+        return None
+    where = hosts.join(str(refusal["host"]), int(str(refusal.get("port") or 0)))
+    plain = (hosts.flag(where), hosts.flag(str(refusal["host"])))
+    try:
+        return hosts.parse_target(where) if refusal.get("flag") in plain else None
+    except hosts.BadHost:
+        return None
+
+
 class Summary:
     def __init__(self) -> None:
+        self._targets: dict[tuple[str, str], Target | None] = {}
         self._counts: dict[tuple[str, str], int] = {}  # by what happened, and what to do about it
         self._more = 0
         self._death = ""
@@ -131,8 +145,15 @@ class Summary:
         most = 2 * _MOST_LINES if kind == "cut" else _MOST_LINES  # refusals must not hide a loss
         if (text, advice) in self._counts or len(self._counts) < most:
             self._counts[text, advice] = self._counts.get((text, advice), 0) + 1
+            self._targets[text, advice] = target_of(fields) if kind == "refusal" else None
         else:
             self._more += 1
+
+    def forget(self, rules: Sequence[HostRule]) -> None:
+        """The refusals that the person has since mended with these."""
+        for key, target in self._targets.items():
+            if target and hosts.granting(target, rules):
+                self._counts.pop(key, None)
 
     def lines(self, *, with_flags: bool = True) -> list[str]:
         lines = [

@@ -86,7 +86,7 @@ class Pen:
             kind, fields = _OF_A_SIBLING.get(kind, kind), {"pen": label, **clean}
         self.session.record(kind, fields)
 
-    def tell(self, *lines: str) -> None:
+    def tell(self, *lines: str, unless: Callable[[], bool] | None = None) -> None:
         if not (label := self.report.label):
             if lines:
                 say(*lines)
@@ -96,7 +96,7 @@ class Pen:
             masked = [self.mask.message(line, _LONGEST_LINE) for line in lines[:_MOST_LINES]]
             if label.startswith("extension"):  # an agent shows its stderr if it fails
                 self.session.monitor.send("say to", self.number, masked)
-            self.session.say_at_the_end(masked)
+            self.session.say_at_the_end(masked, unless)
 
     def traced(self, text: str) -> None:
         if self._denials and (refusal := self._denials.add(text)) and not self.report.advice:
@@ -112,7 +112,11 @@ class Pen:
                 how = f"; to allow it: {self.report.advice.granting(str(denial.grant))}"
             who = f"{self.report.label}: " if self.report.advice and self.report.label else ""
             line = f"{who}refused to {denial.what} {quoted(denial.subject)}: {denial.reason}{how}"
-            self.session.say_at_the_end([self.mask.message(line, _LONGEST_LINE)])
+            grant = denial.grant
+            self.session.say_at_the_end(
+                [self.mask.message(line, _LONGEST_LINE)],
+                unless=lambda: bool(grant and self.asker.was_given(grant.flag, grant.value)),
+            )
 
     async def explain(
         self, command: str, output: str, wants: Callable[[], bool], *, failed: bool
@@ -195,8 +199,9 @@ class Pen:
         if kind == "secret" and self.report.brokered:
             self.asker.swapped.add(str(fields.get("name")))
         if kind == "refusal" and "host" in fields:
+            from goosepen.helpers.journal.network import target_of
             from goosepen.policy import telemetry
-            from goosepen.policy.hosts import join
+            from goosepen.policy.hosts import granting, join
 
             host, flag = join(str(fields["host"]), int(fields.get("port") or 0)), fields.get("flag")
             if self.report.brokered and telemetry.has(str(fields["host"])):
@@ -205,7 +210,11 @@ class Pen:
             is_new = host not in self._refused_hosts and len(self._refused_hosts) < _MOST_HOSTS_TOLD
             if self.report.advice and flag and is_new:
                 self._refused_hosts.add(host)
-                self.tell(self.report.advice.refused_host(host))
+                target = target_of(fields)
+                self.tell(
+                    self.report.advice.refused_host(host),
+                    unless=lambda: bool(target and granting(target, self.asker.rules)),
+                )
 
     def _summary(self, policy: Policy) -> Fields:
         asked = [r for r in policy.rules.values() if r.asked and r.kind not in (HIDE, PROTECT)]

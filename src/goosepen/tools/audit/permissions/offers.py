@@ -61,6 +61,8 @@ def widened(
         if name not in decided and _can_be_bound(name, configured.variables.get(name, ""), service)
         for host in _homes_of(name, named_hosts, inferred, public, service, base.revealed)
     ]
+    if any(_replaces_the_usual_host(each, service) for each in named_hosts):
+        public = [host for host in public if any(text.endswith(f"@{host}") for text in secrets)]
     off = (
         name for name in service.switches if name not in {*offer.options.env, *offer.secret_names}
     )
@@ -187,6 +189,12 @@ def _homes_of(
     # A URL in the config may stand in for the service's usual one.
     others = [each.rule for each in own if each.takes_headers and each.setting.name]
     return list(dict.fromkeys((*by_code, *by_name, *others))) if by_code or by_name else []
+
+
+def _replaces_the_usual_host(host: mentions.Host, service: Service) -> bool:
+    """As GITLAB_API_URL does for GitLab's server."""
+    words = services.words_of(*host.setting.words) - _OF_ANY_ADDRESS
+    return host.takes_headers and bool(words) and words <= service.words
 
 
 def _is_the_services(host: mentions.Host, service: Service) -> bool:
