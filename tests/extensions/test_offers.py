@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from goosepen.plan.extensions import Configured, launch, mentions
+from goosepen.plan.extensions import Configured, drafting, launch, mentions
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.manifest_text import render
@@ -67,7 +67,7 @@ def test_hosts_in_settings(arguments, variables, hosts):
         ("~/notes --read-only", {"read": ["~/notes"]}),
         ("--db-path data.db", {"write": ["$PROJECT"]}),
         ("--db ~/notes/new.duckdb", {"write": ["~/notes"]}),
-        ("--db ~/new.db", {"write": ["~/new.db"]}),
+        ("--db ~/new.db", {"write": ["~/new.db", "~/.local/share/mcp-data/new.db"]}),
         ("--config ~/notes/settings.json", {"read": ["~/notes/settings.json"]}),
         ("--identity ~/.ssh/id_ed25519", {"read": ["~/.ssh/id_ed25519"]}),
         ("~/.config/goosepen --prefix /mcp --base / start", None),
@@ -84,6 +84,19 @@ def test_a_pinned_manifest_applies_to_a_command_with_a_tilde(home, path, applies
     assert (
         launch.is_for(manifest, Configured(("uvx", "server", "--db", path), {}), places) is applies
     )
+
+
+def test_a_new_database_in_the_home_folder_lies_where_its_journal_can_be_made(home):
+    places = Places(gather(Options("a test"), {"HOME": str(home)}, str(home / "work")))
+    (home / "old.db").write_text("mine")
+    granted = offered(home, "--db ~/new.db --db ~/old.db")["files"]["write"]
+    drafting.make_missing(Manifest(Options("a test", write=tuple(granted))), places)
+    real = home / ".local/share/mcp-data/new.db/new.db"
+    assert (home / "new.db").resolve(strict=True) == real
+    assert not (home / "old.db").is_symlink() and len(granted) == 3
+    assert offered(home, "--db ~/new.db")["files"]["write"] == granted[:2]
+    linked, stuck = drafting.about_journals(Options("a test", write=tuple(granted)))
+    assert "~/new.db is kept in" in linked and "cannot make a journal beside ~/old.db" in stuck
 
 
 def test_a_metadata_address_is_not_offered(home):

@@ -74,6 +74,8 @@ def _ask_about(new: Mapping[str, Configured], places: Places, terminal: int | No
             newcomers.decline(name, configured, folders)
         elif answer in (NOBODY, SILENCE):
             return
+        else:
+            say(f"extension {name}: not added, since the answer was not `a` on the last page")
 
 
 def _see_it_start(

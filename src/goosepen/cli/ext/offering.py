@@ -52,6 +52,7 @@ def prepare(name: str, configured: Configured, places: Places) -> Offer:
     new = checked(review.offered, places)
     environment = {**os.environ, **configured.variables}
     lines = [f"The extension {name} asks to:", *wording.in_full(new, environment)]
+    lines += drafting.about_journals(new.options)
     return Offer(name, new, [*lines, "", *review.summary])
 
 

@@ -1,7 +1,7 @@
 """From what the user named and the flags they gave to the manifest that they are asked about."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import follow
@@ -18,6 +18,7 @@ from goosepen.policy.variables import looks_secret
 
 ORIGIN = "the new manifest"
 DATA = "~/.local/share/mcp-data"  # below it, each extension's own folder
+_SQLITE = (".db", ".sqlite", ".sqlite3")
 _PATH_FLAGS = (
     ("read", READ, "--allow-read"),
     ("write", WRITE, "--allow-write"),
@@ -146,6 +147,27 @@ def combined(base: Manifest, asked: Manifest) -> Manifest:
     )
 
 
+def journal_folder(text: str) -> str | None:
+    """Where a new SQLite database really lies, if `text` puts it directly in the home folder.
+
+    SQLite makes and removes its journal beside the real file, which no pen can do in that folder.
+    """
+    above, _, name = text.rpartition("/")
+    return f"{DATA}/{name}" if above == "~" and name.endswith(_SQLITE) else None
+
+
+def about_journals(options: Options) -> Iterator[str]:
+    """What the person should know of each database that is granted without its folder."""
+    for text in options.write:
+        if (folder := journal_folder(text)) in options.write:
+            yield f"{text} is kept in {folder}, with a link to it, so that SQLite has a journal."
+        elif text.endswith(_SQLITE) and not text.startswith(f"{DATA}/"):
+            yield (
+                f"It cannot make a journal beside {text}, so SQLite will fail to change that. "
+                "Move the file into a folder of its own, and name it there in the config."
+            )
+
+
 def make_missing(manifest: Manifest, places: Places) -> None:
     """The places for a server's data. A pen's start would make a plain folder, but no file."""
     usual = {text for each in catalogue.shipped().values() for text in each.options.write}
@@ -155,7 +177,13 @@ def make_missing(manifest: Manifest, places: Places) -> None:
             if text in usual or text.rpartition("/")[0] == DATA:
                 os.makedirs(path, mode=0o700, exist_ok=True)
             elif "." in os.path.basename(path)[1:] and not os.path.lexists(path):
-                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+                if (folder := journal_folder(text)) and folder in manifest.options.write:
+                    real = places.expand(f"{folder}/{os.path.basename(path)}", ORIGIN)
+                    os.makedirs(os.path.dirname(real), mode=0o700, exist_ok=True)
+                    os.symlink(real, path)
+                    path = real
+                if not os.path.lexists(path):
+                    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         except OSError as error:
             raise Refused(f"cannot make {reason(error)}") from None
 

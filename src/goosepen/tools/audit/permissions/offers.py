@@ -43,7 +43,7 @@ def widened(
     own = own.replace(hosts=tuple(each.rule for each in named_hosts))
     offer = drafting.combined(base, Manifest(own))
     if inferred is None:
-        return offer, []
+        return offer, [*drafting.about_journals(own)]
     code, notes = least.startable(
         _unnamed(inferred, offer), lambda text: places.expand(text, drafting.ORIGIN)
     )
@@ -72,6 +72,7 @@ def widened(
     options = code.options.replace(
         hosts=tuple(public), secrets=tuple(secrets), env=tuple(filter(is_set, code.options.env))
     )
+    notes += drafting.about_journals(own)
     if unset := [name for name in inferred.secret_names if name not in offer.secret_names]:
         notes.append(f"It looks for {', '.join(unset[:8])}, which you have not configured for it.")
     return drafting.combined(offer, code.replace(options=options, revealed=())), notes
@@ -126,6 +127,10 @@ def _grant_for(mention: mentions.Path, places: Places) -> Iterator[tuple[str, st
     is_new_file = short.startswith("~/") and os.path.isdir(above)
     if is_written and (os.path.exists(path) or _can_be_made(path) or is_new_file):
         yield "write", path
+        if folder := drafting.journal_folder(places.short(path)):
+            folder = places.expand(folder, drafting.ORIGIN)
+            if not os.path.lexists(path) or parent(rule.path) == follow(folder)[0]:
+                yield "write", folder
     elif os.path.exists(path) and not any(within(path, top) for top in SYSTEM_FOLDERS):
         yield "read", path
 
