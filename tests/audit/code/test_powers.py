@@ -169,6 +169,7 @@ TWO = 'server.tool("t", {}, ({ m, x }) => { %s });'
         (python(HTTPS + 'subprocess.run(["git", "fetch", x[8:]])'), OPTION),
         (python(HTTPS + 'subprocess.run(["git", "fetch", re.search("#(.*)", x)[1]])'), OPTION),
         (python(HTTPS + 'subprocess.run(["git", "fetch", *x.split()])'), OPTION),
+        (python('if x.startswith("git "): subprocess.run(shlex.split(x))'), OPTION),
         (python('subprocess.run(["make", "--only", x])'), ""),
         (python('subprocess.run(["make", "--only"] + x.split(" "))'), OPTION),
         (python('if any(w[0] == "-" for w in x.split()): return\nos.execv("a", x.split())'), ""),

@@ -28,7 +28,7 @@ SCREENED_AS_HOST = 1 << 15  # which is no screen if it is a whole URL
 PARTLY = 1 << 16  # only among doubts: a sound test of a path, which some way may go round
 EVERY_WORD = 1 << 17  # its marks hold of each of its words too
 PREFIXED = 1 << 18  # it has passed a test of its prefix, sound or not
-_OF_THE_START = OPTION | PROGRAM | HOST | SCHEME | NO_ROOT
+_OF_THE_START = OPTION | HOST | SCHEME | NO_ROOT
 _ON_ANY_WAY = SCREENED | LOOKED_UP | SCREENED_AS_HOST
 
 MOST_TEXTS, MOST_FLOWS, MOST_CHOICES, MOST_ITEMS = 48, 48, 256, 256
