@@ -175,8 +175,6 @@ pypi basic-memory 0.24.1
 npm @zereight/mcp-gitlab 3.5.3
 pypi mcp-neo4j-cypher 0.6.0
 npm square-mcp-server 0.1.2
-""")
-UNSEEN_SERVERS = _servers("""
 npm @supabase/mcp-server-supabase 0.13.0
 npm firecrawl-mcp 3.26.0
 npm @brave/brave-search-mcp-server 2.1.4
@@ -197,6 +195,28 @@ pypi prometheus-mcp-server 1.6.2
 pypi pagerduty-mcp 1.1.0
 pypi couchbase-mcp-server 1.0.1.post1
 pypi duckduckgo-mcp-server 0.7.0
+""")
+UNSEEN_SERVERS = _servers("""
+npm @hubspot/mcp-server 0.4.0
+npm @auth0/auth0-mcp-server 0.1.0-beta.19
+npm @xeroapi/xero-mcp-server 0.0.17
+npm @dynatrace-oss/dynatrace-mcp-server 2.1.2
+npm @eslint/mcp 0.3.13
+npm @brightdata/mcp 2.11.3
+npm airtable-mcp-server 1.14.0
+npm @upstash/mcp-server 0.3.0
+npm @browserstack/mcp-server 1.4.2
+npm @browserbasehq/mcp-server-browserbase 2.4.3
+pypi snowflake-labs-mcp 1.4.2
+pypi awslabs.cloudwatch-mcp-server 0.3.2
+pypi awslabs.dynamodb-mcp-server 2.1.8
+pypi kagimcp 1.0.2
+pypi mcp-obsidian 0.2.3
+pypi wikipedia-mcp 2.0.1
+pypi minimax-mcp 0.0.19
+pypi mcp-youtube-transcript 0.3.5
+pypi mcp-neo4j-memory 0.4.5
+pypi mcp-google-sheets 0.6.3
 """)
 BUNDLE = Package("npm", "@cyanheads/git-mcp-server", "2.15.1")
 SMALL, SMALL_LINES = Package("pypi", "mcp-clickhouse", "0.7.0"), 3492

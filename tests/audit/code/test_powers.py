@@ -151,6 +151,7 @@ def test_causes(body, causes):
 OPTION, LOGIN = "argument-injection", 'headers={"Authorization": BASE}'
 HTTPS = 'if not x.startswith("https://"): return\n'
 GET = f'requests.get(f"https://a.test/notes/{{x}}", {LOGIN})'
+LOOKUP = "a = await asyncio.to_thread(socket.getaddrinfo, urlparse(x).hostname, 80)\n"
 SAME = 'if (m === "save") { if (x.includes("..") || path.isAbsolute(x)) throw 1; }\n'
 TWO = 'server.tool("t", {}, ({ m, x }) => { %s });'
 
@@ -174,6 +175,7 @@ TWO = 'server.tool("t", {}, ({ m, x }) => { %s });'
         (python('subprocess.run(["make", "--only"] + x.split(" "))'), OPTION),
         (python('if any(w[0] == "-" for w in x.split()): return\nos.execv("a", x.split())'), ""),
         (python('subprocess.run([sys.executable, str(Path(BASE).with_name("a.py")), x])'), ""),
+        (python(LOOKUP + "if ipaddress.ip_address(a).is_global: requests.get(x)"), ""),
         (python(GET), "url-traversal"),
         (python("x = quote(x)\n" + GET), "url-traversal"),
         (python('x = quote(x, safe="")\n' + GET), ""),

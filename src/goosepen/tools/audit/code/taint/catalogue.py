@@ -255,7 +255,10 @@ WITH_RIGHTS = names("headers auth cookies method")
 # Powers
 
 # The names of an argument, and of a tool, that say that it is meant to reach anything of a kind.
-_FILES = r"path|file|dir|folder|workbook|document", r"file|\bdir|folder|path|^(?:read|write|ls)$"
+_FILES = (
+    r"path|file|dir|folder|workbook|document",
+    r"file|\bdir|folder|path|parse|convert|analy[sz]e|transcribe|lint|^(?:read|write|ls)$",
+)
 _PURPOSES: dict[Reach, tuple[str, str]] = {
     "command": (
         r"\b(?:command|cmd|script|program|executable|shell|arg|argument|argv|flag|option)s?\b",
@@ -273,7 +276,9 @@ _PURPOSES: dict[Reach, tuple[str, str]] = {
 }
 PURPOSES = {reach: tuple(map(re.compile, pair)) for reach, pair in _PURPOSES.items()}
 FOLDER = re.compile(r"\b(?:dir|directory|folder|cwd|repo|root)\b")  # for a tool to work in
-SQL_TEXT = re.compile(r"(?i)(?:sql|query|statement|where|clause)$")  # an argument that is SQL
+SQL_TEXT = re.compile(
+    r"(?i)(?:sql|query|queries|statements?|where|clause)$"
+)  # an argument that is SQL
 URL_PATH = re.compile(r"(?i)(?:^|\.)(?:path|endpoint|route|ur[li])$")  # one that is a URL's path
 
 

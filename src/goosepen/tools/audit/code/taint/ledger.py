@@ -85,7 +85,9 @@ class Ledger:
         machine, origin = self.machine, fault.flow.origin
         extent: Extent = "any" if fault.is_whole else "some" if fault.is_moot else "escapes"
         self.reach(fault.reach, fault.flow, at, "some" if fault.rule in _NARROW else extent)
-        if is_test(origin.spot.module.path):
+        # All the arguments at once are what is left when a call could not be followed.
+        is_vague = not origin.name and fault.reach not in ("command", "code")
+        if is_vague or is_test(origin.spot.module.path):
             fault.severity = "low"
         between = {
             spot._replace(note=f"goes into `{spot.note}`" if spot.note else "goes into a function")

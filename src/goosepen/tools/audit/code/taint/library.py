@@ -207,8 +207,9 @@ def _call_back(machine: Machine, given: Arguments, value: Value) -> list[Value]:
     results = []
     for number, one in enumerate([*given.listed, *given.named.values()]):
         after = given.listed[number + 1 :] if machine.python else []
-        if isinstance(one, Data) and one.name in catalogue.SINKS and after:
-            results.append(function(machine, Site(one.name, replace(given, listed=after), 0)))
+        name = one.name if isinstance(one, Data) else ""
+        if after and (name in catalogue.SINKS or name in catalogue.LOOKUPS):
+            results.append(function(machine, Site(name, replace(given, listed=after), 0)))
         if not isinstance(one, Closure):
             continue
         passed = Arguments(after, dict(given.named), value, given.mapping)

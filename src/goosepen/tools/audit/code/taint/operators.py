@@ -111,6 +111,8 @@ def attribute(machine: Machine, owner: Data, name: str, at: int) -> Value:
 
 
 def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
+    if name == "ctx" and not flow.origin.name:  # the SDK's own, beside the arguments
+        return None
     if flow.view == "url":
         if name in catalogue.SAME_FIELD or (flow.before and name in _PARTS):
             return flow

@@ -33,7 +33,7 @@ _MISQUOTED = ", escaped for other quotes than those around it"
 _AS_TEXT = "a test for private addresses as text, though a name can resolve to one"
 _NOT_ALWAYS = "a test that is not made by default, or not every time"
 _IN_THE_PATH = re.compile(r"[^?#\s]*/[^?#\s]*")
-_ROUND_A_STATEMENT = re.compile(r"(?i)\s*EXPLAIN\b[^'\"]*|.*\b(?:FROM|AS)\s*\(\s*", re.DOTALL)
+_ROUND_A_STATEMENT = re.compile(r"(?i).*\b(?:EXPLAIN\b[^'\"]*|(?:FROM|AS)\s*\(\s*)", re.DOTALL)
 
 
 class Sinks:
