@@ -227,7 +227,10 @@ def _by_name(name: str, asked: Manifest, places: Places) -> tuple[Manifest, supp
 
 def _next_steps(found: inventory.Entry, new: Manifest) -> list[str]:
     steps = [f"{found.state}: {found.detail}"] if found.state != inventory.READY else []
-    steps += [f"to store its secret: goosepen secret set {secret}" for secret in new.secret_names]
+    client = found.configured
+    given = (*client.secrets, *client.variables) if isinstance(client, Configured) else ()
+    unset = (secret for secret in new.secret_names if secret not in given)
+    steps += [f"to store its secret: goosepen secret set {secret}" for secret in unset]
     if not new.url:
         steps.append(f"to grant more: goosepen ext add {found.name} --allow-host HOST, and so on")
     if found.configured is None:

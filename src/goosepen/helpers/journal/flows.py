@@ -149,7 +149,10 @@ class Flows:
         hold = await self._judge(Action(True, targets=targets), pen.report.policy.flows)
         if not isinstance(hold, Hold):
             return hold or ""
-        return await pen.asker.flow(hold, (allowed.DESTINATION, found.text), [], wants)
+        why = await pen.asker.flow(hold, (allowed.DESTINATION, found.text), [], wants)
+        if why and pen.gate:  # the person has said no, or is told of it with better advice
+            pen.gate.summary.leave_out(target)
+        return why
 
     async def origin(self, target: hosts.Target) -> list[str]:
         """For a question about a host that no rule grants."""

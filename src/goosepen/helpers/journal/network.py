@@ -37,7 +37,7 @@ class GateEvents:
 
     def __init__(self, loop: Loop, fd: int, record: Callable[[str, Fields], None]) -> None:
         self._loop, self._socket, self._record = loop, _socket.socket(fileno=fd), record
-        self._reader, self._summary = wire.Reader(), Summary()
+        self._reader, self.summary = wire.Reader(), Summary()
         self._heard = self._gone = self._hurried = False
         self._socket.settimeout(_END_SECONDS)
         loop.readers[fd] = self._receive
@@ -54,10 +54,10 @@ class GateEvents:
             pass  # it is gone, as the next read will show
         if not await until(lambda: self._gone, _END_SECONDS):
             self._end("did not end when it was told to, and was killed")
-        return self._summary.lines(with_flags=with_flags)
+        return self.summary.lines(with_flags=with_flags)
 
     def grant(self, rules: Sequence[HostRule]) -> None:
-        self._summary.forget(rules)
+        self.summary.forget(rules)
         self._tell(wire.GRANT, rules)
 
     def answer(self, target: Target | str, rules: Sequence[HostRule], why_not: str) -> None:
@@ -95,7 +95,7 @@ class GateEvents:
             self._end("ended early, and the pen had no network from then on" if self._heard else "")
 
     def _take(self, kind: str, fields: Fields) -> None:
-        self._summary.add(kind, fields)
+        self.summary.add(kind, fields)
         self._record(kind, fields)
 
     def _end(self, why: str) -> None:
@@ -122,6 +122,7 @@ class Summary:
     def __init__(self) -> None:
         self._targets: dict[tuple[str, str], Target | None] = {}
         self._counts: dict[tuple[str, str], int] = {}  # by what happened, and what to do about it
+        self._held: set[str] = set()
         self._more = 0
         self._death = ""
 
@@ -134,6 +135,9 @@ class Summary:
             return  # the latter: a published server that is not up yet, an everyday thing
         host = str(fields.get("host", ""))
         where = hosts.join(host, int(fields.get("port", 0))) if host else "a request"
+        if kind == "refusal" and "flag" not in fields and where in self._held:
+            self._held.remove(where)
+            return
         if kind == "cut" and not host:
             where = f"a client of port {fields.get('port')}"
         text = _WORDING[kind].format(where=where, why=fields.get("reason"), name=fields.get("name"))
@@ -148,6 +152,10 @@ class Summary:
             self._targets[text, advice] = target_of(fields) if kind == "refusal" else None
         else:
             self._more += 1
+
+    def leave_out(self, target: Target) -> None:
+        """The next refusal there, which is the flow guard's."""
+        self._held.add(hosts.join(target.host, target.port))
 
     def forget(self, rules: Sequence[HostRule]) -> None:
         """The refusals that the person has since mended with these."""
