@@ -44,6 +44,13 @@ def test_so_it_does_on_a_terminal_but_not_for_the_programs_own_failure(user_box)
         assert terminal.expect(f"--allow-write {user_box.outside}").count("refused to") == 1
 
 
+def test_a_path_that_was_wrapped_onto_the_next_line_is_found(user_box):
+    policy = resolve(gather(Options("test"), user_box.env, str(user_box.project)), ())
+    path = f"{user_box.outside}/notes"
+    (denial,) = failures.refused(f"OSError: [Errno 30] Read-only file system: \n'{path}'\n", policy)
+    assert denial.subject == path
+
+
 def test_any_text_is_judged_without_a_fault(user_box):
     policy = resolve(gather(Options("test"), user_box.env, str(user_box.project)), ())
     parts = [

@@ -151,7 +151,10 @@ def test_strict_holds_even_a_granted_host(user_box):
         site = net.serve("ci.test")
         stand_in(net, "$GOOSE_SHELL -c 'curl -sS http://ci.test/'")
         command = [GOOSEPEN, "goose", "run", "--allow-host", "ci.test"]
-        assert "--flows is strict" in net.bare([*command, "--flows", "strict"]).stdout
+        done = net.bare([*command, "--flows", "strict"])
+        assert "--flows is strict" in done.stdout
+        # Once for the model, after its command, and once for the person, at the end.
+        assert done.stderr.count("refused ci.test") == done.stderr.count("held an action") == 1
         assert site.connections == 0 and "hello" in net.bare(command).stdout
 
 

@@ -33,6 +33,7 @@ _ERRORS = {
 }
 _ERROR = re.compile("|".join(f"({words})" for words in _ERRORS.values()), re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_WRAPPED = re.compile(r""": ?\r?\n(?=['"]/)""")  # as a message that is fitted to 80 columns
 _PATH = re.compile(
     r"""(?<!\w)['"`\u2018]([^'"`\u2019]+)['"`\u2019]          # in quotes
       | (?:^|:\ |\ )((?:/|~/|\.\./)[^:'"]*?)(?=:\ |\ \(|$)    # up to a colon, with its spaces
@@ -94,7 +95,7 @@ def _folder_of(command: str, policy: Policy) -> str:
 
 
 def _candidates(text: str) -> Iterator[tuple[str, int, str]]:
-    for line in reversed(_COLOUR.sub("", text).splitlines()):
+    for line in reversed(_WRAPPED.sub(": ", _COLOUR.sub("", text)).splitlines()):
         if len(line) <= _LONGEST_LINE and (error := _ERROR.search(line)):
             number = list(_ERRORS)[(error.lastindex or 1) - 1]
             words = [found[found.lastindex or 0] for found in _PATH.finditer(line)]
