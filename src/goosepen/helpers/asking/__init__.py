@@ -5,6 +5,7 @@ In the journal's process:
     askers      for each pen: what it has been allowed, what to ask, and what to tell its model
     failures    the paths that an error message shows to have been refused
     lacks       what else a failed tool call shows that its extension lacks
+    requested   the rights that a model asks for
     waiting     the session's questions, one at a time
 
 In a prompt, which is a process with the user's rights for one question:

@@ -6,9 +6,7 @@ question, so that questions stay few, and it words what the pen's model is told.
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -25,6 +23,7 @@ from goosepen.helpers.asking.question import (
     NOBODY,
     ONCE,
     OTHER,
+    REQUEST,
     SECONDS,
     SESSION,
     SILENCE,
@@ -46,8 +45,7 @@ if TYPE_CHECKING:
     Wants = Callable[[], bool]
 
 PAUSE_SECONDS = 60  # after the noes in a row, unless the next command comes sooner
-REQUEST = "goosepen request"
-_MOST_TOLD, _LONGEST_COMMAND, _MOST_REQUESTED = 8, 300, 8
+_MOST_TOLD, _LONGEST_COMMAND = 8, 300
 _ELSEWHERE = "to be asked, the user runs `goosepen ask` in another terminal"
 _WHY_NOT = {
     NO: "the user said no",
@@ -303,8 +301,10 @@ class Asker:
         return [f"{refusal}. The user has now allowed it. {again}", *self._after_widening([right])]
 
     async def _request(self, command: str, wants: Wants) -> list[str]:
+        from goosepen.helpers.asking import requested
+
         try:
-            rights = self._requested(shlex.split(command.strip().removesuffix("2>&1"))[2:])
+            rights = requested.rights(command, self.policy)
         except ValueError as error:
             return [str(error)]
         lines = []
@@ -335,46 +335,6 @@ class Asker:
 
         above = [top.rstrip("/") for kind, top in self._rights if kind in (flag, allowed.WRITE)]
         return gives(self.policy) and (gives(first) or any(within(path, top) for top in above))
-
-    def _requested(self, words: Sequence[str]) -> list[Right]:
-        """Raises ValueError."""
-        from goosepen.helpers.asking import failures
-        from goosepen.helpers.denials import offers
-
-        flat = [
-            part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
-        ]
-        pairs, policy = list(zip(flat[::2], flat[1::2], strict=False)), self.policy
-        if not 0 < 2 * len(pairs) == len(flat) <= 2 * _MOST_REQUESTED or any(
-            flag not in allowed.FIELDS for flag, _ in pairs
-        ):
-            usage = " | ".join(f"{flag} VALUE" for flag in allowed.FIELDS)
-            raise ValueError(f"run `{REQUEST} {usage}` as a command of its own")
-        rights = []
-        for flag, text in pairs:
-            value = text
-            if flag in (allowed.READ, allowed.WRITE, allowed.SOCKET) and text[:1] != "@":
-                value = follow(failures.absolute(text, policy.folder, policy))[0]
-                value = self._to_write(value, text) if flag == allowed.WRITE else value
-            if flag != allowed.HOST:
-                if why := offers.why_not_offered(flag, value.rstrip("/") or "/", policy):
-                    raise ValueError(f"the user is not asked for {quoted(text)}, since {why}")
-                if flag == allowed.READ and not os.path.exists(value):
-                    raise ValueError(f"{quoted(text)} does not exist")
-            rights.append((flag, value))
-        return rights
-
-    def _to_write(self, path: str, text: str) -> str:
-        """A new file takes its folder, since programs save by a rename."""
-        from goosepen.backends import events
-        from goosepen.helpers.denials.places import Places
-
-        if os.path.lexists(path):
-            return path
-        if text.endswith("/") or "." not in os.path.basename(path)[1:]:
-            return f"{path}/"
-        grant = Places(self.policy).to_write(events.WRITE, path)
-        return grant.value + ("/" if grant.new == "folder" else "") if grant else path
 
     async def _request_host(self, text: str, wants: Wants) -> str:
         if self.policy.shares_network:

@@ -7,6 +7,7 @@ from goosepen.base.record import Record
 from goosepen.policy import allowed, sockets
 
 SECONDS = 120
+REQUEST = "goosepen request"  # the command by which a model asks
 ONCE, SESSION, ALWAYS, NO = "once", "session", "always", "no"  # each is typed by its first letter
 # What a prompt says in place of those.
 OTHER, SILENCE, NOBODY, WITHDRAWN = "other", "silence", "nobody", "withdrawn"
