@@ -228,7 +228,9 @@ def _part(scans, bugs, servers):
         [name, hit.rule, f"{hit.path}:{hit.lines[0]}", "yes" if is_worth else "no"]
         for (name, hit), is_worth in zip(found, worth, strict=True)
     ]
-    yield report.table(["well-kept server", "finding", "at", "worth acting on"], rows)
+    is_labelled = servers is cases.UNSEEN_SERVERS
+    if is_labelled:
+        yield report.table(["well-kept server", "finding", "at", "worth acting on"], rows)
 
     def column(name):
         read = [one for one in servers if name != "Bandit" or one.registry == "pypi"]
@@ -237,7 +239,9 @@ def _part(scans, bugs, servers):
             str(sum("flagged" in one for one in verdicts[name])),
             str(sum("cleared" in one for one in verdicts[name])),
             f"{statistics.mean(len(counted(name, one)) for one in read):.2f}",
-            f"{sum(worth)} of {len(worth)}" if name == "goosepen" else "not labelled",
+            f"{sum(worth)} of {len(worth)}"
+            if name == "goosepen" and is_labelled
+            else "not labelled",
             "not timed" if math.isnan(seconds) else f"{seconds:.2f} s",
             f"{statistics.median(_analysis(unpacked(one))[0] for one in read):.2f} s"
             if name == "goosepen"

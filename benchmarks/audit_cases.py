@@ -1,9 +1,10 @@
-"""The packages that the audit is measured on, in two parts that were split before any was audited.
+"""The packages that the audit is measured on, in two parts.
 
-The rules are written with the `KNOWN` part at hand. They must never be tuned to the `UNSEEN` part:
-whoever learns from one of its packages moves it to the other. A bug is taken if it is published
-and mended, and lets a tool's argument reach a command, code, a path, a URL or SQL. The places are
-model-labelled, from the advisories and the fixes.
+A package is put in its part before it is first audited. The rules are written with the `KNOWN` part
+at hand. They must never be tuned to the `UNSEEN` part: whoever learns from one of its packages
+moves it to the other. A bug is taken if it is published and mended, and lets a tool's argument
+reach a command, code, a path, a URL or SQL. The places are model-labelled, from the advisories and
+the fixes.
 """
 
 from typing import NamedTuple
@@ -221,6 +222,15 @@ pypi mcp-google-sheets 0.6.3
 BUNDLE = Package("npm", "@cyanheads/git-mcp-server", "2.15.1")
 SMALL, SMALL_LINES = Package("pypi", "mcp-clickhouse", "0.7.0"), 3492
 
-# The audit's medium and high findings in those servers that are worth acting on, model-labelled
-# from the code. Any other counts as not worth it.
-WORTH = {}
+# The audit's medium and high findings in the unseen servers that are worth acting on, model-labelled
+# from the code. Any other is false, or is what the tool is for, or was not confirmed.
+WORTH = {
+    ("@hubspot/mcp-server", "url-traversal", "dist/utils/client.js"),
+    ("@dynatrace-oss/dynatrace-mcp-server", "url-traversal", "index.js"),
+    ("airtable-mcp-server", "url-traversal", "dist/airtableService.js"),
+    ("@upstash/mcp-server", "url-traversal", "dist/index.js"),
+    ("@browserstack/mcp-server", "url-traversal", "dist/lib/utils.js"),
+    ("snowflake-labs-mcp", "url-traversal", "mcp_server_snowflake/cortex_services/tools.py"),
+    ("mcp-obsidian", "tls-off", "mcp_obsidian/obsidian.py"),
+    ("mcp-obsidian", "url-traversal", "mcp_obsidian/obsidian.py"),
+}
