@@ -222,8 +222,8 @@ pypi mcp-google-sheets 0.6.3
 BUNDLE = Package("npm", "@cyanheads/git-mcp-server", "2.15.1")
 SMALL, SMALL_LINES = Package("pypi", "mcp-clickhouse", "0.7.0"), 3492
 
-# The audit's medium and high findings in the unseen servers that are worth acting on, model-labelled
-# from the code. Any other is false, or is what the tool is for, or was not confirmed.
+# The audit's medium and high findings in the unseen servers that are worth acting on,
+# model-labelled from the code. Any other is false, is what the tool is for, or is unconfirmed.
 WORTH = {
     ("@hubspot/mcp-server", "url-traversal", "dist/utils/client.js"),
     ("@dynatrace-oss/dynatrace-mcp-server", "url-traversal", "index.js"),
