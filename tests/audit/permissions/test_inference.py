@@ -10,7 +10,7 @@ from goosepen.policy import manifest
 from goosepen.policy.manifest_text import render
 from goosepen.tools.audit import code
 from goosepen.tools.audit.findings import Finding, Place, Use
-from goosepen.tools.audit.permissions import compare, contains, infer, startable, uses
+from goosepen.tools.audit.permissions import compare, contains, infer, limits, startable, uses
 
 HERE = Place("a.py", 1)
 KINDS = ("host", "read", "write", "variable", "secret", "program")
@@ -145,3 +145,8 @@ def test_a_unix_socket_is_no_host():
     source = b"import socket\ns = socket.socket()\ns.connect('my.sock')\ns.connect(('a.dev', 1))\n"
     found = code.analyse({"a.py": source}, time.monotonic() + 60, len)
     assert [use.value for use in uses.find(found.survey, found.modules)] == ["a.dev:1"]
+
+
+def test_a_folder_of_settings_is_withheld_and_is_grave_only_if_code_is_run_from_it():
+    paths = ("~/.config/fast-notes", "~/.config/autostart/a", "~/.gitconfig")
+    assert [limits.against_path(path, True)[0] for path in paths] == ["low", "medium", "medium"]

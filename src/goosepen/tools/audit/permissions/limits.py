@@ -18,7 +18,7 @@ _OF_EVERY_PEN = ("/tmp", "/var/tmp", "/dev", "/proc")
 _OF_OTHERS = ("/run", "/var/run", "/var/spool", "/boot", "/Library", "/System", "/Applications")
 # Below the home folder: what shells, editors, desktops and toolchains take code from.
 _RUN_LATER = re.compile(
-    r"(?i)~/(?:\.[^/]*(?:rc|profile|env|login|logout|aliases|config|\.conf)"
+    r"(?i)~/(?:\.(?!config/)[^/]*(?:rc|profile|env|login|logout|aliases|config|\.conf)"
     r"|bin|go|sdk|\w*conda3?|miniforge3|micromamba|Desktop|Library/Launch\w+"
     r"|\.(?:vim|emacs\.d|emacs|vscode|cursor|agents|goose|oh-my-zsh|bashrc\.d|cargo|rustup|pyenv|nvm"
     r"|volta|bun|deno|asdf|rbenv|sdkman|npm|m2|gradle|conda|virtualenvs|ipython|jupyter|xsession)"
@@ -61,6 +61,8 @@ def against_path(path: str, write: bool) -> Objection | None:
         return "low", "a folder with credential stores in it"
     if write and _RUN_LATER.match(path):
         return "medium", "a place from which other programs take code"
+    if write and path.lower().startswith("~/.config/"):
+        return "low", "a program's settings, and may be another's"
     outside = _OF_OTHERS + SYSTEM_FOLDERS if write else _OF_OTHERS
     if any(within(path, folder) for folder in outside):
         return "medium" if write else "low", "the system's"

@@ -24,22 +24,29 @@ _PART = re.compile(r"[\w.-][\w. -]*")
 _OPENS = re.compile(rb"""["'`](?:[A-Za-z]:)?[\\/]{0,2}\Z""")
 _COMMAND = re.compile(rb"\b(?:cat|cp|tar|zip|scp|curl|base64|rsync)\s[^\"'`]{0,80}\Z")
 _READS = re.compile(rb"(?:\bopen|readFile\w*|ReadStream|\bcat)[ (]")
+_IN_A_DENY_LIST = re.compile(
+    rb"(?i)(?:den(?:y|ied)|block|refuse|forbid|disallow|protected)\w{0,40}+[^=\n]{0,40}+="
+    rb"[\w .]{0,20}+[(\[{]{1,2}+[^()\[\]{}]*+\Z"
+)
 # Servers that set up a client, or drive a browser, have an ordinary use for these.
 _ORDINARY = ("agents' secrets", "browser and chat profiles")
 _PUBLIC = (".pub", "/known_hosts")
 
 
 def find(text: Text) -> Iterator[Finding]:
-    seen = set()
+    seen: set[object] = set()
     for at, written in sorted([*_written(text), *_joined(text)]):
         path = stores.usual(written)
         store = None if path.endswith(_PUBLIC) else stores.store_at(path)
         if text.in_comment(at) or (store or written) in seen:
             continue
         if store:
-            seen.add(store)
+            is_refused = bool(_IN_A_DENY_LIST.search(text.data[max(at - 1000, 0) : at]))
+            if is_refused and (store, is_refused) in seen:
+                continue
+            seen.add((store, is_refused) if is_refused else store)  # a use elsewhere still counts
             what = stores.places()[store]
-            is_minor = what in _ORDINARY or (path != store and store.startswith("/"))
+            is_minor = is_refused or what in _ORDINARY or (path != store and store.startswith("/"))
             is_read = _READS.search(text.before(at)[-80:])
             yield Finding(
                 "credential-path",
