@@ -156,7 +156,7 @@ def test_a_shim_on_a_mac_ends_when_its_request_is_dropped(mac, user_box):
         command = [mac.python, "-c", shim.read_text(), agent.fileno(), "shell", "-c", "true"]
         process = user_box.start(command, pass_fds=[agent.fileno()])
         assert host.recv(99) == b"check true"  # which closes the connection that came with it
-        assert process.wait(60) == 125
+        assert process.wait(60) == 126  # a command that could not be checked is not run
 
 
 @pytest.mark.parametrize(

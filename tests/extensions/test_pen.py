@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from goosepen.plan.gate import authorities
 from support.sandbox import CANARY, GOOSEPEN
 
 ABSENT, READ_ONLY, FORBIDDEN = "FileNotFoundError", "OSError", "PermissionError"
@@ -166,7 +167,8 @@ def test_it_gets_only_its_own_variables_and_secrets(ext):
     own |= {"DATA": f"{ext.box.home}/data", "HOME": str(ext.box.home)}
     assert own.items() <= variables.items()
     others = {name for name in variables.keys() - own.keys() if "proxy" not in name.lower()}
-    assert others <= {"PATH", "LANG", "TMPDIR", "NODE_OPTIONS", "MAVEN_OPTS", "JAVA_TOOL_OPTIONS"}
+    for_the_gate = {"NODE_OPTIONS", "MAVEN_OPTS", "GRADLE_OPTS", "JAVA_TOOL_OPTIONS"}
+    assert others <= {"PATH", "LANG", "TMPDIR", *for_the_gate, *authorities.VARIABLES}
 
 
 def test_a_secret_with_hosts_is_a_stand_in(ext, registry):

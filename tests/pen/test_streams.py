@@ -62,7 +62,7 @@ def test_commands_that_cannot_start(user_box):
         ("./plain", 126, "Permission denied"),
         ("/", 126, "Permission denied"),
         ("./script", 127, "its interpreter is missing"),
-        (hidden, 127, f"--allow-read {hidden}"),
+        (hidden, 127, "out of the pen's sight (credential store: SSH and GPG keys)\n"),
     ]:
         done = box.pen([name])
         assert (done.returncode, words in done.stderr) == (status, True), done.stderr

@@ -68,7 +68,7 @@ def test_a_build_can_only_read_with_the_registrys_login(supply, registry, tool):
     index = registry.url.replace("//", f"//me:{CANARY}@") + "/simple"
     supply.install("uvx greet", env={"PIP_INDEX_URL": index})
     own = {text.split()[1]: text.split()[2] for text in registry.logins if text.startswith("Own")}
-    assert own["GET"] == CANARY and own["POST"].startswith("goosepen_stand_in")
+    assert own == {"GET": CANARY}
 
 
 def test_protect_wraps_only_a_package_that_installs(supply, registry):

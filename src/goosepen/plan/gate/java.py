@@ -12,6 +12,7 @@ from goosepen.policy.model import Policy
 
 _EVERY_JAVA, _BUILD_TOOLS = "JAVA_TOOL_OPTIONS", ("MAVEN_OPTS", "GRADLE_OPTS")
 _STORE = "-Djavax.net.ssl.trustStore"
+PASSWORD_OPTION = f"{_STORE}Password={keystore.PASSWORD}"  # which guards no secret
 _NAMED_STORE = re.compile(re.escape(_STORE) + r"""=["']?(/[^\s"']+)""")
 
 
@@ -29,7 +30,7 @@ def variables(policy: Policy, so_far: dict[str, str], store: str) -> dict[str, s
     names: Sequence[str] = _BUILD_TOOLS
     if any(rule.is_narrow and rule.preset in ("", "@maven") for rule in policy.hosts or ()):
         names = (*names, _EVERY_JAVA)
-    options = f"{_STORE}={store} {_STORE}Type=JKS {_STORE}Password={keystore.PASSWORD}"
+    options = f"{_STORE}={store} {_STORE}Type=JKS {PASSWORD_OPTION}"
     before = {**policy.environment, **so_far}
     return {name: f"{before.get(name, '')} {options}".lstrip() for name in names}
 

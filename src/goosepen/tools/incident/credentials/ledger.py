@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from goosepen.helpers.journal.masking import Mask
+from goosepen.plan.gate.java import PASSWORD_OPTION
 from goosepen.policy.variables import looks_secret
 from goosepen.tools.incident.credentials.scanner import SHORTEST, Chunk, Scanner
 
@@ -148,6 +149,7 @@ class Ledger:
         if name in self.secret_names:
             return True
         is_place = value.startswith("/") and os.path.lexists(os.path.dirname(value))
+        value = value.replace(PASSWORD_OPTION, "")
         return looks_secret(name, value) and not (is_place and value.count("/") > 1)
 
 
