@@ -77,7 +77,7 @@ def test_see_for_yourself(user_box):
 
 
 def test_from_a_denial_to_its_flag(user_box):
-    [session] = blocks("docs/troubleshooting.md", "console")
+    session = blocks("docs/troubleshooting.md", "console")[0]
     steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE)
     assert len(steps) > 2
     for command, shown in steps:

@@ -33,7 +33,7 @@ ANSWERS = {r"\[y/N[^]]*\] ": "y\n", r"\(not shown\): ": f"{CANARY}\n", "Enter to
 ELSEWHERE = {"docs/secrets.md", "docs/troubleshooting.md"}  # in test_examples.py
 ELSEWHERE |= {"docs/sign-in.md"}  # in logins/test_sessions.py
 ELSEWHERE |= {"docs/desktop.md"}  # in agents/goose/test_desktop.py
-NOT_HERE = {"docs/containers.md", "docs/macos.md"}  # they need a published image, and a Mac
+NOT_HERE = {"docs/methods.md"}  # it needs a published image; methods/ runs `doctor`
 
 
 class Reader:
@@ -137,10 +137,10 @@ def projects(reader, lines):
 
 def network(reader, lines):
     box = reader.box
-    for name in ("git", "gh", "npm", "curl", "psql"):
+    for name in ("git", "npm", "curl", "psql"):
         box.file(f"bin/{name}", f'#!/bin/sh\necho "{name} ran: $*"\n', 0o755)
     box.env |= {"PATH": f"{box.project}/bin:{box.env['PATH']}"}
-    box.env |= {"GITHUB_TOKEN": CANARY, "TOKEN": CANARY}
+    box.env |= {"TOKEN": CANARY}
     with socket.create_server(("127.0.0.1", 0)) as database:
         with socket.create_server(("127.0.0.1", 0)) as free:
             ports = {"5432": database.getsockname()[1], "3000": free.getsockname()[1]}
@@ -168,17 +168,25 @@ def lock(reader, lines):
 
 
 def incident(reader, lines):
+    *captures, unpack = lines
     suspects = [reader.box.start_pen("echo ready; sleep 100"), sleeper(reader.box)]
     ready(suspects[0])
-    for line, suspect in zip(lines, suspects, strict=True):
+    for line, suspect in zip(captures, suspects, strict=True):
         assert "bundle" in reader.type(line.replace("PID", str(suspect.pid))) and suspect.wait(30)
+    bundles = reader.box.home.glob(".local/state/goosepen/incidents/*.tar.zst.age")
+    latest = max(bundles, key=lambda bundle: bundle.stat().st_mtime)
+    reader.type(unpack.replace("BUNDLE", str(latest)))
+    assert (reader.box.project / f"DIR/processes/{suspects[1].pid}/core").exists()
 
 
-def bundles(reader, lines):
-    suspect = sleeper(reader.box)
-    reader.type(f"goosepen incident capture --pid {suspect.pid} --output BUNDLE")
-    reader.type(*lines)
-    assert (reader.box.project / f"DIR/processes/{suspect.pid}/core").exists()
+def policy(reader, lines):
+    shown = reader.type(*lines)
+    assert "restrictive-closed" in shown and "@pypi" in shown
+
+
+def files(reader, lines):
+    reader.box.file(reader.box.home / ".aws/credentials", CANARY)
+    assert "credential store" in reader.type(*lines)
 
 
 def held(reader, lines):
@@ -210,8 +218,8 @@ def flows(reader, lines):
     assert "reports@example.com" in listed and "delete_note" in listed
 
 
-WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, bundles, held, undo)
-WALKED = {walk.__name__: walk for walk in (*WALKS, asking, flows, projects)}
+WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, files, held, undo)
+WALKED = {walk.__name__: walk for walk in (*WALKS, policy, asking, flows, projects)}
 
 
 @pytest.mark.parametrize("name", WALKED)
@@ -221,7 +229,7 @@ def test_page(reader, name):
 
 def test_learn_prints_the_flags_that_are_shown(user_box):
     box = user_box
-    command, flags = blocks("docs/denials.md", "console")[1].splitlines()
+    command, flags = blocks("docs/troubleshooting.md", "console")[1].splitlines()
     box.file(box.home / "data/sales.csv"), box.folder(box.home / "reports")
     box.file("report.sh", "#!/bin/sh\ncat ~/data/sales.csv > ~/reports/sales.txt\n", 0o755)
     assert box.must(command.removeprefix("$ ")) == f"{flags}\n".replace("/home/me", str(box.home))

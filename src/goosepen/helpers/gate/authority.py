@@ -1,4 +1,8 @@
-"""The session's certificate authority. Its key exists only in the gate's memory."""
+"""The session's certificate authority. Its key exists only in the gate's memory.
+
+It can vouch only for the hosts whose TLS the gate ends, and for the names below them. Under `--ask`
+and for an agent's shell it can vouch for any host, since the user may add rules later.
+"""
 
 import datetime
 import os

@@ -1,4 +1,4 @@
-"""Every bound on what a pen or a server can make the gate hold. docs/network.md lists them."""
+"""Every bound on what a pen or a server can make the gate hold."""
 
 CONNECTIONS = 2048  # each takes a thread and two descriptors
 HEAD_BYTES = 64 * 1024  # of a request or a response; servers commonly stop at 8 to 32 KiB

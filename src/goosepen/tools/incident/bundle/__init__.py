@@ -1,1 +1,1 @@
-"""The sealed file: a tar archive, in zstd, in age. docs/bundles.md describes it."""
+"""The sealed file: a tar archive, in zstd, in age. docs/incident.md describes it."""
