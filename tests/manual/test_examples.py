@@ -6,7 +6,8 @@ from urllib.parse import unquote
 import pytest
 
 from goosepen.base.errors import Refused
-from goosepen.policy import manifest, settings
+from goosepen.policy import managed_file, manifest, settings
+from goosepen.policy.sources import MANAGED_FILE
 from support import command_lines
 from support.manual import PAGES, ROOT, blocks, indented, prose
 from support.sandbox import python
@@ -45,7 +46,9 @@ def test_toml_is_loaded_by_the_real_readers():
     examples = [(page, text) for page in PAGES for text in blocks(page, "toml")]
     assert {page for page, _ in examples} > SETTINGS_PAGES
     for page, text in examples:
-        if page in SETTINGS_PAGES:
+        if text.startswith(f"# {MANAGED_FILE}"):
+            managed_file.parse(text.encode(), page)
+        elif page in SETTINGS_PAGES:
             settings.parse(text.encode(), page)
         else:
             whole = re.search(r"^(command|url) =", text, re.MULTILINE)

@@ -20,7 +20,7 @@ from goosepen.plan.extensions import shelf
 from goosepen.policy import allowed, grants, hosts, presets, stores
 from goosepen.policy.model import Options
 from goosepen.policy.rules import expand
-from goosepen.policy.sources import FLAGS, Layer, Sources, gather
+from goosepen.policy.sources import FLAGS, Layer, Sources, ceiling, gather
 
 HELP = """\
 usage: goosepen allow [SESSION] [--extension NAME] RIGHT... [--always]
@@ -201,6 +201,11 @@ def _is_stored(right: tuple[str, str], sources: Sources) -> bool:
 
 def _check(options: Options, sources: Sources) -> None:
     """As a start would, so that nothing is stored that would refuse every later one."""
+    if limit := ceiling():
+        limit.check(options, sources)
+        for text in options.hosts or ():
+            if not any(map(limit.part_of, _host_rules(Options(FLAGS, hosts=(text,)), sources))):
+                raise limit.refusal(f"{allowed.HOST} {text}")
     layer = Layer(options, sources.folder, sources.project, typed=True)
     for rule in grants.asked_for(sources.replace(layers=(layer,))):
         for own in stores.own_folders(sources.folders):

@@ -10,6 +10,7 @@ from goosepen.base.messages import quoted, say
 from goosepen.cli import flags, output
 from goosepen.cli.parser import Parser
 from goosepen.helpers.denials import offers
+from goosepen.plan import pens
 from goosepen.policy import allowed, cautions, grants, values, verdict
 from goosepen.policy.model import HIDE, PROTECT, Policy, Rule
 from goosepen.policy.resolve import resolve
@@ -40,7 +41,7 @@ def main(arguments: list[str]) -> int:
     if len(args.operands) > 1 or (args.operands and args.plan):
         raise Refused("explain takes one path or host, or --plan")
     sources = gather(flags.options(args.policy), os.environ, current_folder())
-    policy = resolve(sources, ())
+    policy = pens.below_ceiling(resolve(sources, ()))
     method = choice.choose(policy.method)
     policy, steps = method.plan(policy)
     as_json = args.json
@@ -87,7 +88,8 @@ def _show_verdict(found: verdict.Verdict, policy: Policy, as_json: bool) -> None
         rows.append(["but first", "make it: only what exists can be granted, or a folder to write"])
     for why in dict.fromkeys(against.values()):
         flags_against = " or ".join(flag for flag in against if against[flag] == why)
-        rows.append(["not advised", f"{flags_against}, since {why}"])
+        is_forbidden = policy.ceiling and why == policy.ceiling.forbids
+        rows.append(["refused" if is_forbidden else "not advised", f"{flags_against}, since {why}"])
     if agent:
         rows.append(["instead", f"{agent}, which lends your agent and no key"])
         rows += [["but first", agent.first]] if agent.first else []
@@ -113,7 +115,12 @@ def _settings(policy: Policy, method: Method) -> dict[str, tuple[object, str]]:
     settings = {name: (value, policy.origins[name]) for name, value in (found | limits).items()}
     if "pids" not in settings and (most := method.default_pids()):
         settings["pids"] = (most, "the default")
-    if policy.hosts is None:
+    if policy.ceiling and (policy.any_host or policy.ceiling.hosts == ()):
+        network = (
+            "the listed hosts only" if policy.ceiling.hosts else "closed",
+            policy.ceiling.path,
+        )
+    elif policy.hosts is None:
         network = ("open" if policy.profile.network else "closed", "the profile")
     elif policy.asks:
         network = ("by question", "--ask")
@@ -154,6 +161,7 @@ def _as_data(policy: Policy, method: Method) -> dict[str, object]:
         **{name: {"value": value, "origin": origin} for name, (value, origin) in settings.items()},
         **_network(policy),
         "always": _always(policy),
+        "managed": policy.ceiling and {"origin": policy.ceiling.path, **policy.ceiling.terms()},
         "paths": [
             {"path": rule.path, "verdict": verdict.MEANINGS[rule.kind], "origin": rule.origin}
             for rule in _sorted_rules(policy)
@@ -175,6 +183,10 @@ def _show_policy(policy: Policy, method: Method) -> None:
             output.line()
             output.line(title)
             output.table([list(item.values()) for item in items])
+    if ceiling := policy.ceiling:
+        output.line()
+        output.line(f"{ceiling.name}, which nothing here can lift")
+        output.table([[key, ", ".join(said) or "none"] for key, said in ceiling.terms().items()])
     if always := _always(policy):
         output.line()
         output.line("always allowed (take it back with `goosepen allow --revoke`)")

@@ -16,5 +16,6 @@ def registries(policy: Policy) -> dict[str, tuple[HostRule, ...]]:
             rules = presets.expand(
                 f"@{name}", "your answer", policy.folders, policy.given, writable
             )
-            found[f"@{name}"] = tuple(rules)
+            if not policy.ceiling or all(map(policy.ceiling.part_of, rules)):
+                found[f"@{name}"] = tuple(rules)
     return found

@@ -17,6 +17,7 @@ from goosepen.plan import programs
 from goosepen.policy import allowed
 from goosepen.policy.model import CONTAINERS, HIDE, OFF, OWN_FOLDER, READ, WRITE, is_writable
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
+from goosepen.policy.sources import ceiling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def refused(session: str, error: Recorded) -> SessionPlan:
 
 
 def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
+    policy = below_ceiling(policy)
     method, command = _method_for(policy, own_work=report.own_work), report.command
     policy = policy.replace(method=method.name)
     notes = [*policy.notes, *filter(None, [programs.why_it_will_fail(policy, command)])]
@@ -82,6 +84,7 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
     policy, rules = setup.policy, wire.dumps(setup.policy.rules)
     # Beyond this point, no process needs the user's own variables, or the names of the hosts.
     bare = policy.replace(rules={}, given={}, hosts=policy.hosts and (), secrets=(), published=())
+    bare = bare.replace(ceiling=None)
     return PenPlan(
         report.label,
         wire.dumps(report),
@@ -99,6 +102,15 @@ def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
         ending_seconds=method.ending_seconds,
         owner=report.owner,
     )
+
+
+def below_ceiling(policy: Policy) -> Policy:
+    """With no more than the administrator's policy allows."""
+    if (limit := ceiling()) is None:
+        return policy
+    from goosepen.plan import managed
+
+    return managed.held(policy, limit)
 
 
 def journal(policy: Policy, *, pins: bool = False) -> Job:

@@ -12,6 +12,7 @@ from goosepen.policy import watched
 from goosepen.policy.model import COPY, HIDE, READ, SOCKET, TEMP, USERS, WRITE, Rule, kind_above
 from goosepen.policy.rules import expand, named
 from goosepen.policy.sockets import PRESETS, Absent, filled_in
+from goosepen.policy.sources import ceiling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ _FIELDS = (
     (SOCKET, "sockets", "--allow-socket"),
     (HIDE, "hide", "--hide"),
 )
+_FLAGS = {kind: flag for kind, _, flag in _FIELDS}
 # How the names of dot-files end, where those of dot-folders do not.
 _ENDINGS_OF_FILES = ("rc", "gitconfig", "profile", "history", "env", "ignore", "credentials")
 
@@ -74,6 +76,8 @@ def _rules_for(kind: str, text: str, origin: str, layer: Layer, sources: Sources
     path = filled_in(text, origin, sources.environment) if kind == SOCKET else text
     path = expand(path, origin, start=layer.start, home=sources.folders.home, project=layer.project)
     rule = named(kind, path, origin, USERS).replace(file=layer.file)
+    if (limit := ceiling()) and not limit.allows(_FLAGS[kind], rule.path, sources):
+        raise Absent(f"{origin}: {text}: {limit.forbids}")
     if kind == HIDE and not layer.typed and not _is_pattern(text):
         return [rule]
     return [rule if kind == WRITE and watched.is_listed(rule.path) else checked(rule, text)]

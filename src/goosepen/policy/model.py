@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
     from goosepen.policy.folders import Folders
     from goosepen.policy.hosts import HostRule, Published, SecretRule
+    from goosepen.policy.managed import Ceiling
 
 METHODS = ("auto", "linux", "landlock", "seatbelt", "podman", "docker")
 CONTAINERS = ("podman", "docker")  # the methods whose programs come from an image
@@ -31,7 +32,6 @@ OWN = "own"  # the pen has its own version, which the method provides: /dev and 
 STORE = "store"  # a known place for credentials
 UNLISTED = "unlisted"  # a dot-file or application data that is not known to be harmless
 FOUND = "found"  # a secret by its kind, or a folder that could not be searched for any
-
 OWN_FOLDER = "own folder"  # goosepen's settings, data or state
 
 # What a rule is for, where other code must know. `Rule.origin` is only ever shown.
@@ -170,6 +170,7 @@ class Policy(Record):
     pen_id: bytes = b""  # random. Pens with the same have the same stand-ins and loopback
     image: str | None = None  # for one of CONTAINERS
     home_index: bytes = b""  # a newer one than is stored, for `policy.home.index.save`
+    ceiling: Ceiling | None = None  # the administrator's policy
 
     @property
     def shares_network(self) -> bool:
@@ -210,5 +211,4 @@ def kind_at(path: str, rules: Mapping[str, Rule]) -> str:
 
 
 def kind_above(path: str, rules: Mapping[str, Rule]) -> str:
-    rule = rule_above(path, rules)
-    return rule.kind if rule else HIDE
+    return rule.kind if (rule := rule_above(path, rules)) else HIDE

@@ -6,7 +6,7 @@ from goosepen.base.errors import Refused
 from goosepen.policy import hosts
 from goosepen.policy.hosts import HostRule
 from goosepen.policy.model import WRITE, Policy
-from goosepen.policy.sources import Layer, Sources
+from goosepen.policy.sources import Layer, Sources, limits_hosts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ def add_to(policy: Policy, sources: Sources) -> Policy:
             published.append(hosts.parse_publish(text, layer.origin("--publish")))
     listing = host_lists(sources, network=policy.profile.network)
     if policy.profile.network and not (listing or secrets or policy.asks):
+        if limits_hosts():  # it will get a gate after all
+            return policy.replace(published=tuple(published))
         for port in published:  # the pen is on the host's own network
             if port.host_port != port.port:
                 raise Refused(

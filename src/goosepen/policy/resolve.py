@@ -36,7 +36,7 @@ from goosepen.policy.model import (
     rule_for,
 )
 from goosepen.policy.rules import Namer
-from goosepen.policy.sources import Sources, limits_of, method_of, profile_of
+from goosepen.policy.sources import Sources, ceiling, limits_of, method_of, profile_of
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
 from goosepen.policy.variables import withheld
 
@@ -54,13 +54,15 @@ def resolve(
 ) -> Policy:
     """`grants` and `variables` are what an agent needs beyond what the user asked for."""
     profile, profile_origin = profile_of(sources.options)
+    if (limit := ceiling()) and limit.profile_for(profile) != profile:
+        profile, profile_origin = limit.profile_for(profile), limit.path
     limits, origins = limits_of(sources.options)
     method, method_origin = method_of(sources.options)
     origins |= {"method": method_origin, "profile": profile_origin}
     origins["project"] = sources.project_origin
     setting = (options.origin for options in sources.options if options.checkpoint is not None)
     origins["checkpoint"] = next(setting, "the default")
-    notes = _unapproved(sources, profile)
+    notes = _unapproved(sources, profile) + _left_out(sources)
 
     # Each step may override those before it.
     asked = user_grants.asked_for(sources)
@@ -109,6 +111,7 @@ def resolve(
         checkpoints=sources.checkpoints,
         image=sources.image,
         home_index=home_index,
+        ceiling=limit,
     )
     named = any(o.hosts is not None or o.secrets or o.publish for o in sources.options)
     if named or sources.asks or not profile.network:
@@ -130,6 +133,18 @@ def _unapproved(sources: Sources, profile: Profile) -> list[str]:
     return [
         f"{file.path} asks for more rights, which are left out until you have read and approved "
         "them with `goosepen approve`"
+    ]
+
+
+def _left_out(sources: Sources) -> list[str]:
+    """Of variables and settings. `plan.managed` tells of the hosts."""
+    if (limit := ceiling()) is None:
+        return []
+    return [
+        f"left out {flag} {value} ({layer.options.origin}), since {limit.forbids}"
+        for layer in sources.layers
+        for flag, value in limit.forbidden(layer.options, sources, layer.start)
+        if flag not in ("--allow-host", "--secret")
     ]
 
 

@@ -101,10 +101,16 @@ class Document:
             options = _with_secret(options, values.variable(name, place), table, place)
         return options
 
+    def check_keys(self) -> None:
+        """For a reader that takes every value by itself."""
+        for key in self.found:
+            if key not in self._keys:
+                raise Refused(f"{self.place(key)}: {self._unknown(key)}")
+
     def _unknown(self, key: str) -> str:
         from difflib import get_close_matches
 
-        if key in self._tables or key == "secrets":
+        if key in self._tables or (key == "secrets" and key in self._keys):
             return f"{key} must be a table: write [{key}] on a line of its own"
         misplaced = [known for known in self._keys if known.split(".")[-1] == key.split(".")[-1]]
         near = misplaced or get_close_matches(key, self._keys, n=1)

@@ -1,4 +1,7 @@
-"""Precedence: flags, then the environment, then the project's settings, then the user's."""
+"""Precedence: flags, then the environment, then the project's settings, then the user's.
+
+The administrator's policy is no source among these, but a ceiling over all of them.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +22,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
+    from goosepen.policy.managed import Ceiling
+
+MANAGED_FILE = "/etc/goosepen/policy.toml"
 PROJECT_FILE = ".goosepen.toml"
 MAX_SETTINGS_BYTES = 64 * 1024
 FLAGS = "the command line"
+_ceiling: list[Ceiling | None] = []
 
 
 class Layer(Record):
@@ -81,7 +88,7 @@ class Sources(Record):
             if asked := layer.options.flows:
                 is_projects = (layer.file or "").endswith(f"/{PROJECT_FILE}")
                 mode = max(mode, asked, key=FLOWS.index) if is_projects else asked
-        return mode
+        return limit.flows_for(mode) if (limit := ceiling()) else mode
 
     def widened(self, options: Options) -> Sources:
         layer = Layer(options, self.project, self.project, only_widens=True)
@@ -95,7 +102,29 @@ class Sources(Record):
         return f"<Sources for {self.project}>"
 
 
+def ceiling() -> Ceiling | None:
+    """The administrator's policy, read once. With none, this costs one failed `lstat`."""
+    if not _ceiling:
+        try:
+            os.lstat(parent(MANAGED_FILE))
+        except FileNotFoundError:
+            _ceiling.append(None)
+            return None
+        except OSError:
+            pass  # the reader says what is wrong
+        from goosepen.policy import managed_file
+
+        _ceiling.append(managed_file.read(MANAGED_FILE))
+    return _ceiling[0]
+
+
+def limits_hosts() -> bool:
+    """If so, even a pen with an open profile has a gate."""
+    return (limit := ceiling()) is not None and limit.hosts is not None
+
+
 def gather(flags: Options, environment: Mapping[str, str], folder: str) -> Sources:
+    limit = ceiling()
     folder, environment = follow(folder)[0], dict(environment)
     folders = user_folders.find(environment)
     project, project_origin = _project(flags, folder, folders)
@@ -133,6 +162,10 @@ def gather(flags: Options, environment: Mapping[str, str], folder: str) -> Sourc
     sources = Sources(
         layers, environment, folder, folders, project, project_origin, project_file, is_named
     )
+    if limit:
+        limit.check(flags, sources)
+        hidden = Options(limit.path, hide=tuple(limit.hidden(sources)))
+        sources = sources.replace(layers=(*layers, Layer(hidden, project, project)))
     always = allowed.read(folders).get(allowed.project(project))
     return sources.widened(allowed.options(always, allowed.ORIGIN)) if always else sources
 
@@ -232,11 +265,7 @@ def _narrowing(asked: Options, below: list[Layer]) -> tuple[Options, tuple[str, 
 
     profile, (current, _) = asked.profile, profile_of(lower)
     if profile is not None:
-        both = (
-            profile.network and current.network,
-            profile.reads_anywhere and current.reads_anywhere,
-        )
-        profile = next(p for p in values.PROFILES.values() if (p.network, p.reads_anywhere) == both)
+        profile = values.stricter(profile, current)
         if asked.profile is not None and profile != asked.profile:
             widenings.append(f"use the profile {asked.profile.name} in place of {current.name}")
 

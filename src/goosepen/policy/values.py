@@ -40,6 +40,12 @@ def profile(text: str, origin: str) -> Profile:
     return found
 
 
+def stricter(one: Profile, other: Profile) -> Profile:
+    """The profile that gives only what both do."""
+    both = (one.network and other.network, one.reads_anywhere and other.reads_anywhere)
+    return next(each for each in PROFILES.values() if (each.network, each.reads_anywhere) == both)
+
+
 def method(text: str, origin: str) -> str:
     word = text.strip().lower()
     if word not in METHODS and word not in _SWITCHES:

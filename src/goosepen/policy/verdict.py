@@ -138,6 +138,11 @@ def on_host(target: str, policy: Policy) -> tuple[bool, str, str | None]:
     allowed, reason, flag = on_rules(target, policy.hosts or ())
     if not allowed and flag is None:
         raise Refused(f"explain: {reason}; for a file, begin its name with ./")
+    if policy.ceiling and policy.ceiling.hosts is not None:
+        if not on_rules(target, policy.ceiling.hosts)[0]:
+            return False, policy.ceiling.forbids, None
+        if policy.any_host:
+            return True, f"the profile is open, and {policy.ceiling.name} lists it", None
     if policy.shares_network:
         return True, f"the profile {policy.profile.name} reaches every host", None
     if policy.hosts is None:

@@ -16,6 +16,7 @@ from goosepen.plan.extensions import (
     drafting,
     inventory,
     launch,
+    managed,
     remote,
     remote_drafting,
     shelf,
@@ -23,6 +24,7 @@ from goosepen.plan.extensions import (
 from goosepen.plan.extensions.places import Places
 from goosepen.policy import values
 from goosepen.policy.manifest import Manifest
+from goosepen.policy.sources import ceiling
 from goosepen.policy.variables import looks_secret
 from goosepen.tools.clients import granting
 
@@ -114,6 +116,11 @@ def main(arguments: list[str]) -> int:
     new = drafting.combined(base, asked)
     new = remote.drafted(new) if new.url else new
     launch.check_enforceable(new)
+    if limit := ceiling():
+        anywhere = places.as_in_a_project()
+        limit.check(asked.options, anywhere.sources)
+        command = () if wanted or new.url else launch.of_manifest(new, anywhere)[0]
+        managed.check(command, new.url, wanted)
 
     fresh = installed = None
     if wanted:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from goosepen.base.errors import Refused
 from goosepen.cli import output
 from goosepen.cli.progress import Progress
-from goosepen.plan.extensions import Configured, catalogue, commands, launch, wording
+from goosepen.plan.extensions import Configured, catalogue, commands, launch, managed, wording
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.supply import Installed
@@ -80,12 +80,13 @@ def reviewed(
         raise Refused(f"cannot infer the rights of {name}: {found.failure}")
     for text in found.summary:
         output.line(text)
-    before, after = ([*wording.permissions(m), *wording.terms(m)] for m in (new, found.offered))
+    offered = managed.offered(found.offered, places.as_in_a_project().sources)
+    before, after = ([*wording.permissions(m), *wording.terms(m)] for m in (new, offered))
     if more := [text for text in after if text not in before]:
         output.line("By its settings and its code, it also seems to need to:")
     for text in (*more, *found.notes):
         output.line(f"  {text}" if text in more else f"note: {text}")
-    return found.offered if more and (args.inferred or _takes(args)) else new
+    return offered if more and (args.inferred or _takes(args)) else new
 
 
 def _audit(

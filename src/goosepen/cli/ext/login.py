@@ -14,7 +14,7 @@ from goosepen.cli.parser import Parser
 from goosepen.helpers.logins import store
 from goosepen.helpers.logins.model import Failed, Request
 from goosepen.plan import gate
-from goosepen.plan.extensions import launch, logins, remote, shelf
+from goosepen.plan.extensions import launch, logins, managed, remote, shelf
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.goose import remotes
@@ -86,6 +86,7 @@ def _chosen(name: str, places: Places) -> Launch:
     chosen = launch.choose(name, client, places)
     if not chosen.url:
         raise Refused("it is a program on this machine, and only a server at a URL has a sign-in")
+    managed.check((), chosen.url)
     return chosen
 
 

@@ -17,6 +17,7 @@ from goosepen.plan.extensions import (
     commands,
     drafting,
     launch,
+    managed,
     newcomers,
     shelf,
     wording,
@@ -70,7 +71,7 @@ def install_for_uv_run(new: Manifest, places: Places) -> None:
 
 def checked(new: Manifest, places: Places) -> Manifest:
     """As it will be read back."""
-    content = render(new)
+    content = render(managed.offered(new, places.as_in_a_project().sources))
     if len(content) > manifests.MAX_BYTES:
         raise Refused(f"a manifest may be {manifests.MAX_BYTES // 1024} KiB long")
     new = manifests.parse(content, drafting.ORIGIN)

@@ -34,7 +34,7 @@ from goosepen.helpers.asking.waiting import Waiting
 from goosepen.policy import allowed, hosts, telemetry
 from goosepen.policy.cautions import caution
 from goosepen.policy.hosts import HostRule, Target
-from goosepen.policy.model import Policy
+from goosepen.policy.model import OFF, Policy
 
 if TYPE_CHECKING:
     from goosepen.helpers.denials.denial import Denial
@@ -218,7 +218,8 @@ class Asker:
             return ""
         if why_not == _WHY_NOT[NO]:
             return f"{why}, and {why_not}. {self._how('--flows', why_not)}"
-        now = later = "pass --flows off"
+        is_required = self.policy.ceiling and self.policy.ceiling.flows != OFF
+        now = later = "be there to answer" if is_required else "pass --flows off"
         if rights:
             flags = f"{self._extension} {_flags(rights)}"
             now = f"run `goosepen allow {self.policy.session}{flags}` meanwhile, or {now}"
@@ -337,8 +338,14 @@ class Asker:
         return gives(self.policy) and (gives(first) or any(within(path, top) for top in above))
 
     async def _request_host(self, text: str, wants: Wants) -> str:
-        if self.policy.shares_network:
-            return "every host can be reached already"
+        if why := self._why_forbidden([(allowed.HOST, text)]):
+            return f"{why}. Do not look for a way round it."
+        if self.policy.shares_network or self.policy.any_host:
+            return (
+                "it can be reached already"
+                if self.policy.any_host
+                else "every host can be reached already"
+            )
         if not self.policy.asks:
             return (
                 f"this session asks about no hosts. {self._how(f'{allowed.HOST} {quoted(text)}')}"
@@ -356,6 +363,15 @@ class Asker:
         elif command:
             question = question.replace(during=self.pen.mask.ends(command, _LONGEST_COMMAND))
         return (await self._ask(question, wants))[1]
+
+    def _why_forbidden(self, rights: Sequence[Right]) -> str:
+        if (ceiling := self.policy.ceiling) is None:
+            return ""
+        try:
+            is_allowed = all(ceiling.allows(flag, value, self.policy) for flag, value in rights)
+        except Refused:
+            return "that is not a host"
+        return "" if is_allowed else ceiling.forbids
 
     def _after_widening(self, rights: Sequence[Right]) -> list[str]:
         if self.label != "shell":
@@ -413,6 +429,8 @@ class Asker:
 
     async def _ask(self, question: Question, wants: Wants, key: object = None) -> tuple[str, str]:
         """For how long it is allowed, or else why it is not."""
+        if why := self._why_forbidden(question.rights):
+            return "", why
         subject = (self.label, question.rights, question.details, question.held_since)
         if said := self._refusals.get(subject):
             return "", _WHY_NOT[said]

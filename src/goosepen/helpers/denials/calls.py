@@ -48,6 +48,8 @@ def _reach(address: str, policy: Policy) -> Denial | None:
     elif not hosts.is_loopback(target.host):
         what = "connect to"
     elif network.has_listener(target.port):
+        if policy.ceiling and not policy.ceiling.reaches(target):
+            return Denial("connect to", "address", address, policy.ceiling.forbids)
         reason = "the pen has a loopback of its own"
         return Denial("connect to", "address", address, reason, Grant(HOST, address))
     else:
@@ -57,6 +59,8 @@ def _reach(address: str, policy: Policy) -> Denial | None:
     if policy.hosts or policy.profile.network:
         reason = "the gate is the pen's only route, and it carries only TCP"
         return Denial(what, "address", address, reason)
+    if policy.ceiling and policy.ceiling.hosts is not None:
+        return Denial(what, "address", address, policy.ceiling.forbids)
     name = policy.profile.name
     grant = Grant("--sandbox-profile", name.replace("closed", "open"))
     return Denial(what, "address", address, f"no network (the profile {name})", grant)

@@ -138,6 +138,8 @@ class Offers:
         if flag not in (READ, WRITE, SOCKET) or not value.startswith("/") or "\0" in value:
             return "it is not a path that can be granted"
         path = follow(value)[0]
+        if (ceiling := self._policy.ceiling) and not ceiling.allows(flag, path, self._policy):
+            return ceiling.forbids
         if reason := self._against_any_use(path):
             return reason
         if flag == SOCKET:

@@ -1,9 +1,15 @@
 """All that the gate is told, once."""
 
+from __future__ import annotations
+
 from goosepen.base.record import Record
 from goosepen.helpers.gate.upstream import Upstream
 from goosepen.policy.hosts import HostRule, Target, granting
 from goosepen.policy.model import OFF
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.policy.managed import Ceiling
 
 _BETWEEN_WORDS = str.maketrans(dict.fromkeys(",;:=\"'", " "))
 
@@ -51,3 +57,4 @@ class Config(Record):
     any_host: bool = False  # the network is open, and the gate is there for the secrets alone
     asks: bool = False  # a target that no rule grants is put to the person
     flows: str = OFF  # the flow guard's mode, for a shell's gate
+    ceiling: Ceiling | None = None  # it holds over all of these, and over what is granted later

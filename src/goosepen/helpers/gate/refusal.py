@@ -27,6 +27,10 @@ class Refusal(Exception):
         return f"goosepen {verb} {self.target or 'a request'}: {self.reason}{advice}"
 
 
+class Forbidden(Refusal):
+    """By the administrator's policy, so no flag would allow it."""
+
+
 class RefusedPush(Refusal):
     """It is put to the client in git's own words."""
 

@@ -1,8 +1,14 @@
 """A sign-in, and what its processes tell each other."""
 
+from __future__ import annotations
+
 from goosepen.base.record import Record
 from goosepen.helpers.gate.upstream import Upstream
 from goosepen.policy.hosts import Kept
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.policy.managed import Ceiling
 
 LONGEST_TOKEN = 16 * 1024
 NO_SECRET, BASIC, POST = "none", "client_secret_basic", "client_secret_post"
@@ -56,6 +62,7 @@ class Route(Private):
 
     upstream: Upstream = Upstream()
     authority_files: tuple[str, ...] = ()
+    ceiling: Ceiling | None = None
 
 
 class Order(Record):

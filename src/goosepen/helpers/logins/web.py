@@ -17,7 +17,7 @@ from goosepen.base.files import read_if_possible
 from goosepen.base.version import __version__
 from goosepen.helpers.gate import addresses, limits, pem
 from goosepen.helpers.gate.config import Config
-from goosepen.helpers.gate.refusal import Refusal
+from goosepen.helpers.gate.refusal import Forbidden, Refusal
 from goosepen.helpers.gate.shell.control import Control
 from goosepen.helpers.gate.shell.links import Links
 from goosepen.helpers.gate.shell.lookup import Resolver
@@ -68,12 +68,14 @@ class Web:
     def __init__(self, route: Route) -> None:
         files = (read_if_possible(path, pem.MAX_FILE_BYTES) for path in route.authority_files)
         self._tls = Tls([each for text in files for each in pem.certificates(text or b"")], None)
-        self._upstream = route.upstream
+        self._upstream, self._ceiling = route.upstream, route.ceiling
 
     def check(self, url: str, granted: Iterable[str]) -> None:
         """For a URL that the browser is to open."""
         rules = _rules(target := target_of(url), granted)
         try:
+            if self._ceiling and not self._ceiling.reaches(target):
+                raise Forbidden(self._ceiling.forbids, target)
             if not hosts.granting(target, rules):
                 raise Refusal(hosts.why_not(target, rules), target, target.flag)
             addresses.permitted(target, Resolver().find(target.host), rules)
@@ -109,7 +111,7 @@ class Web:
         head_only: bool,
     ) -> Response:
         target, parts = target_of(url), urlsplit(url)
-        config = Config(_rules(target, granted), 0, upstream=self._upstream)
+        config = Config(_rules(target, granted), 0, upstream=self._upstream, ceiling=self._ceiling)
         links = Links(config, _Unheard(), self._tls)
         sent = {"host": parts.netloc, "user-agent": f"goosepen/{__version__}"}
         sent |= {"accept": "application/json", "connection": "close"}
@@ -139,6 +141,8 @@ def _rules(target: Target, granted: Iterable[str]) -> tuple[HostRule, ...]:
 
 
 def _failed(target: Target, refusal: Refusal) -> Failed:
+    if isinstance(refusal, Forbidden):
+        return Failed(f"refused {target}: {refusal.reason}")
     if not refusal.flag:
         return Failed(f"could not reach {target}: {refusal.reason}")
     why = refusal.reason if refusal.reason.startswith("it leads") else "it is not a public address"

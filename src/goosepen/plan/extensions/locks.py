@@ -17,21 +17,27 @@ from goosepen.plan.extensions.places import Places
 from goosepen.plan.pens import Recorded
 from goosepen.policy.model import Policy
 from goosepen.policy.plans import Job
-from goosepen.policy.sources import Sources, is_users
+from goosepen.policy.sources import Sources, ceiling, is_users
 
 FILE = "goosepen.lock"
 _MOST_TOLD = 3
+_ASK = "Only the administrator can add it"
 
 
 def users(sources: Sources) -> str:
     return f"{sources.folders.own_config}/{FILE}"
 
 
+def required() -> str | None:
+    """The administrator's. It has to name every extension that is a program."""
+    return limit.lock if (limit := ceiling()) else None
+
+
 def in_force(sources: Sources) -> list[str]:
     """One above the project counts too, or a pen could shed it by making a repository."""
     above = filter(is_users, (child(folder, FILE) for folder in ancestors(sources.project)))
     paths = (users(sources), child(sources.project, FILE), *above)
-    return list(dict.fromkeys(filter(_exists, paths)))
+    return list(dict.fromkeys(filter(None, (required(), *filter(_exists, paths)))))
 
 
 def check_extension(launch: Launch, places: Places, policy: Policy) -> None:
@@ -82,6 +88,9 @@ def mismatch(
 
     entries = ((path, lockfile.read(path).parts[part].get(name)) for path in paths)
     known = {path: locked for path, locked in entries if locked}
+    is_program = not (isinstance(subject, str) or subject.url)
+    if is_program and (path := required()) and path not in known:
+        return f"it is not in {path}, the lock that the administrator's policy requires", _ASK
     if not known:
         return None
     try:
@@ -93,10 +102,10 @@ def mismatch(
             words = quoted(name) + (f" --lock {quoted(path)}" if path != users(sources) else "")
             mend = f"run `goosepen verify --install {words}` for the locked versions"
             see = f"See `goosepen verify`, or {mend}" if locked.package else "See `goosepen verify`"
-            return (
-                f"it differs from the lock {path}: {told(changes)}",
-                f"{see}; if you trust it, run `goosepen lock {words}`",
-            )
+            differs = f"it differs from the lock {path}: {told(changes)}"
+            if path == required():
+                return differs, f"{see}; the administrator's policy requires that lock"
+            return differs, f"{see}; if you trust it, run `goosepen lock {words}`"
     return None
 
 

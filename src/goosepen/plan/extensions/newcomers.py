@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import write_atomically
-from goosepen.plan.extensions import commands, shelf, wrapped
+from goosepen.plan.extensions import commands, managed, shelf, wrapped
 from goosepen.plan.extensions.configured import Configured
 from goosepen.policy.folders import Folders
 
@@ -29,7 +29,8 @@ def can_be_offered(name: str, configured: Configured, folders: Folders) -> bool:
     is_launched = commands.is_runner(command[0]) or commands.script_at(command)
     if is_launched and name.partition("_")[0] == os.path.basename(command[0]).partition(".")[0]:
         return False
-    return not (wrapped.read(command) or shelf.has(name, folders))
+    is_new = not (wrapped.read(command) or shelf.has(name, folders))
+    return is_new and managed.may_run(name, command)
 
 
 def decline(name: str, configured: Configured, folders: Folders) -> None:

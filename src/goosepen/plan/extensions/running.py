@@ -22,6 +22,7 @@ from goosepen.plan.extensions import (
     confinement,
     launch,
     locks,
+    managed,
     native,
     remote,
     shelf,
@@ -139,6 +140,7 @@ def _prepared(
     places = Places(sources := wrapped.sources_for(configured, sources))
     chosen = launch.choose(name, configured, places).replace(code=configured and configured.code)
     chosen = chosen.replace(is_brought=bool(label) and shelf.is_projects(name))
+    managed.check(chosen.command, chosen.url)
     if wanted := commands.package_of(asked := chosen.command):
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)

@@ -10,6 +10,7 @@ from goosepen.plan.gate import authorities, clients, ports, standins
 from goosepen.policy.hosts import ANY_PUBLIC
 from goosepen.policy.model import Policy
 from goosepen.policy.plans import Job
+from goosepen.policy.sources import ceiling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def plan(
         any_host=policy.any_host,
         asks=policy.asks,
         flows=policy.flows,
+        ceiling=policy.ceiling,
     )
     words = [standins.replaced(word, secrets) for word in command]  # the user's shell expands them
     return (
@@ -69,4 +71,5 @@ def keeper(policy: Policy) -> Job | None:
 
 def route(policy: Policy) -> Route:
     """For the process that makes or renews a sign-in: the gate's proxy and authorities."""
-    return Route(upstream.from_environment(policy.given), authorities.safe_files(policy))
+    proxies = upstream.from_environment(policy.given)
+    return Route(proxies, authorities.safe_files(policy), ceiling())

@@ -34,6 +34,9 @@ def text(shell: Policy, has_tmp: bool) -> str:
         network = f"Only these hosts can be reached: {_listed(shell.hosts)}."
     else:
         network = "There is no network, so downloads and installs from a registry fail."
+    if shell.ceiling and (most := shell.ceiling.hosts) is not None:
+        network = "" if shell.shares_network else f"{network} "
+        network += f"The administrator forbids every host{' but ' if most else ''}{_listed(most)}."
     return (
         "You are running in a goosepen sandbox.\n"
         f"- You can write only to {writable} and tool caches. You can also read {reads}.\n"

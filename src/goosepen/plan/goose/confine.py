@@ -39,7 +39,7 @@ from goosepen.policy.model import AGENT_CACHES, ASK, CONTAINERS, OFF, READ, Poli
 from goosepen.policy.plans import Job, PenPlan, SessionPlan
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import named
-from goosepen.policy.sources import Sources
+from goosepen.policy.sources import Sources, ceiling, limits_hosts
 from goosepen.policy.toolchains import find_program
 
 
@@ -178,7 +178,7 @@ def _flows(
         known=(*order.known, *flows.remotes(shell.project)),
         has_history=line.resumes or line.subcommand in ("acp", "serve"),
         branch=flows.branch(shell.project),
-        has_gate=shell.hosts is not None,
+        has_gate=shell.hosts is not None or limits_hosts(),
     )
 
 
@@ -233,7 +233,10 @@ def _without(policy: Policy, names: frozenset[str]) -> Policy:
 def _refuse_changes(line: CommandLine) -> None:
     what = CHANGES_GOOSE.get(line.subcommand)
     if what and not line.asks_help:
+        instead = "run it with --sandbox=false"
+        if (limit := ceiling()) and limit.sandbox:
+            instead = f"{limit.name} has goosepen start Goose only in one"
         raise Refused(
             f"`goose {line.subcommand}` changes Goose's own {what}, which no sandbox may do;"
-            " run it with --sandbox=false"
+            f" {instead}"
         )

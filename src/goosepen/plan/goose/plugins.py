@@ -90,13 +90,14 @@ def switches(
     return json.dumps({path: {"enabled": on} for path, on in table.items()})
 
 
-def starting_programs(places: Places, settings: Settings) -> list[str]:
+def starting_programs(
+    places: Places, settings: Settings, files: Iterable[str] = _STARTS_PROGRAMS
+) -> list[str]:
     """The names of the user's own plugins that have hooks or servers."""
     return sorted(
         name
         for name, on in _users(places, settings).items()
-        if on
-        and any(os.path.exists(f"{places.agents}/plugins/{name}/{f}") for f in _STARTS_PROGRAMS)
+        if on and any(os.path.exists(f"{places.agents}/plugins/{name}/{f}") for f in files)
     )
 
 

@@ -12,6 +12,7 @@ from goosepen.plan.goose.providers import TOKEN_CACHES, Provider
 from goosepen.policy import hosts
 from goosepen.policy.hosts import BadHost, HostRule, Published, SecretRule
 from goosepen.policy.model import CONTAINERS, Policy
+from goosepen.policy.sources import limits_hosts
 from goosepen.policy.urls import rule_for_url
 
 # Gives the hosts, and why a stand-in would not work there, which is empty if it would.
@@ -59,11 +60,11 @@ def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
             elif found:
                 notes.append(f"{what} {obstacle or _NOT_PRIVATE}, so Goose holds the real {name}")
     policy = policy.replace(notes=(*policy.notes, *notes), published=())
-    if is_open and not secrets:
+    if is_open and not (secrets or limits_hosts()):
         return policy
     listed = tuple({str(rule): rule for rule in (*rules, *(policy.hosts or ()))}.values())
     return policy.replace(
-        hosts=listed or policy.hosts,
+        hosts=listed or policy.hosts or (),
         any_host=is_open,
         secrets=(*policy.secrets, *secrets),
         published=tuple(_served(line)),

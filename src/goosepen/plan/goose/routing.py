@@ -9,7 +9,7 @@ from contextlib import suppress
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose import brought, document
 from goosepen.helpers.goose.document import Document, Table, list_at, text_at
-from goosepen.plan.extensions import Configured, shelf
+from goosepen.plan.extensions import Configured, managed, shelf
 from goosepen.plan.goose import extensions, plugins, remotes
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.extensions import PRIVATE_KEYS, by_shim, is_program, is_remote
@@ -51,6 +51,11 @@ class Routing:
                 self.arguments[where] = [extensions.OPTION, extensions.option_by_shim(name, name)]
         for recipe in recipes:
             (self._add_projects_recipe if recipe.copies else self._add_recipe)(recipe)
+        for entry in self.with_goose:
+            if is_program(entry) or is_remote(entry):
+                managed.check_unpenned(text_at(entry, "name"))
+        for name in plugins.starting_programs(places, self._settings, (brought.SERVERS,)):
+            managed.check_unpenned(f"of your plugin {name}")
         if names := plugins.starting_programs(places, self._settings):
             self._notes.append(
                 f"Goose starts the hooks and servers of your own plugins by itself"

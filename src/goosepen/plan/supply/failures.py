@@ -27,6 +27,10 @@ _PYTHON = (
     ),
 )
 _OTHERS = (
+    (
+        r"refused (\S{1,300}): (?:it [^()]{1,200}, and )?(the administrator's policy \S{1,40})",
+        "it needs {}, which {} forbids",
+    ),
     (r"No space left on device|ENOSPC", "the disk is full"),
     (
         r"(?i)certificate verify failed|invalid peer certificate|SSL certificate problem"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.version import __version__
+from goosepen.policy.sources import MANAGED_FILE, ceiling
 from goosepen.policy.toolchains import find_program
 from goosepen.tools.doctor import apparmor
 
@@ -31,6 +32,7 @@ def facts() -> list[Fact]:
         Fact("goosepen", f"{__version__}, on Python {platform.python_version()}"),
         Fact("system", system),
         Fact("Goose", find_program("goose", os.environ, "/") or "not on PATH"),
+        _managed(),
     ]
     if sys.platform != "linux":
         return found
@@ -38,6 +40,14 @@ def facts() -> list[Fact]:
 
     found += [_namespaces(), _landlock(), _seccomp()]
     return found + [Fact(f"--{limit}", how) for limit, how in cgroups.describe().items()]
+
+
+def _managed() -> Fact:
+    try:
+        limit = ceiling()
+    except Refused as error:
+        return Fact("managed policy", f"{MANAGED_FILE} is broken", str(error))
+    return Fact("managed policy", f"{limit.path} is in force" if limit else "none")
 
 
 def _namespaces() -> Fact:

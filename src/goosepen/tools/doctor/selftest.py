@@ -3,14 +3,16 @@
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from goosepen.backends.interface import Method
 from goosepen.base.errors import Refused
+from goosepen.policy.sources import ceiling
 from goosepen.tools.doctor.claims import ROUNDS, Claim
 from goosepen.tools.doctor.trial import succeeded
 
 HELD, FAILED, UNTESTED, LACKED = "ok", "FAILED", "not tested", "not given"
+_READ_OUTSIDE = ("read_note", "write_shown_fifo")  # claims that need a folder to be shown
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ def run(method: Method, flags: list[str]) -> list[Result]:
     """`flags` go to every pen. Raises Refused if none can be made."""
     lacks, results = method.lacks(None), []
     rounds = [(each, [c for c in each.claims if _can_be_tried(c)]) for each in ROUNDS]
+    if (limit := ceiling()) and limit.read is not None:
+        first, claims = rounds[0]
+        results = [_result(c, UNTESTED, limit.forbids) for c in claims if c.name in _READ_OUTSIDE]
+        kept = tuple(flag for flag in first.flags if not flag.startswith("--allow-read"))
+        rounds[0] = (replace(first, flags=kept), [c for c in claims if c.name not in _READ_OUTSIDE])
     try:
         control = succeeded([claim.name for _, claims in rounds for claim in claims], None)
         for each, claims in rounds:

@@ -45,6 +45,9 @@ class Direct:
         # With nothing outside either, the program is only waiting for a server of its own.
         if hosts.is_loopback(place.host) and not self._is_served_outside(target, place):
             return False
+        if why := self._links.why_forbidden(target):
+            self._links.control.tell("refusal", target, reason=why)
+            return False
         if config.any_host or hosts.granting(target, rules):
             return True
         if config.asks and addresses.may_ask_about(target.host):

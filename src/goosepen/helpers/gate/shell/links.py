@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from goosepen.helpers.gate import addresses
 from goosepen.helpers.gate.config import Config
 from goosepen.helpers.gate.credentials import Credentials
-from goosepen.helpers.gate.refusal import Failure, Refusal
+from goosepen.helpers.gate.refusal import Failure, Forbidden, Refusal
 from goosepen.helpers.gate.shell import dial
 from goosepen.helpers.gate.shell.control import Control
 from goosepen.helpers.gate.shell.logins import Logins
@@ -52,10 +52,13 @@ class Links:
 
     def open(self, target: Target, *, plain: bool = False) -> Link:
         """With `plain`, it is for HTTP requests that the pen sent to the gate as its proxy."""
-        rule, rules = self._rules_for(target)
         proxy = self.config.upstream.proxy_for(target, plain=plain)
+        if why := self.why_forbidden(target, proxy):
+            raise Forbidden(why, target)
+        rule, rules = self._rules_for(target)
         # Behind a proxy, this machine may be unable to look up outside names at all.
         found = self._resolver.find(target.host, keep_failure=proxy is not None)
+        found = self._below_ceiling(target, found, all_needed=proxy is not None)
         if self.config.any_host:
             found = [(each, None) for each, _ in found]
         rules, address = self._with_address(target, found, rules), None
@@ -74,6 +77,16 @@ class Links:
         through = repr(proxy) if proxy else None
         self.control.tell("connection", target, address=address, rule=rule, proxy=through)
         return link
+
+    def why_forbidden(self, target: Target, proxy: Proxy | None = None) -> str:
+        """By the administrator's policy. It is judged first, so nobody is asked in vain."""
+        if (ceiling := self.config.ceiling) is None:
+            return ""
+        if not ceiling.reaches(target):
+            return ceiling.forbids
+        if proxy and not ceiling.goes_through(Target(proxy.host, proxy.port)):
+            return f"it would go through your proxy {proxy}, and {ceiling.forbids}"
+        return ""
 
     def must_read(self, link: Link) -> bool:
         """Whether only requests that the gate has checked may go to its target."""
@@ -117,6 +130,17 @@ class Links:
                 return str(rule), rules
             why_not = f"{why_not}, and {answer.why_not}"
         raise Refusal(why_not, target, target.flag)
+
+    def _below_ceiling(self, target: Target, found: Found, *, all_needed: bool) -> Found:
+        """As under any list of hosts, an address that is not public must be listed itself."""
+        if (ceiling := self.config.ceiling) is None or ceiling.hosts is None:
+            return found
+        named = [rule for rule in ceiling.hosts if rule.host != hosts.ANY_PUBLIC]
+        left = [e for e in found if not e[1] or hosts.granting(Target(e[0], target.port), named)]
+        if len(left) < len(found) and (all_needed or not left):
+            address, kind = next(each for each in found if each not in left)
+            raise Forbidden(f"it leads to {address}, {kind}, and {ceiling.forbids}", target)
+        return left
 
     def _check_flow(self, target: Target, *, is_named: bool) -> None:
         if self.config.flows == STRICT or not (self.config.flows == OFF or is_named):

@@ -1,0 +1,283 @@
+"""The administrator's policy. Each test that runs goosepen mounts an /etc of its own."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+from goosepen.base.errors import Refused
+from goosepen.plan.extensions import managed as extensions
+from goosepen.policy import hosts, managed_file, sources
+from goosepen.policy.folders import Folders
+from goosepen.policy.hosts import Target
+from support.goose import Goose, stand_in
+from support.hosts import Network
+from support.model import Model, shell
+from support.sandbox import CANARY, GOOSEPEN, PYTHON, python
+
+FILE = sources.MANAGED_FILE
+FORBIDS = f"the administrator's policy ({FILE}) forbids it"
+SAMPLE = Path(__file__).parents[1] / "samples/managed-policy-1.toml"
+GET = "curl -sS -m 20"
+
+
+def parsed(text):
+    return managed_file.parse(text.encode(), FILE)
+
+
+class Managed(Network):
+    """Its mounts are private, and what is written to its /etc goes to memory."""
+
+    def __init__(self, box):
+        super().__init__(box)
+        layers = shlex.quote(str(self.folder(self.root / "layers")))
+        self.configure(
+            "near",
+            f"""mount -t tmpfs none {layers}; cd {layers}; mkdir top work
+            cp /etc/resolv.conf /etc/nsswitch.conf /etc/hosts /etc/passwd top
+            mount -t overlay none -o lowerdir=/etc,upperdir=top,workdir=work /etc""",
+        )
+
+    def rule(self, text, then=""):
+        write = f"printf %s {shlex.quote(text)} >{FILE}"
+        self.configure("near", f"umask 022; rm -rf /etc/goosepen; mkdir /etc/goosepen; {write}")
+        self.configure("near", then or "true")
+
+
+@pytest.fixture
+def net(user_box):
+    if os.geteuid() != 0:
+        pytest.skip("only root can make a file that belongs to root")
+    with Managed(user_box) as network:
+        yield network
+    assert not os.path.exists("/etc/goosepen")
+
+
+def test_the_sample_is_read_whole():
+    assert managed_file.parse(SAMPLE.read_bytes(), FILE).terms() == {
+        "sandbox": ["true"],
+        "profile": ["restrictive-open"],
+        "flows": ["ask"],
+        "files.hide": ["~/customers", "/srv/payroll", ".env.production"],
+        "files.read": ["/srv/datasets", "~/reports"],
+        "files.write": ["~/reports"],
+        "network.hosts": ["llm.example.com", "*.git.example.com", "localhost:3000-3999"],
+        "network.proxies": ["proxy.example.com:3128"],
+        "extensions.allow": [
+            "pypi:mcp-server-git",
+            "https://wiki.example.com/mcp",
+            "/usr/bin/node /opt/tickets/main.js",
+        ],
+        "extensions.lock": ["/etc/goosepen/goosepen.lock"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("profile = ", "not valid TOML"),
+        ("version = 2", "it reads version 1"),
+        ("[network]\nhost = []", "2: unknown key 'network.host'; did you mean network.hosts"),
+        ("[secrets]\nA = {}", "unknown key 'secrets'"),
+        ("sandbox = 'linux'", "must be true or false"),
+        ("network.hosts = ['@pypi']", "name its hosts"),
+        ("network.hosts = ['a.test/path']", "with no scheme, login, path"),
+        ("files.hide = ['*.pem']", "patterns are not expanded"),
+        ("files.hide = ['$SECRETS/a']", "cannot expand"),
+        ("files.read = ['data']", "must begin with / or ~"),
+        ("extensions.allow = ['fetch']", "users choose the names"),
+        ("extensions.lock = true", "the full path of a lock"),
+    ],
+)
+def test_a_mistake_is_named(text, cause):
+    with pytest.raises(Refused, match=cause):
+        parsed(text)
+
+
+@pytest.mark.parametrize(
+    ("rule", "left"),
+    [
+        ("a.test/x:GET", ["a.test:443/x:GET"]),
+        ("a.test:22", []),
+        ("b.test", []),
+        ("one.c.test", ["one.c.test"]),
+        ("*", ["*"]),
+        ("*.test", ["*.test"]),
+        ("*.one.c.test", ["*.one.c.test"]),
+        ("*.d.test", []),
+        ("localhost:1000-3500", ["localhost:3000-3500"]),
+        ("127.0.0.1:4000", []),
+    ],
+)
+def test_what_is_left_of_a_rule(rule, left):
+    limit = parsed("network.hosts = ['a.test:443', '*.c.test', 'localhost:3000-3999']")
+    assert [str(each) for each in limit.part_of(hosts.parse(rule, ""))] == left
+
+
+def test_a_profile_cannot_be_given_back_by_grants():
+    limit = parsed("profile = 'restrictive-closed'\nfiles.read = ['~/data']")
+    assert not limit.reaches(Target("a.test", 443))
+    # HOME is the first, and the account's own is the last.
+    folders = Folders(*["/no/moved"] * 5, ("/no/moved", "/no/me"))
+    where = sources.Sources((), {}, "/no/me/p", folders, "/no/me/p", "", None)
+    paths = ("/no/me/p/a", "/no/me/data/a", "/no/me/data2", "/no/moved/data", "/no/me", "/")
+    assert [path for path in paths if limit.allows("--allow-read", path, where)] == [*paths[:2]]
+    assert [path for path in paths if limit.allows("--allow-write", path, where)] == [paths[0]]
+    assert not limit.allows("--allow-write", "/no/me", where.replace(project="/no/me"))
+    assert not parsed("").allows("--allow-write", "/etc", where)
+
+
+@pytest.mark.parametrize(
+    ("what", "is_allowed"),
+    [
+        ("uvx mcp_server_git==1.0", True),
+        ("uvx --with other mcp-server-git", False),
+        ("uvx --index-url https://other.test/simple mcp-server-git", False),
+        ("npx mcp-server-git", False),
+        ("npx @a/b@1.2.3", True),
+        ("npx @a/b", False),
+        ("/usr/bin/node /opt/main.js --verbose", True),
+        ("/usr/bin/node /opt/other.js", False),
+        ("https://wiki.test/mcp", True),
+        ("https://wiki.test/mcp/v2?key=1", True),
+        ("https://wiki.test/mcp2", False),
+        ("https://wiki.test/mcp/../other", False),
+        ("https://all.test/mcp", True),
+        ("https://all.test.other.test/", False),
+        ("https://all.test@other.test/", False),
+    ],
+)
+def test_extensions_go_by_what_runs(monkeypatch, what, is_allowed):
+    listed = ["pypi:MCP-server-git", "npm:@a/b@1.2.3", "/usr/bin/node /opt/main.js"]
+    listed += ["https://wiki.test/mcp", "https://all.test/"]
+    monkeypatch.setattr(sources, "_ceiling", [parsed(f"extensions.allow = {listed}")])
+    arguments = ((), what) if what.startswith("http") else (what.split(), None)
+    if is_allowed:
+        extensions.check(*arguments)
+    else:
+        with pytest.raises(Refused, match="does not list this extension"):
+            extensions.check(*arguments)
+
+
+def test_with_no_policy_nothing_is_loaded_for_it(user_box):
+    plan = "from goosepen.cli import run; import sys; run._plan('s', ['--', 'true'])"
+    loaded = user_box.must(python(f"{plan}; print(*sys.modules)"))
+    assert "goosepen.plan.pens" in loaded and "managed" not in loaded
+
+
+def test_a_broken_policy_refuses_every_run(net):
+    stand_in(net)
+    for text, then, cause in (
+        ("profil = 1", "", f"{FILE}:1: unknown key 'profil'"),
+        ("", f"chown {net.uid} {FILE}", f"{FILE} belongs to user {net.uid}"),
+        ("", f"chmod g+w {FILE}", f"{FILE} can be written by others"),
+        ("", f"chmod 600 {FILE}", f"{FILE}: Permission denied"),
+        ("", "chmod 700 /etc/goosepen", f"{FILE}: Permission denied"),
+        ("", f"rm {FILE}; chmod 777 /etc/goosepen", "/etc/goosepen can be written by others"),
+        ("", f"ln -sf /etc/none {FILE}", "/etc/none: No such file"),
+        ("extensions.lock = '/etc/none'", "", "/etc/none: No such file"),
+    ):
+        net.rule(text, then)
+        done = net.pen("echo ran")
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (125, "", 1), done.stderr
+        assert cause in done.stderr and "the administrator" in done.stderr
+    assert net.goosepen("goose", "--sandbox=false", "--version").returncode == 125
+
+
+def test_files_and_the_profile(net):
+    note, data = net.file(net.home / "notes/a.txt"), net.file(net.outside / "data/a.txt", "data ")
+    hidden, local = net.file(net.outside / "data/b.txt"), net.file("local.txt")
+    read = f"cat {data} {note} {hidden} {local}"
+    assert net.pen(read).stdout.count(CANARY) == 3
+    hide = f"hide = ['{hidden}', 'local.txt']"
+    net.rule(f"profile = 'restrictive-open'\n[files]\n{hide}\nread = ['{data.parent}']")
+    settings = f"profile = 'permissive-open'\nfiles.read = ['{note}', '{hidden}']"
+    net.file(net.home / ".config/goosepen/config.toml", settings)
+    done = net.pen(read, "--allow-read", data.parent)
+    assert done.stdout == "data " and f"left out --allow-read {note}" in done.stderr
+    for flags in (
+        ("--sandbox-profile", "permissive-closed"),
+        ("--allow-read", hidden),
+        ("--allow-write", data.parent),
+        ("--project", net.home),
+    ):
+        done = net.pen(read, *flags)
+        assert (done.returncode, done.stdout) == (125, "") and FORBIDS in done.stderr
+    assert FORBIDS in net.goosepen("allow", "--always", "--allow-read", note).stderr
+    shown = json.loads(net.goosepen("explain", "--json").stdout)
+    assert shown["profile"] == {"value": "restrictive-open", "origin": FILE}
+    assert {"path": str(hidden), "verdict": "hidden", "origin": FILE} in shown["paths"]
+
+
+def test_hosts(net):
+    listed, other, proxy = (net.serve(f"{name}.test") for name in ("listed", "other", "proxy"))
+    net.serve("inner.test", 8080, address="127.0.0.1")
+    fetch = f"{GET} listed.test other.test inner.test:8080; {GET} --noproxy '*' other.test"
+    assert net.pen(fetch).stdout.count("hello from") == 4
+    assert net.goosepen("allow", "--always", "--allow-host", "other.test").returncode == 0
+    before = other.connections
+    net.rule("network.hosts = ['listed.test', 'inner.test:8080']")
+    for flags in ((), ("--allow-host", "*", "--allow-host", "inner.test:8080", "--ask")):
+        done = net.pen(fetch, *flags)
+        assert done.stdout.count("hello from") == 1 and "hello from listed" in done.stdout
+        assert f"refused other.test:80: {FORBIDS}" in done.stderr
+        assert "it leads to 127.0.0.1" in done.stderr and "to allow it" not in done.stderr
+    done = net.pen(f"{GET} listed.test", env={"http_proxy": "http://proxy.test:80"})
+    assert "through your proxy" in done.stdout and not proxy.connections
+    assert net.pen("true", "--secret", "KEY@other.test", env={"KEY": CANARY}).returncode == 125
+    assert FORBIDS in net.goosepen("allow", "--always", "--allow-host", "@npm").stderr
+    assert FORBIDS in net.goosepen("explain", "other.test").stdout
+    assert other.connections == before and len(listed.requests) == 3
+
+
+def test_a_remote_extension_and_its_sign_in(net):
+    server = net.serve("wiki.test", 443, tls=True)
+    net.must([GOOSEPEN, "ext", "add", "wiki", "https://wiki.test/mcp", "--yes"])
+    net.rule("network.hosts = []")
+    greeting = '{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {}}\n'
+    assert FORBIDS in net.goosepen("ext", "run", "wiki", input=greeting).stderr
+    assert FORBIDS in net.goosepen("ext", "login", "wiki", "--no-browser").stderr
+    assert not server.connections
+
+
+def test_allowed_extensions_and_the_required_lock(net):
+    script = net.file(net.outside / "server/main.py", "open('/dev/stderr', 'w').write('ran')")
+    add = [GOOSEPEN, "ext", "add", "--yes", "--no-audit"]
+    for name in ("one", "two"):
+        net.must([*add, name, "--", PYTHON, script])
+    net.must([GOOSEPEN, "lock", "one", "--lock", lock := net.outside / "team.lock"])
+    rules = f"[extensions]\nallow = ['{PYTHON} {script}']\nlock = '/etc/goosepen/team.lock'"
+    net.rule(rules, f"install -m 644 {lock} /etc/goosepen")
+
+    def started(*words):
+        return net.goosepen("ext", "run", *words).stderr
+
+    assert started("one").endswith("ran")
+    assert "is not in /etc/goosepen/team.lock" in started("two")
+    assert "does not list this extension" in started("one", "--", "/bin/cat")
+    assert "does not list this extension" in net.bare([*add, "three", "--", "/bin/cat"]).stderr
+    net.file(script, "open('/dev/stderr', 'w').write('ran')  # changed")
+    assert "the administrator's policy requires that lock" in started("one")
+
+
+def test_goose_is_sandboxed_and_its_model_is_told(net):
+    model, other, secret = Model(), net.serve("other.test"), net.file(net.home / "notes/a.txt")
+    model.move_to(net, "model.test")
+    goose = Goose(net, model)
+    net.rule("flows = 'ask'\nfiles.hide = ['~/notes']\nnetwork.hosts = ['model.test']")
+    for flag in ("--sandbox=false", "--flows=off"):
+        done = net.goosepen("goose", "run", "-t", "go", flag)
+        assert done.returncode == 125 and FORBIDS in done.stderr
+    commands = (
+        f"{GET} --noproxy '*' other.test",
+        f"cat {secret}",
+        "goosepen request --allow-host other.test",
+        f"goosepen request --allow-read {secret}",
+    )
+    results = goose.run([*map(shell, commands)], env={"GOOSE_SANDBOX": "0"})
+    model.close()
+    assert len(results) == 4 and not other.connections
+    for result in results:
+        assert FORBIDS in result and CANARY not in result and "goosepen allow" not in result
