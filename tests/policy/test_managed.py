@@ -15,7 +15,7 @@ from goosepen.policy.hosts import Target
 from support.goose import Goose, stand_in
 from support.hosts import Network
 from support.model import Model, shell
-from support.sandbox import CANARY, GOOSEPEN, PYTHON, python
+from support.sandbox import CANARY, GOOSEPEN, python
 
 FILE = sources.MANAGED_FILE
 FORBIDS = f"the administrator's policy ({FILE}) forbids it"
@@ -78,6 +78,7 @@ def test_the_sample_is_read_whole():
     ("text", "cause"),
     [
         ("profile = ", "not valid TOML"),
+        ("", "sets nothing"),
         ("version = 2", "it reads version 1"),
         ("[network]\nhost = []", "2: unknown key 'network.host'; did you mean network.hosts"),
         ("[secrets]\nA = {}", "unknown key 'secrets'"),
@@ -126,7 +127,7 @@ def test_a_profile_cannot_be_given_back_by_grants():
     assert [path for path in paths if limit.allows("--allow-read", path, where)] == [*paths[:2]]
     assert [path for path in paths if limit.allows("--allow-write", path, where)] == [paths[0]]
     assert not limit.allows("--allow-write", "/no/me", where.replace(project="/no/me"))
-    assert not parsed("").allows("--allow-write", "/etc", where)
+    assert not parsed("sandbox = true").allows("--allow-write", "/etc", where)
 
 
 @pytest.mark.parametrize(
@@ -243,12 +244,12 @@ def test_a_remote_extension_and_its_sign_in(net):
 
 
 def test_allowed_extensions_and_the_required_lock(net):
-    script = net.file(net.outside / "server/main.py", "open('/dev/stderr', 'w').write('ran')")
+    script = net.file(net.outside / "server/main.py", "import os; os.write(2, b'ran')")
     add = [GOOSEPEN, "ext", "add", "--yes", "--no-audit"]
     for name in ("one", "two"):
-        net.must([*add, name, "--", PYTHON, script])
+        net.must([*add, name, "--", "/usr/bin/python3", script])
     net.must([GOOSEPEN, "lock", "one", "--lock", lock := net.outside / "team.lock"])
-    rules = f"[extensions]\nallow = ['{PYTHON} {script}']\nlock = '/etc/goosepen/team.lock'"
+    rules = f"[extensions]\nallow = ['/usr/bin/python3 {script}']\nlock = '/etc/goosepen/team.lock'"
     net.rule(rules, f"install -m 644 {lock} /etc/goosepen")
 
     def started(*words):
@@ -258,7 +259,7 @@ def test_allowed_extensions_and_the_required_lock(net):
     assert "is not in /etc/goosepen/team.lock" in started("two")
     assert "does not list this extension" in started("one", "--", "/bin/cat")
     assert "does not list this extension" in net.bare([*add, "three", "--", "/bin/cat"]).stderr
-    net.file(script, "open('/dev/stderr', 'w').write('ran')  # changed")
+    net.file(script, "import os; os.write(2, b'changed')")
     assert "the administrator's policy requires that lock" in started("one")
 
 

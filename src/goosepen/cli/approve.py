@@ -11,8 +11,8 @@ from goosepen.cli.parser import Parser
 from goosepen.helpers.goose import brought
 from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.guard.review import Proposal, Review
-from goosepen.policy import approvals
-from goosepen.policy.sources import PROJECT_FILE, Sources, gather
+from goosepen.policy import approvals, settings
+from goosepen.policy.sources import PROJECT_FILE, Sources, ceiling, gather
 
 HELP = """\
 usage: goosepen approve [--project FOLDER] [--yes | --show | --discard] [PATH]...
@@ -153,6 +153,13 @@ def _approve_settings(sources: Sources, *, quietly: bool, asking: bool) -> bool:
         return True
     output.line(f"{file.path} asks that every pen in this project may:")
     output.table([[widening] for widening in file.widenings])
+    if limit := ceiling():
+        asked = settings.parse(file.content, file.path).replace(method=None, flows=None)
+        forbidden = [" ".join(each) for each in limit.forbidden(asked, sources, sources.project)]
+        for right in forbidden:
+            output.line(f"it will not get {right}, since {limit.forbids}")
+        if len(forbidden) >= len(file.widenings) and not file.approved:
+            return False
     if not file.approved and asking and not output.agrees("Approve?", "approve"):
         output.line("not approved")
         return False

@@ -55,6 +55,8 @@ def _check_owner(path: str) -> None:
 def parse(data: bytes, path: str) -> Ceiling:
     document = Document(data, path, KEYS)
     document.check_keys()
+    if not document.found:  # as a failed copy leaves it
+        raise Refused(f"{path} sets nothing; to have no policy, remove it")
 
     def one(key: str, reader: Callable[[str, str], object]) -> dict[str, object]:
         if key not in document.found:
