@@ -4,6 +4,10 @@ direct    the server's own HTTP
 local     the front, `ext run`, and the same server on stdio
 remote    the front, `ext run`, the relay, the gate, and the server's own HTTP
 cut       the front alone; what passes here says nothing about goosepen, and is not counted
+
+One check of `server-stateless` is answered by the broker: an `initialize` in the form of 2026-07-28
+gets "method not found", where the SDK on stdio has another code. The client scenarios for skills
+are not run. Those for OAuth leave out client ID metadata documents and OAuth's extensions.
 """
 
 import json

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.macos import _mac, mac  # noqa: F401
-from support.manual import typed
+from support.manual import blocks
 from support.oauth import (
     ADVICE,
     BROWSER,
@@ -68,10 +68,11 @@ def test_a_running_session_follows_sign_in_renewal_and_sign_out(box, sdk):
 
 
 def test_the_manual_s_commands(user_box, sdk):
-    lines = [line.replace("https://example.com/mcp", sdk.url) for line in typed("docs/sign-in.md")]
+    _, signing_in = blocks("docs/remote.md", "sh")
+    lines = signing_in.replace("https://example.com/mcp", sdk.url).splitlines()
     lines[0] = lines[0].replace("ext add", "ext add --yes")
     shown = [user_box.must(line, env=BROWSER) for line in lines]
-    assert "wiki: sign-in: signed in" in shown[2] and "revoked" in shown[3]
+    assert "docs: sign-in: signed in" in shown[2] and "revoked" in shown[3]
 
 
 def test_no_pen_has_a_token(user_box, sdk):

@@ -35,7 +35,7 @@ def test_commands_are_accepted_by_their_own_readers(page):
 
 def test_commands_are_found_and_a_wrong_one_is_noticed():
     assert ["run", "--allow-host", "@npm", "--", "npm", "install"] in commands("README.md")
-    assert commands("docs/secrets.md").count(["secret", "set", "GITHUB_TOKEN"]) == 2
+    assert commands("docs/extensions.md").count(["secret", "set", "GITHUB_TOKEN"]) == 2
     assert ["incident", "capture", "--pid", "PID"] in commands("docs/incident.md")
     for wrong in ("rn", "ext ad", "ps --al", "run --memory x -- ls", "goose --pids x"):
         with pytest.raises(Refused):
@@ -107,6 +107,6 @@ def test_the_shell_script_that_checks_a_journal(user_box):
 
 def test_the_secret_commands(user_box):
     gh = "gh() { echo made-up; }"
-    [script] = blocks("docs/secrets.md", "sh")
+    _, script = blocks("docs/extensions.md", "sh")
     shown = user_box.must(f"set -e; {gh}\n{script}", input="typed\n")
     assert '"name": "GITHUB_TOKEN"' in shown and shown.endswith("removed GITHUB_TOKEN\n")

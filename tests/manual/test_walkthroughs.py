@@ -30,15 +30,13 @@ for request in map(json.loads, sys.stdin):
 """
 A_TOOL = "def register(mcp):\n    @mcp.tool()\n    def now(zone: str):\n        return zone\n"
 ANSWERS = {r"\[y/N[^]]*\] ": "y\n", r"\(not shown\): ": f"{CANARY}\n", "Enter to send": "\x04"}
-ELSEWHERE = {"docs/secrets.md", "docs/troubleshooting.md"}  # in test_examples.py
-ELSEWHERE |= {"docs/sign-in.md"}  # in logins/test_sessions.py
-ELSEWHERE |= {"docs/desktop.md"}  # in agents/goose/test_desktop.py
+ELSEWHERE = {"docs/troubleshooting.md"}  # in test_examples.py
 NOT_HERE = {"docs/methods.md"}  # it needs a published image; methods/ runs `doctor`
 
 
 class Reader:
     def __init__(self, box, registry, model):
-        self.box, self.goose = box, Goose(box, model)
+        self.box, self.registry, self.goose = box, registry, Goose(box, model)
         box.env |= registry.env
         for name in ("mcp-server-time", "mcp-server-git"):
             registry.python(
@@ -94,14 +92,14 @@ def test_readme(reader):
 def extensions(reader, lines):
     reader.box.file("server.py", SERVER)
     reader.box.folder(reader.box.home / "exports")
-    shown = [reader.type(line) for line in lines]
+    shown = [reader.type(line) for line in lines[:-3]]  # test_examples.py has those for secrets
     assert reader.listed().keys() == {"git", "some-server", "tickets"} and "exports" in shown[-2]
 
 
 def remote(reader, lines):
     entry = {"enabled": True, "type": "streamable_http", "uri": "https://tickets.test/"}
     reader.goose.configure(f"extensions: {json.dumps({'tickets': entry | {'name': 'tickets'}})}")
-    for line in lines:
+    for line in lines[:-4]:  # logins/test_sessions.py has those for signing in
         reader.type(f"</dev/null {line}" if "ext run" in line else line)  # so nothing is sent
     assert reader.listed().keys() == {"wiki", "tickets"}
 
@@ -115,8 +113,10 @@ def clients(reader, lines):
 
 def goose(reader, lines):
     reader.type("goosepen ext add time")
-    shown = "".join(map(reader.type, lines))
+    shown = "".join(reader.type(line) for line in lines if line.startswith("goosepen goose "))
     assert DONE in shown and "Failed to start" not in shown
+    # agents/goose/test_desktop.py has `goosepen desktop`.
+    approving(reader, [line for line in lines if line.startswith("goosepen approve")])
 
 
 def asking(reader, lines):
@@ -128,7 +128,7 @@ def asking(reader, lines):
     assert "example.com" in shown[1] and "taken back" in shown[2] and running.poll() is None
 
 
-def projects(reader, lines):
+def approving(reader, lines):
     for name in (".goose/recipes/job.yaml", "jobs/ci.yaml"):
         reader.box.file(name, "title: a\nprompt: go\nretry: {on_failure: make clean}\n")
     shown = [reader.type(line) for line in lines]
@@ -158,6 +158,15 @@ def audit(reader, lines):
         "goosepen audit git --allow-unexamined site-packages --write-baseline accepted.json"
     )
     reader.type(pipeline)
+
+
+def installs(reader, lines):
+    add, outdated, upgrade = lines
+    reader.type(add)
+    reader.registry.python("mcp-server-time", "2.0", SERVER, plain=A_TOOL)
+    assert "2.0" in reader.type(outdated)
+    reader.type(upgrade)
+    assert "2.0" in json.dumps(reader.listed()["time"])
 
 
 def lock(reader, lines):
@@ -219,7 +228,7 @@ def flows(reader, lines):
 
 
 WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, files, held, undo)
-WALKED = {walk.__name__: walk for walk in (*WALKS, policy, asking, flows, projects)}
+WALKED = {walk.__name__: walk for walk in (*WALKS, policy, asking, flows, installs)}
 
 
 @pytest.mark.parametrize("name", WALKED)

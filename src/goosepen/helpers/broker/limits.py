@@ -1,4 +1,4 @@
-"""Every bound on what a peer can make the broker hold. docs/tool-rules.md lists them."""
+"""Every bound on what a peer can make the broker hold."""
 
 MESSAGE_BYTES = 128 << 20
 VALUES = 4_000_000  # in one message; each takes up to about 100 bytes once parsed

@@ -1,4 +1,4 @@
-"""Every bound on what the relay holds and how long it waits. docs/remote.md has them."""
+"""Every bound on what the relay holds and how long it waits."""
 
 import threading
 from collections.abc import Callable, Iterator
