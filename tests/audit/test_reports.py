@@ -306,13 +306,17 @@ def test_powers_head_the_report_and_feed_the_manifest(audit):
         Identity("notes", "1.2", "a" * 64),
         Tool("save", (Power("write", "path", "any", SINK),)),
         Tool("show", (Power("read", "from-env", "escapes", SINK),)),
-        Tool("*", (Power("code", "code", "any", SINK),)),
+        Tool("log", (Power("command", "branch", "some", SINK),)),
+        Tool("find", (Power("sql", "word", "some", SINK),)),
     )
     for shown in (text.render(report), page.render(report)):
         assert all(part in shown for part in ("notes 1.2", "a" * 64, "writes any file"))
         assert "from-env" not in shown
     least = report.sections[0].inference.manifest
-    assert (least.options.write, least.tools.effects) == (("$PROJECT",), ("save",))
+    assert (least.options.write, least.tools.effects) == (("$PROJECT",), ("*save", "*log"))
+    for name in ("", "a[b"):
+        unknown = audit(Tool(name, (Power("write", "path", "some", SINK),)))
+        assert unknown.sections[0].inference.manifest.tools.effects == ("*",)
     assert drafting.combined(manifest.Manifest(Options("a test")), least).tools == least.tools
     bug = audit(Tool("show", (Power("read", "name", "escapes", SINK),)))
     assert not bug.sections[0].inference.manifest.options.read

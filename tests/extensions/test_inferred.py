@@ -3,6 +3,7 @@
 Each is named by its path, so that no shipped manifest applies.
 """
 
+import shutil
 import tomllib
 
 from support.registry import SERVERS
@@ -62,6 +63,20 @@ def test_inferred_rights_are_offered_and_never_granted_unasked(user_ext):
     }
 
 
+def test_a_thin_packages_tools_that_run_commands_have_effects_unless_the_user_says_so(user_ext):
+    ext, box = user_ext, user_ext.box
+    run = '({x}) => require("child_process").execFile("ls", ["--", x])'
+    tools = (f'server.tool("{name}", {{x: z.string()}}, {run});' for name in ("look", "peek"))
+    box.file(box.home / "servers/node_modules/core/index.js", "\n".join(tools))
+    start = box.file(box.home / "servers/node_modules/thin/cli.js", 'require("core");')
+    need(shutil.which("node"), "Node")
+    ext.must("add", "thin", "--yes", "--", "node", str(start))
+    assert stored(ext, "thin") == {"tools": {"effects": ["*look", "*peek"]}}
+    own = box.file("own.toml", f'command = ["node", "{start}"]\n[tools]\nreads = ["pe*"]\n')
+    ext.must("add", "own", "--yes", "--manifest", str(own))
+    assert stored(ext, "own") == {"tools": {"reads": ["pe*"], "effects": ["*look"]}}
+
+
 def test_code_that_cannot_be_found_is_not_called_audited(user_ext):
     command = ["--yes", "--", "sh", "-c", "true"]
     assert "inline is NOT audited" in user_ext.must("add", "inline", *command)
@@ -96,6 +111,8 @@ def test_fetch(user_ext, registry):
 def test_filesystem(user_ext):
     path = user_ext.box.project / "made"
     rights, files = inferred(user_ext, "node/node_modules/.bin/mcp-server-filesystem", "$PROJECT")
+    effects = rights.pop("tools")["effects"]
+    assert "*write_file" in effects and "*read_text_file" not in effects
     assert rights == {"files": {"write": ["$PROJECT"]}}
     assert files.call("write_file", path=str(path), content="made")[0]
     assert path.read_text() == "made"

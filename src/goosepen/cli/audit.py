@@ -116,7 +116,6 @@ def _audit(args: Namespace, places: Places) -> Iterable[Section]:
         dependencies=args.dependencies,
         comments=args.trust_comments,
         osv=args.osv,
-        follow=True,
     )
     accepted = frozenset().union(*map(baseline.read, args.baseline))
     manifest = shelf.read(os.path.abspath(path))[0] if (path := args.manifest) else None

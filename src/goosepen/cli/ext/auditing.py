@@ -81,6 +81,7 @@ def reviewed(
     for text in found.summary:
         output.line(text)
     offered = managed.offered(found.offered, places.as_in_a_project().sources)
+    new = new.replace(tools=offered.tools)  # these grant nothing, so they need no consent
     before, after = ([*wording.permissions(m), *wording.terms(m)] for m in (new, offered))
     if more := [text for text in after if text not in before]:
         output.line("By its settings and its code, it also seems to need to:")

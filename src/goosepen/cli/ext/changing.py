@@ -145,6 +145,7 @@ def switch(name: str, old: Manifest, new: Manifest, args: Namespace, places: Pla
 
 def takes(new: Manifest, offered: Manifest, args: Namespace) -> Manifest:
     """The code chose these rights, so `--yes` does not grant them."""
+    new = new.replace(tools=offered.tools)  # these grant nothing
     more = [text for text in _rights(offered) if text not in _rights(new)]
     if not more or args.inferred:
         return offered if more else new

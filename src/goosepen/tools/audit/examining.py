@@ -32,7 +32,6 @@ class Settings:
     dependencies: bool = False  # examine their code too
     comments: bool = False  # let the code's comments silence findings
     osv: bool = False
-    follow: bool = False  # a thin server into the dependency that has its tools
 
 
 def examine(
@@ -75,7 +74,6 @@ def policy_for(target: Target, sources: Sources, settings: Settings) -> Policy:
         "roots": dict(sorted(roots.items())),
         "installed": installed if lists_them and not settings.dependencies else {},
         "beside": installed,
-        "follow": settings.follow,
         "is_extension": target.kind == "extension",
         "configs": target.configs,
         "unpack": target.is_packed,
@@ -84,7 +82,7 @@ def policy_for(target: Target, sources: Sources, settings: Settings) -> Policy:
         "comments": settings.comments,
     }
     own = [*reading.needed_by(reading.own_python()), *_import_paths(sources)]
-    reads = [*own, *roots, *(installed if settings.osv or settings.follow else ())]
+    reads = [*own, *roots, *installed]
     files = {"job": json.dumps(job).encode()}
     return reading.policy(sources, reads, files, settings.seconds + _SPARE)
 

@@ -23,7 +23,8 @@ class Flows:
     def __init__(self, core: Core, settings: Settings) -> None:
         self._core, self._mode, self._reach = core, settings.flows, settings.reach or calls.Reach()
         self._reads = spelling.exactly(settings.tools.reads)
-        self._effects = spelling.loosely(settings.tools.effects)
+        self._effects = spelling.loosely(each for each in settings.tools.effects if each != "*")
+        self._believes_hints = "*" not in settings.tools.effects
         self._trusted = spelling.exactly(settings.tools.trusted)
         self._tools: dict[str, Tool] = {}
         self._waiting: dict[str, Action] = {}
@@ -35,6 +36,8 @@ class Flows:
             tool = calls.declared(name := definition["name"], definition)
             if self._effects(name) or self._reads(name):
                 tool = tool._replace(reads=not self._effects(name))
+            elif tool.reads and not self._believes_hints:
+                tool = tool._replace(reads=False)
             self._tools[name] = tool
 
     def action(self, request: Request, params: Json) -> Action:

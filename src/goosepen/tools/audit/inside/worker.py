@@ -83,7 +83,7 @@ def _with_its_tools(
         return
     installed = {f"{root}/node_modules": "node_modules" for root in job["roots"]} | job["beside"]
     newest, known = sources, {file.location for file in sources}
-    for _ in range(thin.MOST_LEVELS if job["follow"] else 0):
+    for _ in range(thin.MOST_LEVELS):
         imported = thin.imported(newest, installed) if thin.is_thin(newest) else ()
         if _has_tools(lines) or not (newest := [f for f in imported if f.location not in known]):
             break

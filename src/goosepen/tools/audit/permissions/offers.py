@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, parent, within
+from goosepen.helpers.broker import spelling
 from goosepen.plan.extensions import Configured, drafting, mentions
 from goosepen.plan.extensions.places import PROJECT, Places
 from goosepen.policy import grants, hosts, sockets, stores
@@ -143,14 +144,17 @@ def _can_be_made(folder: str) -> bool:
 
 
 def _unnamed(inferred: Manifest, offer: Manifest) -> Manifest:
-    """What the user has said of a variable, or of the folders to work in, stands."""
+    """What the user has said of a variable, a tool or the folders to work in, stands."""
     options, taken = inferred.options, {*offer.secret_names, *offer.variables, *offer.options.env}
     instead = PROJECT if offer.options.read or offer.options.write else ()
     # One that only reads seldom works on the project if it has a service. It can ask for a file.
     unread = PROJECT if options.hosts or offer.options.hosts or offer.secret_names else instead
     variables = {name: value for name, value in inferred.variables.items() if name not in taken}
     unused = {parent(value) for value in inferred.variables.values() if not variables}
+    reads = spelling.exactly(offer.tools.reads)
+    effects = (each for each in inferred.tools.effects if each == "*" or not reads(each[1:]))
     return inferred.replace(
+        tools=inferred.tools.replace(effects=tuple(effects)),
         options=options.replace(
             read=tuple(path for path in options.read if path not in unread),
             write=tuple(path for path in options.write if path not in (*instead, *unused)),
