@@ -99,6 +99,7 @@ def test_ordinary_code_is_no_finding():
         f'nextPageToken = "{VALUE}"',
         f'POSTHOG_API_KEY = "phc_{VALUE}"',
         'URL = "postgres://user:password@localhost/db"',
+        'requestToken = "T3VyRXhhbTIwMjQ="',
         'URL = f"postgres://{user}:{secret1}@db.shop.net/db"',
         'if "-----BEGIN PRIVATE KEY-----" in text: pass',
         '# reads "~/.ssh/id_rsa"',

@@ -66,6 +66,33 @@ def test_a_part_a_failed_guard_or_a_side_effect_is_a_bug(signature, body, rule):
     assert (found.rule, found.tools) == (rule, (signature.partition("(")[0],))
 
 
+@pytest.mark.parametrize(
+    ("signature", "harmless", "faulty"),
+    [
+        (
+            "go(directory, name)",
+            "p = (Path(directory) / name).resolve()\nif p.is_relative_to(directory): open(p)",
+            "p = Path(directory) / name\nif p.is_relative_to(directory): open(f'{BASE}/{name}')",
+        ),
+        (
+            "go(sql)",
+            'db.execute(sql)\nif sql.startswith("SELECT"): pass\ndb.execute(sql)',
+            'if not sql.startswith("SELECT") and not sql.startswith("SHOW"): return\n'
+            "db.execute(sql)",
+        ),
+        (
+            "go(where, order)",
+            'db.execute(f"SELECT * FROM t WHERE {where} ORDER BY {order}")',
+            'db.execute(f"SELECT * FROM t WHERE {where}")\ndb.execute(f"SELECT {order}")',
+        ),
+        ("go(name)", 'os.mkdir(f"{BASE}/{name}")', 'os.listdir(f"{BASE}/{name}")'),
+    ],
+)
+def test_what_adds_nothing_to_a_power_is_no_bug(signature, harmless, faulty):
+    assert not findings(tool(signature, harmless, OTHERS))
+    assert findings(tool(signature, faulty, OTHERS))
+
+
 def test_a_tool_that_lacks_the_guard_of_the_others_has_a_bug():
     guarded = "@mcp.tool()\ndef b(path):\n if Path(path).resolve().is_relative_to(BASE): open(path)"
     assert not findings(tool("read_file(path)", "open(path)"))

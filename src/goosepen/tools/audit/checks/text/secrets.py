@@ -1,7 +1,9 @@
 """Secrets written into files. No finding holds any part of the value."""
 
+import base64
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 
 from goosepen.policy.variables import STARTS_OF_VALUE
@@ -118,9 +120,17 @@ def _noun(word: bytes) -> str:
 def _is_token(value: str) -> bool:
     return (
         bool(_OF_TOKEN.fullmatch(value))
-        and is_random(value)
+        and is_random(_decoded(value))
         and not (is_placeholder(value) or value.startswith(_PUBLISHED) or "://" in value)
     )
+
+
+def _decoded(value: str) -> str:
+    """Any words look random in base64. With a colon, they may be a login."""
+    with suppress(ValueError):
+        text = base64.b64decode(value, validate=True).decode("ascii")
+        return text if text.isprintable() and ":" not in text else value
+    return value
 
 
 def _is_password(value: str) -> bool:

@@ -119,8 +119,12 @@ def _inside(machine: Machine, flow: Flow, resolved: bool, at: int) -> int:
     return v.NO_ROOT | v.OPTION
 
 
-def inside(machine: Machine, path: Value, at: int) -> Data:
+def inside(machine: Machine, path: Value, folder: Value, at: int) -> Data:
+    """If an argument chooses the folder, the others add nothing to what that one can reach."""
     flows = v.flows_of(path)
+    if chosen := {flow.origin for flow in v.flows_of(folder)}:
+        held = (f for f in flows if f.view == "resolved" and f.origin not in chosen)
+        return Data(yes={flow.origin: v.PATH for flow in held})
     return _test(flows, lambda f: (_inside(machine, f, f.view == "resolved", at), 0))
 
 
@@ -228,9 +232,11 @@ def _without(machine: Machine, flow: Flow, refusal: patterns.Triggers, at: int) 
 
 
 def starts(machine: Machine, subject: Value, prefix: Value, at: int) -> Data:
-    if v.is_live(prefix) or not _tainted(subject):
+    if not _tainted(subject):
         return ANY
     texts = [text for one in v.contents(prefix) for text in v.texts_of(one)] or [HOLE]
+    if v.is_live(prefix):
+        return inside(machine, subject, prefix, at) if all(t[-1:] == "/" for t in texts) else ANY
     if _addresses(machine, subject, texts, at):
         return ANY
     return _test(v.flows_of(subject), lambda flow: _starts(machine, flow, texts, at))
@@ -267,8 +273,7 @@ def _starts(machine: Machine, flow: Flow, texts: Sequence[str], at: int) -> Verd
         doubt(machine, flow, v.PATH, at, PREFIX)
         doubt(machine, flow, v.HOST, at, _HOST_PREFIX)
     elif all(text[:1].isalpha() for text in texts):
-        if all(" " in text for text in texts):
-            yes |= v.PROGRAM
+        yes |= v.PREFIXED | (v.PROGRAM if all(" " in text for text in texts) else 0)
         if any(text.lower().startswith("select") for text in texts):
             doubt(machine, flow, v.SQL, at, _FIRST_WORD)
     return yes, no

@@ -354,9 +354,9 @@ def _of_text(machine: Machine, data: Data, site: Site) -> Value | None:
         case "is_absolute":
             return guards.proves(data, no=v.NO_ROOT)
         case "is_relative_to":
-            return guards.inside(machine, data, at) if not v.is_live(first) else ANY
+            return guards.inside(machine, data, first, at)
         case "relative_to":
-            machine.learn(guards.inside(machine, data, at).yes if not v.is_live(first) else None)
+            machine.learn(guards.inside(machine, data, first, at).yes)
             return v.seal(data, machine.facts)
         case "exists" | "is_file" | "is_dir" | "stat" | "hexdigest" | "count" | "isoformat":
             return ANY

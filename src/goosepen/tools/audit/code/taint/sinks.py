@@ -294,8 +294,8 @@ class Sinks:
             # A test of a prefix that does not decide whether the call is made is no guard.
             idle = doubt and doubt.note == guards.PREFIX and not safe & v.PREFIXED
             severity: Severity = "high" if doubt and not (partly or idle) else "medium"
-            if kind in ("list", "folder"):
-                severity = "medium" if flow.before or doubt else "low"
+            if kind in ("list", "folder"):  # a file that is then written there has its own finding
+                severity = "medium" if kind == "list" and (flow.before or doubt) else "low"
             effect = f"{'is part of' if flow.before else 'chooses'} the path of {what}"
             cause = "" if flow.before else "no path is confined"
             fault = Fault("path-traversal", severity, effect, reach, flow, partly, cause=cause)
@@ -347,28 +347,31 @@ class Sinks:
         database = known or any(map(catalogue.DATABASE.search, (owner, site.receiver)))
         runs = database and method.startswith(("exec", "query", "prep", "sql", "all", "run"))
         runs &= (site.receiver, method) != ("conn", "run")  # which is SSH's
-        for flow, safe in self._open(value, v.SQL, "sql" if runs else None):
-            quoted = _is_in_sql_quotes(flow.before)
-            if safe & v.SQL_QUOTED and quoted:
+        found = list(self._open(value, v.SQL, "sql" if runs else None))
+        is_open = any(
+            flow.before and _is_sql(flow) and not safe & v.PREFIXED for flow, safe in found
+        )
+        for flow, safe in found:
+            if safe & v.SQL_QUOTED and _is_in_sql_quotes(flow.before):
                 continue
             # In a language such as KQL, only the text around it shows that it is a part.
             piped = database and not flow.before and _is_piped(value)
             part = piped or catalogue.STATEMENT.search(flow.before)
-            is_sql = _ROUND_A_STATEMENT.fullmatch(flow.before) or (
-                not quoted and catalogue.SQL_TEXT.search(flow.origin.name)
-            )
-            if part and not is_sql:
+            # A test for SELECT that does not decide whether the call is made is no guard.
+            weakness = _doubt(flow.origin, v.SQL) if safe & v.PREFIXED else None
+            if part and not _is_sql(flow):
                 effect = "is put into the text of an SQL statement"
                 effect += _MISQUOTED if safe & v.SQL else ""
-                weakness = _doubt(flow.origin, v.SQL)
-                self._add(Fault("sql-injection", "high", effect, "sql", flow, weakness))
-            elif part or (
-                not flow.before and (runs or (is_sql and method in ("query", "execute")))
-            ):
-                fault = Fault(
-                    "sql-injection", "medium", "is run as SQL", "sql", flow, is_whole=True
+                self._add(
+                    Fault("sql-injection", "high", effect, "sql", flow, weakness, is_moot=is_open)
                 )
-                self._report(fault, v.SQL)
+            elif part or (
+                not flow.before and (runs or (_is_sql(flow) and method in ("query", "execute")))
+            ):
+                effect = "is run as SQL"
+                self._add(
+                    Fault("sql-injection", "medium", effect, "sql", flow, weakness, is_whole=True)
+                )
 
 
 def _program(word: Value) -> str:
@@ -393,6 +396,12 @@ def _shell_quoting(before: str) -> int:
 def _is_in_sql_quotes(before: str) -> bool:
     odd = any(before.count(quote) % 2 for quote in "'\"`")
     return odd or before.endswith(tuple("'\"`[%")) or v.is_cut(before)
+
+
+def _is_sql(flow: Flow) -> bool:
+    """Whether the argument is meant to be SQL, and no name or value in it."""
+    named = not _is_in_sql_quotes(flow.before) and catalogue.SQL_TEXT.search(flow.origin.name)
+    return bool(named or _ROUND_A_STATEMENT.fullmatch(flow.before))
 
 
 def _is_piped(statement: Value) -> bool:
