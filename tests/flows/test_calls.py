@@ -221,7 +221,7 @@ def test_the_manifest_has_the_last_word_and_an_unknown_tool_has_effects():
     rules = '[tools]\nreads = ["act", "lookup"]\neffects = ["look*"]'
     desk = after(rules=rules, mode="strict")
     assert [bool(desk.use(name)) for name in ("act", "lookup", "send")] == [False, True, True]
-    for reads, is_held in ("[]", True), ('["lookup"]', False):
+    for reads, is_held in ('["read"]', True), ('["read", "lookup"]', False):
         desk = after(rules=f'[tools]\nreads = {reads}\neffects = ["*"]', mode="strict")
         assert bool(desk.use("lookup")) == is_held
     desk = after(rules='[tools]\ntrusted = ["read"]')

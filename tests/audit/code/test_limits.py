@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from goosepen.tools.audit import code, wire
-from goosepen.tools.audit.code.taint import entries, machine, patterns, values
+from goosepen.tools.audit.code.taint import entries, facts, machine, patterns, values
 from goosepen.tools.audit.findings import File, NotExamined
 from goosepen.tools.audit.inside import isolation
 from support.code import analyse, findings, javascript, python
@@ -273,11 +273,11 @@ def test_what_a_pattern_is_said_to_keep_out_never_matches():
         )
         source = pick(["^", "^", ""]) + middle + pick(["$", "$", ""])
         safe = patterns.if_matched(values.Pattern(source), False, False)
-        if safe and safe != values.ALL:
+        if safe and safe != facts.ALL:
             proved += 1
             for text in filter(re.compile(source).search, texts):
-                assert not (safe & values.SHELL and ";" in text), (source, text)
-                assert not (safe & values.OPTION and text[0] == "-"), (source, text)
+                assert not (safe & facts.SHELL and ";" in text), (source, text)
+                assert not (safe & facts.OPTION and text[0] == "-"), (source, text)
     assert proved > 50
 
 

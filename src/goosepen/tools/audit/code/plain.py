@@ -10,6 +10,7 @@ from goosepen.tools.audit.code.form import HOLE, Module
 from goosepen.tools.audit.code.rules import RULES
 from goosepen.tools.audit.code.survey import Invocation, Survey
 from goosepen.tools.audit.code.taint import catalogue
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.entries import STEPS
 from goosepen.tools.audit.code.taint.machine import Machine
@@ -178,10 +179,10 @@ def _run_on_parameters(machine: Machine, scope: Scope) -> None:
     given: list[v.Value] = []
     with machine.apart(scope):
         for number, one in list(enumerate(scope.function.parameters))[bool(bound) :]:
-            passed = v.texts_of(machine.calls.passed_to(scope, number))
+            passed = v.texts_of(machine.callers.passed_to(scope, number))
             fixed = passed and not any(text.startswith(HOLE) for text in passed)
-            called = machine.calls.callers(scope)
-            origin = v.Origin("parameter", one.name, machine.spot(one.at))
-            given.append(v.ANY if fixed and called else v.Data(flows=(v.Flow(origin),)))
+            called = machine.callers.of(scope)
+            origin = fx.Origin("parameter", one.name, machine.spot(one.at))
+            given.append(v.ANY if fixed and called else v.Data(flows=(fx.Flow(origin),)))
         machine.calls.limit = machine.steps + STEPS // 100
         machine.calls.call(handler, v.Arguments(given), 0)

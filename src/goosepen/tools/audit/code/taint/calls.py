@@ -13,14 +13,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Function, Member, Op
 from goosepen.tools.audit.code.taint import catalogue, complaints, library, schemas
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.taint.scopes import Scope
 from goosepen.tools.audit.code.taint.values import (
     ANY,
     Arguments,
@@ -41,29 +40,26 @@ _DEEPEST_IDLE = 4  # calls that carry none, which are run only for what they ret
 _IDLE_STEPS = 5_000
 _REPEATS = 2  # of a function on the same origins, before its last result is used
 _ROUGH_REPEATS, _COSTLY = 4, 200  # the same, for a function of so many steps that reaches no sink
-_MOST_CALLERS, _MOST_UNSURE = 200, 16
-_OWN = ("self", form.THIS)
 _MOST_NAMESAKES, _MOST_HANDLERS = 6, 200
 
 
 class Outcome(NamedTuple):
     runs: int
     result: Value
-    facts: v.Facts
+    facts: fx.Facts
     ended: bool
 
 
 class Calls:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.members = machine, machine.members
-        self.stack: list[tuple[Function, v.Spot]] = []
+        self.stack: list[tuple[Function, fx.Spot]] = []
         self.entered: Counter[Function] = Counter()
         self.limit = 0  # of the machine's steps
         self.time_limit = math.inf  # of this process's CPU time
         self.cut_short = False
         self._idle = 0
         self._idle_limit = 0
-        self._callers: dict[Scope, list[tuple[Call, Scope]]] = {}
         self._outcomes: dict[Hashable, Outcome] = {}
 
     @contextmanager
@@ -127,7 +123,7 @@ class Calls:
             result = self._method(one, site) if owners else self.call(one, site.given, site.at)
             if not machine.ended:
                 results.append(result)
-                after = v.either(after, machine.facts)
+                after = fx.either(after, machine.facts)
         machine.facts, machine.ended = after or start, False
         return v.join(results)
 
@@ -183,7 +179,7 @@ class Calls:
         if any(base.endswith(("Error", "Exception")) for base in kind.foreign):
             return ANY
         if schemas.is_enum(kind):
-            self.machine.learn({flow.origin: v.ALL for flow in v.flows_of(given[0])})
+            self.machine.learn({flow.origin: fx.ALL for flow in v.flows_of(given[0])})
             return ANY
         if not any(v.is_live(one) or isinstance(one, Closure) for one in given):
             return kind.sample
@@ -237,7 +233,7 @@ class Calls:
     def _nested(self, closure: Closure, given: Arguments, at: int, live: bool) -> Value:
         machine = self.machine
         if not live:
-            machine.facts = v.NO_FACTS
+            machine.facts = fx.NO_FACTS
             self._idle_limit = self._idle_limit if self._idle else machine.steps + _IDLE_STEPS
         self._idle += not live
         self.stack.append((closure.function, machine.spot(at, closure.function.name)))
@@ -259,7 +255,7 @@ class Calls:
             return value.function, value.frame
         facts = self.machine.facts
         flows = frozenset(
-            (flow.origin, v.known(flow, facts), flow.view, bool(flow.before))
+            (flow.origin, fx.known(flow, facts), flow.view, bool(flow.before))
             for flow in (v.flows_of(value) if live else ())
         )
         if isinstance(value, Data):
@@ -295,7 +291,7 @@ class Calls:
         usual = [(value, facts) for value, facts, odd in exits.returns if odd == least]
         machine.facts = usual[0][1]
         for _, facts in usual[1:]:
-            machine.facts = v.meet(machine.facts, facts)
+            machine.facts = fx.meet(machine.facts, facts)
         result = v.join(value for value, _ in usual)
         if others := [value for value, _, odd in exits.returns if odd > least]:
             result = v.prefer(result, v.join(others))
@@ -324,82 +320,15 @@ class Calls:
             value = value or v.NONE
             if parameter.default:
                 value = self.members.defaulted(value, parameter.default)
-            if parameter.annotation and _is_unknown(value):
+            if parameter.annotation and v.is_unknown(value):
                 value = schemas.instance(machine, parameter.annotation)
             machine.store(parameter.target, value)
 
-    def passed_to(self, scope: Scope, number: int) -> Value:
-        """What any caller gives that parameter."""
-        machine, function = self.machine, scope.function
-        parameter = function.parameters[number]
-        if function in machine.index.callbacks and scope.outer and not number:
-            return self.members.each(machine.alone(machine.index.callbacks[function], scope.outer))
-        if scope.owner and machine.python and function.kind != "static":
-            if not number:
-                return self.members.kind(scope.owner).sample
-            number -= 1
-        found = [] if number else self._decorated_by(scope)
-        for call, where in self.callers(scope):
-            nodes = [node for name, node in call.keywords if name == parameter.name]
-            for node in nodes or call.arguments[number : number + 1]:
-                found.append(machine.elsewhere(node, where))
-        is_switch = isinstance(default := parameter.default, form.Const) and default.value is False
-        if parameter.annotation and all(map(_is_unknown, found)) and not is_switch:
-            found = [schemas.instance(machine, parameter.annotation)]
-        if parameter.default:
-            found.append(machine.run(parameter.default))
-        value = v.join(found)
-        return value._replace(yes={}, no={}, soft=True) if isinstance(value, Data) else value
 
-    def _decorated_by(self, scope: Scope) -> list[Value]:
-        """What it is given as `@name`, or as the function that `@name(...)` returns."""
-        keys = [(scope.function.name, False)]
-        keys += [(scope.outer.function.name, True)] if scope.outer else []
-        functions = [one for key in keys for one in self.machine.index.decorated.get(key, ())]
-        return [self.members.closure(one) for one in functions[:_MOST_HANDLERS]]
-
-    def callers(self, scope: Scope) -> list[tuple[Call, Scope]]:
-        if scope not in self._callers:
-            if self.machine.detours > 1:  # the list would be cut short, and then kept
-                return []
-            self._callers[scope] = []
-            self._callers[scope] = list(islice(self._find_callers(scope), _MOST_CALLERS))
-        return self._callers[scope]
-
-    def _find_callers(self, scope: Scope) -> Iterator[tuple[Call, Scope]]:
-        index, function, name = self.machine.index, scope.function, scope.function.name
-        only_method = scope.owner and len(index.methods[name]) == 1
-        if scope.owner and name in ("__init__", "constructor"):
-            name, only_method = scope.owner.name, False
-        calls = index.calls.get(name, []) if name else []
-        for call, where in calls[: 4 * _MOST_CALLERS]:
-            callee = call.callee
-            if isinstance(callee, form.Name):
-                if (
-                    where.declaring(callee.id).outer
-                    and where.declaring(callee.id) is not scope.outer
-                ):
-                    continue
-            elif only_method and name not in catalogue.COMMON:
-                yield call, where
-                continue
-            elif len(calls) > _MOST_UNSURE and form.last_name(_owner(callee)) not in _OWN:
-                continue
-            for one in v.choices(self.machine.elsewhere(callee, where)):
-                if (one.function if isinstance(one, Closure) else None) is function or (
-                    isinstance(one, Kind) and one.node is scope.owner
-                ):
-                    yield call, where
-
-
-def _argument(origin: v.Origin) -> v.Origin:
+def _argument(origin: fx.Origin) -> fx.Origin:
     while origin.parent and origin.parent.name:
         origin = origin.parent
     return origin
-
-
-def _owner(node: form.Node) -> form.Node:
-    return node.owner if isinstance(node, Member) else node
 
 
 def _takes_receiver(closure: Closure, owner: Value) -> bool:
@@ -413,10 +342,6 @@ def _is_named(value: Value) -> bool:
 
 def _is_map(value: Value) -> bool:
     return isinstance(value, Thing) and not value.kind and bool(value.loose)
-
-
-def _is_unknown(value: Value) -> bool:
-    return isinstance(value, Data) and value.texts == ANY.texts and not (value.flows or value.name)
 
 
 def _is_abstract(function: Function) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.findings import Reach
 
 
@@ -285,7 +285,7 @@ URL_PATH = re.compile(r"(?i)(?:^|\.)(?:path|endpoint|route|ur[li])$")  # one tha
 # Guards
 
 # What a function makes of its argument: (the view of it, what it is then harmless as).
-_CONVERSIONS: list[tuple[v.View | None, int, str]] = [
+_CONVERSIONS: list[tuple[fx.View | None, int, str]] = [
     (
         None,
         0,
@@ -301,29 +301,29 @@ _CONVERSIONS: list[tuple[v.View | None, int, str]] = [
     ("host", 0, "ipaddress.{ip_address,IPv4Address,IPv6Address} ipaddr.js.{parse,process}"),
     ("common", 0, "os.path.commonpath"),
     ("pieces", 0, "shlex.split shell-quote.parse string-argv{,.parseArgsStringToArgv}"),
-    ("changed", v.ALL, "int float Number parse{Int,Float} Number.parse{Int,Float} BigInt"),
-    ("changed", v.SHELL_BARE, "{shlex,pipes}.quote shlex.join shell-quote.quote shell-escape"),
-    ("changed", v.CODE | v.OPTION, "repr json.dumps JSON.stringify"),
+    ("changed", fx.ALL, "int float Number parse{Int,Float} Number.parse{Int,Float} BigInt"),
+    ("changed", fx.SHELL_BARE, "{shlex,pipes}.quote shlex.join shell-quote.quote shell-escape"),
+    ("changed", fx.CODE | fx.OPTION, "repr json.dumps JSON.stringify"),
     (
         "changed",
-        v.PATH,
+        fx.PATH,
         """os.path.basename path.basename werkzeug.utils.secure_filename sanitize-filename
         pathvalidate.sanitize_filename filenamify""",
     ),
     (
         "changed",
-        v.PATH | v.HOST | v.SCHEME | v.SHELL,
+        fx.PATH | fx.HOST | fx.SCHEME | fx.SHELL,
         "urllib.parse.{quote_plus,urlencode} encodeURIComponent URLSearchParams",
     ),
-    ("changed", v.HOST | v.SCHEME | v.SHELL | v.SQL, "urllib.parse.quote"),
+    ("changed", fx.HOST | fx.SCHEME | fx.SHELL | fx.SQL, "urllib.parse.quote"),
     (
         "changed",
-        v.SQL,
+        fx.SQL,
         """{psycopg,psycopg2}.sql.{Identifier,Literal} {mysql,mysql2,sqlstring}.escape{,Id}
         pg.escape{Identifier,Literal} pg-format{,.ident,.literal}
         clickhouse_connect.driver.binding.{quote_identifier,format_query_value}""",
     ),
-    ("changed", v.ALL & ~v.BYTES, "base64.{,urlsafe_}b64encode btoa slugify{,.slugify}"),
+    ("changed", fx.ALL & ~fx.BYTES, "base64.{,urlsafe_}b64encode btoa slugify{,.slugify}"),
 ]
 CONVERSIONS = {name: (view, safe) for view, safe, some in _CONVERSIONS for name in names(some)}
 DECODERS = names("urllib.parse.unquote{,_plus} decodeURI{,Component} querystring.unescape")

@@ -5,6 +5,7 @@ that like any other, and so keeps what held on the ways that left it false.
 """
 
 from goosepen.tools.audit.code.form import Call, Const, Member, Name, Node, Op
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 
 _BESIDE = "?"
@@ -29,7 +30,7 @@ def tested(frame: v.Frame, test: Node) -> v.Data | None:
     """The value of `errors`, `len(errors) > 0` and the like, if the test is one of those."""
     match test:
         case Name() if isinstance(added := frame.variables.get(test.id + _BESIDE), v.Data):
-            return v.Data(no=added.no or v.NO_FACTS)
+            return v.Data(no=added.no or fx.NO_FACTS)
         case (
             Member(owner=inner, key=Const(value="length"))
             | Call(callee=Name(id="len"), arguments=[inner])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from goosepen.tools.audit.code.taint import catalogue, guards
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.values import (
     ANY,
@@ -44,7 +45,7 @@ def joined(machine: Machine, items: Value, separator: Value, at: int) -> Data:
     for one in v.choices(items):
         listed = [item for item in chain(machine, [one]).items if item is not GAP]
         parts = [part for item in listed for part in (separator, item)][1:]
-        results.append(v.concatenate(parts or [ANY], spot)._replace(no=v.NO_FACTS))
+        results.append(v.concatenate(parts or [ANY], spot)._replace(no=fx.NO_FACTS))
     return v.as_text(v.join(results))
 
 
@@ -109,11 +110,11 @@ def function(machine: Machine, site: Site) -> Value | None:
             return Row(given.listed, exact=given.more is None)
         case "any" | "all":
             yes, no = v.outcomes(members.each(first))
-            yes, no = yes or v.NO_FACTS, no or v.NO_FACTS
+            yes, no = yes or fx.NO_FACTS, no or fx.NO_FACTS
             items = [one for one in (*yes, *no) if one.is_an_item and one not in machine.facts]
             if site.name == "any":
-                return Data(yes=yes, no=v.of_all(no, items))
-            return Data(yes=v.of_all(yes, items), no=no)
+                return Data(yes=yes, no=fx.of_all(no, items))
+            return Data(yes=fx.of_all(yes, items), no=no)
         case "globals" | "inspect.getmembers" if machine.python:
             top = machine.index.scopes[machine.frame.scope.module.top]
             if site.name == "globals":
@@ -130,26 +131,26 @@ def function(machine: Machine, site: Site) -> Value | None:
 def _visit(machine: Machine, owner: Value, how: str, callback: Value, at: int) -> Value:
     each = machine.members.each(owner)
     items = v.items_in(each)
-    start = v.without(machine.facts, items)
+    start = fx.without(machine.facts, items)
     several = isinstance(each, v.Choice) and len(each.among) <= _MOST_VISITS
     results, after = [], start
     for item in v.choices(each) if several else (each,):
         machine.facts = start
         results.append(machine.calls.call(callback, Arguments([item], more=ANY), at))
-        after = v.add(after, machine.facts)
+        after = fx.add(after, machine.facts)
         machine.ended = False
     result = v.join(results)
     yes, no = v.outcomes(result)
-    machine.facts = v.of_all(after, items) if how in ("forEach", "map", "flatMap") else start
+    machine.facts = fx.of_all(after, items) if how in ("forEach", "map", "flatMap") else start
     if how in ("some", "every"):
         own = {flow.origin for flow in v.flows_of(owner)}  # one item proves nothing of the others
         weak, strong = (yes, no) if how == "some" else (no, yes)
         weak = {origin: safe for origin, safe in (weak or {}).items() if origin not in own}
-        strong = v.of_all(strong or {}, items)
+        strong = fx.of_all(strong or {}, items)
         return Data(yes=weak, no=strong) if how == "some" else Data(yes=strong, no=weak)
     if how == "filter":
         kept = owner.items if isinstance(owner, Row) else [each]
-        return Row([v.seal(item, yes or v.NO_FACTS) for item in kept], exact=False)
+        return Row([v.seal(item, yes or fx.NO_FACTS) for item in kept], exact=False)
     if how in ("find", "findLast"):
         return v.join((each, v.NONE)) if v.is_live(owner) else _found(each, yes, no)
     if how == "flatMap":
@@ -157,9 +158,9 @@ def _visit(machine: Machine, owner: Value, how: str, callback: Value, at: int) -
     return Row([result], exact=False) if how == "map" else ANY
 
 
-def _found(each: Value, yes: v.Facts | None, no: v.Facts | None) -> Value:
+def _found(each: Value, yes: fx.Facts | None, no: fx.Facts | None) -> Value:
     if isinstance(each, Data):
-        return Data((*each.texts, None), (), yes or v.NO_FACTS, no or v.NO_FACTS)
+        return Data((*each.texts, None), (), yes or fx.NO_FACTS, no or fx.NO_FACTS)
     return v.join((each, v.NONE))
 
 

@@ -9,6 +9,7 @@ from goosepen.tools.audit.checks.reading import is_test
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Function, last_name
 from goosepen.tools.audit.code.taint import catalogue, naming, schemas
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.machine import Machine
 from goosepen.tools.audit.code.taint.scopes import Scope
@@ -45,7 +46,7 @@ def find(machine: Machine) -> Iterator[Entry]:
                 yield entry
 
 
-def lost(machine: Machine) -> Iterator[v.Spot]:
+def lost(machine: Machine) -> Iterator[fx.Spot]:
     """Where a tool is plainly registered, with a handler that is not in the audited code."""
     for name in ("tool", "registerTool"):
         for call, scope in machine.index.calls[name]:
@@ -53,14 +54,14 @@ def lost(machine: Machine) -> Iterator[v.Spot]:
                 last = call.arguments[-1]
                 if isinstance(last, form.Name | form.Member | Call):
                     if not _closures(machine.alone(last, scope)):
-                        yield v.Spot(scope.module, call.at)
+                        yield fx.Spot(scope.module, call.at)
 
 
-def servers(machine: Machine) -> Iterator[v.Spot]:
+def servers(machine: Machine) -> Iterator[fx.Spot]:
     for name in sorted(catalogue.SERVERS):
         for call, scope in machine.index.calls[name]:
             if not is_test(scope.module.path):
-                yield v.Spot(scope.module, call.at)
+                yield fx.Spot(scope.module, call.at)
 
 
 def _closures(value: Value) -> list[Closure]:
@@ -271,8 +272,8 @@ class Starter:
         return wrapped
 
     def source(self, role: str, name: str, at: int) -> Data:
-        origin = v.Origin(role, name, self.machine.spot(at), tools=self.machine.naming.current)
-        return Data(flows=(v.Flow(origin),))
+        origin = fx.Origin(role, name, self.machine.spot(at), tools=self.machine.naming.current)
+        return Data(flows=(fx.Flow(origin),))
 
     def _all(self, role: str, at: int) -> Data:
         """All the arguments in one value."""

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import HOLE
 from goosepen.tools.audit.code.taint import catalogue, patterns
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.taint.values import ANY, Data, Flow, Value
+from goosepen.tools.audit.code.taint.facts import Flow
+from goosepen.tools.audit.code.taint.values import ANY, Data, Value
 
 if TYPE_CHECKING:
     from goosepen.tools.audit.code.taint.machine import Machine
@@ -35,13 +37,13 @@ Verdict = tuple[int, int]  # the marks if it is true, and if it is false
 
 
 def doubt(machine: Machine, flow: Flow, mark: int, at: int, why: str) -> None:
-    machine.ledger.confines |= mark in (v.PATH, v.PARTLY) and why != OPTIONAL
+    machine.ledger.confines |= mark in (fx.PATH, fx.PARTLY) and why != OPTIONAL
     flow.origin.doubts.setdefault(mark, machine.spot(at, why))
 
 
 def _test(flows: Sequence[Flow], judge: Callable[[Flow], Verdict]) -> Data:
-    yes: dict[v.Origin, int] = {}
-    no: dict[v.Origin, int] = {}
+    yes: dict[fx.Origin, int] = {}
+    no: dict[fx.Origin, int] = {}
     for flow in flows:
         for facts, safe in zip((yes, no), judge(flow), strict=True):
             if safe:
@@ -55,9 +57,9 @@ def proves(value: Value, yes: int = 0, no: int = 0) -> Data:
 
 def has_type(value: Value, name: str) -> Data:
     if name in catalogue.HARMLESS_TYPES or name == "undefined":
-        return proves(value, v.ALL)
+        return proves(value, fx.ALL)
     named = [flow for flow in v.flows_of(value) if flow.origin.name and flow.view == "whole"]
-    return _test(named if name in ("str", "string") else (), lambda _: (0, v.OPTION | v.PATH))
+    return _test(named if name in ("str", "string") else (), lambda _: (0, fx.OPTION | fx.PATH))
 
 
 def negate(value: Value) -> Data:
@@ -67,20 +69,20 @@ def negate(value: Value) -> Data:
     return Data(texts, (), no, yes, soft)
 
 
-def screen(machine: Machine, value: Value, at: int, safe: int = v.SCREENED) -> None:
+def screen(machine: Machine, value: Value, at: int, safe: int = fx.SCREENED) -> None:
     machine.learn({flow.origin: safe for flow in map(_of_the_url, v.flows_of(value))})
-    for flow in map(_of_the_url, v.flows_of(value)) if safe == v.SCREENED else ():
-        flow.origin.doubts[v.SCREENED] = machine.spot(at)
+    for flow in map(_of_the_url, v.flows_of(value)) if safe == fx.SCREENED else ():
+        flow.origin.doubts[fx.SCREENED] = machine.spot(at)
 
 
 def screen_host(machine: Machine, value: Value, at: int) -> None:
     """A library's test of an address, which is false of every whole URL."""
     for flow in v.flows_of(value):
         whole = flow.view in ("whole", "url") and not flow.origin.is_a_piece
-        screen(machine, Data(flows=(flow,)), at, v.SCREENED_AS_HOST if whole else v.SCREENED)
+        screen(machine, Data(flows=(flow,)), at, fx.SCREENED_AS_HOST if whole else fx.SCREENED)
         if whole:
             doubt(
-                machine, flow, v.HOST, at, "a test for a private address that is given a whole URL"
+                machine, flow, fx.HOST, at, "a test for a private address that is given a whole URL"
             )
 
 
@@ -99,24 +101,29 @@ def _addresses(machine: Machine, subject: Value, texts: Sequence[str], at: int) 
         return True
     if texts and all(catalogue.LOOPBACK.search(t) or t[:1] in "0:[" for t in texts):
         for flow in v.flows_of(subject) if any(map(catalogue.LOOPBACK.search, texts)) else ():
-            doubt(machine, flow, v.HOST, at, _LOOPBACK)
+            doubt(machine, flow, fx.HOST, at, _LOOPBACK)
     return False
 
 
 def _is_one_of_ours(machine: Machine, flow: Flow, at: int) -> Verdict:
     """It equals something that the caller does not choose."""
     if flow.view == "common":
-        return _inside(machine, flow, bool(flow.safe & v.NO_DOTS), at), 0
-    views = {"host": v.HOST | v.SCHEME, "scheme": v.SCHEME, "relative": v.PATH, "parents": v.PATH}
-    return v.ALL if flow.view in _WHOLE else views.get(flow.view, 0), 0
+        return _inside(machine, flow, bool(flow.safe & fx.NO_DOTS), at), 0
+    views = {
+        "host": fx.HOST | fx.SCHEME,
+        "scheme": fx.SCHEME,
+        "relative": fx.PATH,
+        "parents": fx.PATH,
+    }
+    return fx.ALL if flow.view in _WHOLE else views.get(flow.view, 0), 0
 
 
 def _inside(machine: Machine, flow: Flow, resolved: bool, at: int) -> int:
-    if resolved or v.marks(machine.facts, flow.origin) & v.NO_DOTS:
-        doubt(machine, flow, v.PARTLY, at, OPTIONAL if machine.odd else _NOT_ALWAYS)
-        return v.PATH | v.OPTION
-    doubt(machine, flow, v.PATH, at, _UNRESOLVED)
-    return v.NO_ROOT | v.OPTION
+    if resolved or fx.marks(machine.facts, flow.origin) & fx.NO_DOTS:
+        doubt(machine, flow, fx.PARTLY, at, OPTIONAL if machine.odd else _NOT_ALWAYS)
+        return fx.PATH | fx.OPTION
+    doubt(machine, flow, fx.PATH, at, _UNRESOLVED)
+    return fx.NO_ROOT | fx.OPTION
 
 
 def inside(machine: Machine, path: Value, folder: Value, at: int) -> Data:
@@ -124,7 +131,7 @@ def inside(machine: Machine, path: Value, folder: Value, at: int) -> Data:
     flows = v.flows_of(path)
     if chosen := {flow.origin for flow in v.flows_of(folder)}:
         held = (f for f in flows if f.view == "resolved" and f.origin not in chosen)
-        return Data(yes={flow.origin: v.PATH for flow in held})
+        return Data(yes={flow.origin: fx.PATH for flow in held})
     return _test(flows, lambda f: (_inside(machine, f, f.view == "resolved", at), 0))
 
 
@@ -155,7 +162,7 @@ def equal(machine: Machine, left: Value, right: Value, node: form.Op) -> Value:
             firsts += [
                 f.origin.parent for f in left.flows if f.origin.parent and f.origin.is_a_piece
             ]
-            return Data(no=dict.fromkeys(firsts, v.OPTION))
+            return Data(no=dict.fromkeys(firsts, fx.OPTION))
     if not _tainted(left) or _tainted(right):
         return ANY
     _addresses(machine, left, v.texts_of(right), node.at)
@@ -165,7 +172,7 @@ def equal(machine: Machine, left: Value, right: Value, node: form.Op) -> Value:
 def _goes_up(folder: Value) -> Data:
     """A test of each of a path's folders for "..". What is none once decoded was none before."""
     origins = [f.origin.encoded or f.origin for f in v.flows_of(folder)]
-    return Data(no={origin: v.NO_DOTS for origin in origins if origin.is_an_item})
+    return Data(no={origin: fx.NO_DOTS for origin in origins if origin.is_an_item})
 
 
 def _tainted(value: Value) -> bool:
@@ -177,9 +184,11 @@ def _is(value: Value, other: bool | None, soft: bool) -> Value:
     if soft:
         return ANY
     if other:
-        return Data(yes=yes or v.NO_FACTS, no=v.NO_FACTS if _tainted(value) else no or v.NO_FACTS)
+        return Data(
+            yes=yes or fx.NO_FACTS, no=fx.NO_FACTS if _tainted(value) else no or fx.NO_FACTS
+        )
     # A result that is tested for None or False is taken to have no other false value.
-    return Data(yes=no or v.NO_FACTS, no=yes or v.NO_FACTS)
+    return Data(yes=no or fx.NO_FACTS, no=yes or fx.NO_FACTS)
 
 
 def within(machine: Machine, part: Value, whole: Value, at: int) -> Data:
@@ -204,10 +213,10 @@ def within(machine: Machine, part: Value, whole: Value, at: int) -> Data:
 
 def _has(machine: Machine, flow: Flow, texts: Sequence[str], at: int) -> Verdict:
     if flow.view == "parents":
-        return _inside(machine, flow, bool(flow.safe & v.NO_DOTS), at), 0
+        return _inside(machine, flow, bool(flow.safe & fx.NO_DOTS), at), 0
     if flow.view in ("host", "url") or any(re.fullmatch(r"[\w-]+(\.[a-z]+)+", t) for t in texts):
         if not any(map(catalogue.LOOPBACK.search, texts)):
-            doubt(machine, flow, v.HOST, at, _SUBSTRING)
+            doubt(machine, flow, fx.HOST, at, _SUBSTRING)
     if flow.view == "changed":
         return 0, 0
     refusal = patterns.Triggers(frozenset(t for t in texts if len(t) == 1), frozenset(texts))
@@ -218,16 +227,16 @@ def _without(machine: Machine, flow: Flow, refusal: patterns.Triggers, at: int) 
     left = patterns.EVERY - refusal.characters
     safe = patterns.harmless(left, left - refusal.starts)
     if refusal.words & {"..", "../"}:
-        safe |= v.NO_DOTS
+        safe |= fx.NO_DOTS
     if "'" in refusal.characters:
-        safe |= v.SQL_QUOTED
+        safe |= fx.SQL_QUOTED
     if refusal.characters >= set(";&|`$"):  # inside double quotes, or none, only a newline is left
         if "\n" in refusal.characters:
-            safe |= v.SHELL
-    if not safe & v.SHELL and (refusal.characters & set(";&|`$") or "&&" in refusal.words):
-        doubt(machine, flow, v.SHELL, at, _DENYLIST)
-    if safe & v.PATH == v.NO_DOTS:
-        doubt(machine, flow, v.PATH, at, "a test for `..`, which an absolute path passes")
+            safe |= fx.SHELL
+    if not safe & fx.SHELL and (refusal.characters & set(";&|`$") or "&&" in refusal.words):
+        doubt(machine, flow, fx.SHELL, at, _DENYLIST)
+    if safe & fx.PATH == fx.NO_DOTS:
+        doubt(machine, flow, fx.PATH, at, "a test for `..`, which an absolute path passes")
     return safe
 
 
@@ -244,38 +253,38 @@ def starts(machine: Machine, subject: Value, prefix: Value, at: int) -> Data:
 
 def _starts(machine: Machine, flow: Flow, texts: Sequence[str], at: int) -> Verdict:
     if flow.view == "relative":
-        return 0, v.PATH if any(text.startswith("..") for text in texts) else 0
+        return 0, fx.PATH if any(text.startswith("..") for text in texts) else 0
     if flow.view == "changed":
         return 0, 0
     if flow.view == "host":
         if not texts[0][:1].isdigit() and len(texts[0]) > 4:
-            doubt(machine, flow, v.HOST, at, _HOST_PREFIX)
+            doubt(machine, flow, fx.HOST, at, _HOST_PREFIX)
         return 0, 0
     no = 0
     if not flow.before:
-        no = (v.OPTION if "-" in texts else 0) | (v.NO_ROOT if "/" in texts else 0)
+        no = (fx.OPTION if "-" in texts else 0) | (fx.NO_ROOT if "/" in texts else 0)
     if flow.view == "resolved" and any(t in ("..", "../") for t in texts):
-        no |= v.NO_DOTS
-    yes = v.OPTION if all(text[:1] not in ("", "-", HOLE) for text in texts) else 0
+        no |= fx.NO_DOTS
+    yes = fx.OPTION if all(text[:1] not in ("", "-", HOLE) for text in texts) else 0
     if all(text.startswith("http") for text in texts):
         if all(map(_PAST_THE_HOST.match, texts)):
-            return yes | v.SCHEME | v.HOST, no
+            return yes | fx.SCHEME | fx.HOST, no
         if any(text.partition("://")[2] for text in texts):
-            doubt(machine, flow, v.HOST, at, _HOST_PREFIX)
-        return yes | v.SCHEME, no
+            doubt(machine, flow, fx.HOST, at, _HOST_PREFIX)
+        return yes | fx.SCHEME, no
     folders = [
         t for t in texts if t[:1] == HOLE or (t[:1] == "/" and (t[1:] or flow.view != "whole"))
     ]
     if any(text.endswith("/") for text in folders):
-        yes |= _inside(machine, flow, flow.view == "resolved", at) | v.HOST
+        yes |= _inside(machine, flow, flow.view == "resolved", at) | fx.HOST
     elif folders:
-        yes |= v.PREFIXED
-        doubt(machine, flow, v.PATH, at, PREFIX)
-        doubt(machine, flow, v.HOST, at, _HOST_PREFIX)
+        yes |= fx.PREFIXED
+        doubt(machine, flow, fx.PATH, at, PREFIX)
+        doubt(machine, flow, fx.HOST, at, _HOST_PREFIX)
     elif all(text[:1].isalpha() for text in texts):
-        yes |= v.PREFIXED | (v.PROGRAM if all(" " in text for text in texts) else 0)
+        yes |= fx.PREFIXED | (fx.PROGRAM if all(" " in text for text in texts) else 0)
         if any(text.lower().startswith("select") for text in texts):
-            doubt(machine, flow, v.SQL, at, _FIRST_WORD)
+            doubt(machine, flow, fx.SQL, at, _FIRST_WORD)
     return yes, no
 
 
@@ -283,9 +292,9 @@ def ends(machine: Machine, subject: Value, suffix: Value, at: int) -> Data:
     texts = [text for one in v.contents(suffix) for text in v.texts_of(one)] or [HOLE]
     hosts = [flow for flow in v.flows_of(subject) if flow.view == "host"]
     if all(text.startswith(".") for text in texts):
-        return _test(hosts, lambda _: (v.HOST | v.SCHEME, 0))
+        return _test(hosts, lambda _: (fx.HOST | fx.SCHEME, 0))
     for flow in hosts if len(texts[0]) > 3 or texts[0] == HOLE else ():
-        doubt(machine, flow, v.HOST, at, _HOST_SUFFIX)
+        doubt(machine, flow, fx.HOST, at, _HOST_SUFFIX)
     return ANY
 
 
@@ -294,7 +303,7 @@ def matches(machine: Machine, pattern: Value, subject: Value, how: str, at: int)
     found = patterns_in(pattern)
     if _addresses(machine, subject, [one.source.replace("\\", "") for one in found], at):
         return ANY
-    yes = v.ALL if found else 0
+    yes = fx.ALL if found else 0
     for one in found:
         yes &= patterns.if_matched(one, how != "search", how == "fullmatch")
     refusals = [patterns.refusal(one) for one in found] if how == "search" else []
@@ -303,15 +312,15 @@ def matches(machine: Machine, pattern: Value, subject: Value, how: str, at: int)
     def judge(flow: Flow) -> Verdict:
         if flow.view == "host":
             named = found and all(re.search(r"\\\.\(?[a-z|]+\)?\$$", one.source) for one in found)
-            return v.HOST if named else 0, 0
+            return fx.HOST if named else 0, 0
         if flow.view not in _WHOLE:
             return 0, 0
-        return yes & ~(v.OPTION if flow.before else 0), _without(machine, flow, refusal, at)
+        return yes & ~(fx.OPTION if flow.before else 0), _without(machine, flow, refusal, at)
 
     flows = v.flows_of(subject)
     safe = _captured(found)
     groups = tuple(
-        Flow(part, "", "changed", v.of_a_piece(f.safe) | safe, f.trail)
+        Flow(part, "", "changed", fx.of_a_piece(f.safe) | safe, f.trail)
         for f in flows
         for part in [f.origin.part(str(at), f.origin.spot, is_cut=True)]
     )
@@ -320,7 +329,7 @@ def matches(machine: Machine, pattern: Value, subject: Value, how: str, at: int)
 
 def _captured(found: Sequence[v.Pattern]) -> int:
     """The marks of any part of a match."""
-    safe = v.ALL if found else 0
+    safe = fx.ALL if found else 0
     for one in found:
         groups = re.findall(r"(?<!\\)\((?:\?P?<\w+>|(?!\?))([^()]*)\)", one.source)
         for source in groups or [one.source]:
@@ -343,23 +352,23 @@ def replaced(machine: Machine, subject: Data, old: Value, new: Value, every: boo
     gone, text, safe = refusal.characters if every else frozenset(), v.word(new), 0
     if "\\" in text or gone & set(text):  # an escape
         if gone >= set('"$`\\'):
-            safe |= v.SHELL_DOUBLE
+            safe |= fx.SHELL_DOUBLE
         if gone >= set("\"$`\\';&|"):
-            safe |= v.SHELL
+            safe |= fx.SHELL
         if gone == {"'"} and len(text) > 3:
-            safe |= v.SHELL_SINGLE
+            safe |= fx.SHELL_SINGLE
         if gone & set("'\"`]"):
-            safe |= v.SQL_QUOTED
+            safe |= fx.SQL_QUOTED
         if gone & set("'\""):
-            safe |= v.CODE
-        for flow in subject.flows if gone & set("'\"") and not safe & v.SHELL else ():
-            doubt(machine, flow, v.SHELL, at, "an escape of quotes, which leaves `$(...)` to run")
+            safe |= fx.CODE
+        for flow in subject.flows if gone & set("'\"") and not safe & fx.SHELL else ():
+            doubt(machine, flow, fx.SHELL, at, "an escape of quotes, which leaves `$(...)` to run")
     elif gone:
         left = patterns.EVERY - gone | set(text)
-        safe = patterns.harmless(left, left) | (v.SQL_QUOTED if "'" in gone else 0)
+        safe = patterns.harmless(left, left) | (fx.SQL_QUOTED if "'" in gone else 0)
     if refusal.words & {"..", "../"} and not text:
         for flow in subject.flows:
-            doubt(machine, flow, v.PATH, at, "a removal of `..`, which can leave another")
+            doubt(machine, flow, fx.PATH, at, "a removal of `..`, which can leave another")
     flows = [flow._replace(safe=flow.safe | safe) for flow in subject.flows]
     front = "".join(v.texts_of(subject)[:1]).partition(v.word(old) or HOLE)[0] or HOLE
     flows += [flow._replace(before=front + flow.before) for flow in v.flows_of(new)]

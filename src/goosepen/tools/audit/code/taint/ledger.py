@@ -17,8 +17,8 @@ from goosepen.tools.audit.checks.reading import is_test
 from goosepen.tools.audit.code.form import Module
 from goosepen.tools.audit.code.rules import RULES
 from goosepen.tools.audit.code.taint import catalogue, guards
-from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.taint.values import Flow, Spot
+from goosepen.tools.audit.code.taint import facts as fx
+from goosepen.tools.audit.code.taint.facts import Flow, Spot
 from goosepen.tools.audit.findings import (
     SEVERITIES,
     Extent,
@@ -180,7 +180,7 @@ def _finding(fault: Fault, alike: list[Fault], cause: str) -> Finding:
     )
 
 
-def _describe(origin: v.Origin, tools: tuple[str, ...]) -> str:
+def _describe(origin: fx.Origin, tools: tuple[str, ...]) -> str:
     if not tools:
         return f"the {origin.role} `{origin.name}`" if origin.name else f"a {origin.role}"
     owner = f"the {origin.role.partition(' ')[0]} `{tools[0]}`"

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from goosepen.tools.audit.code.imports import dotted
 from goosepen.tools.audit.code.taint import catalogue, containers, guards, schemas
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.code.taint.facts import Flow
 from goosepen.tools.audit.code.taint.operators import (
     attribute,
     derived,
@@ -21,7 +23,6 @@ from goosepen.tools.audit.code.taint.values import (
     Arguments,
     Closure,
     Data,
-    Flow,
     Row,
     Site,
     Thing,
@@ -31,7 +32,7 @@ from goosepen.tools.audit.code.taint.values import (
 if TYPE_CHECKING:
     from goosepen.tools.audit.code.taint.machine import Machine
 
-_PLAIN_WORD = v.SHELL | v.SQL | v.CODE | v.PATH
+_PLAIN_WORD = fx.SHELL | fx.SQL | fx.CODE | fx.PATH
 _NO_QUOTES = str.maketrans("", "", "'\"")
 _COMPOSED = "psycopg.sql.SQL()"
 
@@ -61,7 +62,7 @@ def function(machine: Machine, site: Site) -> Value:
         if (result := derived(Row(list(given)), site.at)).flows:
             return result
     if name.endswith(("BytesIO", "StringIO")):  # a file, and not the name of one
-        return v.viewed(given[0], None, v.PATH)
+        return v.viewed(given[0], None, fx.PATH)
     if name == "httpx.Request":
         return given.named.get("url", given[1])
     if name.endswith("sql.SQL"):  # its `format` quotes what it is given
@@ -72,7 +73,7 @@ def function(machine: Machine, site: Site) -> Value:
 def _opened(name: str, given: Arguments) -> Data:
     """Whoever chooses a file also chooses the objects that are loaded from it."""
     if name == "open" and v.flows_of(given[0]):
-        return v.viewed(given[0], "changed", v.ALL & ~v.BYTES)
+        return v.viewed(given[0], "changed", fx.ALL & ~fx.BYTES)
     return named(f"{name}()") if name else ANY
 
 
@@ -80,7 +81,7 @@ def _known(machine: Machine, site: Site) -> Value | None:
     name, given, at = site.name, site.given, site.at
     first, last = given[0], name.rpartition(".")[2]
     if name in catalogue.PARSERS:
-        machine.learn(guards.proves(first, v.ALL).yes)
+        machine.learn(guards.proves(first, fx.ALL).yes)
     if (made := containers.function(machine, site)) is not None:
         return made
     if name in catalogue.CONVERSIONS:
@@ -93,16 +94,16 @@ def _known(machine: Machine, site: Site) -> Value | None:
     if name in catalogue.EXITS:
         machine.ended = True
     elif name in catalogue.PREDICATES:
-        return guards.proves(first, v.ALL)
+        return guards.proves(first, fx.ALL)
     elif name in catalogue.CONTAINING:
-        return guards.proves(first, v.PATH)
+        return guards.proves(first, fx.PATH)
     elif name in catalogue.PRIVATE_LIBRARIES:
         guards.screen_host(machine, first, at)
         return ANY
     elif name in catalogue.DECODERS:
         return Data(flows=tuple(map(_decoded, v.flows_of(v.seal(first, machine.facts)))))
     elif name in catalogue.LOOKUPS or f"*.{last}" in catalogue.LOOKUPS:
-        guards.screen(machine, first, at, v.LOOKED_UP)
+        guards.screen(machine, first, at, fx.LOOKED_UP)
         _call_back(machine, given, v.viewed(first, "host"))
         return v.viewed(first, "host")
     elif last == "promisify" or name == "functools.wraps()":
@@ -117,7 +118,7 @@ def _known(machine: Machine, site: Site) -> Value | None:
             harmless = types and all(one.name in catalogue.HARMLESS_TYPES for one in types)
             return guards.has_type(first, "int" if harmless else "".join(t.name for t in types))
         case "os.path.isabs" | "path.isAbsolute":
-            return guards.proves(first, no=v.NO_ROOT)
+            return guards.proves(first, no=fx.NO_ROOT)
         case "os.path.relpath" | "path.relative":
             return v.viewed(first if machine.python else given[1], "relative")
         case "os.path.commonprefix":
@@ -159,7 +160,7 @@ def _decoded(flow: Flow) -> Flow:
     if flow.safe & _PLAIN_WORD == _PLAIN_WORD:
         return flow
     old = flow.origin
-    new = v.Origin(old.role, old.name, old.spot, None, old.depth + 1, old.size, encoded=old)
+    new = fx.Origin(old.role, old.name, old.spot, None, old.depth + 1, old.size, encoded=old)
     view = "whole" if flow.view == "changed" else flow.view
     return Flow(old.parts.setdefault("%", new), flow.before, view, 0, flow.trail)
 
@@ -173,22 +174,24 @@ def _convert(machine: Machine, site: Site) -> Value:
     if view == "url" and len(given.listed) > 1 and not machine.python:
         first = _resolve_url(first, given[1])
     if view == "common" and (flows := v.flows_of(first)):
-        safe = v.NO_DOTS if all(flow.view == "resolved" for flow in flows) else 0
+        safe = fx.NO_DOTS if all(flow.view == "resolved" for flow in flows) else 0
     if site.name.endswith(("dumps", "stringify")) and isinstance(first, Data):
         for flow in (flow for flow in first.flows if flow.origin.name):
             why = "JSON's quotes, inside which a shell still runs `$(...)`"
-            guards.doubt(machine, flow, v.SHELL, site.at, why)
+            guards.doubt(machine, flow, fx.SHELL, site.at, why)
     if site.name.endswith("dirname"):
         return v.viewed(first, None)
     if "realpath" in site.name or "abspath" in site.name:
-        safe |= v.OPTION
+        safe |= fx.OPTION
     if site.name == "urllib.parse.quote":  # it leaves slashes alone unless it is told otherwise
         kept = given.named.get("safe", given[1])
-        safe |= v.PATH if v.is_constant(kept) and "/" not in v.word(kept) else 0
+        safe |= fx.PATH if v.is_constant(kept) and "/" not in v.word(kept) else 0
     made = v.viewed(first, view, safe)
     if view == "pieces":
-        return made._replace(flows=tuple(f._replace(safe=v.of_a_piece(f.safe)) for f in made.flows))
-    if safe == v.SHELL_BARE:  # the quotes in what is quoted no longer count
+        return made._replace(
+            flows=tuple(f._replace(safe=fx.of_a_piece(f.safe)) for f in made.flows)
+        )
+    if safe == fx.SHELL_BARE:  # the quotes in what is quoted no longer count
         flows = tuple(f._replace(before=f.before.translate(_NO_QUOTES)) for f in made.flows)
         return made._replace(flows=flows)
     return made
@@ -305,12 +308,12 @@ def _of_text(machine: Machine, data: Data, site: Site) -> Value | None:
         if v.word(data) and name in ("lower", "toLowerCase"):
             return v.constant(v.word(data).lower(), data.soft)
         if name == "lstrip" and v.word(first):
-            return v.viewed(data, None, v.OPTION if "-" in v.word(first) else 0)
+            return v.viewed(data, None, fx.OPTION if "-" in v.word(first) else 0)
         return data if not data.name or name == "copy" else ANY
     if name in catalogue.HARMLESS_IF:
-        return guards.proves(data, v.ALL)
+        return guards.proves(data, fx.ALL)
     if name in catalogue.SQL_QUOTING:
-        return v.viewed(first, "changed", v.SQL)
+        return v.viewed(first, "changed", fx.SQL)
     match name:
         case "startswith" | "startsWith":
             return guards.starts(machine, data, first, at)
@@ -333,9 +336,9 @@ def _of_text(machine: Machine, data: Data, site: Site) -> Value | None:
         case "concat" | "substitute" | "safe_substitute" | "format_map":
             return v.concatenate([data, *given], machine.spot(at, "is put into a longer text"))
         case "split" | "rsplit" | "splitlines" | "partition" | "rpartition":
-            safe = v.NO_ROOT if v.word(first) == "/" else 0
+            safe = fx.NO_ROOT if v.word(first) == "/" else 0
             flows = [
-                f._replace(view="pieces", safe=v.of_a_piece(f.safe) & ~v.NO_ROOT | safe)
+                f._replace(view="pieces", safe=fx.of_a_piece(f.safe) & ~fx.NO_ROOT | safe)
                 if f.view != "host"
                 else f
                 for f in data.flows
@@ -350,9 +353,9 @@ def _of_text(machine: Machine, data: Data, site: Site) -> Value | None:
         case "joinpath":
             return join_path(machine, "", [data, *given.listed], at)
         case "resolve" if machine.python:
-            return v.viewed(data, "resolved", v.OPTION)
+            return v.viewed(data, "resolved", fx.OPTION)
         case "is_absolute":
-            return guards.proves(data, no=v.NO_ROOT)
+            return guards.proves(data, no=fx.NO_ROOT)
         case "is_relative_to":
             return guards.inside(machine, data, first, at)
         case "relative_to":

@@ -16,15 +16,18 @@ from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Node, Op
 from goosepen.tools.audit.code.lowering import GaveUp
 from goosepen.tools.audit.code.taint import complaints, guards, operators, schemas
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.code.taint.callers import Callers
 from goosepen.tools.audit.code.taint.calls import Calls
+from goosepen.tools.audit.code.taint.facts import Facts
 from goosepen.tools.audit.code.taint.index import Index, names_in
 from goosepen.tools.audit.code.taint.ledger import Ledger
 from goosepen.tools.audit.code.taint.members import Members
 from goosepen.tools.audit.code.taint.naming import Naming
 from goosepen.tools.audit.code.taint.scopes import Scope
 from goosepen.tools.audit.code.taint.sinks import Sinks
-from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Facts, Frame, Row, Thing, Value
+from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Frame, Row, Thing, Value
 
 _DEEPEST_DETOUR, _DETOUR_STEPS = 4, 3_000
 _NEVER = Data((), (), None, None)  # the value of what raises
@@ -51,11 +54,12 @@ class Machine:
         self.index, self.deadline = index, deadline
         self.members = Members(self)
         self.calls = Calls(self)
+        self.callers = Callers(self)
         self.sinks = Sinks(self)
         self.ledger = Ledger(self)
         self.naming = Naming()
         self.frame: Frame
-        self.facts = v.NO_FACTS
+        self.facts = fx.NO_FACTS
         self.odd = 0
         self.ended = False  # this way has returned or raised
         self.exits = Exits()
@@ -75,8 +79,8 @@ class Machine:
     def python(self) -> bool:
         return self.frame.scope.module.language == "python"
 
-    def spot(self, at: int, note: str = "") -> v.Spot:
-        return v.Spot(self.frame.scope.module, at, note, self.steps)
+    def spot(self, at: int, note: str = "") -> fx.Spot:
+        return fx.Spot(self.frame.scope.module, at, note, self.steps)
 
     def run(self, node: Node) -> Value:
         self.steps += 1
@@ -103,7 +107,7 @@ class Machine:
     def apart(self, scope: Scope) -> Iterator[None]:
         """Runs code of that scope as if nothing had led to it."""
         saved = getattr(self, "frame", None), self.facts, self.odd, self.ended, self.exits
-        self.frame, self.facts, self.odd = self.members.frame_of(scope), v.NO_FACTS, 0
+        self.frame, self.facts, self.odd = self.members.frame_of(scope), fx.NO_FACTS, 0
         self.ended, self.exits = False, Exits()
         try:
             with self.calls.afresh():
@@ -128,7 +132,7 @@ class Machine:
             self.detours -= 1
 
     def learn(self, facts: Facts | None) -> None:
-        self.facts = v.add(self.facts, facts or v.NO_FACTS)
+        self.facts = fx.add(self.facts, facts or fx.NO_FACTS)
 
     # Expressions
 
@@ -310,7 +314,7 @@ class Machine:
                     variables[name] = v.prefer(*pair) if way.odd > least else v.join(pair)
             for name in [n for n in variables if n[0] == "[" and n not in way.variables]:
                 del variables[name]  # see `_case`
-            facts = facts if way.odd > least else v.meet(facts, way.facts)
+            facts = facts if way.odd > least else fx.meet(facts, way.facts)
         self.facts, self.frame.variables = facts, variables
 
     def _if(self, node: form.If) -> Value:
@@ -330,7 +334,7 @@ class Machine:
                 naming.current = named if holds != unless else outer
                 known = start
                 if holds and case and isinstance(proved := start.variables.get(case), Data):
-                    known = start._replace(facts=v.add(start.facts, proved.yes or v.NO_FACTS))
+                    known = start._replace(facts=fx.add(start.facts, proved.yes or fx.NO_FACTS))
                 way = self._follow(known, given, body)
                 ways.append(way and way._replace(odd=start.odd + (given is None)))
                 left |= given is not None and not way and len(self.exits.returns) > returns
@@ -353,13 +357,13 @@ class Machine:
         exits.breaks, yielded = [], len(exits.yields)
         if node.over is None:
             start = self._here()
-            self._meet_evenly([self._follow(start, v.NO_FACTS, node.body), *exits.breaks], start)
+            self._meet_evenly([self._follow(start, fx.NO_FACTS, node.body), *exits.breaks], start)
             exits.breaks = outer[0]
             return ANY
         exits.continues = []
         item = self.members.each(self.run(node.over))
         items = v.items_in(item)
-        self.facts = v.without(self.facts, items)  # those were of the item of an earlier loop
+        self.facts = fx.without(self.facts, items)  # those were of the item of an earlier loop
         start = self._here()
         if not self.frame.lazy:
             self.frame.variables = variables = dict(start.variables)
@@ -368,11 +372,11 @@ class Machine:
                     variables[name] = value._replace(soft=True)
             if node.target:
                 self.store(node.target, item)
-        last = self._follow(self._here(), v.NO_FACTS, node.body)
+        last = self._follow(self._here(), fx.NO_FACTS, node.body)
         breaks, continues = exits.breaks, exits.continues
         exits.breaks, exits.continues = outer
         self._meet_evenly([last, *continues], start)
-        self.facts = v.of_all(self.facts, items)
+        self.facts = fx.of_all(self.facts, items)
         # It may have no rounds; but then there is nothing to check either.
         none = start if self.ended else start._replace(facts=self.facts)
         self._meet_evenly([None if self.ended else self._here(), none], start)
@@ -399,13 +403,13 @@ class Machine:
 
     def _try(self, node: form.Try) -> Value:
         start = self._here()
-        ways = [self._follow(start, v.NO_FACTS, node.body)]
+        ways = [self._follow(start, fx.NO_FACTS, node.body)]
         midway = dict(self.frame.variables)
         for name, value in start.variables.items():
             if midway.setdefault(name, value) is not value:
                 midway[name] = v.join((value, midway[name]))
         caught = start._replace(variables=midway)
-        ways += [self._follow(caught, v.NO_FACTS, handler) for handler in node.handlers]
+        ways += [self._follow(caught, fx.NO_FACTS, handler) for handler in node.handlers]
         self._meet_evenly(ways, start)
         ended, self.ended = self.ended, False
         self.block(node.final)

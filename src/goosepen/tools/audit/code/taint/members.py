@@ -142,7 +142,7 @@ class Members:
     def _as_parameter(self, scope: Scope, name: str) -> Iterator[Value]:
         for number, parameter in enumerate(scope.function.parameters):
             if name in names_in(parameter.target):
-                value = self.machine.calls.passed_to(scope, number)
+                value = self.machine.callers.passed_to(scope, number)
                 for target, part in self.unpack(parameter.target, value):
                     if isinstance(target, Name) and target.id == name:
                         yield part

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 from goosepen.tools.audit.code.form import HOLE
 from goosepen.tools.audit.code.imports import dotted
 from goosepen.tools.audit.code.taint import catalogue, containers, guards
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.taint.values import ANY, Arguments, Data, Flow, Row, Thing, Value
+from goosepen.tools.audit.code.taint.facts import Flow
+from goosepen.tools.audit.code.taint.values import ANY, Arguments, Data, Row, Thing, Value
 
 if TYPE_CHECKING:
     from goosepen.tools.audit.code.taint.machine import Machine
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 _LONGEST_NAME = 120
 _SLOT = re.compile(r"\{(\w*)[^{}]*\}|%(?:\((\w+)\))?[srdf]")
 _SLASH = v.constant("/")
-_PARTS: dict[str, v.View] = {
+_PARTS: dict[str, fx.View] = {
     **dict.fromkeys(("hostname", "host", "netloc", "origin"), "host"),
     **dict.fromkeys(("scheme", "protocol"), "scheme"),
 }
@@ -29,7 +31,7 @@ def derived(value: Value, at: int, is_cut: bool = False) -> Data:
     flows = []
     for whole in v.flows_of(value):
         part = whole.origin.part(str(at), whole.origin.spot, is_cut)
-        flow = whole._replace(safe=v.of_a_piece(whole.safe)) if is_cut else whole
+        flow = whole._replace(safe=fx.of_a_piece(whole.safe)) if is_cut else whole
         if part is flow.origin or flow.before or flow.view not in ("whole", "path", "url"):
             flows.append(flow._replace(origin=part if is_cut else flow.origin, view="changed"))
         else:
@@ -86,7 +88,7 @@ def _item(flow: Flow) -> Flow:
     """An origin of its own, since a test that one item passes says nothing of the others."""
     if flow.view not in ("whole", "pieces"):
         return flow
-    part = flow.origin.part(v.EACH, flow.origin.spot, flow.view == "pieces")
+    part = flow.origin.part(fx.EACH, flow.origin.spot, flow.view == "pieces")
     return Flow(part, "" if flow.view == "pieces" else flow.before, "whole", flow.safe, flow.trail)
 
 
@@ -110,7 +112,7 @@ def attribute(machine: Machine, owner: Data, name: str, at: int) -> Value:
     return Data(flows=flows)
 
 
-def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
+def _part(flow: Flow, name: str, spot: fx.Spot) -> Flow | None:
     if name == "ctx" and not flow.origin.name:  # the SDK's own, beside the arguments
         return None
     if flow.view == "url":
@@ -118,14 +120,14 @@ def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
             return flow
         if name in ("hash", "fragment", "query", "search", "searchParams"):
             part = flow.origin.part(str(spot.at), spot, is_cut=True)
-            return Flow(part, "", "changed", v.of_a_piece(flow.safe), flow.trail)
+            return Flow(part, "", "changed", fx.of_a_piece(flow.safe), flow.trail)
         return flow._replace(view=_PARTS.get(name, "changed"))
     if flow.view in ("path", "resolved"):
         if name == "parents":
-            safe = flow.safe | (v.NO_DOTS if flow.view == "resolved" else 0)
+            safe = flow.safe | (fx.NO_DOTS if flow.view == "resolved" else 0)
             return flow._replace(view="parents", safe=safe)
         if name in ("name", "stem", "suffix"):
-            return Flow(flow.origin, "", "changed", flow.safe | v.PATH, flow.trail)
+            return Flow(flow.origin, "", "changed", flow.safe | fx.PATH, flow.trail)
         return flow._replace(view="pieces") if name == "parts" else flow
     if flow.view == "host":
         return flow
@@ -136,9 +138,9 @@ def _part(flow: Flow, name: str, spot: v.Spot) -> Flow | None:
     key = name.replace("-", "0") if name[1:].isdigit() else name
     is_parsed = not key.isdigit() and flow.origin.is_a_piece and not flow.origin.is_an_item
     part = flow.origin.part(key, spot, is_parsed or (flow.view == "pieces" and name != "0"))
-    flow = flow._replace(safe=v.of_a_piece(flow.safe)) if is_parsed else flow
-    slashless = v.PATH if flow.view == "pieces" and flow.safe & v.NO_ROOT else 0
-    view: v.View = "changed" if part is flow.origin else "whole"
+    flow = flow._replace(safe=fx.of_a_piece(flow.safe)) if is_parsed else flow
+    slashless = fx.PATH if flow.view == "pieces" and flow.safe & fx.NO_ROOT else 0
+    view: fx.View = "changed" if part is flow.origin else "whole"
     return Flow(part, "", view, flow.safe | slashless, flow.trail)
 
 
@@ -146,18 +148,18 @@ def join_path(machine: Machine, name: str, parts: Sequence[Value], at: int) -> D
     joined = [one for part in parts if part is not v.GAP for one in (_SLASH, part)][1:]
     data = v.concatenate(joined, machine.spot(at, "is joined to a path"))
     rooted = name == "path.join"  # with the others, an absolute part replaces those before it
-    absolute = {f.origin for part in parts for f in v.flows_of(part) if not f.safe & v.NO_ROOT}
-    view: v.View = "resolved" if name.startswith("path.") else "path"
+    absolute = {f.origin for part in parts for f in v.flows_of(part) if not f.safe & fx.NO_ROOT}
+    view: fx.View = "resolved" if name.startswith("path.") else "path"
     flows = [
         flow._replace(
             view="resolved" if flow.view == "resolved" else view,
-            safe=flow.safe & ~v.NO_ROOT if flow.origin in absolute and not rooted else flow.safe,
+            safe=flow.safe & ~fx.NO_ROOT if flow.origin in absolute and not rooted else flow.safe,
             trail=flow.trail if len(parts) > 1 else flow.trail[:-1],
         )
         for flow in data.flows
     ]
     if name == "path.resolve":
-        flows = [flow._replace(safe=flow.safe | v.OPTION) for flow in flows]
+        flows = [flow._replace(safe=flow.safe | fx.OPTION) for flow in flows]
     return data._replace(flows=tuple(flows))
 
 

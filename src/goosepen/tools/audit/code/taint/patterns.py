@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from goosepen.tools.audit.code.form import HOLE
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 
 _PARSER = import_module("re._parser")
@@ -20,7 +21,7 @@ _CATEGORIES = {
     "WORD": frozenset(string.ascii_letters + string.digits + "_"),
 }
 # A value is harmless as the first if it has none of the second.
-_SPECIAL = {v.SHELL: ";&|`$\n'\"", v.SQL: "'\"`;\\", v.CODE: "'\"`(\\", v.HOST: "./:"}
+_SPECIAL = {fx.SHELL: ";&|`$\n'\"", fx.SQL: "'\"`;\\", fx.CODE: "'\"`(\\", fx.HOST: "./:"}
 _FIXED_HOST = re.compile(r"\^?https?\??:\\?/\\?/(?:(?!\.[*+]|\[\^|\\S)[^/])*\\\.\w+\)?\\?/")
 
 Tree = list[tuple[Any, Any]]
@@ -38,12 +39,12 @@ def harmless(characters: Set[str], first: Set[str]) -> int:
     """The marks of a text made of `characters`, that starts with one of `first`."""
     safe = sum(mark for mark, special in _SPECIAL.items() if characters.isdisjoint(special))
     if ":" not in characters:
-        safe |= v.SCHEME
+        safe |= fx.SCHEME
     if "-" not in first:
-        safe |= v.OPTION
+        safe |= fx.OPTION
     if "." not in characters or "/" not in characters:
-        safe |= v.NO_DOTS
-    return safe | (v.NO_ROOT if "/" not in first else 0)
+        safe |= fx.NO_DOTS
+    return safe | (fx.NO_ROOT if "/" not in first else 0)
 
 
 @lru_cache(1024)
@@ -58,16 +59,16 @@ def if_matched(pattern: v.Pattern, from_start: bool, to_end: bool) -> int:
     if to_end or _is_anchored(tree, -1):
         nodes = list(_leaves(tree))
         if all(str(op) in ("LITERAL", "AT") for op, _ in nodes) and not set("*+") & set(pattern[0]):
-            return v.ALL
+            return fx.ALL
         safe = harmless(frozenset().union(*(_set(*node) for node in nodes)), first)
         dots = [node for node in nodes if "." in _set(*node)]
         if len(dots) == 1 and re.search(r"\\\.(?:\\[dw]|\w)", pattern.source):
-            safe |= v.NO_DOTS  # its one dot has a letter after it
+            safe |= fx.NO_DOTS  # its one dot has a letter after it
     else:
         safe = harmless(EVERY, EVERY if may_be_empty else first)
     if pattern.source.lstrip("^(?:").startswith("http"):
-        safe |= v.SCHEME
-    return safe | (v.HOST if _FIXED_HOST.match(pattern.source) else 0)
+        safe |= fx.SCHEME
+    return safe | (fx.HOST if _FIXED_HOST.match(pattern.source) else 0)
 
 
 @lru_cache(1024)

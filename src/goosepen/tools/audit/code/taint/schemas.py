@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Member, Node, Op, last_name
 from goosepen.tools.audit.code.taint import catalogue, guards, patterns
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.values import (
     ANY,
@@ -43,7 +44,7 @@ _VALIDATORS = catalogue.names("field_validator validator")
 
 def create(name: str, given: Arguments) -> Schema | None:
     if name in _CLOSED:
-        return Schema(v.ALL)
+        return Schema(fx.ALL)
     if name in _OBJECTS:
         return Schema(shape=given[0])
     if name == "array":
@@ -52,7 +53,7 @@ def create(name: str, given: Arguments) -> Schema | None:
         return Schema(either=(given[name == "preprocess"],))
     if name in ("union", "discriminatedUnion") and isinstance(row := given[name != "union"], Row):
         return Schema(either=tuple(row.items))
-    return Schema(v.OPTION if name == "url" else 0) if name in _OPEN else None
+    return Schema(fx.OPTION if name == "url" else 0) if name in _OPEN else None
 
 
 def of_namespace(machine: Machine, owner: Value, site: Site) -> Schema | None:
@@ -82,7 +83,7 @@ def method(machine: Machine, schema: Schema, site: Site) -> Value:
     if name in ("safeParse", "safeParseAsync"):
         return Thing({"data": apply(machine, schema, first, site.at), "success": ANY})
     if name in _CLOSED or name == "url":
-        return replace(schema, safe=schema.safe | (v.OPTION if name == "url" else v.ALL))
+        return replace(schema, safe=schema.safe | (fx.OPTION if name == "url" else fx.ALL))
     if name in ("regex", "startsWith", "refine", "transform", "pipe"):
         return replace(schema, steps=(*schema.steps, (name, first)))
     if name in ("extend", "merge", "and"):
@@ -161,7 +162,7 @@ def _marked(value: Value, safe: int) -> Value:
 
 
 def _passing(value: Value, test: Value) -> Value:
-    facts = v.outcomes(test)[0] or v.NO_FACTS
+    facts = v.outcomes(test)[0] or fx.NO_FACTS
     if isinstance(value, Thing):
         return replace(value, fields={k: v.seal(one, facts) for k, one in value.fields.items()})
     return v.seal(value, facts)
@@ -222,7 +223,7 @@ def _typed(machine: Machine, annotation: Node, value: Value, at: int, depth: int
     inner = _arguments(node) if isinstance(node, Member) and generic else []
     name = last_name(node.owner if isinstance(node, Member) and generic else node)
     if name in _CLOSED_TYPES:
-        return _marked(value, v.ALL)
+        return _marked(value, fx.ALL)
     if name == "Annotated" and inner:
         value = _typed(machine, inner[0], value, at, depth)
         for extra in inner[1:]:
@@ -231,12 +232,12 @@ def _typed(machine: Machine, annotation: Node, value: Value, at: int, depth: int
     if name in _LISTS and inner:
         return _listed(_typed(machine, inner[0], machine.members.each(value), at, depth + 1))
     if name.endswith("Url"):
-        return v.viewed(value, "url", v.OPTION | (v.SCHEME if "Http" in name else 0))
+        return v.viewed(value, "url", fx.OPTION | (fx.SCHEME if "Http" in name else 0))
     if name in _PLAIN_TYPES or isinstance(node, Call):
         return _constrained(machine, node, v.viewed(value, "path") if name == "Path" else value, at)
     if isinstance(kind := machine.run(node), Kind):
         if is_enum(kind):
-            return _marked(value, v.ALL)
+            return _marked(value, fx.ALL)
         return fill(machine, Thing(kind=kind), Arguments([], mapping=value), at, depth + 1)
     for _, alias, scope in machine.frame.scope.declaring(name).given.get(name, [])[:1]:
         if isinstance(alias, Member) and isinstance(alias.owner, form.Import):
@@ -318,14 +319,14 @@ def declared(machine: Machine) -> dict[str, int]:
         for key, node in table.pairs:
             if isinstance(key, form.Const):
                 name = str(key.value)
-                found[name] = found.get(name, v.ALL) & _property(machine.alone(node, scope))
+                found[name] = found.get(name, fx.ALL) & _property(machine.alone(node, scope))
     return {name: safe for name, safe in found.items() if safe}
 
 
 def _property(schema: Value) -> int:
     fields = schema.fields if isinstance(schema, Thing) else {}
     if "enum" in fields or v.word(fields.get("type", ANY)) in catalogue.HARMLESS_TYPES:
-        return v.ALL
+        return fx.ALL
     if source := v.word(fields.get("pattern", ANY)):
         return patterns.if_matched(v.Pattern(source), False, False)
     return _property(fields["items"]) if fields.get("items", schema) is not schema else 0

@@ -9,19 +9,11 @@ from typing import TYPE_CHECKING
 
 from goosepen.tools.audit.code.form import HOLE, Module
 from goosepen.tools.audit.code.taint import catalogue, containers, guards
+from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
+from goosepen.tools.audit.code.taint.facts import Flow, Spot
 from goosepen.tools.audit.code.taint.ledger import Fault
-from goosepen.tools.audit.code.taint.values import (
-    ANY,
-    GAP,
-    Data,
-    Flow,
-    Row,
-    Site,
-    Spot,
-    Thing,
-    Value,
-)
+from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Row, Site, Thing, Value
 from goosepen.tools.audit.findings import Reach, Severity
 
 if TYPE_CHECKING:
@@ -116,8 +108,8 @@ class Sinks:
         """The flows that are not harmless as `mark`, with what they are harmless as."""
         for one in v.choices(value):
             for flow in one.flows if isinstance(one, Data) else ():
-                safe = v.known(flow, self.machine.facts)
-                if reach and safe & v.ALL != v.ALL:
+                safe = fx.known(flow, self.machine.facts)
+                if reach and safe & fx.ALL != fx.ALL:
                     self.machine.ledger.reach(reach, flow, self._at)
                 if safe & mark != mark:
                     yield flow, safe
@@ -133,11 +125,11 @@ class Sinks:
             case "code":
                 self._code(value, site.name in ("import", "require") or "import" in site.name)
             case "page code":
-                for flow, _ in self._open(value, v.CODE, "page"):
+                for flow, _ in self._open(value, fx.CODE, "page"):
                     effect = "is run as code in a web page"
-                    self._report(Fault("code-injection", "medium", effect, "page", flow), v.CODE)
+                    self._report(Fault("code-injection", "medium", effect, "page", flow), fx.CODE)
             case "bytes" if not self._loads_safely(site):
-                for flow, _ in self._open(value, v.BYTES, None):
+                for flow, _ in self._open(value, fx.BYTES, None):
                     effect = "is deserialised in a format that can run code"
                     self._add(Fault("unsafe-deserialisation", "high", effect, "code", flow))
             case "url" | "any url":
@@ -161,8 +153,8 @@ class Sinks:
         flow, facts = fault.flow, self.machine.facts
         fault.weakness = fault.weakness or _doubt(flow.origin, mark)
         # Whoever tests the first word of a command does not mean to run any.
-        tested = mark == v.SHELL and (
-            v.known(flow, facts) & v.PROGRAM or any(map(facts.get, flow.origin.parts.values()))
+        tested = mark == fx.SHELL and (
+            fx.known(flow, facts) & fx.PROGRAM or any(map(facts.get, flow.origin.parts.values()))
         )
         fault.is_whole |= not flow.before and not tested
         self._add(fault)
@@ -179,10 +171,10 @@ class Sinks:
         return False
 
     def _code(self, value: Value, is_a_name: bool = False) -> None:
-        for flow, _ in self._open(value, v.CODE, None if is_a_name else "code"):
+        for flow, _ in self._open(value, fx.CODE, None if is_a_name else "code"):
             if not is_a_name:
                 self._report(
-                    Fault("code-injection", "high", "is run as code", "code", flow), v.CODE
+                    Fault("code-injection", "high", "is run as code", "code", flow), fx.CODE
                 )
             elif not flow.before:
                 self._add(Fault("code-injection", "medium", "names a module to load", "code", flow))
@@ -190,11 +182,11 @@ class Sinks:
     # Programs
 
     def _shell(self, value: Value) -> None:
-        for flow, safe in self._open(value, v.SHELL | v.OPTION, "command"):
+        for flow, safe in self._open(value, fx.SHELL | fx.OPTION, "command"):
             program = flow.before.partition(" ")[0]
             if not safe & _shell_quoting(flow.before):
-                effect = "reaches a shell command" + (_MISQUOTED if safe & v.SHELL else "")
-                self._report(Fault("command-injection", "high", effect, "command", flow), v.SHELL)
+                effect = "reaches a shell command" + (_MISQUOTED if safe & fx.SHELL else "")
+                self._report(Fault("command-injection", "high", effect, "command", flow), fx.SHELL)
             elif program in catalogue.POWERFUL and flow.before.rstrip("'\"").endswith(" "):
                 words: list[Value] = [v.constant(one) for one in flow.before.split()[1:]]
                 self._options(program, [*words, Data(flows=(flow._replace(before=""),))])
@@ -227,14 +219,16 @@ class Sinks:
 
     def _words(self, words: Sequence[Value]) -> None:
         first = words[0]
-        for flow, _ in self._open(first, v.PROGRAM, "command"):
+        for flow, _ in self._open(first, fx.PROGRAM, "command"):
             if flow.view == "pieces":
                 head = flow.origin.parts.get("0")
-                if " " in flow.before or v.marks(self.machine.facts, head) & v.PROGRAM:
+                if " " in flow.before or fx.marks(self.machine.facts, head) & fx.PROGRAM:
                     continue
             if not flow.before:
                 effect = "chooses the program that is run"
-                self._report(Fault("command-injection", "high", effect, "command", flow), v.PROGRAM)
+                self._report(
+                    Fault("command-injection", "high", effect, "command", flow), fx.PROGRAM
+                )
                 if len(words) == 1 or words[1] is GAP:
                     return
         split = any(flow.view == "pieces" for flow in v.flows_of(first))
@@ -267,13 +261,13 @@ class Sinks:
 
     def _option_word(self, program: str, item: Value, ended: bool, is_a_value: bool) -> None:
         named = program if program and HOLE not in program else "a program"
-        for flow, _ in self._open(item, v.OPTION, "command"):
+        for flow, _ in self._open(item, fx.OPTION, "command"):
             # An option's value is one word, and a text that is split is any number of them.
             if not ended and (flow.view == "pieces" or not (flow.before or is_a_value)):
                 severity: Severity = "high" if program in catalogue.POWERFUL else "medium"
                 effect = f"can be read as an option by {named}"
                 fault = Fault("argument-injection", severity, effect, "command", flow, cause=named)
-                self._report(fault, v.OPTION)
+                self._report(fault, fx.OPTION)
 
     # Files, URLs and SQL
 
@@ -282,17 +276,17 @@ class Sinks:
         what = {"read": "a file that is read", "write": "a file that is written or removed"}.get(
             kind, "a folder that is made" if kind == "folder" else "a folder that is listed"
         )
-        found = list(self._open(value, v.PATH, reach if sure else None))
+        found = list(self._open(value, fx.PATH, reach if sure else None))
         folders = {flow.origin for flow, _ in found if not flow.before}
         for flow, safe in found:
             if not sure and flow.view not in ("path", "resolved"):
                 if not re.search("path|file|out|dir|dest", flow.origin.name.lower()):
                     continue
-            if safe & v.NO_DOTS and flow.before and flow.view == "whole":
+            if safe & fx.NO_DOTS and flow.before and flow.view == "whole":
                 continue
-            doubt, partly = _doubt(flow.origin, v.PATH), _doubt(flow.origin, v.PARTLY)
+            doubt, partly = _doubt(flow.origin, fx.PATH), _doubt(flow.origin, fx.PARTLY)
             # A test of a prefix that does not decide whether the call is made is no guard.
-            idle = doubt and doubt.note == guards.PREFIX and not safe & v.PREFIXED
+            idle = doubt and doubt.note == guards.PREFIX and not safe & fx.PREFIXED
             severity: Severity = "high" if doubt and not (partly or idle) else "medium"
             if kind in ("list", "folder"):  # a file that is then written there has its own finding
                 severity = "medium" if kind == "list" and (flow.before or doubt) else "low"
@@ -300,30 +294,30 @@ class Sinks:
             cause = "" if flow.before else "no path is confined"
             fault = Fault("path-traversal", severity, effect, reach, flow, partly, cause=cause)
             fault.is_moot = bool(flow.before and folders) and flow.origin not in folders
-            self._report(fault, v.PATH)
+            self._report(fault, fx.PATH)
 
     def _url(self, value: Value, site: Site, opens_files: bool) -> None:
         things = [one for one in v.choices(value) if isinstance(one, Thing)]
         fields = [one.fields[name] for one in things for name in _URL_FIELDS if name in one.fields]
-        for flow, safe in self._open(v.join([value, *fields]), v.ALL, None):
+        for flow, safe in self._open(v.join([value, *fields]), fx.ALL, None):
             if _IN_THE_HOST.fullmatch(flow.before):
                 self._host(flow, safe, opens_files)
-            elif _IN_THE_PATH.fullmatch(flow.before) and not safe & v.NO_DOTS and not opens_files:
+            elif _IN_THE_PATH.fullmatch(flow.before) and not safe & fx.NO_DOTS and not opens_files:
                 self._url_path(flow, site, things)
 
     def _host(self, flow: Flow, safe: int, opens_files: bool) -> None:
         self.machine.ledger.reach("host", flow, self._at)
         fault = Fault("ssrf", "medium", "chooses the host of a request", "host", flow)
-        fault.is_whole, screen = True, _doubt(flow.origin, v.SCREENED)
-        is_screened = safe & (v.SCREENED | (v.SCREENED_AS_HOST if flow.before else 0))
-        if opens_files and not flow.before and not safe & v.SCHEME:
+        fault.is_whole, screen = True, _doubt(flow.origin, fx.SCREENED)
+        is_screened = safe & (fx.SCREENED | (fx.SCREENED_AS_HOST if flow.before else 0))
+        if opens_files and not flow.before and not safe & fx.SCHEME:
             fault.severity, fault.effect = "high", "chooses a URL that is opened, even a file: one"
-        elif is_screened and (safe & v.LOOKED_UP or self._looks_names_up()):
+        elif is_screened and (safe & fx.LOOKED_UP or self._looks_names_up()):
             return
         if screen:
             fault.weakness = screen._replace(note=_AS_TEXT if is_screened else _NOT_ALWAYS)
-        if not safe & v.HOST:
-            self._report(fault, v.HOST)
+        if not safe & fx.HOST:
+            self._report(fault, fx.HOST)
 
     def _looks_names_up(self) -> bool:
         """Anywhere, since a client may be given a function that does so as it connects."""
@@ -347,21 +341,21 @@ class Sinks:
         database = known or any(map(catalogue.DATABASE.search, (owner, site.receiver)))
         runs = database and method.startswith(("exec", "query", "prep", "sql", "all", "run"))
         runs &= (site.receiver, method) != ("conn", "run")  # which is SSH's
-        found = list(self._open(value, v.SQL, "sql" if runs else None))
+        found = list(self._open(value, fx.SQL, "sql" if runs else None))
         is_open = any(
-            flow.before and _is_sql(flow) and not safe & v.PREFIXED for flow, safe in found
+            flow.before and _is_sql(flow) and not safe & fx.PREFIXED for flow, safe in found
         )
         for flow, safe in found:
-            if safe & v.SQL_QUOTED and _is_in_sql_quotes(flow.before):
+            if safe & fx.SQL_QUOTED and _is_in_sql_quotes(flow.before):
                 continue
             # In a language such as KQL, only the text around it shows that it is a part.
             piped = database and not flow.before and _is_piped(value)
             part = piped or catalogue.STATEMENT.search(flow.before)
             # A test for SELECT that does not decide whether the call is made is no guard.
-            weakness = _doubt(flow.origin, v.SQL) if safe & v.PREFIXED else None
+            weakness = _doubt(flow.origin, fx.SQL) if safe & fx.PREFIXED else None
             if part and not _is_sql(flow):
                 effect = "is put into the text of an SQL statement"
-                effect += _MISQUOTED if safe & v.SQL else ""
+                effect += _MISQUOTED if safe & fx.SQL else ""
                 self._add(
                     Fault("sql-injection", "high", effect, "sql", flow, weakness, is_moot=is_open)
                 )
@@ -384,13 +378,13 @@ def _program(word: Value) -> str:
 def _shell_quoting(before: str) -> int:
     """The mark that a value needs after this text. Any will do if that cannot be told."""
     if v.is_cut(before):
-        return v.SHELL
+        return fx.SHELL
     still_open, escaped = "", False
     for character in before:
         if not escaped and character in (still_open or "'\""):
             still_open = "" if still_open else character
         escaped = character == "\\" and not escaped and still_open != "'"
-    return {"'": v.SHELL_SINGLE, '"': v.SHELL_DOUBLE}.get(still_open, v.SHELL_BARE)
+    return {"'": fx.SHELL_SINGLE, '"': fx.SHELL_DOUBLE}.get(still_open, fx.SHELL_BARE)
 
 
 def _is_in_sql_quotes(before: str) -> bool:
@@ -412,7 +406,7 @@ def _takes_a_value(option: str) -> bool:
     return option.startswith("-") and not catalogue.SWITCH.fullmatch(option)
 
 
-def _doubt(origin: v.Origin | None, mark: int) -> Spot | None:
+def _doubt(origin: fx.Origin | None, mark: int) -> Spot | None:
     while origin and mark not in origin.doubts:
         origin = origin.parent
     return origin.doubts[mark] if origin else None
