@@ -14,7 +14,7 @@ from goosepen.policy.folders import Folders
 from goosepen.policy.hosts import Target
 from support.goose import Goose, stand_in
 from support.hosts import Network
-from support.model import Model, shell
+from support.model import Model, call, shell
 from support.sandbox import CANARY, GOOSEPEN, python
 
 FILE = sources.MANAGED_FILE
@@ -267,18 +267,21 @@ def test_goose_is_sandboxed_and_its_model_is_told(net):
     model, other, secret = Model(), net.serve("other.test"), net.file(net.home / "notes/a.txt")
     model.move_to(net, "model.test")
     goose = Goose(net, model)
-    net.rule("flows = 'ask'\nfiles.hide = ['~/notes']\nnetwork.hosts = ['model.test']")
+    hide = "files.hide = ['~/notes', '~/.config/goose']\nfiles.write = []"
+    net.rule(f"flows = 'ask'\n{hide}\nnetwork.hosts = ['model.test']")
     for flag in ("--sandbox=false", "--flows=off"):
         done = net.goosepen("goose", "run", "-t", "go", flag)
         assert done.returncode == 125 and FORBIDS in done.stderr
     commands = (
         f"{GET} --noproxy '*' other.test",
         f"cat {secret}",
+        f"touch {net.outside}/new",
         "goosepen request --allow-host other.test",
         f"goosepen request --allow-read {secret}",
     )
-    results = goose.run([*map(shell, commands)], env={"GOOSE_SANDBOX": "0"})
+    write = call("write", path=str(net.outside / "new"), content="")
+    results = goose.run([*map(shell, commands), write], env={"GOOSE_SANDBOX": "0"})
     model.close()
-    assert len(results) == 4 and not other.connections
+    assert len(results) == 6 and not other.connections
     for result in results:
         assert FORBIDS in result and CANARY not in result and "goosepen allow" not in result

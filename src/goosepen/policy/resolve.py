@@ -26,6 +26,7 @@ from goosepen.policy.model import (
     OWN,
     READ,
     TEMP,
+    USERS,
     WRITE,
     Policy,
     Profile,
@@ -212,12 +213,13 @@ def hide_fully(
             raise Refused(f"the project {project} cannot be in {rule.path} ({rule.origin})")
         guarded = False
         for path in [path for path in rules if path.startswith(rule.path)]:
-            if within(path, rule.path):
+            # An agent's folder for the session is in the place of the user's, and shows none of it.
+            if within(path, rule.path) and not (rules[path].source and rule.purpose == USERS):
                 guarded |= rules[path].guarded
                 if path in granted:
                     raise Refused(f"{granted[path].origin}: no pen may have {path} ({rule.origin})")
                 del rules[path]
-        if kind_at(rule.path, rules) != OWN:
+        if rule.path not in rules and kind_at(rule.path, rules) != OWN:
             rules[rule.path] = rule.replace(guarded=guarded)
 
 

@@ -40,6 +40,8 @@ class Judge:
             return replace(denial, grant=agent, withheld=why_not)
         if not why_not:
             return denial
+        if self.offers.is_final(why_not):
+            return replace(denial, grant=None, reason=f"{denial.reason}; {why_not}")
         if grant.flag == places.WRITE and event.action in (events.WRITE, events.MAKE):
             # Its folder cannot be offered, but perhaps the one new thing can.
             new = NEW_FILE if event.action == events.WRITE else NEW_FOLDER

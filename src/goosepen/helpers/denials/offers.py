@@ -149,6 +149,10 @@ class Offers:
         reason = self._against_reading(path, flag)
         return self._against_writing(path) if flag == WRITE and not reason else reason
 
+    def is_final(self, why_not: str) -> bool:
+        """Whether the person could not type the flag either."""
+        return (ceiling := self._policy.ceiling) is not None and why_not == ceiling.forbids
+
     def _against_any_use(self, path: str) -> str:
         places, rules = (path, *ancestors(path)), self._policy.rules
         above = [rules[place] for place in places if place in rules]

@@ -45,6 +45,7 @@ class Refusal:
     path: str
     reason: str  # for the user alone, since it can name a hidden file's rule
     to_allow: str  # the path that the model may ask for, if there is one
+    forbidden: str = ""  # says so, if the administrator's policy is the cause
 
     def denial(self) -> "Denial":
         from goosepen.helpers.denials.denial import Denial, Grant
@@ -58,6 +59,8 @@ class Refusal:
             f"the goosepen sandbox refused to {self.what} {quoted(self.path)}, because that is "
             f"outside what this tool may {self.what}. "
         )
+        if self.forbidden:
+            return f"{text}Do not look for a way round it, since {self.forbidden}"
         if not self.to_allow:
             return (
                 f"{text}That place cannot be asked for. Use another, or tell the user what you need"
@@ -94,6 +97,8 @@ def judge(tool: str, named: str, pen: OwnPen) -> Refusal | None:
         return None
     found = verdict.on(path, pen.policy)
     reason = f"{found.verdict} ({found.origin})"
+    if (limit := pen.policy.ceiling) and not limit.allows(f"--allow-{what}", shown, pen.policy):
+        return Refusal(what, shown, f"{reason}; {limit.forbids}", "", limit.forbids)
     return Refusal(what, shown, reason, _to_allow(tool, path, pen.policy) if shown == path else "")
 
 
