@@ -7,10 +7,12 @@ from goosepen.base.errors import Refused, reason
 from goosepen.base.inheritance import current_folder
 from goosepen.base.paths import child, within
 from goosepen.cli import flags, output
+from goosepen.cli.ext import joining, shared
 from goosepen.cli.parser import Parser
 from goosepen.helpers.goose import brought
 from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.guard.review import Proposal, Review
+from goosepen.plan.extensions import team
 from goosepen.policy import approvals, settings
 from goosepen.policy.sources import PROJECT_FILE, Sources, ceiling, gather
 
@@ -26,6 +28,9 @@ it, and any change to the file ends the approval. This shows what it asks for, t
 
 The same goes for a project's Goose plugins and recipes that start programs. A PATH may name one of
 them, or a recipe in any other place.
+
+It also goes for the extensions in a project's .goosepen/extensions. Each one that you approve is
+installed as the project's goosepen.lock has it.
 
 {flags}
 
@@ -49,7 +54,8 @@ def main(arguments: list[str]) -> int:
     if args.show and mode != "--show":
         raise Refused(f"--show changes nothing, so it does not go with {mode}")
     folder = current_folder()
-    sources = gather(flags.options(args.policy), os.environ, folder)
+    places = shared.here(flags.options(args.policy))
+    sources = places.sources
     path = child(sources.project, PROJECT_FILE)
     if mode == "--revoke":
         was = approvals.revoke(sources.folders, path)
@@ -57,6 +63,7 @@ def main(arguments: list[str]) -> int:
         for other in approvals.below(sources.folders, sources.project):
             if os.path.basename(other) != PROJECT_FILE and approvals.revoke(sources.folders, other):
                 output.line(f"{other} is no longer approved")
+        joining.forget(places)
         return 0
     wanted = [os.path.normpath(os.path.join(folder, operand)) for operand in args.operands]
     state = projects.find(sources.folders.own_state, sources.project)
@@ -71,18 +78,23 @@ def main(arguments: list[str]) -> int:
     items = (
         [] if mode == "--discard" else _brought(sources, wanted, paths)
     )  # now with what was applied
-    if wanted and not (held or items):
+    carried = [] if mode == "--discard" else team.members(sources)
+    members = [m for m in carried if not wanted or any(within(m.path, each) for each in wanted)]
+    found = bool(held or items or members)
+    if wanted and not found:
         raise Refused(f"nothing is held at {wanted[0]}; name another project with --project")
     settled += [_approve_item(sources, item, mode) for item in items]
+    settled += [joining.approve(member, places, mode) for member in members]
     if wanted or mode in ("--show", "--discard"):
-        if not (held or items):
+        if not found:
             output.line("nothing is held")
         return 0 if all(settled) else 1
+    found |= joining.forget(places, but=carried)
     if held:  # the settings may be among them
         sources = gather(flags.options(args.policy), os.environ, folder)
-    if sources.project_file is None and not (held or items):
+    if sources.project_file is None and not found:
         raise Refused(f"nothing is held, and there is no {path} to approve")
-    approved = _approve_settings(sources, quietly=bool(held or items), asking=mode != "--yes")
+    approved = _approve_settings(sources, quietly=found, asking=mode != "--yes")
     return 0 if approved and all(settled) else 1
 
 

@@ -14,10 +14,11 @@ from goosepen.cli.ext import shared
 from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
-from goosepen.plan.extensions import census, locks
+from goosepen.plan.extensions import census, locks, shelf, team
 from goosepen.plan.goose import locking, program
 from goosepen.plan.supply import lockfile
 from goosepen.plan.supply.lockfile import AGENTS, EXTENSIONS, LOADED, Lock
+from goosepen.policy.sources import Sources
 
 HELP = """\
 usage: goosepen lock [NAME...] [--lock FILE]
@@ -48,12 +49,13 @@ def main(arguments: list[str]) -> int:
     parser = Parser(HELP)
     parser.add_argument("--lock", metavar="FILE", help="write FILE in place of your own lock")
     args = parser.read(arguments)
-    places, names = shared.here(), args.operands
+    places = shared.here()
     sources = places.sources
     path = os.path.abspath(args.lock or locks.users(sources))
     if os.path.islink(path) and path != locks.users(sources):
         raise Refused(f"{path} is a link, which a pen could have made; name the file itself")
-    old = _read(path)
+    old = _read(path, sources)
+    names = census.meant(args.operands, [old], sources)
     goose = program.find(sources.environment)
     client = verify.of_goose(sources)
     with Progress("reading every file") as progress:
@@ -72,12 +74,15 @@ def main(arguments: list[str]) -> int:
     if not names and not any(map(verify.is_worth_a_line, items)):
         raise Refused("there is nothing to lock: no goose on PATH, and no extension")
     with _one_at_a_time(sources.folders.own_config):  # another may have written it since
-        parts = {part: dict(entries) for part, entries in _read(path).parts.items()}
+        parts = {part: dict(entries) for part, entries in _read(path, sources).parts.items()}
         for item in items:
             key = locking.key_in(path, item.name, places) if item.part == LOADED else None
             parts.setdefault(item.part, {}).pop(key or item.name, None)
+            if mark := shelf.team_of(item.name):  # it takes over from the one that was shared
+                parts[item.part].pop(item.name.removesuffix(mark), None)
             if item.now:
                 parts[item.part][key or item.name] = item.now
+        parts[EXTENSIONS] = {team.key_in(path, n, sources): e for n, e in parts[EXTENSIONS].items()}
         _write(Lock(path, parts), shared_with_others=path != locks.users(sources))
     verify.show([replace(i, state=census.UNLOCKABLE) if i.detail else i for i in items], _WORDS)
     if goose and goose.variables and any(item.part == AGENTS for item in items):
@@ -86,8 +91,10 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _read(path: str) -> Lock:
-    return lockfile.read(path) if os.path.exists(path) else Lock(path, {AGENTS: {}, EXTENSIONS: {}})
+def _read(path: str, sources: Sources) -> Lock:
+    if os.path.exists(path):
+        return census.read_lock(path, sources)
+    return Lock(path, {AGENTS: {}, EXTENSIONS: {}})
 
 
 @contextmanager

@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> int:
     parser.add_switch(
         "--install",
         "first install each package that is missing or differs, with the lock's versions of its "
-        "dependencies. That install serves all your projects",
+        "dependencies. For an extension of your own, that install serves all your projects",
     )
     parser.add_switch("--json", "print JSON")
     args = parser.read(arguments)
@@ -47,15 +47,16 @@ def main(arguments: list[str]) -> int:
     paths = [os.path.abspath(named)] if named else locks.in_force(sources)
     if not paths:
         raise Refused(f"there is no lock {locks.users(sources)}; make it with `goosepen lock`")
-    against, goose = list(map(lockfile.read, paths)), program.find(sources.environment)
-    client = of_goose(sources)
+    against = [census.read_lock(path, sources) for path in paths]
+    goose, client = program.find(sources.environment), of_goose(sources)
+    names = census.meant(args.operands, against, sources)
 
     def compared() -> list[Item]:
         path = goose.path if goose else None
         with Progress("reading every file"):
-            taken = census.take(places, client, path, against, only=args.operands)
-            found = [*taken, *locking.take(places, against, args.operands)]
-            return list(filter(is_worth_a_line, all_named(found, args.operands)))
+            taken = census.take(places, client, path, against, only=names)
+            found = [*taken, *locking.take(places, against, names)]
+            return list(filter(is_worth_a_line, all_named(found, names)))
 
     items = compared()
     if args.install and restoring.restore(items, against, client, places, say):

@@ -13,6 +13,7 @@ SUBCOMMANDS = {
     "outdated": "which have a newer version, and what that would change",
     "upgrade": "move one to its newest version",
     "sync": "give a manifest the command that its client's config now has",
+    "share": "put its manifest and its hashes into the project, for your team",
     "remove": "forget one, and delete its install",
     "protect": "make other clients start their servers through goosepen",
     "restore": "undo protect",

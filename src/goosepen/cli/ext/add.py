@@ -124,6 +124,7 @@ def main(arguments: list[str]) -> int:
 
     fresh = installed = None
     if wanted:
+        wanted = wanted.replace(team=shelf.team_of(name))
         was_there = supply.find(wanted, folders)
         with Progress("installing") as progress:
             installed = supply.install(wanted, sources, say=progress.say)

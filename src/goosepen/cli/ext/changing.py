@@ -122,7 +122,7 @@ def compare(
     if configured is None:
         configured = next(iter(of_clients(name, places)), Configured(new.command, new.variables))
         configured = offering.without_unset(configured)
-    present = inventory.installed_for(old.command, places.sources.folders)
+    present = inventory.installed_for(old.command, places.sources.folders, name)
     before = auditing.review(name, old, replace(configured, command=old.command), present, places)
     after = auditing.review(name, new, replace(configured, command=new.command), installed, places)
     for text in (*_findings(before, after), *_needs(new, before.offered, after.offered)):

@@ -7,6 +7,7 @@ from goosepen.cli.parser import Parser
 from goosepen.helpers.journal import pins
 from goosepen.plan.extensions import inventory, logins, shelf
 from goosepen.policy import allowed
+from goosepen.policy.sources import Sources
 
 HELP = """\
 usage: goosepen ext remove NAME
@@ -22,7 +23,11 @@ examples:
 
 def main(arguments: list[str]) -> int:
     args = Parser(HELP).read(arguments)
-    name, sources = shared.one_name(args, "remove"), shared.here().sources
+    forget(shared.one_name(args, "remove"), shared.here().sources)
+    return 0
+
+
+def forget(name: str, sources: Sources) -> None:
     folders, client = sources.folders, shared.of_goose(sources)
     if had_pins := pins.forget(name, folders):
         output.line(f"removed the pins of {name}")
@@ -30,7 +35,7 @@ def main(arguments: list[str]) -> int:
         output.line(f"took back what {name} was always allowed")
     if not shelf.has(name, folders):
         if had_pins or rights:
-            return 0
+            return
         raise Refused(f"{name!r} has no manifest to remove; see `goosepen ext list`")
     try:
         old = shelf.load(name, folders)[0]
@@ -44,4 +49,3 @@ def main(arguments: list[str]) -> int:
         output.line(f"its sign-in stays, until `goosepen ext logout {name}`")
     if name in client:
         output.line(f"Goose's config still has {name}")
-    return 0

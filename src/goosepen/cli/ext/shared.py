@@ -16,8 +16,8 @@ from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, Sources, gather
 
 
-def here() -> Places:
-    sources = gather(Options(FLAGS), os.environ, current_folder())
+def here(flags: Options | None = None) -> Places:
+    sources = gather(flags or Options(FLAGS), os.environ, current_folder())
     with contextlib.suppress(Refused):  # `of_goose` tells of that
         sources = wrapped.with_search_paths(settings_of(os.environ).search_paths, sources)
     return Places(sources)
@@ -39,7 +39,12 @@ def one_name(args: Namespace, command: str) -> str:
 
 
 def agrees(name: str, old: Manifest | None, new: Manifest, args: Namespace) -> bool:
-    """Show what `new` asks for, beside `old` if there is one, and ask."""
+    show(name, old, new)
+    return confirms(args)
+
+
+def show(name: str, old: Manifest | None, new: Manifest) -> None:
+    """What `new` asks for, beside `old` if there is one."""
     if old:
         output.line(f"{name} asks for these changes (+ new, - gone):")
     else:
@@ -47,7 +52,6 @@ def agrees(name: str, old: Manifest | None, new: Manifest, args: Namespace) -> b
     lines = wording.difference(old, new, os.environ) if old else wording.in_full(new, os.environ)
     for text in lines:
         output.line(text)
-    return confirms(args)
 
 
 def confirms(args: Namespace) -> bool:

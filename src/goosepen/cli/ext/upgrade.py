@@ -4,7 +4,7 @@ from goosepen.base.errors import Refused
 from goosepen.cli import output
 from goosepen.cli.ext import changing, shared
 from goosepen.cli.parser import Parser
-from goosepen.plan.extensions import inventory
+from goosepen.plan.extensions import inventory, shelf, team
 from goosepen.plan.supply import store
 
 HELP = """\
@@ -26,6 +26,11 @@ def main(arguments: list[str]) -> int:
     parser.add_switch("--yes", "approve without asking")
     args = parser.read(arguments)
     name, places = shared.one_name(args, "upgrade"), shared.here()
+    if shelf.team_of(name):
+        raise Refused(
+            f"{name} is a project's. Change the version in its manifest in {team.FOLDER}, and "
+            "run `goosepen approve`"
+        )
     old, folders = changing.approved(name, places), places.sources.folders
     if (asked := changing.followed(name, old, places)) is None:
         raise Refused(f"{name} comes from no registry or repository, so it has no newer version")

@@ -2,6 +2,7 @@
 
 configured    an extension as a client's own config has it
 shelf         the user's manifests on disk, and their approval
+team          those that a project carries; sharing, what makes one portable
 model         an extension as it is about to start
 launch        which command runs, under which manifest
 wrapped       a client's command that is itself `goosepen ext run`

@@ -7,7 +7,7 @@ from functools import partial
 
 from goosepen.base.errors import Refused, reason
 from goosepen.plan import supply
-from goosepen.plan.extensions import commands, launch, locks, measuring, shelf
+from goosepen.plan.extensions import commands, launch, locks, measuring, sharing, shelf, team
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.footprint import Unknown
 from goosepen.plan.extensions.model import Launch
@@ -23,6 +23,8 @@ UNLOCKABLE = "cannot be locked"  # and is in no lock
 UNREAD = "could not be read"
 
 Client = Mapping[str, Configured | str]
+# None stands for the command of its manifest. A project's that is not approved is only measured.
+Entry = Configured | str | team.Member | None
 Install = Callable[[supply.Wanted], supply.Installed]
 
 
@@ -54,10 +56,10 @@ def snapshot(sources: Sources, client: Client, goose: str | None) -> dict[str, o
     found, problems = [], []
     for path in locks.in_force(sources):
         try:
-            found.append(lockfile.read(path))
+            found.append(read_lock(path, sources))
         except Refused as error:
             problems.append(str(error))
-    items = take(Places(sources), client, goose, found, use_pen=False)
+    items = take(Places(sources), client, goose, found, use_pen=False, everything=True)
     return {
         "locks": [lock.path for lock in found],
         "problems": problems,
@@ -74,7 +76,10 @@ def take(
     only: Collection[str] = (),
     install: Install | None = None,
     use_pen: bool = True,
+    everything: bool = False,
 ) -> Iterator[Item]:
+    """Without `everything`, it leaves out what is no concern of the locks `against`."""
+
     def of_extension(name: str, known: list[Locked]) -> Locked:
         chosen = launch_of(name, present[name], places, install)
         return measuring.extension(chosen, places, known, afresh=True, use_pen=use_pen)
@@ -83,6 +88,10 @@ def take(
         return replace(measuring.agent(GOOSE, path, places, afresh=True), version=_version(path))
 
     present = configured(places, client)
+    if not everything:
+        concerns = _concerns(places.sources, against, only)
+        present = {name: entry for name, entry in present.items() if concerns(EXTENSIONS, name)}
+        goose = goose if concerns(AGENTS, GOOSE) else None
     measures: dict[str, dict[str, Callable[[list[Locked]], Locked]]] = {
         AGENTS: {GOOSE: partial(of_goose, goose)} if goose else {},
         EXTENSIONS: {name: partial(of_extension, name) for name in present},
@@ -94,25 +103,65 @@ def take(
                 yield _judged(Item(part, name, None, REMOVED), measure.get(name), known)
 
 
-def configured(places: Places, client: Client) -> dict[str, Configured | str | None]:
-    """By the name that each runs under. None stands for the command of its manifest."""
-    found: dict[str, Configured | str | None] = dict.fromkeys(shelf.names(places.sources.folders))
+def read_lock(path: str, sources: Sources) -> Lock:
+    """With a project's extensions under the names that they have on this machine."""
+    parts = lockfile.read(path).parts
+    named = {team.name_of(path, key, sources): each for key, each in parts[EXTENSIONS].items()}
+    return Lock(path, {**parts, EXTENSIONS: named})
+
+
+def meant(names: Sequence[str], against: Sequence[Lock], sources: Sources) -> list[str]:
+    """Where a project's lock is in play, a plain name stands for the project's extension."""
+    theirs = [lock for lock in against if lock.path != locks.users(sources)]
+    known = {name for lock in theirs for name in lock.parts[EXTENSIONS]}
+    known |= {member.name for member in team.members(sources) if theirs}
+    mark = team.mark(sources.project)
+    return [name + mark if name + mark in known else name for name in names]
+
+
+def _concerns(
+    sources: Sources, against: Sequence[Lock], only: Collection[str]
+) -> Callable[[str, str], bool]:
+    """A project's extensions are for its lock, and then the user's own are not, unless named."""
+    is_users = [lock.path == locks.users(sources) for lock in against]
+    carried = {member.name for member in team.members(sources)}
+
+    def concerns(part: str, name: str) -> bool:
+        if shelf.team_of(name):
+            return name in carried and not all(is_users)
+        is_named = name in only or any(name in lock.parts[part] for lock in against)
+        return is_named or any(is_users) or not carried
+
+    return concerns
+
+
+def configured(places: Places, client: Client) -> dict[str, Entry]:
+    """By the name that each runs under."""
+    found: dict[str, Entry] = dict.fromkeys(shelf.names(places.sources.folders))
     for name, entry in client.items():
         inner = launch.wrapped_name(entry.command) if isinstance(entry, Configured) else None
         found[inner or name] = entry
-    return found
+    return found | {
+        each.name: each for each in team.members(places.sources) if not each.is_approved
+    }
 
 
-def launch_of(
-    name: str, entry: Configured | str | None, places: Places, install: Install | None = None
-) -> Launch:
-    """What a start would run. Raises `Unknown` if it has no code here."""
+def choose(name: str, entry: Entry, places: Places) -> Launch:
+    """Raises `Unknown` if it has no code here."""
     places = Places(places.as_in_a_project().sources)  # choosing adds to what is writable
-    folders = places.sources.folders
-    if isinstance(entry, str) or (chosen := launch.choose(name, entry, places)).url:
-        raise Unknown("it runs elsewhere")
-    if wanted := commands.package_of(chosen.command):
-        installed = install(wanted) if install else supply.find(wanted, folders)
+    if isinstance(entry, team.Member):
+        if (manifest := sharing.read(entry, places)).command:
+            return Launch(name, manifest, *launch.of_manifest(manifest, places), {})
+    elif not isinstance(entry, str) and not (chosen := launch.choose(name, entry, places)).url:
+        return chosen
+    raise Unknown("it runs elsewhere")
+
+
+def launch_of(name: str, entry: Entry, places: Places, install: Install | None = None) -> Launch:
+    """What a start would run."""
+    chosen = choose(name, entry, places)
+    if wanted := commands.package_of(chosen.command, chosen.name):
+        installed = install(wanted) if install else supply.find(wanted, places.sources.folders)
         if installed is None:
             raise NotInstalled(wanted, chosen.manifest)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)
@@ -121,7 +170,8 @@ def launch_of(
 
 class NotInstalled(Refused):
     def __init__(self, wanted: supply.Wanted, manifest: Manifest | None) -> None:
-        super().__init__(f"{wanted} is not installed; its first start installs it")
+        who = "`goosepen approve` or `verify --install`" if wanted.team else "its first start"
+        super().__init__(f"{wanted} is not installed; {who} installs it")
         self.wanted, self.manifest = wanted, manifest
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from goosepen.base.paths import follow
 from goosepen.plan import supply
+from goosepen.plan.extensions import shelf
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.supply import Wanted, uv_run
 from goosepen.policy.toolchains import find_program
@@ -42,9 +43,10 @@ _INTERPRETERS = {
 }
 
 
-def package_of(command: Sequence[str]) -> Wanted | None:
-    """What a package runner such as npx would fetch."""
-    return supply.recognise(command) if is_runner(command[0]) else None
+def package_of(command: Sequence[str], name: str = "") -> Wanted | None:
+    """What a package runner such as npx would fetch, for the extension `name`."""
+    wanted = supply.recognise(command) if is_runner(command[0]) else None
+    return wanted and wanted.replace(team=shelf.team_of(name))
 
 
 def is_runner(program: str) -> bool:

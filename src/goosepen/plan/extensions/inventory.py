@@ -115,8 +115,10 @@ def entry(name: str, configured: Configured | str | None, places: Places) -> Ent
         return replace(found, state=BROKEN, detail=str(error))
 
 
-def installed_for(command: tuple[str, ...], folders: Folders) -> supply.Installed | None:
-    wanted = commands.package_of(command) if command else None
+def installed_for(
+    command: tuple[str, ...], folders: Folders, name: str = ""
+) -> supply.Installed | None:
+    wanted = commands.package_of(command, name) if command else None
     return supply.find(wanted, folders) if wanted else None
 
 
@@ -124,9 +126,10 @@ def tidy(
     old: Manifest | None, folders: Folders, client: Mapping[str, Configured | str]
 ) -> supply.Installed | None:
     """Delete the install of a manifest that is gone, if nothing else uses it. Returns it then."""
-    command = old.command if old else ()
+    command, name = (old.command, shelf.name_of(old)) if old else ((), "")
     try:
-        installed = installed_for(command, folders) or checkouts.installed_for(command, folders)
+        installed = installed_for(command, folders, name)
+        installed = installed or checkouts.installed_for(command, folders)
     except Refused:
         return None
     if installed is None or is_used(installed.folder, folders, client):
@@ -138,11 +141,11 @@ def tidy(
 def is_used(install: str, folders: Folders, client: Mapping[str, Configured | str]) -> bool:
     """By any manifest, or by the client. One that cannot be read is taken to use it."""
     try:
-        used = [shelf.load(name, folders)[0].command for name in shelf.names(folders)]
+        used = [(name, shelf.load(name, folders)[0].command) for name in shelf.names(folders)]
         unpinned = (each for name, each in client.items() if not shelf.has(name, folders))
-        used += [each.command for each in unpinned if isinstance(each, Configured)]
-        others = [installed_for(command, folders) for command in used]
-        others += [checkouts.installed_for(command, folders) for command in used]
+        used += [("", each.command) for each in unpinned if isinstance(each, Configured)]
+        others = [installed_for(command, folders, name) for name, command in used]
+        others += [checkouts.installed_for(command, folders) for _, command in used]
     except Refused:
         return True
     return any(other and other.folder == install for other in others)
@@ -168,7 +171,7 @@ def _judged(found: Entry, manifest: Manifest, content: bytes, places: Places) ->
         return replace(found, state=OTHER_COMMAND, detail=detail + mend)
     if manifest.url:
         return replace(found, state=READY, detail="")
-    if found.package and not installed_for(manifest.command, folders):
+    if found.package and not installed_for(manifest.command, folders, found.name):
         return replace(found, state=NOT_INSTALLED, detail="its first start installs it")
     program = launch.of_manifest(manifest, places)[0][0]
     if not found.package and not (program.startswith("/") and os.path.exists(program)):
@@ -178,7 +181,7 @@ def _judged(found: Entry, manifest: Manifest, content: bytes, places: Places) ->
 
 
 def _with_package(found: Entry, command: tuple[str, ...], folders: Folders) -> Entry:
-    wanted = commands.package_of(command) if command else None
+    wanted = commands.package_of(command, found.name) if command else None
     if wanted is None:
         return found
     installed = supply.find(wanted, folders)

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.plan import supply
-from goosepen.plan.extensions import census, commands, launch
-from goosepen.plan.extensions.census import Client, Item
-from goosepen.plan.extensions.configured import Configured
+from goosepen.plan.extensions import census, commands
+from goosepen.plan.extensions.census import Client, Entry, Item
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.supply import versions
 from goosepen.plan.supply.lockfile import EXTENSIONS, Lock, Locked
@@ -38,13 +37,10 @@ def restore(
     return done
 
 
-def _as_locked(
-    name: str, entry: Configured | str | None, locked: Locked, places: Places
-) -> supply.Wanted | None:
+def _as_locked(name: str, entry: Entry, locked: Locked, places: Places) -> supply.Wanted | None:
     if isinstance(entry, str) or not locked.package:
         return None
-    chosen = launch.choose(name, entry, Places(places.as_in_a_project().sources))
-    wanted = commands.package_of(chosen.command)
+    wanted = commands.package_of(census.choose(name, entry, places).command, name)
     if wanted is None or f"{wanted.ecosystem}:{wanted.name}" != locked.package:
         raise Refused(f"its command is not for {locked.package}")
     found = supply.find(wanted, places.sources.folders)
@@ -52,7 +48,8 @@ def _as_locked(
     if exact.version is None:
         raise Refused("the lock has no exact version of it")
     if (version := found.version if found else wanted.version) not in (None, exact.version):
-        raise Refused(f"its version is {version}; for the lock's, add {exact}")
+        mend = f"its manifest must name {exact}" if wanted.team else f"add {exact}"
+        raise Refused(f"its version is {version}; for the lock's, {mend}")
     first, *others = wanted.packages
     if not first.range:
         first = first.replace(version=exact.version)

@@ -14,7 +14,7 @@ from goosepen.policy.manifest import Manifest
 
 SUFFIX = ".toml"
 LONGEST_NAME = 48  # leaves room in a session's name for a process id
-PROJECT_MARK, MARK_DIGITS = ".p", 10
+PROJECT_MARK, TEAM_MARK, MARK_DIGITS = ".p", ".t", 10
 
 
 def is_name(name: str) -> bool:
@@ -24,8 +24,22 @@ def is_name(name: str) -> bool:
 
 def is_projects(name: str) -> bool:
     """Whether it ends in the mark that `protect` gives to the servers in a project's config."""
-    _, mark, digits = name.rpartition(PROJECT_MARK)
-    return bool(mark) and len(digits) == MARK_DIGITS and not digits.strip("0123456789abcdef")
+    return bool(_ending(name, PROJECT_MARK))
+
+
+def team_of(name: str) -> str:
+    """The mark of the project that carries its manifest, or nothing."""
+    return _ending(name, TEAM_MARK)
+
+
+def _ending(name: str, mark: str) -> str:
+    _, found, digits = name.rpartition(mark)
+    is_mark = found and len(digits) == MARK_DIGITS and not digits.strip("0123456789abcdef")
+    return mark + digits if is_mark else ""
+
+
+def name_of(manifest: Manifest) -> str:
+    return os.path.basename(manifest.path).removesuffix(SUFFIX)
 
 
 def checked(name: str) -> str:

@@ -85,7 +85,7 @@ def work_out(
         moved_by = [addresses.API[p.name][0] for p in active if p.name in addresses.API]
         names += [n for n in moved_by if n in addresses.MAY_BE_SECRET and not merged.get(n)]
         names += classifiers.in_use(merged)
-        routing.add_all([*mains, *helpers], places, sources.folders)
+        routing.add_all([*mains, *helpers], places, sources)
         names += [name for entry in routing.with_goose for name in settings.secrets_of(entry)]
     # The gate takes these values, and leaves stand-ins in their place.
     names += [rule.name for rule in policy.secrets if rule.name.isupper()]

@@ -9,16 +9,16 @@ from contextlib import suppress
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose import brought, document
 from goosepen.helpers.goose.document import Document, Table, list_at, text_at
-from goosepen.plan.extensions import Configured, managed, shelf
+from goosepen.plan.extensions import Configured, managed, shelf, team
 from goosepen.plan.goose import extensions, plugins, remotes
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.extensions import PRIVATE_KEYS, by_shim, is_program, is_remote
 from goosepen.plan.goose.places import Places
 from goosepen.plan.goose.recipes import Recipe, part_with_extensions
 from goosepen.plan.goose.settings import PROVIDER_SECRETS, Settings
-from goosepen.policy.folders import Folders
 from goosepen.policy.model import COPY, Policy, Rule
 from goosepen.policy.rules import named
+from goosepen.policy.sources import Sources
 
 
 class Routing:
@@ -33,15 +33,24 @@ class Routing:
         self._known_as: dict[str, str] = {}  # for each that is relayed: whose manifest it is under
         self.with_goose: list[Table] = []  # Goose itself needs the secrets of these
         self.copies: list[Rule] = []
+        self._carried: dict[str, Table] = {}  # the project's, in place of the user's of that key
 
-    def add_all(self, recipes: Sequence[Recipe], places: Places, folders: Folders) -> None:
-        enabled = {} if "--no-profile" in self._line.goose else self._settings.enabled
+    def add_all(self, recipes: Sequence[Recipe], places: Places, sources: Sources) -> None:
+        enabled: dict[str, Table] = {}
+        if "--no-profile" not in self._line.goose:
+            for key, name in team.for_session(sources, self._notes).items():
+                self._carried[key] = {
+                    "type": "stdio",
+                    "cmd": "goosepen",
+                    "args": ["ext", "run", name],
+                }
+            enabled = self._settings.enabled | self._carried
         options = remotes.in_options(self.arguments)
         every = [*enabled.values(), *(entry for _, _, entry in options)]
         every += [entry for recipe in recipes for entry in recipe.extensions]
         users, keyring = self._settings.extensions.values(), self._settings.uses_keyring
         self._tokens = remotes.stored_tokens(every, users, places.config, keyring)
-        self._folders = folders
+        self._folders = sources.folders
         for key, entry in enabled.items():
             self._add(key, entry, key)
         self.arguments, given = extensions.from_options(self.arguments, self._taken())
@@ -75,8 +84,7 @@ class Routing:
 
     def config(self, own: Document | None) -> bytes:
         """The user's config.yaml with its extensions led to the shim, and no secret left idle."""
-        known = self._settings.extensions
-        patch = {key: by_shim(key, entry) for key, entry in known.items() if self._is_led(key)}
+        patch = self._patch()
         in_file = patch and not self._settings.is_variable("EXTENSIONS")
         own = own or document.Document("config.yaml", b"")
         return own.edited(self._is_unwanted, {"extensions": patch} if in_file else {})
@@ -97,9 +105,16 @@ class Routing:
                 return keys[2] in PRIVATE_KEYS
         return len(keys) == 1 and keys[0].upper() in PROVIDER_SECRETS
 
+    def _patch(self) -> dict[str, Table]:
+        known = self._settings.extensions
+        patch = {key: by_shim(key, entry) for key, entry in known.items() if self._is_led(key)}
+        for key in self._carried:
+            patch[key] = by_shim(key, {}) | {"enabled": True, "name": key, "description": ""}
+        return patch
+
     def _is_led(self, key: str) -> bool:
         """Whether an entry of the config is to start the shim."""
-        entry = self._settings.extensions[key]
+        entry = self._carried.get(key) or self._settings.extensions[key]
         return is_program(entry) or (is_remote(entry) and key not in self.remote)
 
     def variables(self) -> dict[str, str]:
@@ -107,11 +122,9 @@ class Routing:
         if not self._settings.is_variable("EXTENSIONS"):
             return {}
         listed = dict(self._settings.extensions)
-        for key, entry in listed.items():
-            if self._is_led(key):
-                listed[key] = {k: v for k, v in entry.items() if k not in PRIVATE_KEYS} | by_shim(
-                    key, entry
-                )
+        for key, patch in self._patch().items():
+            listed[key] = {k: v for k, v in listed.get(key, {}).items() if k not in PRIVATE_KEYS}
+            listed[key] |= patch
         return {"EXTENSIONS": json.dumps(listed)}
 
     def _add(self, name: str, entry: Table, own: str, obstacle: str | None = None) -> bool:

@@ -68,7 +68,7 @@ def shelf(wanted: Wanted, folders: Folders) -> str:
     """The folder for all installs of one package."""
     first = wanted.packages[0]
     name = shelf_name(first) if first.is_repository else first.name.replace("/", "+")
-    return f"{root(folders)}/{wanted.ecosystem}/{name}"
+    return f"{root(folders)}/{wanted.ecosystem}/{name}{wanted.team and '+'}{wanted.team}"
 
 
 def matching(wanted: Wanted, folders: Folders) -> list[Install]:

@@ -56,6 +56,7 @@ class Wanted(Record):
     locked: tuple[tuple[str, str], ...] | None = None  # install afresh, with these dependencies
     registries: tuple[tuple[str, str], ...] = ()  # the command's own options for that, with URLs
     wheel: tuple[tuple[str, str], ...] = ()  # the files of a LOCAL package, by their paths
+    team: str = ""  # a project's mark: its lock chooses the dependencies, so it shares no install
 
     @property
     def name(self) -> str:
