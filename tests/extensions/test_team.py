@@ -1,0 +1,148 @@
+"""The manifests that a project carries: sharing, approving, and the team's lock."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from goosepen.base.errors import Refused
+from goosepen.plan.extensions import sharing
+from goosepen.policy import manifest
+from support.goose import Goose
+from support.model import Model, call
+from support.sandbox import GOOSEPEN
+
+FOLDER = ".goosepen/extensions"
+SERVER = """\
+import json, os, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    result = {
+        "initialize": {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "a", "version": "1"},
+        },
+        "tools/list": {"tools": [{"name": "who", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": os.environ["WHO"]}]},
+    }.get(asked.get("method"))
+    answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
+"""
+
+
+def must(box, *words, **more):
+    done = box.goosepen(*words, **more)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make_box):
+    ann, model = user_ext.box, Model()
+    script = ann.file("tools/server.py", SERVER)
+    rights = f'[files]\nread = ["~/.annrc", "{ann.project}/tools"]\n[secrets]\nTEAM_TOKEN = {{}}'
+    ann.file(ann.home / ".annrc")
+    user_ext.write(rights, "desk", command := ["/usr/bin/python3", str(script)])
+    user_ext.write("", "personal")
+    user_ext.goose_has(desk={"cmd": command[0], "args": command[1:], "envs": {"WHO": "the team"}})
+    must(ann, "ext", "share", "desk", "--yes")
+    for name in (f"{FOLDER}/desk.toml", "goosepen.lock"):
+        assert str(ann.root) not in (ann.project / name).read_text()
+    assert [*json.loads((ann.project / "goosepen.lock").read_text())["extensions"]] == [
+        "project/desk"
+    ]
+    assert "personal" not in must(ann, "verify")
+
+    ben = make_box(ann.uid)
+    ben.must(f"cp -r {ann.project}/. .")
+    goose, own = Goose(ben, model), ben.file(ben.home / "own/server.py", SERVER)
+    entry = {"enabled": True, "type": "stdio", "name": "desk", "cmd": "/usr/bin/python3"}
+    entry |= {"args": [str(own)], "envs": {"WHO": "ben"}}
+    config = goose.configure(f"extensions: {json.dumps({'desk': entry})}\n").read_text()
+    assert "desk" in must(ben, "verify")  # as in a pipeline, with no approval
+    ben.pen([GOOSEPEN, "approve", "--yes"])
+    assert goose.run([call("desk__who")], "--sandbox") == ["ben"], goose.done.stderr
+    assert "new or changed (desk)" in goose.done.stderr
+
+    shown = must(ben, "approve", "--yes")
+    assert "read tools in the session's project" in shown and "your own desk" in shown
+    assert "goosepen secret set TEAM_TOKEN" in shown and ".annrc" not in shown
+    must(ben, "secret", "set", "TEAM_TOKEN", input="a-value-of-bens\n")
+    assert goose.run([call("desk__who")], "--sandbox") == ["the team"]
+    assert (goose.config / "config.yaml").read_text() == config
+    model.close()
+
+
+def test_a_change_needs_approval_and_a_removal_is_followed(user_box):
+    box = user_box
+    script = box.file("server.py", "")
+    text = 'command = ["python3", "$PROJECT/server.py"]\n'
+    path = box.file(f"{FOLDER}/desk.toml", text)
+    must(box, "lock", "--lock", "goosepen.lock")
+    assert "ready, as the lock has it" in must(box, "approve", "--yes")
+    [name] = (each["name"] for each in json.loads(must(box, "ext", "list", "--json")))
+
+    box.file(path, text + '[network]\nhosts = ["api.example.com"]\n')
+    shown = must(box, "approve", "--show")
+    assert "+ connect to api.example.com" in shown and "not approved" in shown
+    assert "api.example.com" not in must(box, "ext", "show", name)
+
+    box.file(script, "# changed\n")
+    assert "differs from the lock" in box.goosepen("ext", "run", name).stderr
+    assert box.goosepen("verify").returncode == 1
+
+    path.unlink()
+    assert f"{name}: removed" in box.goosepen("verify").stdout
+    must(box, "lock", "desk", "--lock", "goosepen.lock")
+    must(box, "approve")
+    assert "no extensions" in must(box, "ext", "list")
+
+
+def test_each_project_gets_the_dependencies_of_its_own_lock(user_ext, registry):
+    box, lines = user_ext.box, {}
+    box.need("npm")
+    source = "console.error('has', require('part/package.json').version)"
+    registry.node("greet", "1.0.0", source, dependencies={"part": "^1.0.0"})
+    for version in ("1.0.0", "1.1.0"):
+        registry.node("part", version)
+        here = box.folder(box.home / version)
+        box.file(here / FOLDER / "greet.toml", 'command = ["npx", "-y", "greet@1.0.0"]\n')
+        must(box, "lock", "--lock", "goosepen.lock", cwd=here)
+    must(box, "clean", "--installs", "--yes")
+    for version in ("1.0.0", "1.1.0"):
+        shown = must(box, "approve", "--yes", cwd=box.home / version)
+        lines[version] = re.search(r"(greet\.t\w+): ready, as the lock has it", shown)[1]
+    for version, name in lines.items():
+        done = box.goosepen("ext", "run", name, cwd=box.home / version)
+        assert f"has {version}" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ('command = ["uvx", "a"]', "exact version"),
+        ('command = ["uvx", "a==1", "--db=/home/ann/db"]', "home folder"),
+        ('command = ["uvx", "a==1"]\nfiles.write = ["/Users/ann/db"]', "home folder"),
+        ('command = ["uvx", "a==1"]\nfiles.read = ["$PROJECT/../../.ssh"]', "without `..`"),
+        ('command = ["uvx", "a==1", "--token", "k3j4h5g6f7d8s9a0q1w2"]', "secret"),
+        ('command = ["uvx", "a==1"]\nvariables.DB = "postgres://a:hunter22@db/x"', "secret"),
+        ('url = "https://example.com/mcp?api_key=k3j4h5g6f7d8s9a0q1w2"', "secret"),
+        ('command = ["python3", "~/notes/diary.txt"]', "outside the project"),
+        ('command = ["python3", "diary.txt"]\nfolder = "~/notes"', "outside the project"),
+        ('command = ["uv", "run", "--directory=~/notes", "a"]', "outside the project"),
+    ],
+)
+def test_what_is_not_portable_is_refused(text, why):
+    with pytest.raises(Refused, match=why):
+        sharing.check(manifest.parse(text.encode(), "a.toml"), {})
+
+
+def test_the_reference_servers_and_a_url_with_a_named_secret_are_portable():
+    remote = 'url = "https://example.com/mcp?api_key=${KEY}&a=b"\nsecrets.KEY = {}'
+    shipped = [path.read_text() for path in Path(sharing.__file__).parent.glob("shipped/*.toml")]
+    assert shipped
+    for text in (remote, *shipped):
+        found = manifest.parse(text.encode(), "a.toml")
+        sharing.check(found.replace(command=found.command and ("uvx", "a==1")), {})
