@@ -227,8 +227,14 @@ def flows(reader, lines):
     assert "reports@example.com" in listed and "delete_note" in listed
 
 
+def teams(reader, lines):
+    reader.type("goosepen ext add git --no-audit --yes")
+    shown = [reader.type(line) for line in lines]
+    assert "ready, as the lock has it" in shown[1]
+
+
 WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, files, held, undo)
-WALKED = {walk.__name__: walk for walk in (*WALKS, policy, asking, flows, installs)}
+WALKED = {walk.__name__: walk for walk in (*WALKS, policy, asking, flows, installs, teams)}
 
 
 @pytest.mark.parametrize("name", WALKED)

@@ -78,7 +78,7 @@ def main(arguments: list[str]) -> int:
         for item in items:
             key = locking.key_in(path, item.name, places) if item.part == LOADED else None
             parts.setdefault(item.part, {}).pop(key or item.name, None)
-            if mark := shelf.team_of(item.name):  # it takes over from the one that was shared
+            if (mark := shelf.team_of(item.name)) and path != locks.required():  # it takes over
                 parts[item.part].pop(item.name.removesuffix(mark), None)
             if item.now:
                 parts[item.part][key or item.name] = item.now

@@ -10,7 +10,16 @@ from goosepen.cli import output, verify
 from goosepen.cli.ext import offering, remove, shared
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
-from goosepen.plan.extensions import census, inventory, locks, restoring, sharing, shelf, team
+from goosepen.plan.extensions import (
+    census,
+    inventory,
+    locks,
+    managed,
+    restoring,
+    sharing,
+    shelf,
+    team,
+)
 from goosepen.plan.extensions.census import Item
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.extensions.team import Member
@@ -22,7 +31,7 @@ from goosepen.policy.manifest import Manifest
 def approve(member: Member, places: Places, mode: str | None) -> bool:
     """Returns whether it is ready to start; with --show, nothing is amiss."""
     try:
-        new = sharing.read(member, places)
+        new = managed.offered(sharing.read(member, places), places.sources)
         if member.is_approved and mode != "--show":
             output.line(f"the project's extension {member.label} is approved")
         else:
@@ -61,7 +70,7 @@ def store(member: Member, new: Manifest, places: Places) -> None:
     approvals.revoke(folders, member.path)
     if old and (old.command, old.url) != (new.command, new.url):  # other code earns them anew
         allowed.remove(folders, lambda owner, _: allowed.is_of_extension(owner, member.name))
-    offering.store(member.name, offering.checked(new, places), places)
+    offering.store(member.name, new, places)
     approvals.approve(folders, member.path, member.content)
     inventory.tidy(old, folders, {})
 

@@ -73,7 +73,7 @@ def mismatch(
     name: str, subject: Launch | str, sources: Sources, *, use_pen: bool = True
 ) -> tuple[str, str] | None:
     """For an extension, or an agent's program: the reason, and how to accept the change."""
-    from goosepen.plan.extensions import measuring, team  # slow, and only for a lock
+    from goosepen.plan.extensions import measuring, shelf, team  # slow, and only for a lock
     from goosepen.plan.supply import lockfile
 
     paths, places = in_force(sources), Places(sources)
@@ -86,10 +86,13 @@ def mismatch(
             places.add_writable(subject.manifest)
         return measuring.extension(subject, places, known, use_pen=use_pen)
 
-    entries = (
-        (path, lockfile.read(path).parts[part].get(team.key_in(path, name, sources)))
-        for path in paths
-    )
+    def entry_in(path: str) -> lockfile.Locked | None:
+        """The administrator's entry for an extension also vouches for a project's of that name."""
+        listed = lockfile.read(path).parts[part]
+        plain = name.removesuffix(shelf.team_of(name)) if path == required() else name
+        return listed.get(team.key_in(path, name, sources), listed.get(plain))
+
+    entries = ((path, entry_in(path)) for path in paths)
     known = {path: locked for path, locked in entries if locked}
     is_program = not (isinstance(subject, str) or subject.url)
     if is_program and (path := required()) and path not in known:

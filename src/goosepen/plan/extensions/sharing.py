@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, parent, within
-from goosepen.plan.extensions import commands, footprint, launch, variables, wording
+from goosepen.plan.extensions import commands, footprint, launch, managed, variables, wording
 from goosepen.plan.extensions.configured import Configured
 from goosepen.plan.extensions.places import PROJECT, Places
 from goosepen.plan.extensions.team import Member
@@ -25,6 +25,7 @@ def read(member: Member, places: Places) -> Manifest:
     manifest = manifests.parse(member.content, member.path)
     check(manifest, {})
     launch.check_enforceable(manifest)
+    managed.check(manifest.command and launch.of_manifest(manifest, places)[0], manifest.url)
     present = tuple(
         text
         for text in manifest.options.read
