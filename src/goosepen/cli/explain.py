@@ -88,7 +88,9 @@ def _show_verdict(found: verdict.Verdict, policy: Policy, as_json: bool) -> None
         rows.append(["but first", "make it: only what exists can be granted, or a folder to write"])
     for why in dict.fromkeys(against.values()):
         flags_against = " or ".join(flag for flag in against if against[flag] == why)
-        rows.append(["refused" if judge.is_final(why) else "not advised", f"{flags_against}, since {why}"])
+        rows.append(
+            ["refused" if judge.is_final(why) else "not advised", f"{flags_against}, since {why}"]
+        )
     if agent:
         rows.append(["instead", f"{agent}, which lends your agent and no key"])
         rows += [["but first", agent.first]] if agent.first else []

@@ -165,7 +165,9 @@ def gather(flags: Options, environment: Mapping[str, str], folder: str) -> Sourc
     if limit:
         limit.check(flags, sources)
         hidden = Options(limit.path, hide=tuple(limit.hidden(sources)))
-        sources = sources.replace(layers=(*layers, Layer(hidden, project, project, file=limit.path)))
+        sources = sources.replace(
+            layers=(*layers, Layer(hidden, project, project, file=limit.path))
+        )
     always = allowed.read(folders).get(allowed.project(project))
     return sources.widened(allowed.options(always, allowed.ORIGIN)) if always else sources
 
