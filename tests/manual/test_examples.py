@@ -12,7 +12,7 @@ from support import command_lines
 from support.manual import PAGES, ROOT, blocks, indented, prose
 from support.sandbox import python
 
-SETTINGS_PAGES = {"docs/policy.md", "docs/incident.md"}  # elsewhere, TOML is a manifest
+SETTINGS_PAGES = {"docs/policy.md", "docs/incident.md", "docs/first-hour.md"}  # else a manifest
 
 
 def commands(page):
@@ -34,7 +34,7 @@ def test_commands_are_accepted_by_their_own_readers(page):
 
 
 def test_commands_are_found_and_a_wrong_one_is_noticed():
-    assert ["run", "--allow-host", "@npm", "--", "npm", "install"] in commands("README.md")
+    assert ["goose", "session", "--sandbox", "--ask"] in commands("README.md")
     assert commands("docs/extensions.md").count(["secret", "set", "GITHUB_TOKEN"]) == 2
     assert ["incident", "capture", "--pid", "PID"] in commands("docs/incident.md")
     for wrong in ("rn", "ext ad", "ps --al", "run --memory x -- ls", "goose --pids x"):

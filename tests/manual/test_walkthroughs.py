@@ -72,21 +72,17 @@ def reader(user_box):
 
 def test_every_page_with_commands_is_walked():
     walked = {f"docs/{name}.md" for name in WALKED}
-    assert {page for page in PAGES if typed(page)} == {"README.md", *walked, *ELSEWHERE, *NOT_HERE}
+    assert {page for page in PAGES if typed(page)} == {*walked, *ELSEWHERE, *NOT_HERE}
 
 
-def test_readme(reader):
+def first_hour(reader, lines):
     box = reader.box
     box.need("make"), box.need("npm")
     box.file("Makefile", "test:\n\ttouch tested\ninstall:\n\t-cp tested ~/installed\n")
     box.file("package.json", '{"dependencies": {"some-server": "1.2.3"}}')
     box.env |= {"PAGER": "cat", "npm_config_audit": "false", "npm_config_update_notifier": "false"}
-    *lines, audit, capture = typed("README.md")
     shown = "".join(map(reader.type, lines))
     assert (box.project / "node_modules/some-server").exists() and "--allow-write" in shown
-    assert "Pass --dependencies" in reader.type(audit, status=2)
-    ready(suspect := box.start_pen("echo ready; sleep 100"))
-    assert "bundle" in reader.type(capture) and suspect.wait(30)
 
 
 def extensions(reader, lines):
@@ -234,7 +230,8 @@ def teams(reader, lines):
 
 
 WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, files, held, undo)
-WALKED = {walk.__name__: walk for walk in (*WALKS, policy, asking, flows, installs, teams)}
+WALKS += (policy, asking, flows, installs, teams, first_hour)
+WALKED = {walk.__name__.replace("_", "-"): walk for walk in WALKS}
 
 
 @pytest.mark.parametrize("name", WALKED)
