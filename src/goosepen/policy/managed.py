@@ -168,7 +168,8 @@ class Ceiling(Record):
 
     def _own_files(self) -> list[str]:
         """Root's pen could otherwise rewrite them."""
-        return [follow(path)[0] for path in (self.path, self.lock) if path]
+        found = (follow(path) for path in (self.path, self.lock) if path)
+        return [place for real, links in found for place in (real, *links)]
 
 
 def _meets(rule: HostRule, other: HostRule) -> bool:
