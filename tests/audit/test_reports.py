@@ -19,10 +19,12 @@ from goosepen.tools.audit import baseline, examining, sections, wire
 from goosepen.tools.audit.findings import (
     Fact,
     Finding,
+    Handlers,
     Identity,
     NotExamined,
     Place,
     Power,
+    Start,
     Step,
     Tool,
     Use,
@@ -187,6 +189,28 @@ def test_sarif_has_one_run_for_all_targets(audit):
     [run] = json.loads(sarif.render(Report(tuple(both))))["runs"]
     places = [result["locations"][0]["physicalLocation"] for result in run["results"]]
     assert [each["artifactLocation"]["uri"] for each in places] == ["npm%3Aa/s.py", "npm%3Ab/s.py"]
+
+
+def test_sarif_has_what_github_needs(audit):
+    [run] = json.loads(sarif.render(audit(replace(TLS, place=Place("s.py")))))["runs"]
+    [rule], [result] = run["tool"]["driver"]["rules"], run["results"]
+    assert all(rule[key]["text"] for key in ("shortDescription", "fullDescription", "help"))
+    assert result["partialFingerprints"]["primaryLocationLineHash"]
+    assert result["locations"][0]["physicalLocation"]["region"] == {"startLine": 1}
+
+
+def test_another_pythons_bytecode_is_one_entry(audit):
+    paths = [f"p/{folder}/__pycache__/m.cpython-39.pyc" for folder in "ab"]
+    report = audit(*(NotExamined(path, folders.FOREIGN) for path in paths))
+    assert [each.path for each in report.gaps] == ["p/**/__pycache__/*.pyc"]
+    assert replace(report, allowed=("*.pyc",)).status == 0
+
+
+def test_a_servers_checkout_ends_with_one_screen(audit):
+    start = Start("agent", "hook", Place(".claude/settings.json", 1, 1, "ls"))
+    shown = text.render(audit(SHELL, Handlers(1), start), is_whole=False)
+    report, _, screen = shown.partition("--all shows more")
+    assert "fix:" in report and "hook: ls" in screen and "goose --sandbox" in screen
 
 
 def test_code_in_a_sentence_and_reasons_that_differ_by_a_line(audit):

@@ -150,9 +150,7 @@ def audit(reader, lines):
     assert "Read by the model" in reader.type(project)
     assert "advisories for a-dependency" in reader.type(release, status=2)
     reader.type(add)
-    reader.type(
-        "goosepen audit git --allow-unexamined site-packages --write-baseline accepted.json"
-    )
+    reader.type("goosepen audit git --write-baseline accepted.json")
     reader.type(pipeline)
 
 

@@ -40,7 +40,8 @@ are yours or this project's.
 
 {flags}
 
-The status is 1 for findings; else 2 if something was not examined; else 0.
+The status is 1 for findings; else 2 if something was not examined; else 0. An installed
+extension's dependencies count only with --dependencies.
 
 examples:
   goosepen audit ./cloned-project

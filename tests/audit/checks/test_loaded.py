@@ -60,6 +60,10 @@ def test_fetch_and_run(code):
     assert bool(shell.Script(code.encode()).fetch_and_run) == (code in RUNS)
 
 
+def test_a_number_with_a_base_is_no_syntax_error():
+    assert shell.Script(b"n=$((10#$n))").error is None
+
+
 def test_any_text_can_be_parsed():
     chance, words = random.Random(1), " ".join(RUNS + HARMLESS).split(" ")
     for _ in range(500):
@@ -112,8 +116,12 @@ def triggers(results):
         (".envrc", PIPE, "editor"),
         (".husky/pre-commit", PIPE, "git"),
         ("lefthook.yml", f"pre-commit:\n  commands:\n    a:\n      run: {PIPE}", "git"),
+        (".git/hooks/post-checkout", PIPE, "repository"),
+        (".git/config", f"[core]\nbare = false\nfsmonitor = {PIPE}", "repository"),
+        (".git/modules/a/config", f"[alias]\nst = !{PIPE}", "repository"),
+        (".git/config", f"[credential]\nhelper = !{PIPE}", "repository"),
     ],
-    ids=range(19),
+    ids=range(23),
 )
 def test_each_kind_is_listed_and_judged(examine, path, content, trigger):
     results = examine({path: content, "README.md": PIPE})
@@ -133,10 +141,50 @@ def test_a_task_runs_on_opening_with_those_that_it_depends_on(examine):
     ]
 
 
-@pytest.mark.parametrize("command", ["sh notes.txt", "cat notes.txt | bash", "sh < notes.txt"])
+@pytest.mark.parametrize(
+    "command", ["sh notes.txt", "cat notes.txt | bash", "sh < notes.txt", "./notes.txt"]
+)
 def test_a_script_is_shell_whatever_its_name(examine, command):
     results = examine({".claude/settings.json": {"apiKeyHelper": command}, "notes.txt": PIPE})
     assert findings(results) == [("fetch-and-run", "high", "notes.txt")]
+
+
+def test_code_under_another_name_is_not_clean(examine):
+    results = examine({".claude/settings.json": {"apiKeyHelper": "node a.woff"}, "a.woff": "go()"})
+    assert [r.path for r in results if isinstance(r, NotExamined)] == ["a.woff"]
+
+
+ON_OPENING = {"type": "npm", "script": "dev", "runOptions": {"runOn": "folderOpen"}}
+
+
+@pytest.mark.parametrize(
+    ("files", "severity"),
+    [
+        ({".git/config": "[core]\nhooksPath = h", "h/pre-commit": PIPE}, "high"),
+        ({".git/config": "[include]\npath = ../a", "a": f"[core]\npager = {PIPE}"}, "high"),
+        ({"r/HEAD": "", "r/config": f"[core]\nfsmonitor = {PIPE}"}, "high"),
+        (
+            {
+                ".vscode/tasks.json": {"tasks": [ON_OPENING]},
+                "package.json": {"scripts": {"dev": PIPE}},
+            },
+            "medium",
+        ),
+        ({".devcontainer.json": {"build": {"dockerfile": "D"}}, "D": f"RUN {PIPE}"}, "medium"),
+        ({"Makefile": f"all:\n\t{PIPE}"}, "medium"),
+    ],
+    ids=range(6),
+)
+def test_what_a_setting_leads_to_is_read(examine, files, severity):
+    assert findings(examine(files)) == [("fetch-and-run", severity, [*files][-1])]
+
+
+def test_a_fresh_clone_starts_nothing_and_gits_passwords_are_not_shown(examine):
+    config = '[core]\nbare = false\n[remote "origin"]\nurl = https://me:hunter2@a.test/r\n'
+    assert examine({".git/config": config, ".git/hooks/pre-push.sample": PIPE}) == []
+    config += '[credential "https://hunter2@a.test"]\nhelper = !echo hunter2\n'
+    [start] = examine({".git/config": config})
+    assert start.name == "sets credential.helper" and "hunter2" not in repr(start)
 
 
 def test_a_link_does_not_hide_a_plugin(examine, tmp_path):
@@ -162,10 +210,17 @@ def test_a_link_does_not_hide_a_plugin(examine, tmp_path):
     ids=range(10),
 )
 def test_text_for_the_model(examine, text, rule):
-    paths = ["AGENTS.md", "docs/more.md", "s/SKILL.md", "s/notes/a.md"]
+    paths = [
+        "AGENTS.md",
+        "docs/more.md",
+        "s/SKILL.md",
+        "s/notes/a.md",
+        "s/go",
+        ".cursor/rules/a.mdc",
+    ]
     results = examine({".goosehints": "See @docs/more.md", **dict.fromkeys(paths, text)})
     assert sorted((r, path) for r, _, path in findings(results)) == [
-        (rule, p) for p in paths if rule
+        (rule, p) for p in sorted(paths) if rule
     ]
 
 
@@ -180,8 +235,13 @@ def test_text_for_the_model(examine, text, rule):
         (".mcp.json", {"mcpServers": {"x": {"command": "some-server"}}}),
         (".exrc", "!ls"),
         ("a.sh", "if ( then"),
+        (".mcp.json", {"mcpServers": {"x": {"url": "https://a.test/mcp"}}}),
+        (".claude/settings.json", {"enabledPlugins": {"x@y": True}}),
+        (".git/config", "[core"),
+        (".git/config", "[include]\npath = more"),
+        (".git/hooks/pre-push", "#!/usr/bin/python3"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_what_was_not_read_is_named(examine, path, content):
     assert {r.path for r in examine({path: content}) if isinstance(r, NotExamined)} == {path}

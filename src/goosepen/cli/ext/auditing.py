@@ -111,7 +111,7 @@ def _summary(name: str, section: Section) -> list[str]:
     for finding in grave[:_MOST_SHOWN]:
         lines.append(f"  {finding.severity:6}  {where(finding.place)}  {finding.message}")
     for each in section.not_examined[:_MOST_SHOWN]:
-        why = "its dependencies" if each.reason == SKIPPED else each.reason
+        why = "its dependencies" if each.reason in (SKIPPED, machine.APART) else each.reason
         lines.append(f"  not examined: {each.path}: {why}")
     if section.counted or section.not_examined:
         lines.append(f"  for all of it, once it is added: goosepen audit {name} --dependencies")

@@ -126,7 +126,17 @@ class Dependency:
 
 # What has to happen for a `Start` to run, or to be read.
 Trigger = Literal[
-    "goose", "agent", "editor", "plugin", "recipe", "skill", "task", "git", "install", "hints"
+    "goose",
+    "agent",
+    "editor",
+    "repository",
+    "plugin",
+    "recipe",
+    "skill",
+    "task",
+    "git",
+    "install",
+    "hints",
 ]
 
 

@@ -19,10 +19,10 @@ from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.tools import clients
 from goosepen.tools.audit.findings import NotExamined
-from goosepen.tools.audit.inside.folders import SKIPPED
 from goosepen.tools.audit.targets import Target
 
 NO_RIGHTS = Manifest(Options("the default for an extension"))
+APART = "its dependencies; pass --dependencies to examine them too"
 Fetch = Callable[[Wanted], Target]
 
 _OWN = "your hints, skills, recipes and plugins"
@@ -146,6 +146,7 @@ def _of_project(project: str, label: str, listed: set[str]) -> Iterator[Target]:
         for name in loaded.of_project(project)
         if not (name.endswith("mcp.json") and f"{project}/{name}" in listed)
     ]
+    names += [name for name in (".git/config", ".git/hooks") if os.path.exists(f"{project}/{name}")]
     real = {name: follow(f"{project}/{name}")[0] for name in names}
     roots = {path: name for name, path in reversed(real.items()) if within(path, project)}
     lost = [name for name, path in real.items() if path not in roots]
@@ -194,7 +195,8 @@ def of_launch(chosen: Launch, places: Places) -> Target:
         extension=chosen.name,
         command=manifest.command if manifest else chosen.command,
         manifest=manifest or NO_RIGHTS,
-        left_out=tuple(NotExamined(name, SKIPPED) for name in others),
+        apart=tuple(NotExamined(name, APART) for name in others),
+        python=footprint.python,
     )
 
 

@@ -40,6 +40,8 @@ class Report:
     def _allows(self, section: Section, missed: NotExamined) -> bool:
         """No pattern fits a failure of the whole audit, whose path is `.`."""
         target, parts = section.target, missed.path.split("/")
+        if missed in target.apart:
+            return True
         if missed.path != ".":
             names = [*parts, *("/".join(parts[: n + 1]) for n in range(len(parts)))]
         else:

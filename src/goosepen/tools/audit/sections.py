@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from goosepen.plan.extensions import wording
 from goosepen.policy.sources import Sources
-from goosepen.tools.audit import advisories, baseline, examining, permissions, wire
+from goosepen.tools.audit import advisories, baseline, caches, examining, permissions, wire
 from goosepen.tools.audit.checks import process
 from goosepen.tools.audit.examining import Settings
 from goosepen.tools.audit.findings import (
@@ -23,7 +23,7 @@ from goosepen.tools.audit.findings import (
     Tool,
     Use,
 )
-from goosepen.tools.audit.inside.folders import SKIPPED
+from goosepen.tools.audit.inside.folders import FOREIGN
 from goosepen.tools.audit.permissions import Comparison, Containment, Inference
 from goosepen.tools.audit.redaction import Redaction
 from goosepen.tools.audit.targets import Target
@@ -129,14 +129,18 @@ class Auditor:
 
     def _receive(self, target: Target) -> list[wire.Message]:
         examined = self.settings.dependencies
-        received: list[wire.Message] = [
-            each for each in target.left_out if not (examined and each.reason == SKIPPED)
-        ]
+        received: list[wire.Message] = [*target.left_out, *(() if examined else target.apart)]
         if target.pid:
             received += process.examine(target.pid)
         elif target.roots or (examined and target.installed):
-            received += examining.examine(target, self.sources, self.settings, self.tell)
-        elif not received:
+            foreign = []
+            for each in examining.examine(target, self.sources, self.settings, self.tell):
+                if isinstance(each, NotExamined) and each.reason == FOREIGN:
+                    foreign.append(each.path)
+                else:
+                    received.append(each)
+            received += caches.unconfirmed(foreign, target, self.sources)
+        elif not target.left_out:
             received.append(NotExamined(".", "none of its own code was found"))
         if self.settings.osv:
             self.tell(wire.Working("asking OSV", ""))

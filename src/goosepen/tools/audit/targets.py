@@ -35,6 +35,8 @@ class Target:
     manifest: Manifest | None = None  # its rights, if it has a pen
     outside: bool = False  # a client starts it with no pen
     left_out: tuple[NotExamined, ...] = ()
+    apart: tuple[NotExamined, ...] = ()  # its dependencies, which are not its own code
+    python: str | None = None  # that runs it, and is no part of it
     pid: int = 0
     is_users: bool = False  # these are the user's own hints, skills, recipes and plugins
 

@@ -17,8 +17,11 @@ SCRIPTS = (".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd")
 _WIDE = (b"\xff\xfe", b"\xfe\xff")
 _TEST = re.compile(
     r"(?:^|/)(?:tests?|__tests__|__mocks__|spec|fixtures?|testdata|examples?|samples?)/"
-    r"|(?:^|/)(?:test_[^/]*|conftest\.py)$|[._-](?:test|spec)\.\w+$"
+    r"|(?:^|/)(?:test_[^/]*|conftest\.py)$|[._-](?:test|spec|stories)\.\w+$"
     r"|\.(?:example|sample|template)(?:\.\w+)?$"
+)
+_OF_GIT = re.compile(
+    r"(?:^|/)\.git/(?:(?:modules|worktrees)/.+/)?(?:config(?:\.worktree)?|hooks/[^/.]+)$"
 )
 _COMMENT = re.compile(rb"[ \t]*+(?:#|//|/?\*)")
 _NEAR = 300  # bytes: a minified line is far too long to be looked at whole
@@ -102,6 +105,11 @@ def head(file: File) -> bytes:
 
 def is_test(path: str) -> bool:
     return bool(_TEST.search(path.lower()))
+
+
+def is_of_git(path: str) -> bool:
+    """Whether it is a repository's own settings, or one of its hooks."""
+    return bool(_OF_GIT.search(path))
 
 
 def is_text(file: File) -> bool:

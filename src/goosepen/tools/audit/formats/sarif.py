@@ -19,6 +19,7 @@ SCHEMA = (
 )
 _LEVELS = {"high": "error", "medium": "warning", "low": "note", "info": "note"}
 _SCORES = {"high": "8.0", "medium": "5.5", "low": "2.0", "info": "0.0"}  # as GitHub ranks them
+_FINGERPRINTS = ("goosepen/v1", "primaryLocationLineHash")  # GitHub reads only the second
 _SUPPRESSIONS = {"baseline": "external", "comment": "inSource"}
 
 Object = dict[str, object]
@@ -61,9 +62,12 @@ def _run(report: Report) -> Object:
 
 def _rule(finding: Finding) -> Object:
     tags = ["security", *([f"external/cwe/cwe-{finding.cwe}"] if finding.cwe else [])]
+    title = finding.rule.replace("-", " ").capitalize()
+    weakness = f" (CWE-{finding.cwe})" if finding.cwe else ""
     return {
         "id": finding.rule,
-        "shortDescription": {"text": finding.rule.replace("-", " ").capitalize()},
+        "shortDescription": {"text": title},
+        "fullDescription": {"text": f"{title}{weakness}, as found by `goosepen audit`."},
         "help": _message(finding.fix),
         "defaultConfiguration": {"level": _LEVELS[finding.severity]},
         "properties": {"tags": tags, "security-severity": _SCORES[finding.severity]},
@@ -81,7 +85,7 @@ def _result(judged: Judged, index: int, folder: str) -> Object:
         "level": _LEVELS[finding.severity],
         "message": _message(finding.message),
         "locations": [_location(finding.place, folder)],
-        "partialFingerprints": {"goosepen/v1": judged.fingerprint},
+        "partialFingerprints": dict.fromkeys(_FINGERPRINTS, judged.fingerprint),
         "properties": about,
     }
     if finding.steps:
@@ -114,13 +118,11 @@ def _folder(target: Target, *, is_alone: bool) -> str:
 
 def _location(place: Place, folder: str) -> Object:
     uri = quote(posixpath.join(folder, place.path).encode(errors="backslashreplace"))
-    physical: Object = {"artifactLocation": {"uri": uri}}
+    region: Object = {"startLine": place.line or 1}  # GitHub needs one for a whole file too
     if place.line:
-        region: Object = {"startLine": place.line}
         region |= {"startColumn": place.column} if place.column else {}
         region |= {"snippet": {"text": place.snippet}} if place.snippet else {}
-        physical["region"] = region
-    return {"physicalLocation": physical}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
 
 
 def _message(text: str) -> Object:

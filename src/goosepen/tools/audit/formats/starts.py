@@ -19,6 +19,7 @@ _GROUPS: dict[Trigger, tuple[str, str]] = {
     "goose": ("When Goose starts, with no question", _WITH_KEYS),
     "editor": ("When an editor or shell that trusts the folder opens it", _ALL),
     "agent": ("When another agent that trusts the folder starts", _ALL),
+    "repository": ("When you, an editor or an agent use git here", _ALL),
     "plugin": ("Once you install it as a plugin or config", _WITH_KEYS),
     "recipe": ("When you run the recipe", _WITH_KEYS),
     "install": ("When you install it", _ALL),
@@ -39,6 +40,12 @@ def groups(section: Section) -> list[Group]:
     return [group for group in found if group.starts]
 
 
+def is_opened(section: Section) -> bool:
+    """A server's checkout is something to open and work in, too."""
+    triggers = {start.trigger for start in section.starts}
+    return section.target.kind == "folder" and bool(triggers - {"install"})
+
+
 def advice(section: Section) -> list[str]:
     triggers = {start.trigger for start in section.starts}
     if not (triggers or section.is_project):
@@ -52,12 +59,16 @@ def advice(section: Section) -> list[str]:
         return [*steps, f"{_SANDBOX}, and record these files with `goosepen lock`."]
     if triggers & {"goose", "recipe"}:
         steps.append(f"{_SANDBOX}. Plugins' and recipes' programs then need your approval.")
-    elif section.is_project:
+    elif section.is_project or is_opened(section):
         steps.append(f"{_SANDBOX}, which confines what the model runs.")
     if triggers & {"editor", "agent"}:
         steps.append(
             "Do not trust the folder in an editor or another agent until you have read it."
         )
-    if section.is_project and triggers & {"install", "task", "git"}:
+    if "repository" in triggers:
+        steps.append(
+            "If you did not set up its git hooks and settings, read them before you use git."
+        )
+    if (section.is_project or is_opened(section)) and triggers & {"install", "task", "git"}:
         steps.append("Run its installs, tasks and hooks in a pen: `goosepen run -- COMMAND`.")
     return steps

@@ -32,8 +32,14 @@ def render(report: Report, *, colour: bool = False, is_whole: bool = True) -> st
 
     lines: list[str] = []
     for section in report.sections:
-        is_brief = section.is_project and not is_whole
-        lines += _screen(section, paint) if is_brief else _section(section, paint)
+        if lines and lines[-1]:
+            lines.append("")
+        if is_whole or not (section.is_project or starts.is_opened(section)):
+            lines += _section(section, paint)
+            continue
+        if not section.is_project:  # a server's own report comes first, and the screen last
+            lines += _section(replace(section, starts=()), paint)
+        lines += _screen(section, paint)
     return "\n".join([*lines, paint(report.summary, report.result)]) + "\n"
 
 
@@ -84,13 +90,16 @@ def _verdict(section: Section, paint: Paint) -> Iterator[str]:
     yield ""
     for finding in shown:
         severity = paint(f"{finding.severity:6}", finding.severity)
-        yield f"{severity}  {paint(where(finding.place), 'bold')}  {paint(finding.message, '')}"
+        place = _end(where(replace(finding.place, column=0)), _PATH - 12)
+        message = _cut(finding.message, _WIDTH - len(place) - 10)
+        yield f"{severity}  {paint(place, 'bold')}  {paint(message, '')}"
     if rest := Counter(j.finding.rule for j in section.counted if j.finding not in shown):
         listed = ", ".join(f"{count} {rule}" for rule, count in rest.items())
         yield _cut(f"        and {listed}")
     reasons = list(grouping.not_examined(section).items())
     for reason, paths in reasons[:_REASONS]:
-        named = paths[0] + (f" and {len(paths) - 1} more" if paths[1:] else "")
+        more = f" and {len(paths) - 1} more" if paths[1:] else ""
+        named = _end(paths[0], max(_WIDTH - 16 - len(more + reason), 20)) + more
         yield paint(f"Not examined: {'' if named == '.' else f'{named}: '}{reason}", "")
     if others := sum(len(paths) for _, paths in reasons[_REASONS:]):
         yield f"Not examined: {others} more, for other reasons"
@@ -109,13 +118,17 @@ def _starts(section: Section) -> Iterator[str]:
 def _row(start: Start, room: int = 0) -> str:
     command = " ".join(start.place.snippet.split())
     place = where(replace(start.place, column=0))
-    if room and command and len(place) > room:
-        place = f"...{place[3 - room :]}"
+    if room and command:
+        place = _end(place, room)
     return f"{place}  {start.name}: {command}" if command else f"{place}  {start.name}".rstrip()
 
 
-def _cut(line: str) -> str:
-    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 3]}..."
+def _cut(line: str, room: int = _WIDTH) -> str:
+    return line if len(line) <= room else f"{line[: room - 3]}..."
+
+
+def _end(path: str, room: int) -> str:
+    return path if len(path) <= room else f"...{path[3 - room :]}"
 
 
 def _finding(judged: Judged, paint: Paint) -> Iterator[str]:
@@ -161,15 +174,21 @@ def _facts(section: Section) -> Iterator[str]:
 
 
 def _manifest(section: Section) -> Iterator[str]:
-    if section.inference and section.inference.uses:
+    if section.inference and section.inference.uses and not section.is_project:
         yield from filter(None, (grouping.least_manifest(section) or "").split("\n")[2:])
         yield from (f"# {note}" for note in section.inference.notes)
 
 
 def _comparison(section: Section) -> Iterator[str]:
     if compared := section.comparison:
-        yield from (f"lacks what the code uses: {entry}" for entry in compared.missing)
-        yield from (f"grants what the code is not seen to use: {one}" for one in compared.unused)
+        for words, entries in (
+            ("lacks what the code uses", compared.missing),
+            ("grants what the code is not seen to use", compared.unused),
+        ):
+            by_key: dict[str, list[str]] = {}
+            for key, _, value in (entry.partition(": ") for entry in entries):
+                by_key.setdefault(key, []).append(value)
+            yield from (f"{words}: {key}: {', '.join(values)}" for key, values in by_key.items())
 
 
 def _not_examined(section: Section) -> Iterator[str]:

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 
 from goosepen.base.paths import follow, within
+from goosepen.tools.audit.checks.reading import is_of_git
 from goosepen.tools.audit.findings import File, NotExamined
 
 MAX_FILES = 100_000
@@ -16,10 +17,13 @@ _CODE = (".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".sh", ".so", ".node")
 _DEPENDENCIES = ("node_modules", "site-packages", "dist-packages", "bower_components")
 _MAY_BE_LOADED = re.compile(r"(?:^|/)(?:\.(?!bin/)|hooks\b|(?:AGENTS|SKILL)\.md$)")
 SKIPPED = "a folder of dependencies; pass --dependencies to examine it"
+FOREIGN = "bytecode of another Python, which cannot be compared with its source"
 
 
-class Alias(File):
-    """A file of the target under a link's path, which can be what makes an agent load it."""
+class OnlyLoaded(File):
+    """Only for the check of what is loaded: a file under a link's path, which can be what makes an
+    agent load it, or one of a repository's own hooks and settings.
+    """
 
 
 def is_of_dependencies(path: str) -> bool:
@@ -45,6 +49,7 @@ def walk(top: str, name: str, *, dependencies: bool) -> Iterator[File | NotExami
             status = os.lstat(location)
             if stat.S_ISREG(status.st_mode):
                 os.close(os.open(location, os.O_RDONLY | os.O_NONBLOCK))
+                kind = OnlyLoaded if is_of_git(path) else kind
                 yield kind(path, location, status.st_size, status.st_mode, _capabilities(location))
             elif stat.S_ISLNK(status.st_mode):
                 if not within(real := follow(location)[0], top):
@@ -53,7 +58,7 @@ def walk(top: str, name: str, *, dependencies: bool) -> Iterator[File | NotExami
                     waiting.append((real, path, kind))
                 elif _MAY_BE_LOADED.search(path) and os.path.exists(real):
                     if not within(location, real):
-                        waiting.append((real, path, Alias))
+                        waiting.append((real, path, OnlyLoaded))
                     elif kind is File:
                         yield NotExamined(path, "a link to a folder above it")
             elif not stat.S_ISDIR(status.st_mode):
@@ -74,11 +79,15 @@ def _is_installed(folder: str) -> bool:
 
 
 def _names_in(folder: str, path: str) -> list[str]:
-    """Of a repository's own records, only what is named as code."""
+    """Of a repository's own records, only its hooks, its settings and what is named as code."""
     with os.scandir(folder) as listing:
         if _HISTORIES.isdisjoint(path.split("/")):
             return [entry.name for entry in listing]
-        return [e.name for e in listing if e.is_dir() or e.name.endswith(_CODE)]
+        return [
+            entry.name
+            for entry in listing
+            if entry.is_dir() or entry.name.endswith(_CODE) or is_of_git(f"{path}/{entry.name}")
+        ]
 
 
 def _capabilities(location: str) -> bytes:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib.util import MAGIC_NUMBER
 
 from goosepen.plan.supply.inside.bytecode import is_faithful, source_of
 from goosepen.tools.audit.checks import dependencies
@@ -11,7 +12,7 @@ from goosepen.tools.audit.checks.loaded.kinds import Kinds, is_shell
 from goosepen.tools.audit.checks.reading import head
 from goosepen.tools.audit.code import MAX_BYTES, grammar_of
 from goosepen.tools.audit.findings import File, NotExamined, Progress, Result
-from goosepen.tools.audit.inside import archives
+from goosepen.tools.audit.inside import archives, folders
 
 _UNREAD = {
     "fish": ".fish",
@@ -67,7 +68,12 @@ def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterato
             yield NotExamined(file.path, "an archive inside the target; audit it by itself")
         elif name.endswith((".pyc", ".pyo")):
             progress(file.path)
-            if not _is_only_a_cache(file, by_path):
+            if _is_only_a_cache(file, by_path):
+                continue
+            is_cached = "__pycache__/" in file.path and source_of(file.path) in by_path
+            if is_cached and not head(file).startswith(MAGIC_NUMBER):
+                yield NotExamined(file.path, folders.FOREIGN)
+            else:
                 yield NotExamined(file.path, "Python bytecode that is not known to match a source")
 
 

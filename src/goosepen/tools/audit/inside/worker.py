@@ -56,7 +56,7 @@ def main() -> None:
             _send(wire.encode(found))
     if not files:
         _send(wire.encode(NotExamined(".", "it has no file that could be read")))
-    every, files = files, [file for file in files if not isinstance(file, folders.Alias)]
+    every, files = files, [file for file in files if not isinstance(file, folders.OnlyLoaded)]
 
     def run(stage: str, check: Check, given: list[File]) -> Iterator[bytes]:
         return isolation.run(stage, check, given, bounds, _send) if given else iter(())
@@ -115,7 +115,7 @@ def _listed(job: dict[str, Any]) -> Iterator[File | NotExamined | Finding]:
 
 
 def _stages(
-    job: dict[str, Any], files: list[File], with_aliases: list[File]
+    job: dict[str, Any], files: list[File], every: list[File]
 ) -> Iterator[tuple[str, Check, list[File]]]:
     if clients := job["configs"]:
         yield "configs", lambda given, _, progress: _of_configs(given, clients, progress), files
@@ -127,7 +127,7 @@ def _stages(
         check = import_module(f"goosepen.tools.audit.checks.{name}").check
         yield name, check, files + (installed if name == "dependencies" else [])
     yield "languages", languages.check, files
-    yield "loaded", loaded.check, with_aliases
+    yield "loaded", loaded.check, every
 
 
 def _installed(roots: dict[str, str]) -> Iterator[File]:

@@ -7,6 +7,7 @@ named as not examined.
 
     kinds      what each file is
     settings   the commands in structured files
+    git        those in a repository's own settings
     prompts    text for a model
     shell      fetch-and-run
 """
@@ -24,7 +25,7 @@ from goosepen.plan.goose import loaded
 from goosepen.policy import watched
 from goosepen.tools import clients
 from goosepen.tools.audit.checks import configs, installing, reading
-from goosepen.tools.audit.checks.loaded import kinds, prompts, settings, shell
+from goosepen.tools.audit.checks.loaded import git, kinds, prompts, settings, shell
 from goosepen.tools.audit.checks.loaded.kinds import Kind, Kinds
 from goosepen.tools.audit.checks.reading import Text
 from goosepen.tools.audit.checks.text import characters, paths, payloads
@@ -51,6 +52,8 @@ _TASK_FILES |= dict.fromkeys(("npm", "pnpm", "yarn"), "package.json")
 _FIXED_PART = re.compile(r"[\w@+.-]+(?:/[\w@+.-]+)*")
 _HEADER = re.compile(rb"---\n(.*?)^---$", re.DOTALL | re.MULTILINE)
 _ONLY_A_URL = re.compile(r"https?://[\w./:@?&=%~+-]+")
+_ON_INSTALL = (*installing.HOOKS, "prepare")
+_NOT_HERE = "it starts code that is not here; audit that by itself"
 _MOST = 20  # findings in one script
 _MOST_NAMED = 6
 
@@ -71,6 +74,8 @@ def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterato
     while waiting := survey.take_waiting():
         yield from each(lambda file: file.path in waiting, survey.followed)
     yield from each(survey.is_left, survey.left)
+    for path in sorted(survey.disguised):
+        yield NotExamined(path, "a command runs it as code, but it is not named as code")
 
 
 def servers(config: clients.Config, text: Text) -> Iterator[Finding]:
@@ -96,7 +101,9 @@ class _Survey:
                     self._scripts.setdefault(top, []).append(posixpath.basename(file.path))
         self._started: set[str] = set()  # by a command
         self._imported: set[str] = set()  # by hints
+        self._included: set[str] = set()  # by git's settings
         self._done: set[str] = set()
+        self.disguised: set[str] = set()
 
     def kind(self, path: str) -> Kind | None:
         if path not in self._known:
@@ -104,16 +111,16 @@ class _Survey:
         return self._known[path]
 
     def take_waiting(self) -> set[str]:
-        waiting = (self._started | self._imported) - self._done
+        waiting = (self._started | self._imported | self._included) - self._done
         self._done |= waiting
         return {path for path in waiting if reading.is_text(self._files[path])}
 
     def is_left(self, file: File) -> bool:
         is_program = self.kind(file.path) in (Kind.SHELL, Kind.OTHER) or self._is_of_a_skill(file)
-        return is_program and file.path not in self._done
+        return (is_program or file.path in _TASK_FILES.values()) and file.path not in self._done
 
     def loaded(self, text: Text) -> Iterator[Result]:
-        if self.kind(text.path) != Kind.PACKAGE:  # a command may yet run its other scripts
+        if self.kind(text.path) not in (Kind.PACKAGE, Kind.GIT_HOOK):  # yet to be read as scripts
             self._done.add(text.path)
             yield from characters.find(text, is_for_a_model=True)
         match self.kind(text.path):
@@ -127,11 +134,17 @@ class _Survey:
                 yield from self._package(text)
             case Kind.SERVERS:
                 yield from self._servers(text)
+            case Kind.GIT_SETTINGS:
+                yield from self._git_settings(text)
+            case Kind.GIT_HOOK:
+                yield from self._git_hook(text.path)
             case kind:
                 yield from self._prompt(text, kind)
 
     def followed(self, text: Text) -> Iterator[Result]:
-        if text.path in self._started:
+        if text.path in self._included:
+            yield from self._git_settings(text)
+        elif text.path in self._started:
             yield from self._script(text, is_started=True)
         else:
             yield from characters.find(text, is_for_a_model=True)
@@ -211,7 +224,7 @@ class _Survey:
     def _package(self, text: Text) -> Iterator[Result]:
         """The check of installs judges the scripts that a published package runs."""
         scripts = reading.table_at(text.table(), "scripts")
-        for name in (*installing.HOOKS, "prepare"):
+        for name in _ON_INSTALL:
             if isinstance(command := scripts.get(name), str):
                 for found in self._command("install", name, _place(text, command, name)):
                     if name not in installing.HOOKS or isinstance(found, Start):
@@ -240,10 +253,42 @@ class _Survey:
                     results.append(_fetch_and_run("medium", f"The setting {entry.name}", place))
             if not entry.commands and not entry.is_asked_for:
                 others.append(entry.name)
+                beside = (posixpath.join(posixpath.dirname(text.path), t) for t in entry.texts)
+                if form == watched.DEVCONTAINER:  # it names the files that build it
+                    self._started |= self._files.keys() & map(posixpath.normpath, beside)
+            if entry.is_elsewhere:
+                results.append(NotExamined(text.path, _NOT_HERE))
             yield from results
-        if names := list(dict.fromkeys(others)):
-            listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
-            yield Start(_READERS[reader], f"sets {listed}", Place(text.path))
+        yield from _sets(_READERS[reader], others, text)
+
+    def _git_settings(self, text: Text) -> Iterator[Result]:
+        others = []
+        for setting in git.settings(text):
+            place = text.place_of(setting.section, setting.key)
+            name = f"{setting.section}.{setting.key}"  # a subsection can be a URL with a password
+            if command := git.command_of(setting):
+                yield from self._command("repository", name, replace(place, snippet=command))
+                continue
+            others.append(name)
+            if any(shell.in_text(_encoded(setting.value or ""))):
+                yield _fetch_and_run("high", f"The setting {name}", place)
+            if (included := git.included_by(setting, text.path)) in self._files:
+                self._included.add(included)
+            elif included:
+                yield NotExamined(text.path, "it includes settings that were not found here")
+            if (folder := git.hooks_folder(setting, text.path)) is not None:
+                for path in self._files:
+                    top, hook = posixpath.split(path)
+                    if (top or ".") == folder and "." not in hook:
+                        yield from self._git_hook(path)
+        yield from _sets("repository", others, text)
+
+    def _git_hook(self, path: str) -> Iterator[Result]:
+        yield Start("repository", "", Place(path))
+        if kinds.runs_as_shell(self._files[path]):
+            self._start_as_shell(path)
+        else:
+            yield NotExamined(path, "a hook of git's that is not a shell script")
 
     def _servers(self, text: Text) -> Iterator[Result]:
         config = configs.recognise(self._files[text.path])
@@ -269,7 +314,11 @@ class _Survey:
 
     def _told(self, text: Text) -> Iterator[Finding]:
         for at in prompts.fetch_and_run(text)[:_MOST]:
-            yield _fetch_and_run("medium", "A command that the model is shown", _line(text, at))
+            place = _line(text, at)
+            place = replace(place, snippet=place.snippet.partition("`")[0])
+            found = _fetch_and_run("medium", "A command that the model is shown", place)
+            skill = kinds.folder_of(text.path, self._kinds.skills)[:1]
+            yield replace(found, cause=f"in {skill[0] if skill else text.path}")
 
     def _command(
         self, trigger: Trigger, name: str, place: Place, *, is_server: bool = False
@@ -295,7 +344,7 @@ class _Survey:
         if trigger in ("task", "git", "install") or script.fetch_and_run:
             return  # these are the project's own tools, or what they run has been said
         if is_absent or script.programs & _DOWNLOADERS:
-            yield NotExamined(place.path, "it starts code that is not here; audit that by itself")
+            yield NotExamined(place.path, _NOT_HERE)
 
     def _follow(self, code: str, script: shell.Script) -> bool:
         """Whether it names any file of the target."""
@@ -306,13 +355,22 @@ class _Survey:
             for path in self._meant_by(word)
             if word in _TASK_FILES.values() or not path.lower().endswith(kinds.DATA)
         }
-        for path in {path for word in script.scripts for path in self._meant_by(word)}:
-            if self.kind(path) != Kind.SHELL:  # whatever its name says
-                self._known[path] = Kind.SHELL
-                self._done.discard(path)
+        given, interpreted, started = (
+            {path for word in each for path in self._meant_by(word)}
+            for each in (script.scripts, script.sources, script.paths)
+        )
+        for path in given | {path for path in started if kinds.runs_as_shell(self._files[path])}:
+            self._start_as_shell(path)
             named.add(path)
+        self.disguised |= {path for path in interpreted if not kinds.is_code(self._files[path])}
         self._started |= named
         return bool(named)
+
+    def _start_as_shell(self, path: str) -> None:
+        if self.kind(path) != Kind.SHELL:  # whatever its name says
+            self._known[path] = Kind.SHELL
+            self._done.discard(path)
+        self._started.add(path)
 
     def _meant_by(self, word: str) -> list[str]:
         """A path may begin with a variable, so it is matched by its end."""
@@ -331,13 +389,24 @@ class _Survey:
                 yield NotExamined(text.path, f"syntax error at line {line}: examined only in part")
             if is_started:
                 self._follow(re.sub(r"(?m)^\s*#.*", "", text.data.decode(errors="replace")), script)
-        if not (is_sure or found):
+        if self.kind(text.path) == Kind.PACKAGE:
+            scripts = reading.table_at(text.table(), "scripts").items()
+            for name, command in ((n, str(c)) for n, c in scripts if n not in _ON_INSTALL):
+                if shell.Script(_encoded(command)).fetch_and_run:
+                    yield _fetch_and_run("medium", "The script", _place(text, command, name))
+        elif not (is_sure or found):
             found = [at for at in shell.in_text(text.data) if not text.in_comment(at)]
         severity: Severity = "low" if reading.is_test(text.path) else "medium"
         if is_started and is_shell:  # in another language it may be only a message
             severity = "high"
         for at in sorted(set(found))[:_MOST]:
             yield _fetch_and_run(severity, "The script", _line(text, at))
+
+
+def _sets(trigger: Trigger, names: list[str], text: Text) -> Iterator[Start]:
+    if names := list(dict.fromkeys(names)):
+        listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
+        yield Start(trigger, f"sets {listed}", Place(text.path))
 
 
 def _in_header(text: Text) -> Iterator[tuple[str, str]]:
@@ -360,8 +429,8 @@ def _fetch_and_run(severity: Severity, what: str, place: Place) -> Finding:
 
 def _place(text: Text, command: str, *keys: str) -> Place:
     """A file may spell the command with escapes, or in words. Then its key is the place."""
-    start = re.split(r"""["\\\n]""", command)[0]
-    at = text.data.find(_encoded(start)) if len(start) > 8 else -1
+    longest = max(re.split(r"""["\\\n]""", command), key=len)
+    at = text.data.find(_encoded(longest)) if len(longest) > 8 else -1
     named = (key for key in keys if key != "[]")
     return replace(text.place(at) if at >= 0 else text.place_of(*named), snippet=command)
 

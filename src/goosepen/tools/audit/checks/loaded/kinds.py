@@ -20,7 +20,10 @@ _DOCUMENTS = (".md", ".mdc", ".markdown", ".txt")
 _STRUCTURED = (".json", ".jsonc", ".toml", ".yaml", ".yml", ".code-workspace")
 _FOR_THE_MODEL = re.compile(r"^~/|(?:^|/)\.agents/")  # the first is among the user's own
 _IN_RECIPES = re.compile(r"(?:^|/)\.?(?:goose|agents)/recipes/[^/]+$")
-_HINTS = [name.lower() for name in (*loaded.HINTS, "adversary.md", "copilot-instructions.md")]
+_HINTS = [name.lower() for name in loaded.HINTS]
+_HINTS += ["adversary.md", "copilot-instructions.md", "claude.local.md", "agents.override.md"]
+_HINTS += [".windsurfrules", ".clinerules", ".roorules"]
+_IN_RULES = re.compile(r"(?:^|/)\.(?:\w+/rules|clinerules|github/instructions|kiro/steering)/")
 DATA = (*_DOCUMENTS, *_STRUCTURED)
 SKILL = "skill.md"
 
@@ -31,6 +34,8 @@ class Kind(Enum):
     SETTINGS = auto()
     SERVERS = auto()  # a client's config, at a path where no client looks
     PACKAGE = auto()  # npm's, at the top
+    GIT_SETTINGS = auto()
+    GIT_HOOK = auto()
     HINTS = auto()
     SKILL = auto()
     PROMPT = auto()  # other text that a skill or an agent loads
@@ -44,6 +49,8 @@ class Kinds:
         self.skills = {posixpath.dirname(f.path) for f in files if reading.name_of(f) == SKILL}
         self.plugins: dict[str, str] = {}  # each one's folder, by the file that stands for it
         paths = sorted(file.path for file in files)
+        heads = {posixpath.dirname(path) for path in paths if posixpath.basename(path) == "HEAD"}
+        self._bare = heads & {posixpath.dirname(p) for p in paths if p.endswith("config")}
         for name in (brought.HOOKS, *brought.MANIFESTS, brought.SERVERS):
             for path in (path for path in paths if f"/{path}".endswith(f"/{name}")):
                 top = path.removesuffix(name).rstrip("/")
@@ -66,9 +73,11 @@ class Kinds:
             return Kind.PLUGIN
         if file.path == "package.json":
             return Kind.PACKAGE
+        if reading.is_of_git(path) or self._is_of_a_bare_repository(file):
+            return Kind.GIT_SETTINGS if name.startswith("config") else Kind.GIT_HOOK
         if name == SKILL:
             return Kind.SKILL
-        if name in _HINTS:
+        if name in _HINTS or (name.endswith(_DOCUMENTS) and _IN_RULES.search(path)):
             return Kind.HINTS
         if is_shell(file) or (watch and watch[0] == watched.GIT and "." not in name):
             return Kind.SHELL
@@ -77,6 +86,8 @@ class Kinds:
         if name.endswith(_DOCUMENTS):
             is_loaded = watch or _FOR_THE_MODEL.search(path) or folder_of(file.path, self.skills)
             return Kind.PROMPT if is_loaded or self._is_alone else None
+        if "." not in name and folder_of(file.path, self.skills) and _is_plain_text(file):
+            return Kind.PROMPT
         top = folder_of(file.path, self.plugins.values())
         if top and is_installed(top[0]):
             return None  # the plugin's files that name programs are read together
@@ -88,6 +99,10 @@ class Kinds:
             return Kind.SERVERS
         is_program = watch and watch[1] not in (*FORMATS, watched.PROMPTS, watched.TOOL_VERSIONS)
         return Kind.OTHER if is_program or (watch and name.endswith(reading.CODE)) else None
+
+    def _is_of_a_bare_repository(self, file: File) -> bool:
+        tops = folder_of(file.path, self._bare)
+        return any(reading.is_of_git(f".git/{file.path[len(top) :].lstrip('/')}") for top in tops)
 
 
 def is_installed(plugin: str) -> bool:
@@ -105,6 +120,20 @@ def is_shell(file: File) -> bool:
     return reading.name_of(file).endswith(_SHELL_ENDINGS) or bool(
         _SHEBANG.match(reading.head(file))
     )
+
+
+def runs_as_shell(file: File) -> bool:
+    """If it is started by its own name. Text that names no interpreter is given to `sh`."""
+    return is_shell(file) or _is_plain_text(file)
+
+
+def _is_plain_text(file: File) -> bool:
+    return reading.is_text(file) and not is_code(file)
+
+
+def is_code(file: File) -> bool:
+    """Such a file is either read as code, or listed for its language."""
+    return reading.name_of(file).endswith(reading.CODE) or reading.head(file).startswith(b"#!")
 
 
 def _is_recipe(file: File, path: str) -> bool:

@@ -28,6 +28,7 @@ class Entry:
     commands: tuple[str, ...]
     texts: tuple[str, ...]  # every string in it, since a key that is not known may be run too
     is_server: bool
+    is_elsewhere: bool  # it is a remote server, or a plugin that an agent downloads
     is_asked_for: bool  # it is a task that waits until someone starts it
 
 
@@ -45,15 +46,21 @@ def entries(form: str, name: str, content: bytes) -> Iterator[Entry]:
         kind = "server" if key[0] in _SERVERS else {"hooks": "hook", "tasks": "task"}.get(key[0])
         if form == watched.LEFTHOOK:
             kind, label = "hook", key[0]
+        elif form == watched.PRE_COMMIT:
+            label = "hook"
+        elif key[0] in ("env", "enabledPlugins"):
+            kind = "variable" if key[0] == "env" else "plugin"
         elif form == watched.DEVCONTAINER and key[0].endswith("Command"):
             label += "" if key[0] == "initializeCommand" else ", in the container"
         is_task = key[0] in _WHEN_ASKED and form in (watched.TASKS, watched.MISE)
+        commands = tuple(dict.fromkeys(_commands(key[-1], value)))
         yield Entry(
             key,
             f"{kind} {label}" if kind else label,
-            tuple(dict.fromkeys(_commands(key[-1], value))),
+            commands,
             tuple(_texts(value)),
             key[0] in _SERVERS,
+            key[0] in (*_SERVERS, "enabledPlugins") and not commands,
             is_task and not any(value is each for each in automatic),
         )
 
@@ -75,7 +82,9 @@ def _automatic(values: list[Any]) -> list[Any]:
 
 def _commands(key: str, value: Any, arguments: Any = None) -> Iterator[str]:
     holds_one = bool(_HOLDS_A_COMMAND.fullmatch(key))
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.get("type") == "npm" and "script" in value:
+        yield f"npm run {value['script']}"
+    elif isinstance(value, dict):
         for name, member in value.items():
             inner = key if key.endswith("Command") else name  # a dev container names each of many
             yield from _commands(inner, member, value.get("args"))

@@ -31,6 +31,7 @@ _MOST_NESTED, _MOST_TRIES, _LONGEST_LINE = 4, 6, 2000
 
 _MENTION = re.compile(rb"(?i)\b(?:%b)\b" % _FETCHER.encode())
 _BEGINNING = re.compile(rb"(?i)\b(?:%b|(?:ba|z)?sh|eval|source|python3?)\b" % _FETCHER.encode())
+_BASE = re.compile(rb"(?<=[( ])10#(?=\$)")  # as in `$((10#$n))`, which the grammar lacks
 _LINE = re.compile(rb"(?:[^\n\\]|\\.)+", re.DOTALL)
 
 
@@ -41,11 +42,14 @@ class Script:
         self.fetch_and_run: list[int] = []
         self.programs: set[str] = set()  # the name of each command
         self.scripts: set[str] = set()  # the files that a shell is given to run
+        self.sources: set[str] = set()  # those that another interpreter is given
+        self.paths: set[str] = set()  # those that are started by their own path
         self.error: int | None = None
         self._depth = depth
         self._marks: list[int] = []
         self._variables: set[bytes | None] = set()
         self._files: set[str] = set()
+        source = _BASE.sub(b"   ", source)
         waiting = [(_parser().parse(source).root_node, False)]
         while waiting:
             node, is_ready = waiting.pop()
@@ -75,6 +79,8 @@ class Script:
             return
         self.programs.add(name)
         words = [_word(each) for each in nodes]
+        if "/" in words[0] and not words[0].startswith("/"):
+            self.paths.add(words[0])
         if _FETCHERS.fullmatch(name):
             if any(re.search(r"[./$]", word) for word in words[1:]):  # it names some address
                 insort(self._marks, node.start_byte)
@@ -104,6 +110,8 @@ class Script:
         if not _takes_code(name, words[:at]):
             if _SHELLS.fullmatch(name) or name in (".", "source"):
                 self.scripts.add(words[at])
+            else:
+                self.sources.add(words[at])
             return (
                 posixpath.basename(words[at]) in self._files
                 or (name == "deno" and _is_url(words[at]))
@@ -155,6 +163,8 @@ class Script:
         inner = Script(_bytes(code), self._depth + 1)
         self.programs |= inner.programs
         self.scripts |= inner.scripts
+        self.sources |= inner.sources
+        self.paths |= inner.paths
         return bool(inner.fetch_and_run)
 
     def _is_marked(self, node: Node) -> bool:
