@@ -292,3 +292,23 @@ def test_a_thin_package_is_followed_or_incomplete(user_box):
     box.file("node_modules/core/index.js", source)
     [thin] = audit(box, "node_modules/thin", status=1).values()
     assert rules(thin) == {("command-injection", "node_modules/core/index.js")}
+
+
+COMPARES = """
+import os, py_compile, sys
+from goosepen.policy.model import Options
+from goosepen.policy.sources import gather
+from goosepen.tools.audit import caches, targets
+
+cached = [py_compile.compile(name, f"__pycache__/{name[0]}.t.pyc") for name in ("a.py", "b.py")]
+open("b.py", "w").write("x = 2")
+target = targets.Target("p", "extension", {os.getcwd(): ""}, python=os.path.realpath(sys.executable))
+sources = gather(Options("a test"), os.environ, os.getcwd())
+print(*(each.path for each in caches.unconfirmed(cached, target, sources)))
+"""
+
+
+def test_an_extensions_python_confirms_only_bytecode_that_matches_its_source(user_box):
+    user_box.file("a.py", "x = 1"), user_box.file("b.py", "x = 1")
+    done = user_box.bare([os.path.join(os.path.dirname(GOOSEPEN), "python"), "-c", COMPARES])
+    assert done.stdout == "__pycache__/b.t.pyc\n", done.stderr

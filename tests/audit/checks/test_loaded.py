@@ -187,6 +187,12 @@ def test_a_fresh_clone_starts_nothing_and_gits_passwords_are_not_shown(examine):
     assert start.name == "sets credential.helper" and "hunter2" not in repr(start)
 
 
+@pytest.mark.parametrize("end", ["\n", " \n", "\r"])
+def test_a_skills_header_can_bring_hooks(examine, end):
+    lines = ["---", "hooks:", "  Stop:", f"  - command: {PIPE}", "---"]
+    assert ("fetch-and-run", "high", "SKILL.md") in findings(examine({"SKILL.md": end.join(lines)}))
+
+
 def test_a_link_does_not_hide_a_plugin(examine, tmp_path):
     (tmp_path / ".agents").mkdir()
     (tmp_path / ".agents/plugins").symlink_to("../stuff")

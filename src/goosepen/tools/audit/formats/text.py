@@ -18,7 +18,7 @@ _MOST_BINARIES = 3
 # On a project's screen.
 _LINES = 21  # with the title, the summary and a prompt, that makes 24
 _MORE_ROWS, _FINDINGS, _REASONS = 4, 3, 2
-_WIDTH, _PATH = 100, 44  # columns
+_WIDTH, _PATH, _SHORTEST_PATH = 100, 44, 28  # columns
 
 Paint = Callable[[str, str], str]
 
@@ -90,7 +90,8 @@ def _verdict(section: Section, paint: Paint) -> Iterator[str]:
     yield ""
     for finding in shown:
         severity = paint(f"{finding.severity:6}", finding.severity)
-        place = _end(where(replace(finding.place, column=0)), _PATH - 12)
+        room = max(_WIDTH - 10 - len(finding.message), _SHORTEST_PATH)
+        place = _end(where(replace(finding.place, column=0)), room)
         message = _cut(finding.message, _WIDTH - len(place) - 10)
         yield f"{severity}  {paint(place, 'bold')}  {paint(message, '')}"
     if rest := Counter(j.finding.rule for j in section.counted if j.finding not in shown):
@@ -99,7 +100,7 @@ def _verdict(section: Section, paint: Paint) -> Iterator[str]:
     reasons = list(grouping.not_examined(section).items())
     for reason, paths in reasons[:_REASONS]:
         more = f" and {len(paths) - 1} more" if paths[1:] else ""
-        named = _end(paths[0], max(_WIDTH - 16 - len(more + reason), 20)) + more
+        named = _end(paths[0], max(_WIDTH - 16 - len(more + reason), _SHORTEST_PATH)) + more
         yield paint(f"Not examined: {'' if named == '.' else f'{named}: '}{reason}", "")
     if others := sum(len(paths) for _, paths in reasons[_REASONS:]):
         yield f"Not examined: {others} more, for other reasons"

@@ -50,7 +50,7 @@ _DOWNLOADERS = {"npx", "pnpx", "bunx", "uvx", "pipx", "docker", "podman"}
 _TASK_FILES = {"make": "Makefile", "just": "justfile"}
 _TASK_FILES |= dict.fromkeys(("npm", "pnpm", "yarn"), "package.json")
 _FIXED_PART = re.compile(r"[\w@+.-]+(?:/[\w@+.-]+)*")
-_HEADER = re.compile(rb"---\n(.*?)^---$", re.DOTALL | re.MULTILINE)
+_HEADER = re.compile(rb"\s*---[ \t]*[\r\n](.*?)[\r\n]---", re.DOTALL)
 _ONLY_A_URL = re.compile(r"https?://[\w./:@?&=%~+-]+")
 _ON_INSTALL = (*installing.HOOKS, "prepare")
 _NOT_HERE = "it starts code that is not here; audit that by itself"
@@ -202,7 +202,7 @@ class _Survey:
                 place = _place(text, program.command, program.name)
                 found += self._program("recipe", program, place)
             elif program.name in map(posixpath.basename, item.files):
-                why = "a recipe whose commands can depend on a template or a missing file"
+                why = "a recipe that is not plain YAML, or needs a template or a missing file"
                 found.append(NotExamined(text.path, why))
         if not any(isinstance(each, Start) for each in found):
             found.append(Start("recipe", "instructions only", Place(text.path)))
@@ -316,7 +316,7 @@ class _Survey:
         for at in prompts.fetch_and_run(text)[:_MOST]:
             place = _line(text, at)
             place = replace(place, snippet=place.snippet.partition("`")[0])
-            found = _fetch_and_run("medium", "A command that the model is shown", place)
+            found = _fetch_and_run("medium", "A command for the model", place)
             skill = kinds.folder_of(text.path, self._kinds.skills)[:1]
             yield replace(found, cause=f"in {skill[0] if skill else text.path}")
 
@@ -412,7 +412,7 @@ def _sets(trigger: Trigger, names: list[str], text: Text) -> Iterator[Start]:
 def _in_header(text: Text) -> Iterator[tuple[str, str]]:
     """A skill or a subagent can bring hooks and servers of its own."""
     header = _HEADER.match(text.data)
-    lines = header[1].decode(errors="replace") if header else ""
+    lines = "\n".join(header[1].decode(errors="replace").splitlines()) if header else ""
     if part := "\n".join(brought.section(lines, key) for key in ("hooks", "mcpServers")).strip():
         try:
             found = list(settings.entries(watched.AGENT, "header.yaml", _encoded(part)))

@@ -137,11 +137,11 @@ def is_code(file: File) -> bool:
 
 
 def _is_recipe(file: File, path: str) -> bool:
-    if not path.endswith((*brought.RECIPE_ENDINGS, ".yml")):
+    if not path.lower().endswith((*brought.RECIPE_ENDINGS, ".yml")):
         return False
     if _IN_RECIPES.search(path):
         return True
-    syntax = "json" if path.endswith(".json") else "yaml"
+    syntax = "json" if path.lower().endswith(".json") else "yaml"
     try:
         data = file.read(document.MAX_BYTES)
         if b"title" not in data or not re.search(b"prompt|instructions", data):
