@@ -302,7 +302,8 @@ from goosepen.tools.audit import caches, targets
 
 cached = [py_compile.compile(name, f"__pycache__/{name[0]}.t.pyc") for name in ("a.py", "b.py")]
 open("b.py", "w").write("x = 2")
-target = targets.Target("p", "extension", {os.getcwd(): ""}, python=os.path.realpath(sys.executable))
+python = os.path.realpath(sys.executable)
+target = targets.Target("p", "extension", {os.getcwd(): ""}, python=python)
 sources = gather(Options("a test"), os.environ, os.getcwd())
 print(*(each.path for each in caches.unconfirmed(cached, target, sources)))
 """
@@ -310,5 +311,4 @@ print(*(each.path for each in caches.unconfirmed(cached, target, sources)))
 
 def test_an_extensions_python_confirms_only_bytecode_that_matches_its_source(user_box):
     user_box.file("a.py", "x = 1"), user_box.file("b.py", "x = 1")
-    done = user_box.bare([os.path.join(os.path.dirname(GOOSEPEN), "python"), "-c", COMPARES])
-    assert done.stdout == "__pycache__/b.t.pyc\n", done.stderr
+    assert user_box.must(python(COMPARES)).split() == ["__pycache__/b.t.pyc"]
