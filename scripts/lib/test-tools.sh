@@ -18,6 +18,7 @@ PROGRAMS=(
     less:less pg_createcluster:postgresql gpg:gpg gpg-agent:gpg-agent
     bwrap:bubblewrap zsh:zsh fish:fish ps:procps podman:podman runc:runc newuidmap:uidmap dockerd:docker.io
     ping:iputils-ping rsync:rsync fakeroot:fakeroot javac:default-jdk-headless
+    rsyslogd:rsyslog
 )
 
 missing_packages() {
@@ -26,6 +27,7 @@ missing_packages() {
         command -v "${entry%:*}" >/dev/null || echo "${entry#*:}"
     done
     [[ $(ldconfig -p 2>/dev/null) == *libseccomp.so.2* ]] || echo libseccomp2
+    compgen -G '/usr/lib/*/rsyslog/omrelp.so' >/dev/null || echo rsyslog-relp
 }
 
 # Makes $tools/venv, and holds it until this script ends: another checkout would install over it.

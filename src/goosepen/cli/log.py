@@ -1,7 +1,10 @@
 """`goosepen log`: what a session did, or whether its journal has been altered."""
 
+import argparse
 import os
 import sys
+import time
+from contextlib import nullcontext
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.inheritance import current_folder
@@ -9,12 +12,15 @@ from goosepen.base.messages import say
 from goosepen.cli import output
 from goosepen.cli.parser import Parser
 from goosepen.helpers.checkpoints import sessions as checkpoints
-from goosepen.helpers.journal import lines, reader, sessions, wording
+from goosepen.helpers.journal import files, lines, reader, sessions, wording
 from goosepen.policy import folders, project
+from goosepen.tools.export import copies, following, outputs
 from goosepen.tools.review import opening
 
 HELP = """\
 usage: goosepen log [SESSION] [--follow | --verify] [--json]
+       goosepen log [SESSION | --all [FOLDER]] --format ocsf [--follow] [--output FILE]
+       goosepen log [SESSION | --all [FOLDER]] --verify --against COPY [--json]
 
 Shows a session's policy, commands, connections, refusals and exit. SESSION is an id, a name, the
 start of an id, or the path of a journal; the default is the latest in this project, or
@@ -28,9 +34,12 @@ With --verify it is 2 also for a journal that is sound so far but has no end.
 examples:
   goosepen log
   goosepen log nightly --follow
-  goosepen log --verify --json"""
+  goosepen log --verify --json
+  goosepen log --all --format ocsf --follow --output ~/.local/state/goosepen/ocsf.jsonl
+  goosepen log --all --verify --against copy.jsonl"""
 SOUND, ALTERED, COULD_NOT_COMPLETE = 0, 1, 2
 _MOST_PROBLEMS = 20  # a file that is not a journal has one on every line
+_PAUSE = 0.5  # seconds between an export's looks at the journals
 
 
 def main(arguments: list[str]) -> int:
@@ -39,11 +48,21 @@ def main(arguments: list[str]) -> int:
         parser.add_switch("--follow", "keep showing records until the session stops")
         parser.add_switch("--verify", "check the hash chain, and print only the verdict")
         parser.add_switch("--json", "print the stored JSON Lines, or the verdict as JSON")
+        parser.add_choice("--format", ("text", "json", "ocsf"), None, "ocsf is for a log collector")
+        parser.add_switch("--all", "export or compare every session, or every journal in FOLDER")
+        parser.add_argument(
+            "--output", metavar="FILE", help="append the events that FILE has not had"
+        )
+        parser.add_argument(
+            "--against", metavar="COPY", help="compare with exported events; - is stdin"
+        )
         args = parser.read(arguments)
-        if len(args.operands) > 1:
-            raise Refused("log takes one session")
-        if args.verify and args.follow:
-            raise Refused("log takes --follow or --verify, not both")
+        _check(args)
+        args.json = args.json or args.format == "json"
+        if args.format == "ocsf":
+            return _export(args)
+        if args.against is not None:
+            return _compare(args)
         path = _journal(args.operands[0] if args.operands else None)
         if args.verify:
             return _verify(path, args.json)
@@ -53,6 +72,68 @@ def main(arguments: list[str]) -> int:
     except (Refused, OSError) as error:
         say(reason(error))
         return COULD_NOT_COMPLETE
+
+
+def _check(args: argparse.Namespace) -> None:
+    exports = args.format == "ocsf"
+    if len(args.operands) > 1:
+        raise Refused("log takes one session")
+    if args.verify and args.follow:
+        raise Refused("log takes --follow or --verify, not both")
+    if args.json and args.format not in (None, "json"):
+        raise Refused(f"log takes --json or --format {args.format}, not both")
+    if args.verify and exports:
+        raise Refused("log takes --verify or --format ocsf, not both")
+    if args.output is not None and not exports:
+        raise Refused("--output needs --format ocsf")
+    if args.against is not None and not args.verify:
+        raise Refused("--against needs --verify")
+    if args.all and not exports and args.against is None:
+        raise Refused("--all needs --format ocsf, or --verify and --against")
+
+
+def _journals(args: argparse.Namespace) -> list[str]:
+    """Oldest first."""
+    wanted = args.operands[0] if args.operands else None
+    if not args.all:
+        os.close(files.open_regular(path := _journal(wanted)))
+        return [path]
+    if wanted is not None and not os.path.isdir(wanted):
+        raise Refused(f"--all takes a folder of journals, and {wanted} is not a folder")
+    return sessions.paths(wanted or lines.folder_of(folders.find(os.environ)))[::-1]
+
+
+def _export(args: argparse.Namespace) -> int:
+    paths = _journals(args)
+    export = following.Export(
+        outputs.Stdout() if args.output is None else outputs.File(args.output)
+    )
+    while True:
+        # Asked first, so that a session's last lines are not missed.
+        goes_on = args.follow and (args.all or files.is_running(paths[0]))
+        export.look(paths)
+        if not goes_on:
+            break
+        time.sleep(_PAUSE)
+        if args.all:
+            paths = _journals(args)
+    if export.found_altered:
+        return ALTERED
+    return COULD_NOT_COMPLETE if export.found_unreadable else SOUND
+
+
+def _compare(args: argparse.Namespace) -> int:
+    paths = _journals(args)
+    with nullcontext(sys.stdin.buffer) if args.against == "-" else open(args.against, "rb") as copy:
+        found = list(copies.compare(copy, paths, every=args.all))
+    if args.json:
+        output.as_json([vars(each) for each in found])
+    else:
+        output.table([[each.session, each.state, each.detail] for each in found], indent="")
+    states = {each.state for each in found}
+    if reader.ALTERED in states:
+        return ALTERED
+    return SOUND if states == {copies.SAME} else COULD_NOT_COMPLETE
 
 
 def _journal(wanted: str | None) -> str:

@@ -48,6 +48,18 @@ class Reader:
     def is_running(self) -> bool:
         return files.is_held(self._fd)
 
+    @property
+    def place(self) -> tuple[int, int, bytes, bool]:
+        """How far it has read. Another reader of the file can go on from there."""
+        return self._offset, self._count, self._hash, self.ended
+
+    @place.setter
+    def place(self, place: tuple[int, int, bytes, bool]) -> None:
+        self._offset, self._count, self._hash, self.ended = place
+
+    def bytes_before(self, offset: int, count: int) -> bytes:
+        return os.pread(self._fd, count, max(offset - count, 0))
+
     def read(self) -> Iterator[Line]:
         """The whole lines that are new. Raises `Refused` for a later version of the format.
 
