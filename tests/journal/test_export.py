@@ -43,8 +43,8 @@ def rewrite(path, old, new):
     """With a chain that holds."""
     digest, text = b"", b""
     for line in path.read_bytes().replace(old, new).splitlines(keepends=True):
-        line, digest = lines.seal(digest, line[: -lines.SEAL_LENGTH])
-        text += line
+        sealed, digest = lines.seal(digest, line[: -lines.SEAL_LENGTH])
+        text += sealed
     path.write_bytes(text)
 
 

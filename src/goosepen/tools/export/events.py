@@ -3,8 +3,11 @@
 import json
 import os
 import pwd
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
+
+import orjson
 
 from goosepen.base.messages import printable
 from goosepen.base.version import __version__
@@ -18,7 +21,7 @@ _DEEPEST = 6  # levels that an event keeps when it is cut
 _PRODUCT = {"name": "goosepen", "vendor_name": "goosepen", "version": __version__}
 _PROFILES = ["host", "security_control"]
 _EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_NOT_PLAIN = re.compile("[^ -~]+")
 
 
 class Events:
@@ -38,7 +41,7 @@ class Events:
         event = self._event(record)
         try:
             text = _encode(event)
-        except (ValueError, RecursionError):  # an infinite number, or absurd nesting
+        except orjson.JSONEncodeError:  # a value that goosepen's journals never hold
             text = ""
         if not 0 < len(text) <= LONGEST_EVENT:
             text = _cut_to_fit(event)
@@ -72,7 +75,7 @@ class Events:
                 "profiles": _PROFILES,
                 "uid": record["hash"],
                 "correlation_uid": self._session,
-                "sequence": record["seq"],
+                "sequence": record["seq"] if 0 <= record["seq"] < 1 << 53 else -1,
                 "event_code": record["kind"],
                 "original_time": record["time"],
             },
@@ -109,6 +112,14 @@ class Events:
             event["file"]["name"] = os.path.basename(event["file"]["path"].rstrip("/")) or "/"
 
 
+def _encode(value: object) -> str:
+    """orjson is much quicker than json, but leaves what is not ASCII unescaped."""
+    text = orjson.dumps(value).decode()
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return _NOT_PLAIN.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
 def _message(record: dict[str, Any]) -> str:
     text = f"{record['kind']}: {wording.describe(record)[0]}".removesuffix(": ")
     return printable(_cut_text(text, _LONGEST_MESSAGE))
@@ -133,13 +144,13 @@ def _cut_to_fit(event: dict[str, Any]) -> str:
 
 def _cut(value: object, limit: int, depth: int) -> object:
     if isinstance(value, str):
-        return _cut_text(value, limit)
-    if isinstance(value, float):
+        return _cut_text(value.encode(errors="backslashreplace").decode(), limit)
+    if isinstance(value, int | float):
         return value if abs(value) < 1 << 53 else "[out of range]"
     if isinstance(value, list | dict) and not depth:
         return "[too deep]"
     if isinstance(value, dict):
-        return {name: _cut(each, limit, depth - 1) for name, each in value.items()}
+        return {printable(name): _cut(each, limit, depth - 1) for name, each in value.items()}
     if isinstance(value, list):
         kept = [_cut(each, limit, depth - 1) for each in value[: limit // 20]]
         return kept if len(kept) == len(value) else [*kept, f"[{len(value) - len(kept)} more]"]
