@@ -153,7 +153,22 @@ def test_any_value_in_any_field_gives_a_valid_event():
     chance, deep = random.Random(1), json.loads("[" * 300 + "]" * 300)
     texts = ["", "\n<13>x\x7f\u2028", "\U0001f600" * 9000, "\ud800", "fe80::1%x", "/", "1.2.3.4"]
     wide = {f"field{number}" * 50: 1 for number in range(200)}
-    odd = [*texts, None, True, -1, 70000, 1 << 70, 1e999, [], [1], texts, {}, wide, deep, {"\ud800": 1}]
+    odd = [
+        *texts,
+        None,
+        True,
+        -1,
+        70000,
+        1 << 70,
+        1e999,
+        [],
+        [1],
+        texts,
+        {},
+        wide,
+        deep,
+        {"\ud800": 1},
+    ]
     for kind, fields in EXAMPLES * 6:
         names = [name for name in fields if name not in ("v", "seq", "time", "hash")]
         changed = {name: chance.choice(odd) for name in names if chance.random() < 0.6}

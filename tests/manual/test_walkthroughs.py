@@ -31,12 +31,8 @@ for request in map(json.loads, sys.stdin):
 A_TOOL = "def register(mcp):\n    @mcp.tool()\n    def now(zone: str):\n        return zone\n"
 ANSWERS = {r"\[y/N[^]]*\] ": "y\n", r"\(not shown\): ": f"{CANARY}\n", "Enter to send": "\x04"}
 ELSEWHERE = {"docs/troubleshooting.md"}  # in test_examples.py
-NOT_HERE = {"docs/methods.md"}  # it needs a published image; methods/ runs `doctor`
-ELSEWHERE = {"docs/secrets.md", "docs/troubleshooting.md"}  # in test_examples.py
-ELSEWHERE |= {"docs/sign-in.md"}  # in logins/test_sessions.py
-ELSEWHERE |= {"docs/desktop.md"}  # in agents/goose/test_desktop.py
 ELSEWHERE |= {"docs/export.md"}  # in journal/test_export.py
-NOT_HERE = {"docs/containers.md", "docs/macos.md"}  # they need a published image, and a Mac
+NOT_HERE = {"docs/methods.md"}  # it needs a published image; methods/ runs `doctor`
 
 
 class Reader:
