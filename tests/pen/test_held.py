@@ -610,3 +610,54 @@ def test_a_file_that_is_written_again_as_it_is_put_back_is_held_again(project):
     )
     assert project.run("python3 again.py")
     assert project.text(".mcp.json") == "{}"
+
+
+STOPPED_REBASE = """for n in 1 2; do echo $n > a; git commit -qam $n; done
+    ! git rebase -q -x 'test -e ready && echo >> ran' HEAD~2; touch ready"""
+
+
+@pytest.mark.parametrize("where", ["pen", "outside", "outside, with leave"])
+def test_the_commands_of_a_pens_rebase_run_only_in_a_pen(linux, where):
+    pen = linux.start(STOPPED_REBASE, "git rebase --continue" if where == "pen" else ":")
+    assert any("run only in a pen" in line for line in pen.stderr)
+    if where != "pen":
+        leave = {"GOOSEPEN_STEPS": "1"} if "leave" in where else {}
+        done = linux.box.bare("git rebase --continue", env=leave)
+        assert (done.returncode == 0) == bool(leave), done.stderr
+    pen.communicate("\n")
+    assert linux.text("ran") == (None if where == "outside" else "\n")
+
+
+def test_the_users_own_rebase_keeps_its_commands_and_gains_no_strategy(project):
+    project.box.must(STOPPED_REBASE)
+    script = """cd .git/rebase-merge; echo 'x touch pens' >> git-rebase-todo
+        echo ./program > strategy"""
+    [held] = project.run(script)
+    assert "strategy" in held and project.text(".git/rebase-merge/strategy") is None
+    project.box.bare("git rebase --continue")
+    assert (project.text("ran"), project.text("pens")) == ("\n", None)
+
+
+FORGE = """
+import sys
+index = open(".git/index", "rb").read()
+entry = index[12:72] + len(sys.argv[1]).to_bytes(2, "big") + sys.argv[1].encode()
+open(".git/index", "wb").write(index[:12] + entry + bytes(8 - len(entry) % 8) + bytes(20))
+"""
+
+
+def test_an_index_cannot_have_the_users_git_write_outside(project):
+    box, target = project.box, project.box.outside / "written"
+    box.file("forge.py", FORGE)
+    done = box.bare(project.command(f"python3 forge.py {target}"))
+    assert "could lead git out of the project" in done.stderr
+    box.bare("git checkout .")
+    assert not target.exists()
+    box.must(f"git reset -q; python3 forge.py {target}; git checkout .")
+    assert target.exists()
+
+
+def test_a_repository_deep_in_a_package_is_found(linux):
+    deep = "node_modules/a/b/c"
+    [held] = linux.run(f"git init -q {deep}; git -C {deep} config core.fsmonitor x; sleep 1")
+    assert deep in held

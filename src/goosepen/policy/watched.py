@@ -28,6 +28,7 @@ FIXED = "fixed"  # a protected path, where the method cannot keep a pen from it
 STORE = "store"  # a hidden path that is still absent
 PROMPTS = "prompts"  # text for a model, beside programs and files that may name some
 GIT_CONFIG, GIT_HOOK, GIT_POINTER = "git config", "git hook", "git pointer"
+GIT_STEPS, GIT_STRATEGY = "a rebase's steps", "a merge strategy"
 SETTINGS, LOCK = "goosepen's settings", "goosepen's lock"
 SERVERS, AGENT, VSCODE, ZED, TASKS = "servers", "agent", "vscode", "zed", "tasks"
 DEVCONTAINER, MISE, TOOL_VERSIONS = "devcontainer", "mise", "tool versions"
@@ -95,6 +96,8 @@ _IN_GIT_FOLDER = {
     GIT_CONFIG: "config config.worktree",
     GIT_HOOK: "hooks",
     GIT_POINTER: "commondir",
+    GIT_STEPS: "rebase-merge/git-rebase-todo",
+    GIT_STRATEGY: "rebase-merge/strategy sequencer/opts",  # git runs `git-merge-NAME`
     PROGRAM: "remotes branches",  # older ways to name a remote
 }
 _HOOK_NAMES = """

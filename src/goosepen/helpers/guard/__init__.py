@@ -20,6 +20,8 @@ tracking    keeping git from taking a hold for an edit
 copies      the pens' own copy of git's config and hooks, by `own_git`
 lending     held git settings and hooks, where there is no such copy
 review      showing and applying what is held, for `goosepen approve`
+steps       keeping the commands of a rebase to the pens
+indexes     an index that would lead git out of the work tree
 search      repositories that are new or renamed
 outside     what it must be able to read beyond the writable folders
 covers      protected and hidden paths, whose mounts can fall off

@@ -21,13 +21,15 @@ from goosepen.helpers.guard.changes import BRIEF_SETTLE_SECONDS, Changes, is_git
 from goosepen.helpers.guard.copies import Copies
 from goosepen.helpers.guard.covers import Covers
 from goosepen.helpers.guard.git import Reach
+from goosepen.helpers.guard.indexes import Indexes
 from goosepen.helpers.guard.interface import Brief, Outcome
 from goosepen.helpers.guard.ledger import Ledger
 from goosepen.helpers.guard.lock import Turn
 from goosepen.helpers.guard.search import Repositories
+from goosepen.helpers.guard.steps import keep_to_pens
 from goosepen.helpers.guard.witness import Witness
 from goosepen.policy.model import WRITE, Rule, is_writable
-from goosepen.policy.watched import LOCK, SETTINGS
+from goosepen.policy.watched import GIT_STEPS, LOCK, SETTINGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -98,7 +100,8 @@ class Guard:
 
     def finish(self) -> list[str]:
         """Call when nothing in the pen is running. Returns what to say."""
-        for step in (self._watch_what_is_new, self._check_to_the_end, self._judge_what_is_left):
+        steps = (self._watch_what_is_new, self._check_to_the_end, self._judge_what_is_left)
+        for step in (*steps, self._check_indexes):
             try:
                 step()
             except Exception as error:  # a pen must not get one change past by way of another
@@ -133,6 +136,9 @@ class Guard:
                 for path in sorted(self._changes.waiting):
                     self._judge(path, at_end=True)
 
+    def _check_indexes(self, *, at_end: bool = True) -> None:
+        self._notes += self._indexes.check(self._repositories.git_folders, at_end=at_end)
+
     def _begin(self) -> None:
         brief = self._brief
         self._covers = Covers(brief, self.rules)
@@ -140,6 +146,7 @@ class Guard:
         self._rules = self._covers.effective_rules() | _under_other_names(brief)
         self._witness = witness = Witness(brief, self._roots, self._covers.sealed())
         self._repositories = Repositories(brief, witness.peers)
+        self._indexes = Indexes(() if witness.peers else self._repositories.git_folders)
         self._changes = changes = Changes(self._roots)
         try:
             watches = self._repositories.watches(self._rules) if self._roots else []
@@ -195,6 +202,8 @@ class Guard:
                     self._release_marks(exclusions=False if alone else None)
         finally:
             self._let_go()
+        if busy and not at_end:
+            self._check_indexes(at_end=False)
         more = self._derive()
         if self._unpublished and not at_end:
             self._publish()
@@ -329,6 +338,9 @@ class Guard:
         self._holding().remember(change.watch, change.path, old)
         if new and new.is_file and new.names > (old.names if old else 1):
             files.replace(change.path, new := new.replace(names=1))
+        if new and new.is_file and change.watch.form == GIT_STEPS:
+            new, notes = keep_to_pens(change.path, old, new)
+            self._notes += notes
         self._accept(change.path, new, old if new and not new.content else None)
 
     def _accept(

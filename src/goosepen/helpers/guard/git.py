@@ -33,6 +33,8 @@ _REMOTE_NAMES = (
     "branch.pushremote",
     "extensions.partialclone",
 )
+_ROUTES = (*_REMOTE_NAMES[:3], *_ADDRESSES[:2])  # all that says where a branch is pushed to
+_STRATEGIES = ("", "ort", "recursive", "resolve", "octopus", "ours", "subtree")
 
 
 class Reach(Record):
@@ -130,8 +132,43 @@ def sort_change(
     replaced = {setting.name for setting in added if setting in had} - names
     removed = [setting for setting in before if setting not in after]
     kept = [s for s in removed if s.name in names or not (harmless(s) or s.name in replaced)]
+    if is_users:
+        result = [*kept, *_without(list(after), held)]
+        held += _rerouting(_without(added, held), list(before), result)
+        kept += _rerouting(_without(removed, kept), list(before), result)
     rest = Change(tuple(held), tuple(kept))
     return Change(_without(added, held), _without(removed, kept)), rest
+
+
+def _rerouting(
+    changed: Iterable[Setting], before: list[Setting], after: list[Setting]
+) -> list[Setting]:
+    """Those by which a plain push of the user's would go to another of their remotes."""
+    old, new = _destinations(before), _destinations(after)
+    moved = {branch for branch in old.keys() & new.keys() if old[branch] != new[branch]}
+    return [
+        each
+        for each in changed
+        if moved and _kind(each) in _ROUTES
+        if each.section == "remote" or each.subsection in moved
+    ]
+
+
+def _destinations(config: list[Setting]) -> dict[str | None, set[str | None]]:
+    """The addresses that each branch is pushed to. None stands for a branch with no settings."""
+    values: dict[str, list[str | None]] = {}
+    for each in config:
+        values.setdefault(each.name, []).append(each.value)
+    remotes = {each.subsection for each in config if _kind(each) == "remote.url"}
+    usual = [*remotes] if len(remotes) == 1 else ["origin"]
+    found = {}
+    for branch in {None, *(each.subsection for each in config if each.section == "branch")}:
+        names = (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
+        remote = next((values[name] for name in names if name in values), usual)[-1]
+        addresses = values.get(f"remote.{remote}.pushurl") or values.get(f"remote.{remote}.url")
+        if addresses:
+            found[branch] = set(addresses)
+    return found
 
 
 def _is_on_a_network(address: str) -> bool:
@@ -174,6 +211,13 @@ def is_lfs_hook(name: str, content: bytes) -> bool:
     import re
 
     return re.fullmatch(_LFS_HOOK, content) is not None and f" {name} ".encode() in content
+
+
+def names_only_own_strategies(name: str, content: bytes) -> bool:
+    """A rebase has a file for the name. A cherry-pick has it among its options."""
+    if name == "strategy":
+        return os.fsdecode(content).removesuffix("\n") in _STRATEGIES
+    return all(each.value in _STRATEGIES for each in settings(content) if each.key == "strategy")
 
 
 def pointer_objection(path: str, entry: Entry, reach: Reach) -> str | None:

@@ -132,7 +132,6 @@ class Quarantine:
             notes += self.hold(in_the_way, Ruling(f"it is in the way of {path}", None))
         self._lend_first(change, ruling)
         checkout = checkout_of(path)
-        checkout = checkout_of(path)
         if self._marks and not instead:
             with contextlib.suppress(OSError):  # git then shows the file as removed
                 self._marks.cover_ahead(path)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # What stands in a plan for the port of a pen's gate, and for its authority's certificate.
 PORT_MARK, CERTIFICATE_MARK = "@goosepen-port@", "@goosepen-certificate@"
 JAVA_STORE = "authorities.jks"  # planned as PEM, since its checksum covers that certificate
+STEPS_SWITCH = "GOOSEPEN_STEPS"  # see `steps`
 
 
 class Order(Record):
@@ -51,6 +52,8 @@ def brief(policy: Policy, means: Means) -> Brief:
 def adapted(policy: Policy, rules: Mapping[str, Rule], lent: str | None) -> Policy:
     """The policy to enforce, given the guard's `rules` and `lent`."""
     environment = dict(policy.environment)
+    if policy.survey.git_folders:
+        environment[STEPS_SWITCH] = "1"
     if lent and (count := environment.get("GIT_CONFIG_COUNT") or "0").isdecimal():
         environment |= {
             "GIT_CONFIG_COUNT": str(int(count) + 1),

@@ -27,7 +27,7 @@ from typing import BinaryIO
 from goosepen.base.files import read_if_possible, write_atomically
 from goosepen.base.paths import parent
 from goosepen.helpers.guard import files
-from goosepen.policy import gitconfig
+from goosepen.helpers.guard.indexes import object_format
 from goosepen.policy.hidden import MAX_INDEX_BYTES
 from goosepen.policy.repositories import Checkout, checkout_of
 
@@ -128,9 +128,8 @@ class _Index:
     """Entries are found by their first fields, which are alike in every version of the format."""
 
     def __init__(self, checkout: Checkout, file: BinaryIO) -> None:
-        settings = gitconfig.read_if_possible(f"{checkout.common}/config")
-        formats = [each.value for each in settings if each.name == "extensions.objectformat"]
-        self._hash = hashlib.sha256 if formats[-1:] == ["sha256"] else hashlib.sha1
+        is_long = object_format(checkout.git_folder) == "sha256"
+        self._hash = hashlib.sha256 if is_long else hashlib.sha1
         self._name_size = self._hash().digest_size
         self._file = file
         self._info = os.fstat(file.fileno())
