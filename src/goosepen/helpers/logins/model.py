@@ -1,6 +1,4 @@
-"""A sign-in, and what its processes tell each other."""
-
-from __future__ import annotations
+"""A sign-in, and what its processes tell each other. `store` reads the annotations as types."""
 
 from goosepen.base.record import Record
 from goosepen.helpers.gate.upstream import Upstream
@@ -62,7 +60,7 @@ class Route(Private):
 
     upstream: Upstream = Upstream()
     authority_files: tuple[str, ...] = ()
-    ceiling: Ceiling | None = None
+    ceiling: "Ceiling | None" = None
 
 
 class Order(Record):
