@@ -25,6 +25,7 @@ SETTINGS = "settings"  # a value is what follows its name
 CODE = "code"  # only a quoted one is
 SHELL = "shell"  # a random-looking value goes whatever its name and case
 WARY = "wary"  # so does any random-looking word
+NAMED = "named"  # as SETTINGS, but no word goes just for looking random
 ALL_VALUES = "all values"  # a shell's file in which only paths and expansions are kept
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -64,6 +65,18 @@ def edits(data: bytes, style: str) -> Edits:
     return _merged(found + list(_of_key_blocks(text)))
 
 
+def has_login(data: bytes, *, wary: bool) -> bool:
+    """Whether some value is secret beyond doubt, unlike `"pad_token": "<pad>"` or a label."""
+    for begin, end, _ in edits(data, WARY if wary else NAMED):
+        value = data[begin:end].decode("latin-1").partition(" #")[0].strip()
+        is_mixed = any(map(str.isdigit, value)) and sum(map(str.isalpha, value)) > 1
+        if is_token(value) or "\n" in value:
+            return True
+        if is_mixed and len(value) >= _SHORTEST_IN_SCRIPT and set(value).isdisjoint(" <[{"):
+            return True
+    return False
+
+
 def edits_of_script(data: bytes) -> Edits:
     """A wrong edit would break a program, so only tokens and exported secrets go."""
     text = data.decode("latin-1")
@@ -101,7 +114,8 @@ def is_token(word: str) -> bool:
 
 def _could_be_a_token(word: str, style: str) -> bool:
     """A word of one case is as often a commit or a digest."""
-    return (style == WARY or not (word.islower() or word.isupper())) and _looks_random(word)
+    is_mixed = style != NAMED and not (word.islower() or word.isupper())
+    return (style == WARY or is_mixed) and _looks_random(word)
 
 
 def _of_variable(text: str, start: int, line: str, style: str) -> Iterator[Edit]:
@@ -148,7 +162,9 @@ def _of_names(line: str, style: str) -> Iterator[Edit]:
             continue
         else:
             # In a file of settings, a line's first value runs to its end.
-            whole = style in (SETTINGS, WARY) and not by_space and line.lstrip().startswith(name)
+            whole = (
+                style in (SETTINGS, NAMED, WARY) and not by_space and line.lstrip().startswith(name)
+            )
             stops = "\r" if whole else " \t\r\"'`;&|(),<>}]\\"
             begin = at
             end = next((n for n in range(at, len(line)) if line[n] in stops), len(line))

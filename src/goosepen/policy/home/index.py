@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     # A stamp, the kind of secret that the file is or "", its edits, and the paths that it names.
     Reading = tuple[int, str, Edits, tuple[str, ...]]
 
-_VERSION = (5, __version__)  # raise the number with each change to what counts as a secret
+_VERSION = (6, __version__)  # raise the number with each change to what counts as a secret
 _MAX_BYTES = 256 * 1024 * 1024
 _TICK_NS = 2_000_000_000  # the coarsest clock, which is FAT's
 _LARGE = 100  # folders

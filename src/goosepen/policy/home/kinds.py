@@ -73,6 +73,11 @@ _LOGIN_WORDS = ("credentials", "creds", "secret", "secrets", "token", "apikey", 
 _LOGIN_STARTS = ("secrets.", "credentials.")  # as in secrets.prod.yaml
 # Among settings these say as much. In source they are as often a colour scheme or a route.
 _LOGIN_WORDS_IN_SETTINGS = ("auth", "tokens", "credential", "session", "cookies", "oauth", "key")
+# So a document with one of those words or these in its name is judged by its values.
+_WORDS_OF_SETTINGS = _names("""
+    config conf settings appsettings application env environment vars values parameters database
+    compose pulumi serverless wrangler account accounts login logins keys passwords local prod
+    production staging dev development""").union(_LOGIN_WORDS, _LOGIN_WORDS_IN_SETTINGS)
 _DATA = ("json", "yml", "yaml", "toml", "ini", "txt", "conf", "cfg", "properties", "xml", "")
 _SETTINGS_TYPES = (*_DATA, "config", "sh", "bash", "zsh", "fish", "exs", "clj", "sbt", "gradle")
 _EXAMPLES = ("example", "sample", "template", "tmpl", "tpl", "dist", "schema", "defaults")
@@ -142,6 +147,9 @@ def _of_documents(
     suspects = {name: kind for name in files + links if (kind := _by_name(name))}
     if any(first in files and other in files + folders for first, other in _MARKS_OF_BROWSERS):
         return (), ((".", BROWSER),)
+    data = [name for name in files if name not in suspects and _could_hold_a_login(name)]
+    if len(data) <= MOST_LOOKED_INTO:
+        suspects |= dict.fromkeys(data, ways.DATA)
     small = [name for name in files if name not in suspects and _could_be_a_key(name)]
     if len(small) <= MOST_LOOKED_INTO:
         for name in small:
@@ -230,6 +238,8 @@ def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[
         return "", blanking.edits_of_script(data), scripts.mentioned(data)
     if how == ways.UNKNOWN and os.access(path, os.X_OK):
         return "", (), ()  # the program itself
+    if how == ways.DATA:
+        return _of_data(name, data) if data else "", (), ()
     if data is None:
         readable = os.path.isfile(path) and os.access(path, os.R_OK)
         too_large_for_a_key = how == ways.KEY and os.path.getsize(path) > ways.MAX_FILE_BYTES
@@ -252,6 +262,15 @@ def examine(path: str, data: bytes | None, how: str) -> tuple[str, Edits, tuple[
     )
     style = blanking.ALL_VALUES if for_secrets else blanking.SHELL
     return "", blanking.edits(data, style), scripts.sourced(data)
+
+
+def _of_data(name: str, data: bytes) -> str:
+    """It is hidden whole, since a program that took an edited copy for data would go wrong."""
+    if len(data) > _KEY_BYTES or b"\0" in data:
+        return _by_content(data)
+    # A program saves its login in these, where even a value with no name counts.
+    is_named = _type(name) in ("json", "txt") and _last_word(name) in _LOGIN_WORDS_IN_SETTINGS
+    return _by_content(data) or (LOGIN if blanking.has_login(data, wary=is_named) else "")
 
 
 _CODE_TYPES = _names("lua vim vimrc el py rb js cjs mjs php exs clj gradle kts")
@@ -331,6 +350,13 @@ def _has_pem_key(data: bytes) -> bool:
 
 def _could_be_a_key(name: str) -> bool:
     return not _type(name) or _type(name) in _PLAIN_TYPES or name.startswith("id_")
+
+
+def _could_hold_a_login(name: str) -> bool:
+    if not _type(name) or _type(name) not in _DATA:
+        return False
+    words = set(_words(name.lower())[:-1])
+    return words.isdisjoint(_EXAMPLES) and not words.isdisjoint(_WORDS_OF_SETTINGS)
 
 
 def _is_named_like_settings(name: str) -> bool:

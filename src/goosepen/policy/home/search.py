@@ -29,7 +29,7 @@ MOST_FOUND = 100  # in one folder, which is then hidden in their place
 
 BLANKED = "settings, less the secrets in them"
 
-_EXAMINED = (ways.KEY, ways.SETTINGS, ways.SHELL, ways.VALUES, ways.UNKNOWN)
+_EXAMINED = (ways.KEY, ways.DATA, ways.SETTINGS, ways.SHELL, ways.VALUES, ways.UNKNOWN)
 _REMOTE = ("fuse", "nfs", "cifs", "smb", "9p", "afs", "ceph", "davfs", "autofs", "virtiofs")
 _LOCAL = ("fuseblk", "fuse.gocryptfs", "fuse.encfs", "fuse.cryfs", "fuse.fuse-overlayfs")
 
