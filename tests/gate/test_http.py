@@ -11,7 +11,7 @@ from goosepen.helpers.gate import heads
 from goosepen.helpers.gate.config import Secret
 from goosepen.helpers.gate.exchange import Exchange
 from goosepen.helpers.gate.heads import Head
-from goosepen.helpers.gate.masking import Mask
+from goosepen.helpers.gate.masking import Frames, Mask
 from goosepen.helpers.gate.refusal import Failure, Malformed, Refusal, TooLarge
 from goosepen.helpers.gate.swapping import Swap
 from goosepen.policy import hosts
@@ -190,10 +190,14 @@ def test_a_body_of_known_length_is_masked_wherever_it_is_cut(parts, data):
     assert out + mask.stream(b"") == expected
 
 
-def test_a_stream_holds_nothing_back_and_masks_the_rest_of_a_split_value():
-    mask = Mask([b"real-value", b"short"])
-    assert mask.stream(b"short real-value real-v") == b"short ********** real-v"
-    assert mask.stream(b"alue.") == b"****."
+@given(st.sampled_from([0, 200, 70_000]), st.integers(1, 40))
+def test_a_websockets_frame_is_masked_wherever_it_is_cut_and_never_waits_at_its_end(padding, cut):
+    size, frames = padding + 10, Frames(Mask([b"real-value"]))
+    length = {0: bytes([size % 256]), 200: b"~" + size.to_bytes(4)[2:]}
+    head = b"\x81" + length.get(padding, b"\x7f" + size.to_bytes(8))
+    sent = b"\x89\x00" + head + b"x" * padding + b"real-value"
+    passed = frames.stream(sent[:-cut]) + frames.stream(sent[-cut:])
+    assert passed == sent.replace(b"real-value", b"*" * 10)
 
 
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -225,11 +229,13 @@ def test_a_quoted_guess_is_cut_the_same_way_whether_it_is_right_or_wrong(reads):
         [b"HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nreal-valu", b"e"],
         [CHUNKED + b"a\r\nreal-valu", b"e\r\n0\r\n\r\n"],
         [CHUNKED + b"9\r\nreal-valu\r\n1\r\ne\r\n", b"0\r\n\r\n"],
+        [CHUNKED + b"9\r\nreal-valu\r\n", b"1\r\ne\r\n0\r\n\r\n"],
+        [b"HTTP/1.1 200 OK\r\n\r\nreal-valu", b"e", b""],
     ],
 )
-def test_a_split_value_is_masked_whole_within_a_length_a_chunk_or_a_read(reads):
+def test_a_split_value_is_masked_whole(reads):
     exchange, _ = started(head(), [b"real-value"])
-    assert b"*" * 10 in b"".join(map(exchange.from_server, reads))
+    assert b"".join(map(exchange.from_server, reads)).count(b"*") == 10
 
 
 @pytest.mark.parametrize("user", [b"", b"a", b"me"])

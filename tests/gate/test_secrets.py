@@ -139,7 +139,7 @@ def test_streams_websockets_and_large_bodies_pass(user_net, pen):
                 self.close_connection = True
             else:
                 self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
-                self.wfile.write(b"4\r\none\n\r\n")
+                self.wfile.write(b"7\r\none\ntwo\r\n")
                 heard.wait(60)
                 self.wfile.write(b"15\r\n%s" % VALUE[:10].encode())
                 self.wfile.write(b"%s\r\n0\r\n\r\n" % VALUE[10:].encode())
@@ -150,7 +150,7 @@ def test_streams_websockets_and_large_bodies_pass(user_net, pen):
     client.sock = connection = secured(user_net, inside, "api.test")
     client.request("GET", "/events")
     response = client.getresponse()
-    assert response.readline() == b"one\n"
+    assert response.read(7) == b"one\ntwo"  # a line with no end comes after a pause
     heard.set()
     assert response.read() == masked
     client.request("POST", "/", content := bytes(range(256)) * 20_000)

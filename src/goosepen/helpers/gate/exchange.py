@@ -27,9 +27,10 @@ class Exchange:
         # How much of the response's body is still to come, if it may go by unseen. Whoever
         # passes it on directly must be done with `from_server`.
         self.verbatim = 0
+        self.is_websocket = False
         self._sized = self._chunked = False  # how the response's body is framed
         self._body: list[bytes] = []  # of one read, to be masked together
-        self._more = False  # the framing has promised what follows it
+        self._promised = False  # the framing says that more of the body follows
 
     def start(self, path: bytes, headers: Headers) -> bytes:
         request = h11.Request(method=self._method, target=path, headers=headers)
@@ -54,6 +55,14 @@ class Exchange:
             raise Failure("its response is cut short, or is not well-formed HTTP/1") from None
         self.answering |= any(parts) and self._client.our_state is not h11.SEND_RESPONSE
         return b"".join(parts)
+
+    @property
+    def withholds(self) -> bool:
+        """Whether the end of the body so far waits for more, which may be long in coming."""
+        return self._mask.withholds and not self._promised
+
+    def release(self) -> bytes:
+        return self._client.send(h11.Data(self._mask.stream(b""))) or b""
 
     @property
     def reusable(self) -> bool:
@@ -83,7 +92,7 @@ class Exchange:
 
     def _masked_body(self) -> list[h11.Event]:
         body, self._body = b"".join(self._body), []
-        data = self._mask.stream(body, more=self._more)
+        data = self._mask.stream(body, more=not self.answered)
         return [h11.Data(data)] if data else []
 
     def _passed_on(self, event: h11.Event) -> list[h11.Event]:
@@ -92,10 +101,10 @@ class Exchange:
             if not self._mask:
                 return [event]
             self._body.append(event.data)
-            self._more = self._sized or (self._chunked and not event.chunk_end)
+            self._promised = self._sized or (self._chunked and not event.chunk_end)
             return []
         if isinstance(event, h11.EndOfMessage):
-            self.answered, self.verbatim, self._more = True, 0, False
+            self.answered, self.verbatim = True, 0
             return [*self._masked_body(), h11.EndOfMessage()]
         if not isinstance(event, h11.Response | h11.InformationalResponse):
             raise Failure("it closed the connection with no response")
@@ -106,6 +115,7 @@ class Exchange:
         elif event.status_code < 200 and self._client.their_http_version == b"1.0":
             return []
         fields = dict(event.headers)
+        self.is_websocket = b"sec-websocket-accept" in fields
         self._chunked = b"transfer-encoding" in fields
         self._sized = not self._chunked and b"content-length" in fields
         if event.status_code >= 200 and self._sized and not self._mask:

@@ -18,3 +18,4 @@ REMEMBERED = 1024  # lookups and certificates
 ISSUED = 4096  # cookies and values in redirects, from hosts that have a secret
 NAMES = 16384  # that have an address in the pen; the one longest unused makes room
 QUESTIONS = 32  # targets that wait for the person
+PAUSE_SECONDS = 0.5  # how long an unended line of a stream waits, in case it begins a secret

@@ -7,6 +7,7 @@ A pen can have a server quote its guesses, and would learn the value from that a
 from collections.abc import Iterable
 
 SHORTEST = 8  # a shorter value would turn up in ordinary data, and masking it would do damage
+_LENGTH_BYTES = {126: 2, 127: 8}  # that follow the second byte of a frame
 
 
 class Mask:
@@ -29,11 +30,15 @@ class Mask:
                 at = data.find(value, at + 1)
         return data if masked is None else bytes(masked)
 
+    @property
+    def withholds(self) -> bool:
+        return bool(self._held)
+
     def stream(self, data: bytes, *, more: bool = False) -> bytes:
         """The next part of a stream.
 
-        With `more`, the rest is sure to follow, so the end waits for it and no value slips through.
-        Without, all is let out, and of a value that is split here only the rest can be masked.
+        With `more`, the end waits for the rest, so that no value slips through. No value has a line
+        break, so what comes before one never waits. Without `more`, all is let out.
         """
         if not self._values:
             return data
@@ -42,6 +47,26 @@ class Mask:
         if b"*" in self._held:  # the end of one value may also be the start of another
             again = zip(self._held, masked, strict=False)
             masked = bytes(a if a == ord("*") else b for a, b in again) + masked[len(self._held) :]
-        cut = max(len(masked) - self._reach, 0) if more else len(masked)
+        cut = max(len(masked) - self._reach, masked.rfind(b"\n") + 1) if more else len(masked)
         self._tail, self._held = seen[-self._reach :], masked[cut:]
         return masked[:cut]
+
+
+class Frames:
+    """Masks what a WebSocket's server sends. A frame's length says whether more is to come."""
+
+    def __init__(self, mask: Mask) -> None:
+        self._mask, self._head, self._left = mask, b"", 0
+
+    def stream(self, data: bytes) -> bytes:
+        at = 0
+        while at < len(data):
+            if self._left:
+                taken = min(self._left, len(data) - at)
+                at, self._left = at + taken, self._left - taken
+                continue
+            head = self._head = self._head + data[at : at + 1]
+            at += 1
+            if len(head) >= 2 and len(head) == 2 + _LENGTH_BYTES.get(head[1], 0):
+                self._head, self._left = b"", int.from_bytes(head[2:] or head[1:])
+        return self._mask.stream(data, more=bool(data and self._left))

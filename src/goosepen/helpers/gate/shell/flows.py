@@ -117,6 +117,12 @@ class Flow:
         return self.sink.flush()
 
 
+def is_quiet(flows: Sequence[Flow], seconds: float) -> bool:
+    """Whether none of these could move within that time."""
+    has_news = any(not flow.writing and flow.source.has_news for flow in flows)
+    return not (has_news or wait((flow.awaited for flow in flows), seconds))
+
+
 def advance(flows: Sequence[Flow], *, half_closed: bool = False) -> None:
     """Wait until some of these can move, and move them."""
     movable = [flow for flow in flows if not flow.writing and flow.source.has_news]

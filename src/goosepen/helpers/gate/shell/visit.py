@@ -15,10 +15,10 @@ from contextlib import suppress
 from goosepen.helpers.gate import heads, hello, limits, opening, socks
 from goosepen.helpers.gate.exchange import Exchange
 from goosepen.helpers.gate.heads import Head, Headers
-from goosepen.helpers.gate.masking import Mask
+from goosepen.helpers.gate.masking import Frames, Mask
 from goosepen.helpers.gate.refusal import Failure, Malformed, Refusal
 from goosepen.helpers.gate.shell import dial, endings
-from goosepen.helpers.gate.shell.flows import Flow, advance, tunnel
+from goosepen.helpers.gate.shell.flows import Flow, advance, is_quiet, tunnel
 from goosepen.helpers.gate.shell.links import Link, Links
 from goosepen.helpers.gate.shell.lookup import hosts_file
 from goosepen.helpers.gate.shell.screening import Screening
@@ -218,7 +218,8 @@ class Visit:
         client.unread = exchange.after_request + client.unread
         if exchange.switched:
             link.stream.unread = exchange.after_response + link.stream.unread
-            tunnel(client, link.stream, mask.stream if mask else None)
+            masked = Frames(mask).stream if exchange.is_websocket else mask.stream
+            tunnel(client, link.stream, masked if mask else None)
             return None
         if exchange.reusable and (following := self._next_head(link)):
             return following
@@ -305,7 +306,10 @@ def _pass_bodies(exchange: Exchange, client: Stream, server: Stream) -> None:
             if exchange.verbatim and not direct:
                 down = direct = Flow(server, client, length=exchange.verbatim)
             listening = not up.done and (up.writing or not exchange.after_request)
-            advance([up, down] if listening else [down], half_closed=up.done)
+            flows = [up, down] if listening else [down]
+            if exchange.withholds and not down.writing and is_quiet(flows, limits.PAUSE_SECONDS):
+                client.queue(exchange.release())
+            advance(flows, half_closed=up.done)
     except ConnectionResetError:
         if exchange.answering or client.fault:
             raise
