@@ -139,7 +139,7 @@ class Pen:
             await self._end_guard()
             if self.hurried:
                 return
-            self._plan, self._next = self._next.replace(filters=()), None
+            self._plan, self._next = self._next.replace(filters=self._next.filters[2:]), None
             self._fds = {n: self._kept.pop(n) for n in "01"} | {"2": os.dup(self._kept["2"])}
             self.begun = self.is_let_go = False
             await self.start()
@@ -232,7 +232,7 @@ class Pen:
         first.on["traced"] = session.tracing(self)
         for job in plan.filters:
             self._start_filter(job)
-        if plan.filters and plan.recipe:
+        if plan.filters and plan.recipe and "2" not in self._kept:
             self._kept["2"] = os.dup(self._fds["2"])
         if earlier:
             self._gate, self._fds["earlier gate"] = earlier._gate, os.dup(earlier._kept["gate"])

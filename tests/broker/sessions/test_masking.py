@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from goosepen.helpers.broker import canonical
 from goosepen.helpers.masker import masking, spellings
-from support.sandbox import CANARY
+from support.sandbox import CANARY, GOOSEPEN
 
 AWKWARD = 'p@ss "w/\\ord" é-5521'
 PIECES = st.lists(st.sampled_from([CANARY, AWKWARD, '"', "\\", "\n", "é", "\x01", "a"]), max_size=8)
@@ -39,6 +39,20 @@ def test_the_extension_has_the_value_and_nobody_else_sees_it(own, method):
     assert len(stored) == 2  # the journal and the pins
     for text in (listed, said, *stored):
         assert "-5521" not in text and "hunter" not in text
+
+
+def test_a_variable_that_is_granted_later_is_masked_at_once(own):
+    own.manifest("")
+    own.offer(leak="Leaks.")
+    given = {"A_TOKEN": CANARY, "B_TOKEN": AWKWARD}
+    client = own.start(env=given)
+    client.request("tools/list")
+    for name, value in given.items():
+        own.box.must([GOOSEPEN, "allow", "own", "--allow-env", name])
+        plain, *_, backwards = json.loads(client.call("leak", name=name))
+        assert set(plain) == {"*"} and backwards[::-1] == value
+    said = client.end()
+    assert said.count("using ****") == 2 and CANARY not in said
 
 
 def test_a_native_hosts_messages_are_masked_too(own):

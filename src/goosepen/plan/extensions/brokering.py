@@ -47,6 +47,14 @@ def filters(of: Brokered) -> tuple[Job, ...]:
     return (masker, Job("broker")) if of.secrets else (Job("broker"),)
 
 
+def widened(of: Brokered, launch: Launch, policy: Policy) -> tuple[Job, ...]:
+    """The first two filters outlast a restart, so new secrets get a masker behind them."""
+    secrets = _secrets_of(launch, policy)[0]
+    if new := tuple(set(secrets) - set(of.secrets)):
+        return (*filters(of.replace(secrets=secrets)), filters(of.replace(secrets=new))[0])
+    return filters(of)
+
+
 def _secrets_of(launch: Launch, policy: Policy) -> tuple[tuple[str, ...], list[str]]:
     """The values, and the names of those that cannot be masked.
 

@@ -54,7 +54,9 @@ class Extension(Recipe):
         policy = confinement.policy_for(self.launch, Places(self.sources), rights)
         policy = _with_usual_limits(policy, self.launch).replace(notes=(), session=self.session)
         policy = _with_tmp(policy, self.handover)
-        return pens.pen(policy, self.report.replace(messages=(), is_again=True), *self.filters)
+        assert self.report.brokered
+        filters = brokering.widened(self.report.brokered, self.launch, policy)
+        return pens.pen(policy, self.report.replace(messages=(), is_again=True), *filters)
 
     @property
     def handover(self) -> Handover | None:
