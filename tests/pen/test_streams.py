@@ -1,5 +1,7 @@
 """Arguments, standard streams and the environment reach the command as with no sandbox."""
 
+import socket
+
 import pytest
 
 from support.sandbox import GOOSEPEN, python
@@ -17,6 +19,11 @@ SCRIPTS = {
     "dev out": "{} sh -c 'echo a > /dev/stdout; echo b > /dev/stderr' > ~/o 2>/dev/null; cat ~/o",
     "fifo": "rm -f ~/f; mkfifo ~/f; echo a > ~/f & {} cat < ~/f",
     "closed": "{} true <&- >&- 2>&-; echo $?",
+    "closed out": "{} sh -c 'echo lost' >&- 2>/dev/null; echo $?",
+    "closed in": "{} cat <&- 2>/dev/null; echo $?",
+    "shared fifo": "rm -f ~/f; mkfifo ~/f; seq 3000 > ~/f &"
+    " {{ {0} head -c 5000; {0} true; echo; cat; }} < ~/f",
+    "shared deleted file": "seq 5 > ~/in; {{ rm ~/in; {} head -c 2; echo; cat; }} < ~/in",
     "substitution": "{} diff <(echo a) <(echo b)",
     "umask": "umask 027; {} sh -c 'umask; ulimit -n'",
     "descriptors": "{} ls /proc/self/fd",
@@ -36,6 +43,16 @@ def test_same_as_unconfined(user_box, name):
     assert control.stdout
     assert (confined.stdout, confined.stderr) == (control.stdout, control.stderr)
     assert confined.returncode == control.returncode
+
+
+@pytest.mark.parametrize("method", ["linux", "landlock"])
+def test_what_the_command_leaves_in_a_socket_stays_there(user_box, method):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(server.getsockname()) as client:
+            client.sendall(b"first second")
+        with server.accept()[0] as source:
+            done = user_box.pen("head -c 6", f"--sandbox={method}", stdin=source)
+            assert (done.stdout, source.recv(99)) == ("first ", b"second")
 
 
 def test_arguments_arrive_untouched(user_box):

@@ -7,9 +7,10 @@ from goosepen.base.errors import Refused
 
 
 def restore() -> None:
-    # A closed standard stream would be taken by the next file opened.
+    # The next file would take a closed stream's place. Input and output must still fail.
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(fd, True)
+        os.close(fd)
+        os.set_inheritable(os.open(os.devnull, (os.O_WRONLY, os.O_RDONLY, os.O_RDWR)[fd]), True)
         name = ("stdin", "stdout", "stderr")[fd]
         setattr(sys, name, getattr(sys, name) or open(fd, "w" if fd else "r", closefd=False))  # noqa: SIM115
     os.close(fd)
@@ -20,10 +21,9 @@ def restore() -> None:
                 original = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0"))
         except OSError:
             return
+        del os.environ["LC_CTYPE"]
         if b"LC_CTYPE" in original:
             os.environb[b"LC_CTYPE"] = original[b"LC_CTYPE"]
-        else:
-            del os.environ["LC_CTYPE"]
 
 
 def current_folder() -> str:

@@ -13,7 +13,7 @@ import os
 import select
 import stat
 
-from goosepen.backends.linux import landlock, mounts
+from goosepen.backends.linux import feeding, landlock, mounts
 from goosepen.base.complaints import Complaints
 from goosepen.base.errors import Refused
 from goosepen.base.paths import read_link
@@ -21,7 +21,7 @@ from goosepen.base.paths import read_link
 _MEMORY_DEVICES = {os.makedev(1, minor) for minor in (3, 5, 7, 8, 9)}  # null, zero, full, random
 _MASTER = os.makedev(5, 2)
 _KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND | os.O_NONBLOCK
-_CHUNK = 1 << 16
+_CHUNK, _INPUT_SECONDS = 1 << 16, 1
 
 
 class Streams:
@@ -31,7 +31,7 @@ class Streams:
         self.reopened: dict[int, str] = {}
         self.piped: dict[int, int] = {}  # the command's descriptor: its end of the pipe
         self._copies: list[tuple[int, int, int]] = []  # descriptor, from, to
-        self._running: list[_thread.LockType] = []
+        self._running: list[tuple[_thread.LockType, int]] = []  # and how long to wait for it
         self._problems: list[str] = []
         self._input_file: tuple[int, int] | None = None
         for fd in (0, 1, 2):
@@ -102,22 +102,25 @@ class Streams:
         for fd in set(self.piped.values()):
             os.close(fd)
         for fd, source, sink in self._copies:
-            running = _thread.allocate_lock()
+            running, waits = _thread.allocate_lock(), fd or feeding.can_feed(source)
             running.acquire()
             _thread.start_new_thread(self._copy, (fd, source, sink, running))
-            self._running += [running] if fd else []
+            self._running += [(running, -1 if fd else _INPUT_SECONDS)] if waits else []
 
     def finish(self) -> list[str]:
         """Once the pen is empty. Returns what went wrong."""
         if self._input_file:  # the next reader goes on where this one left off
             original, fresh = self._input_file
             os.lseek(original, os.lseek(fresh, 0, os.SEEK_CUR), os.SEEK_SET)
-        for running in self._running:
-            running.acquire()
+        for running, seconds in self._running:
+            running.acquire(timeout=seconds)
         return self._problems
 
     def _copy(self, fd: int, source: int, sink: int, running: _thread.LockType) -> None:
         try:
+            if fd == 0 and feeding.can_feed(source):
+                feeding.feed(source, sink)
+                return
             while select.select([source], [], []) and (data := os.read(source, _CHUNK)):
                 if fd in self._watched:
                     self.complaints.look_at(data)
