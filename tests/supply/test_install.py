@@ -187,6 +187,15 @@ def test_an_install_whose_interpreter_has_gone_is_made_again(supply, registry):
     assert not record.exists() and len(supply.kept()) == 2
 
 
+def test_an_add_on_for_one_version_of_node_is_installed_again_after_an_upgrade(supply, registry):
+    registry.node("greet", "1.0.0", files={"build/a.node": "node_register_module_v108"})
+    first = supply.install("npx greet")["folder"]
+    assert supply.install("npx greet")["folder"] == first
+    record = Path(f"{first}.record")
+    record.write_text(record.read_text().replace("built for\t", "built for\t1"))
+    assert supply.install("npx greet")["folder"] != first and not record.exists()
+
+
 def test_an_awkward_home_as_the_current_folder(make_box, make_supply, user_box, registry):
     box = make_box(user_box.uid, "/tmp")
     home = box.folder(box.root / ("a long name " * 12))

@@ -8,7 +8,8 @@ import stat
 
 from goosepen.base.erasing import erase
 from goosepen.base.errors import Refused
-from goosepen.base.paths import follow, parent, within
+from goosepen.base.files import read_if_possible
+from goosepen.base.paths import entries, follow, parent, within
 from goosepen.plan.supply.records import Program
 from goosepen.plan.supply.runtimes import ELF
 from goosepen.plan.supply.store import VENV_PYTHON
@@ -16,7 +17,7 @@ from goosepen.plan.supply.wanted import NPM, is_name
 from goosepen.policy.toolchains import installed_with
 
 MOST_PROGRAMS = 256
-_HEAD = 512
+_HEAD, _MAX_ADD_ON_BYTES = 512, 256 << 20
 
 
 def programs(folder: str, report: list[str], ecosystem: str) -> tuple[Program, ...]:
@@ -30,6 +31,20 @@ def programs(folder: str, report: list[str], ecosystem: str) -> tuple[Program, .
             if _stays_inside(folder, path, ecosystem) if native else _is_script(head, ecosystem):
                 found.setdefault(name, Program(name, path, native, whose == "own"))
     return tuple(found.values())
+
+
+def needs_this_node(folder: str) -> bool:
+    """Whether it has an add-on that, unlike one for Node-API, loads in one major version only."""
+    waiting = [folder]
+    while waiting:
+        found = entries(waiting.pop())
+        waiting += [each.path for each in found if each.is_dir(follow_symlinks=False)]
+        for each in found:
+            if each.name.endswith(".node") and each.is_file(follow_symlinks=False):
+                data = read_if_possible(each.path, _MAX_ADD_ON_BYTES) or b""
+                if b"node_module_register" in data or b"node_register_module_v" in data:
+                    return True
+    return False
 
 
 def restore_environment(folder: str, interpreter: str) -> None:

@@ -35,6 +35,7 @@ class Install:
     screened: bool  # OSV answered, and knew of no malware
     requests: tuple[str, ...]  # those that were given this install, and so will be again
     registries: tuple[tuple[str, str], ...] = ()  # as in Wanted
+    built_for: str = ""  # the interpreter's stamp, if some of it works with no other version
 
 
 def write(install: Install) -> None:
@@ -52,6 +53,7 @@ def write(install: Install) -> None:
         ),
         *(("request", request) for request in install.requests),
         *(("registry", *each) for each in install.registries),
+        *([("built for", install.built_for)] if install.built_for else []),
     ]
     if odd := [word for row in rows for word in row if "\t" in word or "\n" in word]:
         raise Refused(f"cannot record {odd[0]!r}, which has a tab or a line break in it")
@@ -82,6 +84,7 @@ def read(path: str) -> Install | None:
             screened=rows["osv"] == [["answered"]],
             requests=tuple(request for (request,) in rows.get("request", ())),
             registries=tuple((option, url) for option, url in rows.get("registry", ())),
+            built_for=rows.get("built for", [[""]])[0][0],
         )
     except FileNotFoundError:
         return None

@@ -79,7 +79,15 @@ def matching(wanted: Wanted, folders: Folders) -> list[Install]:
 
 
 def is_usable(install: Install) -> bool:
-    return os.path.isdir(install.folder) and os.access(install.interpreter, os.X_OK)
+    if not (os.path.isdir(install.folder) and os.access(install.interpreter, os.X_OK)):
+        return False
+    return not install.built_for or install.built_for == stamp(install.interpreter)
+
+
+def stamp(interpreter: str) -> str:
+    """It changes with an upgrade in place."""
+    info = os.stat(interpreter)
+    return f"{info.st_size} {int(info.st_mtime)}"
 
 
 def request(wanted: Wanted) -> str:

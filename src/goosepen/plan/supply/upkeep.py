@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import sys
 from collections.abc import Callable, Iterator
 
 from goosepen.base.erasing import erase
@@ -56,6 +57,20 @@ def sweep(root: str, held: str) -> None:
                 with contextlib.nullcontext() if shelf == held else locked(shelf, give_up):
                     for path in _unrecorded(shelf):
                         erase(path)
+
+
+def flush(folder: str) -> None:
+    """Before its record is written, or a power cut could leave a record of empty files."""
+    if sys.platform != "linux":
+        os.sync()
+        return
+    from goosepen.backends.linux import kernel
+
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        kernel.check(kernel.libc.syncfs(fd), folder)
+    finally:
+        os.close(fd)
 
 
 def discard(folder: str) -> None:

@@ -45,7 +45,7 @@ def _provide(order: Order, shelf: str) -> None:
     if any(map(store.is_usable, known)) and not afresh:
         return
     installers = choosing.installers(order)
-    if known:  # its interpreter has gone, so it is made again, at the versions that it had
+    if known:  # its interpreter has gone or changed, so it is made again at the same versions
         exact = wanted.replace(packages=known[0].packages)
     elif wanted.wheel:
         exact = wanted
@@ -90,6 +90,7 @@ def _install(order: Order, exact: Wanted, installer: Installer, shelf: str) -> r
         programs = outputs.programs(folder, report, exact.ecosystem)
         if exact.ecosystem == PYPI:
             outputs.restore_environment(folder, installer.runtime.interpreter)
+        is_bound = exact.ecosystem != PYPI and outputs.needs_this_node(folder)
         install = records.Install(
             folder=folder,
             made=time.time_ns(),
@@ -101,8 +102,10 @@ def _install(order: Order, exact: Wanted, installer: Installer, shelf: str) -> r
             screened=False,
             requests=(),
             registries=exact.registries,
+            built_for=store.stamp(installer.runtime.interpreter) if is_bound else "",
         )
         store.described(install, exact)  # what cannot be started is not kept
+        upkeep.flush(folder)
     except BaseException:
         erase(folder)
         raise
