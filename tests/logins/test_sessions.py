@@ -67,6 +67,13 @@ def test_a_running_session_follows_sign_in_renewal_and_sign_out(box, sdk):
     assert not sdk.tokens_in(said + told + journal(box) + stored(box).read_text())
 
 
+def test_removing_an_extension_signs_out_of_it(user_box, sdk):
+    signed_in(user_box, sdk)
+    assert sdk.tokens_in(stored(user_box).read_text())
+    assert "deleted and revoked" in user_box.goosepen("ext", "remove", "far").stdout
+    assert "revoke" in sdk.seen and not sdk.tokens_in(stored(user_box).read_text())
+
+
 def test_the_manual_s_commands(user_box, sdk):
     _, signing_in = blocks("docs/remote.md", "sh")
     lines = signing_in.replace("https://example.com/mcp", sdk.url).splitlines()

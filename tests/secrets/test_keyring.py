@@ -55,6 +55,12 @@ def test_the_value_is_in_the_keyring_and_in_no_file(secrets, daemon):
     assert box.bare(in_keyring).returncode == 1 and secrets.listed() == {}
 
 
+def test_a_value_in_the_file_takes_the_place_of_the_keyrings(secrets, daemon):
+    secrets.set("TOKEN", CANARY)
+    assert "old value" not in secrets.set("TOKEN", "new", "--no-keyring")
+    assert secrets.box.bare([BIN / "keyring", "get", "goosepen", "TOKEN"]).returncode == 1
+
+
 def test_a_locked_keyring_is_an_error_and_no_reason_to_use_the_file(secrets, daemon):
     secrets.set("TOKEN", CANARY)
     secrets.box.must(python(COLLECTION + "collection.lock()"))

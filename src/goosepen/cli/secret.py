@@ -75,7 +75,13 @@ def _set(name: str, folders: Folders, in_file: bool) -> None:
         return
     output.line(f"stored {name} in {store.path(folders)}, unencrypted; only you can read it")
     if before == store.KEYRING:
-        output.line(f"its old value stays in the keyring: `keyring del {ring.SERVICE} {name}`")
+        try:
+            ring.remove(name)
+        except (ring.Absent, Refused):
+            output.line(
+                "its old value stays in the keyring, which is locked or out of reach. Remove it "
+                f"from your desktop session: `keyring del {ring.SERVICE} {name}`"
+            )
 
 
 def _list(places: dict[str, str], as_json: bool) -> None:

@@ -9,6 +9,7 @@ from goosepen.cli.parser import Parser
 from goosepen.helpers.logins.model import Failed
 from goosepen.plan import gate
 from goosepen.plan.extensions import Configured, inventory, launch, logins, remote
+from goosepen.plan.extensions.places import Places
 from goosepen.tools.logins import revoke, sign_out
 
 HELP = """\
@@ -31,9 +32,14 @@ def main(arguments: list[str]) -> int:
     folder = logins.folder_of(name, folders)
     if not (os.path.isdir(folder) or inventory.entry(name, client, places).is_remote):
         raise Refused(f"there is no remote extension {name!r}; see `goosepen ext list`")
-    if (login := sign_out(folder)) is None:
+    forget_tokens(name, places)
+    return 0
+
+
+def forget_tokens(name: str, places: Places) -> None:
+    if (login := sign_out(logins.folder_of(name, places.sources.folders))) is None:
         output.line(f"goosepen has no tokens for {name}, and will use none that Goose has stored")
-        return 0
+        return
     try:
         issuer = remote.launch(name, None, Configured((), url=login.issuer.token_url))
         revoke(login, gate.route(remote.policy_for(issuer, places)))
@@ -41,4 +47,3 @@ def main(arguments: list[str]) -> int:
         output.line(f"signed out of {name}; its tokens are deleted here, but not revoked: {error}")
     else:
         output.line(f"signed out of {name}; its tokens are deleted and revoked")
-    return 0
