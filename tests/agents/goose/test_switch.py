@@ -49,6 +49,7 @@ def test_flags_outrank_the_environment(user_box, env, flags, state):
         ({}, "run --sandbox-profile", "--sandbox-profile"),
         ({"GOOSE_SANDBOX": "yes please"}, "run", "GOOSE_SANDBOX"),
         ({"GOOSE_SANDBOX": "1"}, "configure", "--sandbox=false"),
+        ({"GOOSE_SANDBOX": "1"}, "term init zsh", "with no sandbox"),
         ({}, "update --sandbox", "--sandbox=false"),
         ({}, "sched add --sandbox", "--sandbox=false"),
     ],

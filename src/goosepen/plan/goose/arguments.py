@@ -9,7 +9,7 @@ from goosepen.plan.goose.options import ALIASES, GROUPS, VALUE_OPTIONS
 
 _DASHES = "-\u2010\u2011\u2012\u2013\u2014\u2212"  # what word processors make of a hyphen
 # The subcommands that never talk to a model, by their first word or in full.
-_OFFLINE = ("completion", "help", "mcp", "recipe", "skills", "term info", "term init", "term log")
+_OFFLINE = ("completion", "help", "mcp", "recipe", "skills", "term info", "term log")
 _OUR_STEMS = ("sandbox", "no-sandbox", "no-checkp", "allow-", "seatbelt")
 
 

@@ -231,6 +231,11 @@ def _without(policy: Policy, names: frozenset[str]) -> Policy:
 
 
 def _refuse_changes(line: CommandLine) -> None:
+    if line.subcommand == "term init" and not line.asks_help:
+        raise Refused(
+            "the aliases from `goose term init` would run Goose with no sandbox. Use this instead:"
+            " alias @g='goosepen goose run --sandbox -t'"
+        )
     what = CHANGES_GOOSE.get(line.subcommand)
     if what and not line.asks_help:
         instead = "run it with --sandbox=false"
