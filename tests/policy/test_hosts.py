@@ -148,5 +148,5 @@ def test_publish():
     assert hosts.parse_publish("8080:3000", "o") == hosts.Published(8080, 3000, "o")
     assert str(hosts.parse_publish("3000:3000", "o")) == "3000"
     for text in ("", "0", "3000:", "0.0.0.0:80:80", "1-9", "70000"):
-        with pytest.raises(Refused, match="HOST_PORT:PORT"):
+        with pytest.raises(Refused, match="OUTER:PORT"):
             hosts.parse_publish(text, "o")

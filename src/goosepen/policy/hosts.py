@@ -181,7 +181,7 @@ def parse_publish(text: str, origin: str) -> Published:
         return Published(parse_port(outside), parse_port(inside if colon else outside), origin)
     except BadHost:
         raise Refused(
-            f"{origin}: cannot publish {text[:40]!r}: write PORT or HOST_PORT:PORT, each from 1 to "
+            f"{origin}: cannot publish {text[:40]!r}: write PORT or OUTER:PORT, each from 1 to "
             "65535. It is always published on 127.0.0.1"
         ) from None
 

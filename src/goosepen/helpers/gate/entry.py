@@ -83,7 +83,7 @@ def _publish(outer: int, inner: int) -> int:
     except OSError as error:
         raise Refused(
             f"cannot publish on {_LOOPBACK}:{outer}: {os.strerror(error.errno or 0)}. "
-            f"Choose another port with --publish HOST_PORT:{inner}"
+            f"Choose another port with --publish OUTER:{inner}"
         ) from None
 
 
