@@ -137,7 +137,9 @@ class Codex(Agent):
     def configure(self, more=""):
         provider = f'name = "it"\nbase_url = "{self.url}/v1"\nrequires_openai_auth = true\n'
         settings = 'model = "scripted"\nmodel_provider = "it"\nsandbox_mode = "workspace-write"\n'
-        self.box.file(self.box.home / self.settings, f"{settings}[model_providers.it]\n{provider}{more}")
+        self.box.file(
+            self.box.home / self.settings, f"{settings}[model_providers.it]\n{provider}{more}"
+        )
         login = {"auth_mode": "apikey", "OPENAI_API_KEY": KEY}
         self.box.file(self.box.home / ".codex/auth.json", json.dumps(login), 0o600)
 
@@ -151,7 +153,9 @@ class Codex(Agent):
 
     def tools(self):
         tools = self.requests[-1]["tools"]
-        return [f"{tool['name']}/{inner['name']}" for tool in tools for inner in tool.get("tools", ())]
+        return [
+            f"{tool['name']}/{inner['name']}" for tool in tools for inner in tool.get("tools", ())
+        ]
 
     def events(self, tool, arguments):
         item = {"type": "message", "role": "assistant", "id": f"msg_{self.call}"}
@@ -189,7 +193,13 @@ class Gemini(Agent):
 
     def events(self, tool, arguments):
         part = {"functionCall": {"name": tool, "args": arguments}} if tool else {"text": DONE}
-        return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+        return [
+            {
+                "candidates": [
+                    {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+                ]
+            }
+        ]
 
 
 class OpenCode(Agent):
@@ -221,7 +231,10 @@ class OpenCode(Agent):
             use = {"index": 0, "id": self.call, "type": "function", "function": function}
             delta = {"role": "assistant", "tool_calls": [use]}
         parts = ((delta, None), ({}, "tool_calls" if tool else "stop"))
-        return [{"id": "chat", "choices": [{"index": 0, "delta": d, "finish_reason": why}]} for d, why in parts]
+        return [
+            {"id": "chat", "choices": [{"index": 0, "delta": d, "finish_reason": why}]}
+            for d, why in parts
+        ]
 
 
 AGENTS = {agent.name: agent for agent in (Claude, Codex, Gemini, OpenCode)}

@@ -52,7 +52,7 @@ def _refuse_windows(arguments: list[str]) -> None:
 
 def _dispatch(arguments: list[str]) -> int:
     name, *rest = arguments or ["--help"]
-    if name not in ("run", "goose"):  # those become the monitor, which loads only what it needs
+    if name not in ("run", "goose", "agent"):  # those become the monitor, which loads little
         from goosepen.cli import commands
 
         return commands.dispatch(name, rest)

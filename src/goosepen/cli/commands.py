@@ -5,6 +5,7 @@ from goosepen.base.errors import Refused
 COMMANDS = {
     "run": "run a command in a pen",
     "goose": "run Goose, in a pen if --sandbox is given",
+    "agent": "run Claude Code, Codex, Gemini CLI, OpenCode or another agent in pens",
     "desktop": "start a sandboxed backend for Goose Desktop",
     "diff": "show what a session changed",
     "undo": "take back what a session changed",

@@ -11,6 +11,7 @@ from goosepen.base.errors import Refused
 from goosepen.cli import flags
 from goosepen.cli.commands import COMMANDS
 from goosepen.cli.parser import Parser
+from goosepen.plan.agents import profiles
 from goosepen.plan.extensions import shelf
 from goosepen.policy import folders, values
 from goosepen.policy.model import METHODS
@@ -82,6 +83,8 @@ def _candidates(before: list[str], word: str) -> set[str]:
         return {"--help", *re.findall(r"(?<![\w-])--[a-z][a-z-]*", text.partition("\nexample")[0])}
     if before[-1] != "--sandbox" and (found := _values(before[-1], text)):
         return found
+    if before == ["agent"] or before[-1] == "--agent":
+        return set(profiles.names(folders.find(os.environ)))
     if tuple(before[:2]) in _TAKE_AN_EXTENSION:
         return set(shelf.names(folders.find(os.environ)))
     return set()

@@ -18,7 +18,7 @@ from goosepen.policy.rules import expand
 from goosepen.policy.sources import gather
 
 HELP = """\
-usage: goosepen explain [POLICY FLAGS] [--plan] [--json] [PATH | HOST[:PORT] | URL]
+usage: goosepen explain [POLICY FLAGS] [--agent NAME] [--plan] [--json] [PATH | HOST[:PORT] | URL]
 
 Shows the policy that `goosepen run` would apply here with the same flags, and where each part
 came from. With a path or a host, shows what a pen may do with it, and the flag that would allow
@@ -34,6 +34,7 @@ examples:
 
 def main(arguments: list[str]) -> int:
     parser = Parser(HELP)
+    parser.add_argument("--agent", metavar="NAME", help="show that agent's own pen")
     parser.add_switch("--plan", "list the mounts that would make the pen")
     parser.add_switch("--json", "print JSON, which also lists the rules for absent paths")
     parser.add_policy_flags()
@@ -41,7 +42,13 @@ def main(arguments: list[str]) -> int:
     if len(args.operands) > 1 or (args.operands and args.plan):
         raise Refused("explain takes one path or host, or --plan")
     sources = gather(flags.options(args.policy), os.environ, current_folder())
-    policy = pens.below_ceiling(resolve(sources, ()))
+    if args.agent is None:
+        policy = resolve(sources, ())
+    else:
+        from goosepen.plan.agents import confine, profiles
+
+        policy = confine.explained(profiles.load(args.agent, sources.folders), sources)
+    policy = pens.below_ceiling(policy)
     method = choice.choose(policy.method)
     policy, steps = method.plan(policy)
     as_json = args.json

@@ -54,8 +54,12 @@ def may_be_asked_elsewhere(sources: Sources) -> bool:
 
 def terminal_for(line: CommandLine) -> int | None:
     """A client that starts an ACP agent keeps its terminal to itself."""
+    return None if line.subcommand == "acp" else terminal()
+
+
+def terminal() -> int | None:
     try:
-        if line.subcommand != "acp" and os.isatty(2) and os.tcgetpgrp(2) == os.getpgrp():
+        if os.isatty(2) and os.tcgetpgrp(2) == os.getpgrp():
             return os.open("/dev/tty", os.O_RDWR | os.O_NONBLOCK)
     except OSError:
         pass  # it is not this session's own
@@ -71,7 +75,7 @@ def unplanned(arguments: list[str]) -> int:
     if sources is not None and ASKED in os.environ:
         raise Refused("the settings changed just as Goose was starting; start it again")
     if sources is not None:
-        return _first_run(arguments)
+        return first_run("goosepen.cli.ext.first_run:main", arguments)
     if line.asks_help:
         return program.wait_for(goose, line.goose)
     if os.isatty(2):
@@ -81,11 +85,11 @@ def unplanned(arguments: list[str]) -> int:
     return program.become(goose, line.goose)
 
 
-def _first_run(arguments: list[str]) -> int:
+def first_run(function: str, arguments: list[str]) -> int:
     """A new program image goes on from here, so the monitor keeps none of this code."""
     import subprocess
 
-    asking = python.command("goosepen.cli.ext.first_run:main", *arguments)
+    asking = python.command(function, *arguments)
     if subprocess.call(asking, stdin=subprocess.DEVNULL, stdout=2) == INTERRUPTED:
         return INTERRUPTED
     return os.execve(sys.executable, sys.orig_argv, {**os.environ, ASKED: "1"})

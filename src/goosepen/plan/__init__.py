@@ -5,7 +5,10 @@ managed      the administrator's policy, applied to each pen
 programs     what common programs need in order to work in a pen
 gate/        what a pen's gate is told, and what leads programs to it
 siblings     an agent's shims, and its shell's pen; `inside` has their scripts
+sessions     what the session of any agent has
 goose/       a session of Goose
+agents/      a session of any other agent, from its profile
+clients/     other programs' settings and MCP servers
 extensions/  an extension's pen
 supply/      installing and reading packages, in pens
 secrets/     the secrets that manifests name

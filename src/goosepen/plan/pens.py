@@ -52,9 +52,10 @@ def refused(session: str, error: Recorded) -> SessionPlan:
     return SessionPlan(plan, journal(policy))
 
 
-def pen(policy: Policy, report: Report, *filters: Job) -> PenPlan:
+def pen(policy: Policy, report: Report, *filters: Job, runs: tuple[str, ...] = ()) -> PenPlan:
+    """`runs` is what really starts, if the command that the user is shown has a launcher."""
     policy = below_ceiling(policy)
-    method, command = _method_for(policy, own_work=report.own_work), report.command
+    method, command = _method_for(policy, own_work=report.own_work), runs or report.command
     policy = policy.replace(method=method.name)
     notes = [*policy.notes, *filter(None, [programs.why_it_will_fail(policy, command)])]
     if not (report.label or report.own_work or report.is_again) and (lacks := method.lacks(policy)):

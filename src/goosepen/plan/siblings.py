@@ -25,7 +25,7 @@ _EXTENSION_SHIM, _SHIM_VARIABLE = f"{FOLDER}/extension", "GOOSEPEN_SHIM"
 START_EXTENSION = ("/bin/sh", "-c", f'. "${_SHIM_VARIABLE}"', "sh")
 # An agent saves long output for its shell to read. Where the shell could plant a link, that would
 # let it write the agent's own files.
-_AGENT_TMP = f"{FOLDER}/tmp"
+AGENT_TMP = f"{FOLDER}/tmp"
 HANDED = f"{FOLDER}/files"  # copies of what extensions have handed to the agent
 # An agent has `sh -c` run its hooks, and also the checks of a recipe, which the model can write.
 # Those go to the shell's pen.
@@ -36,6 +36,7 @@ exec /bin/sh "$@"
 """
 # It would look for that `sh` on the PATH that its shell reports, where a pen may have put one.
 _PATH_QUERY = """[ "$*" = '-l -i -c echo $PATH' ] && echo "$PATH" && exit"""
+HOOK, EXTENSION = "goosepen-hook", "goosepen-extension"  # on the PATH of a launched agent
 _ORIGIN = "the way to the sibling pens"
 
 
@@ -61,9 +62,8 @@ def shell_pen(policy: Policy, shell: str, tmp: str) -> PenPlan:
 
 def for_agent(policy: Policy, shell: str, tmp: str, requests: int) -> Policy:
     """`policy` with the shims in it."""
-    python = container.PYTHON if policy.method in CONTAINERS else _python()
-    start = f"exec {quoted(python)} -IS {FOLDER}/shim.py {requests}"
-    variables = {"TMPDIR": _AGENT_TMP, _SHIM_VARIABLE: _EXTENSION_SHIM}
+    start = f"exec {quoted(_python_in(policy))} -IS {FOLDER}/shim.py {requests}"
+    variables = {"TMPDIR": AGENT_TMP, _SHIM_VARIABLE: _EXTENSION_SHIM}
     variables["PATH"] = f"{_SH_FOLDER}:{policy.environment.get('PATH', os.defpath)}"
     shims = {
         "shim.py": _script("shim.py"),
@@ -72,6 +72,24 @@ def for_agent(policy: Policy, shell: str, tmp: str, requests: int) -> Policy:
         f"{_SH_FOLDER}/sh": os.fsencode(_SH % quoted(os.path.basename(shell))),
     }
     return _with(policy.replace(environment={**policy.environment, **variables}), tmp, WRITE, shims)
+
+
+def for_launched(policy: Policy, tmp: str, settings: bytes) -> tuple[Policy, tuple[str, ...]]:
+    """For an agent that passes no descriptor on: `policy` with the shims, and its launcher."""
+    launcher = (_python_in(policy), "-IS", f"{FOLDER}/agent.py")
+    start = f"exec {' '.join(map(quoted, launcher))}"
+    shims = {name: _script(name) for name in ("shim.py", "agent.py")}
+    shims["agent.json"] = settings
+    for name in ("sh", "bash", "zsh", HOOK, EXTENSION):
+        shims[f"bin/{name}"] = os.fsencode(f'#!/bin/sh\n{start} {name} "$@"\n')
+    for name, text in (
+        ("bash_env", "$BASH_EXECUTION_STRING"),
+        (".zshenv", "$ZSH_EXECUTION_STRING"),
+    ):
+        shims[name] = os.fsencode(f'[ -z "{text}" ] || {start} bash -c "{text}"\n')
+    variables = {**policy.environment}
+    variables["PATH"] = f"{FOLDER}/bin:{variables['PATH']}"
+    return _with(policy.replace(environment=variables), tmp, WRITE, shims), launcher
 
 
 def _with(policy: Policy, tmp: str, access: str, scripts: Mapping[str, bytes]) -> Policy:
@@ -83,12 +101,16 @@ def _with(policy: Policy, tmp: str, access: str, scripts: Mapping[str, bytes]) -
     for path in (_python(), f"{sys.base_prefix}/{sys.platlibdir}"):
         if kind_at((rule := named(READ, path, _ORIGIN)).path, policy.rules) not in SHOWN:
             rules.append(rule)
-    rules.append(Rule(access, _AGENT_TMP, _ORIGIN, source=f"{tmp}/agent"))
+    rules.append(Rule(access, AGENT_TMP, _ORIGIN, source=f"{tmp}/agent"))
     rules.append(Rule(READ, HANDED, _ORIGIN, source=f"{tmp}/files"))
     shared = policy.rules.get(follow("/tmp")[0])
     if shared and shared.kind == TEMP:
         rules.append(shared.replace(source=f"{tmp}/shared"))
     return policy.with_rules(rules)
+
+
+def _python_in(policy: Policy) -> str:
+    return container.PYTHON if policy.method in CONTAINERS else _python()
 
 
 def _python() -> str:

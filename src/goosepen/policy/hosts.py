@@ -111,6 +111,21 @@ class HostRule(Record):
         return self.names(target.host)
 
 
+class LoginFile(Record):
+    """Where an agent keeps its own sign-in, and how it renews that."""
+
+    path: str  # of a JSON file, with no symbolic link in it
+    table: tuple[str, ...]  # the way to the next three keys
+    access: str
+    refresh: str
+    expires: str  # in milliseconds since 1970. If it is empty, the access token says
+    token_url: str
+    client_id: str
+    sends_json: bool = False
+    client_secret: str = ""  # a pattern, which finds it in the scripts of `program`
+    program: str = ""  # a folder
+
+
 class Kept(Record):
     """The sign-in that one of a pen's secrets stands for."""
 
@@ -118,6 +133,7 @@ class Kept(Record):
     audience: str
     advice: str  # what the person should do if there is none
     note: str = ""  # to be left in the folder then, for whatever makes one
+    file: LoginFile | None = None  # if it is an agent's. Then `folder` has only the lock
 
 
 class SecretRule(Record):
@@ -127,6 +143,7 @@ class SecretRule(Record):
     kept: Kept | None = None  # if its value is a sign-in's token
     reads_only: bool = False  # it is sent only with GET and HEAD
     beside: tuple[str, ...] = ()  # headers' values that the user's settings send there too
+    seed: bytes = b""  # for a stand-in that is the same in each session
 
     def __str__(self) -> str:
         return f"{self.name}@{self.host}"

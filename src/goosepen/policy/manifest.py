@@ -67,15 +67,15 @@ def parse(data: bytes, path: str) -> Manifest:
         return settings.strings(found.pop(key, []), origin(key), tool_rules.name_pattern)
 
     def switch(key: str) -> bool:
-        return _switch(found.pop(key, False), origin(key))
+        return true_or_false(found.pop(key, False), origin(key))
 
     allow = patterns("tools.allow") if "tools.allow" in found else None
     lists = ("deny", "ask", "reads", "effects", "trusted")
     tools = Tools(allow, *(patterns(f"tools.{name}") for name in lists))
-    command = _command(found.pop("command"), origin("command")) if "command" in found else ()
+    command = command_words(found.pop("command"), origin("command")) if "command" in found else ()
     url = _url(found.pop("url"), origin("url")) if "url" in found else None
     folder = _folder(found.pop("folder"), origin("folder")) if "folder" in found else None
-    variables = _variables(found.pop("variables", {}), document)
+    variables = variables_in(found.pop("variables", {}), document)
     browser = switch("process.browser")
     spawn = switch("process.spawn") or browser
     messages = {
@@ -156,7 +156,7 @@ def anchored(text: str, origin: str) -> str:
     return text
 
 
-def _command(value: object, origin: str) -> tuple[str, ...]:
+def command_words(value: object, origin: str) -> tuple[str, ...]:
     words = value if isinstance(value, list) else []
     if not (words and words[0] and all(isinstance(w, str) and "\0" not in w for w in words)):
         raise Refused(f'{origin}: must be a list of words, such as ["node", "/srv/server.js"]')
@@ -173,7 +173,7 @@ def _folder(value: object, origin: str) -> str:
     return anchored(values.path(settings.word(value, origin), origin), origin)
 
 
-def _switch(value: object, origin: str) -> bool:
+def true_or_false(value: object, origin: str) -> bool:
     if not isinstance(value, bool):
         raise Refused(f"{origin}: must be true or false, with no quotes")
     return value
@@ -224,7 +224,7 @@ def secrets_in(header: str) -> list[str]:
     return [name if closed else "" for name, closed, _ in parts]
 
 
-def _variables(table: object, document: settings.Document) -> dict[str, str]:
+def variables_in(table: object, document: settings.Document) -> dict[str, str]:
     if not isinstance(table, dict):
         origin = document.origin("variables")
         raise Refused(f"{origin}: must be a table: write [variables] on a line of its own")

@@ -124,6 +124,7 @@ _MOVED = {
     "ZDOTDIR": "/.zsh_history",
     "CLAUDE_CONFIG_DIR": "/. /.credentials.json",
     "CODEX_HOME": "/. /auth.json",
+    "GEMINI_CLI_HOME": "/.gemini",
     "GOOSE_ADDITIONAL_CONFIG_FILES": "",
     "GOOSE_PATH_ROOT": "/config /config/secrets.yaml /data /state",
 }

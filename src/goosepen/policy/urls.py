@@ -24,3 +24,9 @@ def rule_for_url(url: str, origin: str) -> HostRule | None:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(target.host, target.host)
     plain = target.port in hosts.WEB_PORTS and not hosts.is_loopback(host)
     return HostRule(host, None if plain else target.port, origin)
+
+
+def is_private(url: str) -> bool:
+    """Whether the gate would put a secret into a request for it."""
+    rule = rule_for_url(url, "")
+    return rule is not None and (url.lower().startswith("https:") or hosts.is_loopback(rule.host))

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from goosepen.base.errors import Refused
-from goosepen.tools.clients import Config, documents, editing
+from goosepen.plan.clients import documents
+from goosepen.tools.clients import Config, editing
 
 WORDS = st.sampled_from(["a", "", "007", "no", "// b", "# c", 'q"', "d, e]", "é\U0001f600", "f\ng"])
 KEYS = st.sampled_from(["command", "args", "env", "url", "X-Y", "a b"])

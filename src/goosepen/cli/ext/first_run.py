@@ -31,7 +31,7 @@ def main(*arguments: str) -> None:
         line, sources, _ = goose_start.read(list(arguments))
         if sources and _ask_about_project(line, sources):
             new = newcomers.among(confine.programs(line, sources), sources.folders)
-            _ask_about(new, Places(sources), goose_start.terminal_for(line))
+            ask_about(new, Places(sources), goose_start.terminal_for(line))
     except KeyboardInterrupt:
         os._exit(goose_start.INTERRUPTED)
     except (Refused, OSError) as error:
@@ -52,7 +52,7 @@ def _ask_about_project(line: CommandLine, sources: Sources) -> bool:
     return True
 
 
-def _ask_about(new: Mapping[str, Configured], places: Places, terminal: int | None) -> None:
+def ask_about(new: Mapping[str, Configured], places: Places, terminal: int | None) -> None:
     if terminal is None and not goose_start.may_be_asked_elsewhere(places.sources):
         return  # as in the background, where an audit would be for nobody
     if next((each.ask for each in places.sources.options if each.ask is not None), True) is False:

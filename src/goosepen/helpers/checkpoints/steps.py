@@ -31,7 +31,16 @@ _LONGEST_SUBJECT = 2000
 _BEGINS, _ENDS = ("PreToolUse",), ("PostToolUse", "PostToolUseFailure")
 _TURNS = ("UserPromptSubmit", "Stop")  # no call is under way, though one may not have said so
 _PATIENCE_SECONDS = 3600
-_LEAVE_NOTHING_RUNNING = ("shell", "write", "edit", "tree", "analyze", "read_image", "load_skill")
+_LEAVE_NOTHING_RUNNING = (
+    "shell",
+    "write",
+    "edit",
+    "tree",
+    "analyze",
+    "read_image",
+    "load_skill",
+    "read",
+)
 _START_AGENTS = ("orchestrator__", "scheduler__", "code_execution__", "summon__")
 
 
@@ -127,7 +136,7 @@ def parse(data: bytes) -> Event:
     if not data.rstrip().endswith(b"}"):
         subject, path = f"{subject}[the rest was too long to record]", ""
     begins, call = kind in _BEGINS, str(fields.get("tool_call_id"))
-    unheard = begins and may_start_an_agent(tool)
+    unheard = begins and (may_start_an_agent(tool) or "has_no_hooks" in fields)
     # A long prompt is cut within `matcher_context`, which comes first and has the same text.
     said = fields.get("message", fields.get("matcher_context"))
     typed = said if kind == "UserPromptSubmit" and isinstance(said, str) else ""

@@ -23,6 +23,7 @@ READ, WRITE = "read", "write"
 TOOLS = {
     "write": (WRITE, "path"),
     "edit": (WRITE, "path"),
+    "read": (READ, "path"),  # of another agent
     "tree": (READ, "path"),
     "read_image": (READ, "source"),
     "delegate": (READ, "source"),  # the name of a recipe

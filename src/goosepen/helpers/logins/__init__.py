@@ -8,6 +8,7 @@ and is the only one that parses what a server or a browser sends. `ext login` st
 
 model        a sign-in, and what the processes tell each other
 store        its file and its lock
+agent_file   a sign-in that an agent keeps in a file of its own
 renewal      when to renew, and how no session loses a token to another
 keeper       the keeper's process
 client       the client's process, and the line to it

@@ -7,13 +7,16 @@ only token that still works.
 import contextlib
 import os
 import sys
+from functools import partial
 
 from goosepen.backends import confinement
 from goosepen.base import wire
 from goosepen.base.files import close_all_but, make_private_folder, write_atomically
 from goosepen.helpers.logins import client, store
-from goosepen.helpers.logins.model import Failed, Issuer, Order, Tokens, is_token
+from goosepen.helpers.logins.agent_file import client_secret
+from goosepen.helpers.logins.model import POST, Failed, Issuer, Order, Tokens, is_token
 from goosepen.helpers.logins.renewal import Renewal
+from goosepen.policy.hosts import Kept
 
 
 def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
@@ -31,18 +34,22 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
     for folder in folders:
         with contextlib.suppress(OSError):  # then there is no sign-in to keep
             make_private_folder(folder)
-    confinement.to_files([], folders)
+    files = [kept.file for kept in order.logins.values() if kept.file]
+    programs = [file.program for file in files if file.client_secret]
+    confinement.to_files(programs, [*folders, *(os.path.dirname(file.path) for file in files)])
     _serve(wire.Channel(fds[0], trusted=False), order, client.Line(ours))
 
 
 def _serve(gate: wire.Channel, order: Order, line: client.Line) -> None:
-    def refresh(issuer: Issuer, token: str) -> Tokens:
-        tokens = line.ask("refresh", issuer, token)
+    def refresh(kept: Kept, issuer: Issuer, token: str) -> Tokens:
+        if kept.file and kept.file.client_secret:
+            issuer = issuer.replace(client_secret=client_secret(kept.file), method=POST)
+        tokens = line.ask("refresh", issuer, token, bool(kept.file and kept.file.sends_json))
         if not (isinstance(tokens, Tokens) and is_token(tokens.access)):
             raise Failed("the server's answer has no token")
         return tokens
 
-    renewals = {name: Renewal(kept, refresh) for name, kept in order.logins.items()}
+    renewals = {name: Renewal(kept, partial(refresh, kept)) for name, kept in order.logins.items()}
     while (message := gate.receive())[0]:
         name, refused = message[1]
         kept, answer = order.logins[name], renewals[name].current(refused)

@@ -17,6 +17,7 @@ from collections.abc import Callable
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.logins import store
+from goosepen.helpers.logins.agent_file import AgentFile
 from goosepen.helpers.logins.model import Answer, Ended, Failed, Issuer, Login, Tokens
 from goosepen.policy.hosts import Kept
 
@@ -33,6 +34,7 @@ class Renewal:
         self, kept: Kept, refresh: Refresh, clock: Callable[[], float] = time.time
     ) -> None:
         self._kept, self._refresh, self._clock = kept, refresh, clock
+        self._file = AgentFile(kept.file, kept.audience) if kept.file else None
         self._unsaved: tuple[Login, Login] | None = None  # what is on disk, and what should be
 
     def current(self, refused: str | None = None) -> Answer:
@@ -49,7 +51,8 @@ class Renewal:
             login = self._unsaved[1] if login and self._unsaved else login
             return Answer(login.tokens.access if login else "", trouble=str(error))
         if login is None:
-            return Answer("" if os.path.lexists(store.path(self._kept.folder)) else None)
+            is_signed_out = self._file or os.path.lexists(store.path(self._kept.folder))
+            return Answer("" if is_signed_out else None)
         return Answer(login.tokens.access, trouble=login.trouble if login.tokens.refresh else "")
 
     def save(self) -> None:
@@ -59,8 +62,14 @@ class Renewal:
                 self._caught_up(self._read())
 
     def _read(self) -> Login | None:
-        login = store.read(self._kept.folder)
+        login = self._file.read() if self._file else store.read(self._kept.folder)
         return login if login and login.audience == self._kept.audience else None
+
+    def _write(self, login: Login) -> None:
+        if self._file:
+            self._file.write(login)
+        else:
+            store.write(self._kept.folder, login)
 
     def _is_due(self, login: Login, refused: str | None) -> bool:
         tokens, now = login.tokens, self._clock()
@@ -73,15 +82,15 @@ class Renewal:
 
     def _renew(self, login: Login, refused: str | None) -> Answer:
         old = login.tokens
-        store.write(self._kept.folder, login := login.replace(tried=self._clock(), trouble=""))
+        self._write(login := login.replace(tried=self._clock(), trouble=""))
         try:
             new = self._refresh(login.issuer, old.refresh)
         except Ended as error:
             ended = login.replace(tokens=old.replace(refresh=""), trouble=str(error))
-            store.write(self._kept.folder, ended)
+            self._write(ended)
             return Answer(old.access)
         except Failed as error:
-            store.write(self._kept.folder, login.replace(tried=self._clock(), trouble=str(error)))
+            self._write(login.replace(tried=self._clock(), trouble=str(error)))
             return Answer(old.access, trouble=str(error))
         store.checked(login.replace(tokens=new))
         forced = self._clock() if old.access == refused else 0
@@ -93,6 +102,6 @@ class Renewal:
     def _caught_up(self, stored: Login | None) -> Login | None:
         """New tokens stay in memory until they are on disk, or the user has replaced them."""
         if self._unsaved and stored and stored.tokens == self._unsaved[0].tokens:
-            store.write(self._kept.folder, stored := self._unsaved[1])
+            self._write(stored := self._unsaved[1])
         self._unsaved = None
         return stored

@@ -1,9 +1,11 @@
 """The token endpoint (RFC 6749), and revocation (RFC 7009). Authlib words the requests."""
 
+import json
 import math
 import time
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import parse_qsl
 
 from authlib.oauth2.auth import ClientAuth
 from authlib.oauth2.rfc6749.parameters import prepare_token_request
@@ -24,9 +26,9 @@ def exchange(web: Web, issuer: Issuer, code: str, verifier: str, redirect: str) 
     return _tokens(web, issuer, form, (code, verifier))
 
 
-def refresh(web: Web, issuer: Issuer, token: str) -> Tokens:
+def refresh(web: Web, issuer: Issuer, token: str, as_json: bool = False) -> Tokens:
     form = prepare_token_request("refresh_token", refresh_token=token, resource=issuer.resource)
-    return _tokens(web, issuer, form, (token,))
+    return _tokens(web, issuer, form, (token,), as_json)
 
 
 def revoke(web: Web, issuer: Issuer, tokens: Tokens) -> None:
@@ -55,16 +57,20 @@ def in_words(answer: dict[str, Any], secrets: Iterable[str] = ()) -> str:
     return " ".join(text.split())[:_LONGEST_QUOTE]
 
 
-def _post(web: Web, issuer: Issuer, url: str, form: str) -> Response:
+def _post(web: Web, issuer: Issuer, url: str, form: str, as_json: bool = False) -> Response:
     client = ClientAuth(issuer.client_id, issuer.client_secret, issuer.method)
     kind = {"Content-Type": "application/x-www-form-urlencoded"}
     _, headers, form = client.prepare("POST", url, kind, form)
+    if as_json:
+        headers, form = {"Content-Type": "application/json"}, json.dumps(dict(parse_qsl(form)))
     return web.request(url, issuer.hosts, headers, form.encode())
 
 
-def _tokens(web: Web, issuer: Issuer, form: str, secrets: tuple[str, ...]) -> Tokens:
+def _tokens(
+    web: Web, issuer: Issuer, form: str, secrets: tuple[str, ...], as_json: bool = False
+) -> Tokens:
     now = time.time()
-    response = _post(web, issuer, issuer.token_url, form)
+    response = _post(web, issuer, issuer.token_url, form, as_json)
     answer = response.table
     if response.status != 200 or answer.get("error"):
         is_final = response.status in (200, 400, 401, 403) and answer.get("error") in _FINAL

@@ -23,7 +23,7 @@ def make(policy: Policy) -> tuple[Secret, ...]:
     return tuple(
         Secret(
             name=name,
-            stand_in=f"goosepen_stand_in_{_mark(name, policy).hex()}".encode(),
+            stand_in=stand_in(name, rules[0].seed or policy.pen_id).encode(),
             value=_value(rules[0], policy.given),
             hosts=tuple(rule.host for rule in rules),
             kept=rules[0].kept is not None,
@@ -53,10 +53,11 @@ def replaced(text: str, secrets: Sequence[Secret]) -> str:
     return text
 
 
-def _mark(name: str, policy: Policy) -> bytes:
+def stand_in(name: str, seed: bytes) -> str:
     from hashlib import blake2b
 
-    return blake2b(name.encode(), key=policy.pen_id or os.urandom(16), digest_size=16).digest()
+    mark = blake2b(name.encode(), key=seed or os.urandom(16), digest_size=16)
+    return f"goosepen_stand_in_{mark.hexdigest()}"
 
 
 def _value(rule: SecretRule, given: Mapping[str, str]) -> bytes:

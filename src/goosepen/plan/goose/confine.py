@@ -13,7 +13,7 @@ from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.goose.config import SETTINGS
 from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
-from goosepen.plan import flows, pens, siblings
+from goosepen.plan import pens, sessions, siblings
 from goosepen.plan.extensions import Configured, locks, newcomers, running
 from goosepen.plan.goose import (
     briefing,
@@ -107,47 +107,40 @@ def plan(
     agent = resolve(
         sources, command, grants=readable + folders.grants(made, where), variables=variables
     )
-    agent = _without(agent, needed.private - variables.keys()).with_rules(
+    agent = sessions.without(agent, needed.private - variables.keys()).with_rules(
         [*needed.copies, *tls, *added]
     )
-    agent = agent.with_rules(r.replace(store=AGENT_CACHES) for r in agent.rules.values() if r.store)
     agent = reach.add_to(agent.replace(notes=(*agent.notes, *notes)), needed, line)
-    masked = {f"EXTENSION_SECRET_{n}": value for n, value in enumerate(needed.unspoken)}
-    agent = agent.replace(
-        given={**agent.given, **masked}, system_trust=True, session=session, role=AGENT, asks=False
-    )
+    agent = sessions.as_agent(agent, session, sources, needed.unspoken).replace(system_trust=True)
     agent = agent.replace(unlisted=folders.unlisted(where, agent.environment))
-    agent = agent.replace(flows=OFF if sources.flows(ASK) == OFF else ASK)  # it can fetch an image
     agent = siblings.for_agent(agent, shell, made.tmp, descriptors[0])
 
     programs = dict(needed.programs)
     for name, copy in copies.items() if line.uses_model else ():
         programs |= copy.configured(made.plugins[name])
-    extensions = running.siblings(session, programs, sources, f"{made.tmp}/files")
-    journal = pens.journal(agent, pins=True)
     order = _flows(line, sources, where, plain)
     report = Report("", command=tuple(command), explains=True, flows=order)
     filters = [Job("acp")] if line.subcommand == "acp" and not line.asks_help else []
-    written = [path for _, paths in extensions.values() for path in paths]
     other_hooks = any(copy.has_hooks for copy in copies.values()) or folders.has_other_hooks(where)
     approved = tuple(approvals.below(sources.folders, sources.project).values())
-    own_pen = wire.dumps(
-        OwnPen(agent.replace(home_index=b""), method.mounts, method.scratch(agent), approved)
-    )
     scripts = (
         *library.skills(where, plain),
         *folders.of_plugins(made, where, mounts=method.mounts),
     )
-    recipe = Shell(
+    recipe = sessions.Shell(
         sources, session, shell, made.tmp, needed.private, needed.variables, plain.pen_id, scripts
     )
-    return SessionPlan(
-        pens.pen(agent, report, *filters),
-        journal.replace(write=(*journal.write, f"{made.tmp}/files/")),
-        pens.checkpoints_of(agent, report, written, other_hooks=other_hooks, agent=own_pen),
-        recipe.kept_with(recipe.first(plain)),
-        {name: pen for name, (pen, _) in extensions.items()},
+    return sessions.plan(
+        agent,
+        report,
+        recipe,
+        plain,
+        programs,
+        method,
         descriptors,
+        other_hooks=other_hooks,
+        filters=filters,
+        approved=approved,
     )
 
 
@@ -172,14 +165,9 @@ def _flows(
 ) -> Order | None:
     own = recipes.libraries(where, sources.environment)
     chosen = (recipes.as_written(name, own, shell) for name in line.given("--recipe"))
-    order = flows.order(sources, ASK)
-    return order and order.replace(
-        typed=(*line.given("-t", "--text", "--system", "--params"), *chosen),
-        known=(*order.known, *flows.remotes(shell.project)),
-        has_history=line.resumes or line.subcommand in ("acp", "serve"),
-        branch=flows.branch(shell.project),
-        has_gate=shell.hosts is not None or limits_hosts(),
-    )
+    typed = (*line.given("-t", "--text", "--system", "--params"), *chosen)
+    has_history = line.resumes or line.subcommand in ("acp", "serve")
+    return sessions.flow_order(sources, shell, typed, has_history=has_history)
 
 
 def _shell(sources: Sources) -> str:
@@ -189,45 +177,6 @@ def _shell(sources: Sources) -> str:
         if path := find_program(name, sources.environment, sources.folder):
             return path
     raise Refused(f"cannot find the shell {chosen or 'sh'}; check GOOSE_SHELL and PATH")
-
-
-class Shell(Recipe):
-    session: str
-    program: str
-    tmp: str
-    private: frozenset[str]  # the names of Goose's secrets
-    stored: Mapping[str, str]  # the variables that Goose has stored, which --secret may name
-    pen_id: bytes
-    scripts: tuple[Rule, ...]  # to read those of skills and plugins
-
-    def first(self, policy: Policy) -> PenPlan:
-        """The user's own policy, less Goose's secrets. The session's time limit is the agent's."""
-        policy = _without(policy, self.private).replace(
-            given={**policy.given, **self.stored},
-            limits=policy.limits.replace(timeout=None),
-            notes=(),
-            flows=self.sources.flows(ASK),
-            home_index=b"",
-        )
-        policy = policy.with_rules(
-            rule for rule in self.scripts if rule.source or not trust.is_shown(rule.path, policy)
-        )
-        return siblings.shell_pen(policy, self.program, self.tmp)
-
-    def plan(self, rights: Sequence[tuple[str, str]]) -> PenPlan:
-        sources = self.sources.widened(allowed.options(rights, allowed.LIVE_ORIGIN))
-        if unset := [
-            n for flag, n in rights if flag == allowed.ENV and n not in sources.environment
-        ]:
-            raise Refused(f"{unset[0]} was not set when the session started")
-        policy = resolve(sources, [self.program])
-        return self.first(policy.replace(session=self.session, pen_id=self.pen_id))
-
-
-def _without(policy: Policy, names: frozenset[str]) -> Policy:
-    gone = (names & policy.environment.keys()) - policy.allowed.keys()
-    kept = {name: value for name, value in policy.environment.items() if name not in gone}
-    return policy.replace(environment=kept, removed=tuple(sorted({*policy.removed, *gone})))
 
 
 def _refuse_changes(line: CommandLine) -> None:

@@ -8,7 +8,7 @@ from goosepen.helpers.goose.config import IN_CONFIG
 from goosepen.plan.goose.places import Places
 from goosepen.plan.goose.recipes import libraries
 from goosepen.plan.goose.settings import Settings, files
-from goosepen.plan.goose.trust import in_reach
+from goosepen.plan.goose.trust import in_reach, readable
 from goosepen.policy.model import HIDE, PROTECT, READ, UNLISTED, USERS, Policy, Rule, rule_for
 from goosepen.policy.rules import named
 
@@ -67,20 +67,5 @@ def skills(places: Places, policy: Policy) -> list[Rule]:
 
 
 def _readable(paths: list[str], places: Places, policy: Policy) -> list[Rule]:
-    """Rules to read each path, and what the links directly inside it lead to."""
     homes = (places.config, places.agents, *(f"{places.home}/{top}" for top in _OTHER_HOMES))
-    openable, found = {follow(home)[0] for home in homes}, []
-    for path in dict.fromkeys(paths):
-        if not path.startswith("/") or not os.path.exists(path) or in_reach(path, policy):
-            continue
-        itself = os.path.join(follow(os.path.dirname(path))[0], os.path.basename(path))
-        for each in (path, *(entry.path for entry in entries(path) if entry.is_symlink())):
-            rule = named(READ, each, ORIGIN)
-            above = rule_for(rule.path, policy.rules)
-            # Only the hiding of an agent's whole folder gives way, and not to a link.
-            opens = above is not None and above.path in openable and within(rule.path, itself)
-            if above is not None and above.kind == HIDE and not (opens or above.cause == UNLISTED):
-                continue
-            if os.path.exists(each) and not in_reach(each, policy):
-                found.append(rule)
-    return found
+    return readable(paths, homes, policy, ORIGIN)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from goosepen.helpers.goose.document import table_at, text_at
+from goosepen.plan import sessions
 from goosepen.plan.goose import classifiers, endpoints, extensions, settings
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.needs import Needs
@@ -12,8 +13,7 @@ from goosepen.plan.goose.providers import TOKEN_CACHES, Provider
 from goosepen.policy import hosts
 from goosepen.policy.hosts import BadHost, HostRule, Published, SecretRule
 from goosepen.policy.model import CONTAINERS, Policy
-from goosepen.policy.sources import limits_hosts
-from goosepen.policy.urls import rule_for_url
+from goosepen.policy.urls import is_private, rule_for_url
 
 # Gives the hosts, and why a stand-in would not work there, which is empty if it would.
 Finder = Callable[[], tuple[list[HostRule], str]]
@@ -35,7 +35,6 @@ _SERVE_PORT = "3284"
 
 
 def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
-    """Ports that the user published are the shell pen's, so they are left out here."""
     is_open, notes = policy.shares_network, []
     keychain = sys.platform == "darwin" and policy.method not in CONTAINERS
     rules: list[HostRule] = []
@@ -59,16 +58,8 @@ def add_to(policy: Policy, needs: Needs, line: CommandLine) -> Policy:
                 secrets += [SecretRule(name, rule, rule.origin, beside=headers) for rule in found]
             elif found:
                 notes.append(f"{what} {obstacle or _NOT_PRIVATE}, so Goose holds the real {name}")
-    policy = policy.replace(notes=(*policy.notes, *notes), published=())
-    if is_open and not (secrets or limits_hosts()):
-        return policy
-    listed = tuple({str(rule): rule for rule in (*rules, *(policy.hosts or ()))}.values())
-    return policy.replace(
-        hosts=listed or policy.hosts or (),
-        any_host=is_open,
-        secrets=(*policy.secrets, *secrets),
-        published=tuple(_served(line)),
-    )
+    policy = sessions.reaching(policy.replace(notes=(*policy.notes, *notes)), rules, secrets)
+    return policy if policy.hosts is None else policy.replace(published=tuple(_served(line)))
 
 
 def _servers(needs: Needs, keychain: bool) -> Iterator[tuple[str, list[str], Finder]]:
@@ -121,7 +112,7 @@ def _of_provider(provider: Provider, needs: Needs, keychain: bool) -> tuple[list
         kept = _OWN_TOKENS[provider.name]
         rules[kept:] = [rule.replace(access=(hosts.ANY_LOGIN,)) for rule in rules[kept:]]
     # The gate cannot show the user's certificate to a server that asks for one.
-    if needs.settings.get("GOOSE_CLIENT_CERT_PATH") or not all(map(_is_private, urls)):
+    if needs.settings.get("GOOSE_CLIENT_CERT_PATH") or not all(map(is_private, urls)):
         return rules, _NOT_PRIVATE
     return rules, _KEYCHAIN_ONLY if keychain and provider.name in _ASK_THE_SYSTEM else ""
 
@@ -130,15 +121,9 @@ def _of_url(origin: str, url: str, keychain: bool) -> tuple[list[HostRule], str]
     rule = rule_for_url(url, origin)
     if rule is None:
         raise BadHost("its uri is not a URL")
-    if not _is_private(url):
+    if not is_private(url):
         return [rule], _NOT_PRIVATE
     return [rule], _KEYCHAIN_ONLY if keychain and url.lower().startswith("https:") else ""
-
-
-def _is_private(url: str) -> bool:
-    """Whether the gate would put a secret into a request for it."""
-    rule = rule_for_url(url, "")
-    return rule is not None and (url.lower().startswith("https:") or hosts.is_loopback(rule.host))
 
 
 def _served(line: CommandLine) -> Iterator[Published]:

@@ -144,8 +144,10 @@ def may_run(monitor: _socket.socket, command: bytes) -> bool:
     return answer == b"."
 
 
-def run(monitor: _socket.socket, arguments: list[bytes]) -> bytes:
-    command = b"".join(arguments[-1:])
+def run(
+    monitor: _socket.socket, arguments: list[bytes], command: bytes, variables: list[bytes]
+) -> bytes:
+    """`command` is the model's part of the shell's `arguments`."""
     if command.split() == [*_REQUEST, b"--stop-servers"]:
         request(monitor, b"stop ").recv(1)
         return b"0"
@@ -155,7 +157,6 @@ def run(monitor: _socket.socket, arguments: list[bytes]) -> bytes:
     if not may_run(monitor, command):
         return b"126"
     shell, output = request(monitor, b"shell " + both_ends(command)), Output()
-    variables = [n + b"=" + posix.environ[n] for n in _PASSED_ON if n in posix.environ]
     body = b"\0".join([posix.getcwdb(), *variables, b"", *arguments])
     shell.sendmsg([len(body).to_bytes(4)], rights(0, *output.given))
     shell.sendall(body)
@@ -192,7 +193,11 @@ def main() -> None:
     try:
         monitor = _socket.socket(fileno=int(channel))
         given = [word.encode("utf-8", "surrogateescape") for word in words]
-        status = int(run(monitor, given) if verb == "shell" else start_extension(monitor, *given))
+        if verb == "shell":
+            variables = [n + b"=" + posix.environ[n] for n in _PASSED_ON if n in posix.environ]
+            status = int(run(monitor, given, b"".join(given[-1:]), variables))
+        else:
+            status = int(start_extension(monitor, *given))
     except (OSError, ValueError):
         posix.write(
             2, f"goosepen: the {verb}'s pen has ended, or this run has none for it\n".encode()

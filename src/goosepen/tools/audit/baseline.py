@@ -10,7 +10,7 @@ from dataclasses import replace
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.tools.audit.findings import SEVERITIES, Finding, Step
-from goosepen.tools.clients import documents
+from goosepen.plan.clients import documents
 
 VERSION = 1
 MAX_BYTES = 16 << 20

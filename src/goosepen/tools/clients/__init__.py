@@ -4,7 +4,7 @@
 I/O, so it can run in a pen. `read` fetches those bytes.
 """
 
-from goosepen.tools.clients.places import CLIENTS, Config, find, read
-from goosepen.tools.clients.servers import Server, parse
+from goosepen.plan.clients.places import CLIENTS, Config, find, read
+from goosepen.plan.clients.servers import Server, parse
 
 __all__ = ["CLIENTS", "Config", "Server", "find", "parse", "read"]

@@ -20,20 +20,12 @@ from goosepen.policy.folders import Folders, absolute
 from goosepen.policy.manifest import NATIVE_MESSAGING, Manifest
 from goosepen.policy.manifest_text import render
 from goosepen.policy.model import Options
-from goosepen.tools.clients import (
-    changes,
-    documents,
-    editing,
-    ledger,
-    naming,
-    places,
-    routes,
-    undoing,
-)
+from goosepen.plan.clients import documents, places
+from goosepen.tools.clients import changes, editing, ledger, naming, routes, undoing
 from goosepen.tools.clients.changes import Change, Choice, Edit, Plan
-from goosepen.tools.clients.documents import Table
-from goosepen.tools.clients.places import MAC_SETTINGS, Config
-from goosepen.tools.clients.servers import OTHER, Server
+from goosepen.plan.clients.documents import Table
+from goosepen.plan.clients.places import MAC_SETTINGS, Config
+from goosepen.plan.clients.servers import OTHER, Server
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,11 @@ from goosepen.plan.extensions import shelf
 from goosepen.policy.folders import Folders
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.manifest_text import render
-from goosepen.tools.clients import ledger, places
-from goosepen.tools.clients.documents import Keys, Table
+from goosepen.plan.clients import places
+from goosepen.tools.clients import ledger
+from goosepen.plan.clients.documents import Keys, Table
 from goosepen.tools.clients.ledger import Receipt
-from goosepen.tools.clients.places import Config
+from goosepen.plan.clients.places import Config
 
 _ACL = "system.posix_acl_access"
 

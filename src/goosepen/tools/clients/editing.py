@@ -5,9 +5,11 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from goosepen.base.errors import Refused
-from goosepen.tools.clients import documents, jsonc, spans, steps, toml_steps
-from goosepen.tools.clients.documents import Keys, Table, entry_at
-from goosepen.tools.clients.places import Config
+from goosepen.plan.clients import documents, jsonc
+from goosepen.tools.clients import spans
+from goosepen.tools.clients import steps, toml_steps
+from goosepen.plan.clients.documents import Keys, Table, entry_at
+from goosepen.plan.clients.places import Config
 from goosepen.tools.clients.spans import Span
 from goosepen.tools.clients.steps import Step
 
@@ -90,7 +92,7 @@ def _yaml_outline(text: str, only: Collection[Keys] | None = None) -> Span:
 
 
 _EDITORS: dict[str, Callable[[str, Mapping[Keys, list[Step]]], str]] = {
-    "json": lambda text, todo: _by_spans(text, todo, jsonc.outline),
+    "json": lambda text, todo: _by_spans(text, todo, spans.json_outline),
     "yaml": lambda text, todo: _by_spans(text, todo, _yaml_outline),
     "toml": toml_steps.take_all,
 }

@@ -11,8 +11,9 @@ from goosepen.plan.extensions.configured import CARRIER
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.variables import looks_secret
-from goosepen.tools.clients import ledger, naming, places, routes, servers
-from goosepen.tools.clients.servers import Server
+from goosepen.plan.clients import places, servers
+from goosepen.tools.clients import ledger, naming, routes
+from goosepen.plan.clients.servers import Server
 
 _BRACED = r"\$\{(?:env:)?(?P<name>[^}]*?)(?::-(?P<default>[^}]*))?\}"
 _REFERENCES = {

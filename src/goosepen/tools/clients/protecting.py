@@ -11,6 +11,7 @@ from goosepen.plan.extensions.places import Places
 from goosepen.policy import manifest as manifests
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.manifest_text import render
+from goosepen.plan.clients import places, servers
 from goosepen.tools.clients import (
     changes,
     editing,
@@ -18,16 +19,14 @@ from goosepen.tools.clients import (
     ledger,
     naming,
     others,
-    places,
     remote,
     routes,
-    servers,
     startable,
     undoing,
 )
 from goosepen.tools.clients.changes import Change, Choice, Edit, Plan
-from goosepen.tools.clients.places import CLIENTS, Config
-from goosepen.tools.clients.servers import HTTP, SSE, STDIO, Server
+from goosepen.plan.clients.places import CLIENTS, Config
+from goosepen.plan.clients.servers import HTTP, SSE, STDIO, Server
 
 _STARTS_IT = {"args", "env", "env_vars", "cwd"}
 

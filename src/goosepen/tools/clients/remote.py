@@ -13,9 +13,10 @@ from goosepen.policy import hosts
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.policy.urls import rule_for_url
-from goosepen.tools.clients import routes, servers
-from goosepen.tools.clients.documents import Table
-from goosepen.tools.clients.servers import Server
+from goosepen.plan.clients import servers
+from goosepen.tools.clients import routes
+from goosepen.plan.clients.documents import Table
+from goosepen.plan.clients.servers import Server
 
 _SIGNS_IN = (
     *("oauth", "auth", "authProviderType", "scopes", "oauth_resource"),

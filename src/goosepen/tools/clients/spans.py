@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from goosepen.plan.clients import jsonc
 from goosepen.tools.clients.steps import ADD, DROP, PREPEND, REMOVE, RENAME, SET, Step
 
 _GAP = r"(?:\s|(?://|#)[^\n]*+|/\*.*?\*/)*+"
 _COMMA = re.compile(_GAP + ",", re.DOTALL)
 _REST_OF_LINE = re.compile(r"[ \t]*+(,?)[ \t]*+(?:(?://|#)[^\r\n]*+)?(?=\r?\n)")
+_BETWEEN = re.compile(r"[\s,:]*")
+_DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,28 @@ class Span:
 
     def member(self, key: str | None) -> Span:
         return {span.key: span for span in self.inside}[key]
+
+
+def json_outline(text: str, only: Collection[tuple[str, ...]] | None = None) -> Span:
+    """Of a text that `jsonc.load` has accepted. With `only`, just as deep as the ways to those keys."""
+    plain = jsonc.strict(text)
+    opened = {keys[:length] for keys in only or () for length in range(len(keys))}
+
+    def skip(at: int) -> int:
+        return gap.end() if (gap := _BETWEEN.match(plain, at)) else at
+
+    def span(key: str | None, start: int, key_end: int, way: tuple[str, ...]) -> Span:
+        first = skip(key_end)
+        if plain[first] not in "[{" or not (only is None or way in opened):
+            return Span(key, start, key_end, first, _DECODER.raw_decode(plain, first)[1])
+        inside, at = [], skip(first + 1)
+        while plain[at] not in "]}":
+            name, end = _DECODER.raw_decode(plain, at) if plain[first] == "{" else (None, at)
+            inside.append(span(name, at, end, (*way, name or "")))
+            at = skip(inside[-1].end)
+        return Span(key, start, key_end, first, at + 1, tuple(inside))
+
+    return span(None, 0, 0, ())
 
 
 def take(step: Step, text: str, entry: Span) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from goosepen.tools.clients import steps
-from goosepen.tools.clients.documents import Keys
+from goosepen.plan.clients.documents import Keys
 from goosepen.tools.clients.steps import Step
 
 _MARK = " #goosepen-lead-"

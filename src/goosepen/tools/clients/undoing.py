@@ -7,10 +7,11 @@ from typing import Any
 from goosepen.helpers.goose.document import table_at
 from goosepen.plan.extensions import wrapped
 from goosepen.plan.extensions.configured import CARRIER
-from goosepen.tools.clients import documents, editing, ledger, routes, servers
-from goosepen.tools.clients.documents import Keys, Table, entry_at
+from goosepen.plan.clients import documents, servers
+from goosepen.tools.clients import editing, ledger, routes
+from goosepen.plan.clients.documents import Keys, Table, entry_at
 from goosepen.tools.clients.ledger import Receipt
-from goosepen.tools.clients.places import Config
+from goosepen.plan.clients.places import Config
 
 Pairs = dict[Keys, tuple[Table, Table]]  # an entry as it is now, and as it would be without them
 _ABSENT = object()

@@ -9,11 +9,11 @@ from goosepen.helpers.journal.masking import Mask
 from goosepen.plan.extensions import shelf, wording
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.manifest import MAX_BYTES
-from goosepen.tools.clients import servers
+from goosepen.plan.clients import servers
 from goosepen.tools.clients.browsers import BROWSERS
 from goosepen.tools.clients.changes import Change, Edit
-from goosepen.tools.clients.documents import Table
-from goosepen.tools.clients.places import CLIENTS, Config
+from goosepen.plan.clients.documents import Table
+from goosepen.plan.clients.places import CLIENTS, Config
 from goosepen.tools.clients.remote import MAY_BE_KEY
 
 TITLES = CLIENTS | {client: browser.title for client, browser in BROWSERS.items()}

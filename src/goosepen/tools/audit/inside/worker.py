@@ -35,7 +35,7 @@ from goosepen.tools.audit.inside import (
 )
 from goosepen.tools.audit.permissions import uses
 from goosepen.tools.clients import Config
-from goosepen.tools.clients.places import MAX_BYTES
+from goosepen.plan.clients.places import MAX_BYTES
 
 _CHECKS = ("installing", "dependencies", "browser", "configs", "text", "native")
 _PROTOCOL = re.compile(rb"[Mm][Cc][Pp]|modelcontextprotocol|inputSchema|tools/call|[.@]tool\(")

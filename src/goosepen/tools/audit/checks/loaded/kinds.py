@@ -12,7 +12,7 @@ from goosepen.plan.goose import loaded
 from goosepen.policy import watched
 from goosepen.tools.audit.checks import configs, reading
 from goosepen.tools.audit.findings import File
-from goosepen.tools.clients import documents
+from goosepen.plan.clients import documents
 
 _SHELL_ENDINGS = (".sh", ".bash", ".zsh", ".ksh", ".command", ".envrc")
 _SHEBANG = re.compile(rb"#![^\n]*?\b(?:ba|z|da|k|a)?sh\b")

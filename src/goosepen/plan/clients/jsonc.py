@@ -1,19 +1,15 @@
-"""JSON with comments and trailing commas: reading it, and finding where its values are."""
+"""Reading JSON with comments and trailing commas."""
 
 import json
 import re
-from collections.abc import Collection
 from typing import Any
 
 from goosepen.base.errors import Refused
-from goosepen.tools.clients.spans import Span
 
 # The closing marks are optional, so that a text without them is still passed over only once.
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*+|/\*.*?(?:\*/|\Z))", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])", re.DOTALL)
-_BETWEEN = re.compile(r"[\s,:]*")
-_DECODER = json.JSONDecoder()
 
 
 def load(text: str, path: str) -> dict[str, Any]:
@@ -30,7 +26,7 @@ def load(text: str, path: str) -> dict[str, Any]:
         return table
 
     try:
-        table = json.loads(_plain(text).rstrip() or "{}", object_pairs_hook=once)
+        table = json.loads(strict(text).rstrip() or "{}", object_pairs_hook=once)
     except json.JSONDecodeError as error:
         raise Refused(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
     except RecursionError:
@@ -42,29 +38,7 @@ def load(text: str, path: str) -> dict[str, Any]:
     return table
 
 
-def outline(text: str, only: Collection[tuple[str, ...]] | None = None) -> Span:
-    """Of a text that `load` has accepted. With `only`, just as deep as the ways to those keys."""
-    plain = _plain(text)
-    opened = {keys[:length] for keys in only or () for length in range(len(keys))}
-
-    def skip(at: int) -> int:
-        return gap.end() if (gap := _BETWEEN.match(plain, at)) else at
-
-    def span(key: str | None, start: int, key_end: int, way: tuple[str, ...]) -> Span:
-        first = skip(key_end)
-        if plain[first] not in "[{" or not (only is None or way in opened):
-            return Span(key, start, key_end, first, _DECODER.raw_decode(plain, first)[1])
-        inside, at = [], skip(first + 1)
-        while plain[at] not in "]}":
-            name, end = _DECODER.raw_decode(plain, at) if plain[first] == "{" else (None, at)
-            inside.append(span(name, at, end, (*way, name or "")))
-            at = skip(inside[-1].end)
-        return Span(key, start, key_end, first, at + 1, tuple(inside))
-
-    return span(None, 0, 0, ())
-
-
-def _plain(text: str) -> str:
+def strict(text: str) -> str:
     """Strict JSON, with every character where it was."""
     return _LAST_COMMA.sub(_blank, _COMMENT.sub(_blank, text))
 

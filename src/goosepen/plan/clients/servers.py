@@ -8,9 +8,9 @@ from typing import Any
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose.document import list_at, table_at, text_at
-from goosepen.tools.clients import documents
-from goosepen.tools.clients.documents import Keys, Table
-from goosepen.tools.clients.places import Config
+from goosepen.plan.clients import documents
+from goosepen.plan.clients.documents import Keys, Table
+from goosepen.plan.clients.places import Config
 
 STDIO, HTTP, SSE, OTHER = "stdio", "http", "sse", "other"
 URL_KEYS = ("httpUrl", "serverUrl", "url", "uri")

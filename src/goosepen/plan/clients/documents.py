@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from goosepen.base.errors import Refused
 from goosepen.base.files import decode
 from goosepen.helpers.goose.document import Document, table_at
-from goosepen.tools.clients import jsonc
+from goosepen.plan.clients import jsonc
 
 Table: TypeAlias = dict[str, Any]
 Keys: TypeAlias = tuple[str, ...]

@@ -1,0 +1,232 @@
+"""The folders that an agent other than Goose finds in place of its own.
+
+They lie in the project's history, and they last: whatever the agent writes there is kept for its
+later sandboxed sessions in that project, and never reaches the user's own folders. At each start
+the user's settings are laid in. What was laid in last time is kept where no pen can write, so a
+change of the agent's can be told from one of the user's. If both changed a key, the user's holds.
+
+A pen has written these folders, and may be writing them now, so no link in them is followed.
+"""
+
+import contextlib
+import json
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from goosepen.backends import confinement
+from goosepen.base import beneath, wire
+from goosepen.base.errors import Refused, reason
+from goosepen.base.files import read_if_possible, write_atomically
+from goosepen.base.messages import say
+from goosepen.base.record import Record
+from goosepen.helpers.goose.history import History
+from goosepen.policy.folders import Folders
+
+MAX_BYTES = 64 << 20
+SHARED = ".agent"  # in the shared /tmp, for what an agent has its shell write
+_ABSENT: Any = object()
+_MOST_NAMED, _LONGEST_NAME = 8, 60
+
+
+class Order(Record):
+    folders: Folders
+    project: str
+    agent: str
+    session: str
+
+
+class Opened(Record):
+    home: str  # what the agent's pen may write
+    tmp: str
+    seed: bytes  # of its stand-ins, which are in files that its sessions share
+
+
+class Copy(Record):
+    """Of one of the user's files of settings."""
+
+    content: bytes  # in the file's own syntax
+    forced: tuple[tuple[str, ...], ...] = ()  # the keys that the agent cannot change for long
+    is_state: bool = False  # the agent changes it all the time, which is not worth a word
+
+
+def home_in(history: str, agent: str) -> str:
+    return f"{history}/agents/{agent}/home"
+
+
+@contextlib.contextmanager
+def kept(order: Order, planner: wire.Channel) -> Iterator[None]:
+    history = History(order.folders, order.project)
+    before: dict[str, Any] = {}
+    try:
+        planner.receive()
+        history.open()
+        home = Home(home_in(history.folder, order.agent))
+        with _folder_fd(f"{history.tmp}/shared") as shared:
+            os.close(beneath.make_folder(shared, SHARED))
+        confinement.to_files(["/"], [os.path.dirname(home.path)])
+        planner.send("done", Opened(home.path, history.tmp, home.seed()))
+        if (message := planner.receive())[0]:
+            before = home.fill(*message[1])
+            planner.send("done", None)
+    except (Refused, OSError) as error:
+        planner.send("refused", f"cannot set up the folders of {order.agent}: {reason(error)}")
+        history.close()
+        yield
+        return
+    confinement.to_files([history.tmp], [os.path.dirname(home.path)])
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(f"{home.path}/{order.session}")  # the launcher's socket
+        if changed := home.changed(before):
+            say(
+                f"{order.agent} changed its settings ({changed}). That is kept for its sandboxed"
+                " sessions in this project; your own settings are as they were"
+            )
+        history.close()
+
+
+class Home:
+    """Paths in it are relative."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self._own = path, os.path.dirname(path)
+        os.makedirs(path, mode=0o700, exist_ok=True)
+        os.chmod(path, 0o700)  # an earlier pen may have locked it
+
+    def seed(self) -> bytes:
+        with contextlib.suppress(FileExistsError):
+            os.symlink(os.urandom(16).hex(), f"{self._own}/seed")
+        return bytes.fromhex(os.readlink(f"{self._own}/seed"))
+
+    def fill(
+        self, folders: list[str], copies: Mapping[str, Copy], links: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """Returns the settings as they now are, but for those that are only state."""
+        for folder in folders:
+            with self._in(f"{folder}/"):
+                pass
+        record = f"{self._own}/links.json"
+        linked = _parsed(record, read_if_possible(record, MAX_BYTES)) or {}
+        for path in linked.keys() - links.keys():
+            with self._in(path) as (folder, name), contextlib.suppress(OSError):
+                if os.readlink(name, dir_fd=folder) == linked[path]:
+                    os.unlink(name, dir_fd=folder)
+        for path, target in links.items():
+            self._link(path, target)
+        if linked != links:
+            write_atomically(record, json.dumps(links).encode())
+        tables = {path: self._lay(path, copy) for path, copy in copies.items()}
+        return {path: table for path, table in tables.items() if not copies[path].is_state}
+
+    def changed(self, before: Mapping[str, Any]) -> str:
+        names = []
+        for path, old in before.items():
+            with contextlib.suppress(OSError):
+                new = _parsed(path, self._read(path)) or {}
+                keys = (key for key in old | new if old.get(key) != new.get(key))
+                names += [key[:_LONGEST_NAME] for key in keys if key != "$schema"]
+        return ", ".join(names[:_MOST_NAMED]) + (" and more" if len(names) > _MOST_NAMED else "")
+
+    def _link(self, path: str, target: str) -> None:
+        """The agent's own version stays until the user changes theirs, and is then set aside."""
+        with self._in(path) as (folder, name):
+            with contextlib.suppress(FileNotFoundError):
+                own = os.lstat(name, dir_fd=folder)
+                if stat.S_ISREG(own.st_mode) and own.st_ctime > os.stat(target).st_ctime:
+                    return
+            beneath.make_link(folder, name, target)
+
+    def _lay(self, path: str, copy: Copy) -> Any:
+        record = f"{self._own}/given/{path}"
+        last, present = read_if_possible(record, MAX_BYTES), self._read(path)
+        given, own = _parsed(path, copy.content), _parsed(path, present)
+        table = given if own is None else merged(_parsed(path, last) or {}, own, given)
+        for keys in copy.forced:
+            table = _forced(table, given, keys)
+        if table != own and (table or present is not None):
+            self._write(path, copy.content if table == given else dumped(path, table))
+        if last != copy.content:
+            write_atomically(record, copy.content)
+        return table
+
+    def _read(self, path: str) -> bytes | None:
+        with self._in(path) as (folder, name):
+            try:
+                if not stat.S_ISREG(os.lstat(name, dir_fd=folder).st_mode):
+                    return None
+                fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            except (FileNotFoundError, PermissionError):
+                return None
+            with open(fd, "rb") as file:
+                return file.read(MAX_BYTES)
+
+    def _write(self, path: str, content: bytes) -> None:
+        with self._in(path) as (folder, name):
+            beneath.make_file(folder, name)
+            draft, flags = f".{os.urandom(8).hex()}.draft", os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with open(os.open(draft, flags, 0o600, dir_fd=folder), "wb") as file:
+                file.write(content)
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+    @contextlib.contextmanager
+    def _in(self, path: str) -> Iterator[tuple[int, str]]:
+        """The folder that holds `path`, and its name there."""
+        above, _, name = path.rpartition("/")
+        with _folder_fd(self.path) as top:
+            folder = beneath.make_folder(top, above)
+        try:
+            yield folder, name
+        finally:
+            os.close(folder)
+
+
+def merged(last: Any, own: Any, given: Any) -> Any:
+    """`given`, with what the agent has changed since `last` and the user has not."""
+    if given == last:
+        return own
+    if not (isinstance(own, dict) and isinstance(given, dict)):
+        return given
+    last = last if isinstance(last, dict) else {}
+    table = {
+        key: merged(*(each.get(key, _ABSENT) for each in (last, own, given))) for key in given | own
+    }
+    return {key: value for key, value in table.items() if value is not _ABSENT}
+
+
+def _forced(table: Any, given: Any, keys: tuple[str, ...]) -> Any:
+    if not (keys and isinstance(table, dict)):
+        return given
+    return table | {keys[0]: _forced(table.get(keys[0]), given[keys[0]], keys[1:])}
+
+
+def dumped(path: str, table: Mapping[str, Any]) -> bytes:
+    if not path.endswith(".toml"):
+        return json.dumps(table, indent=2).encode() + b"\n"
+    import tomlkit
+
+    return tomlkit.dumps(table).encode()
+
+
+def _parsed(path: str, data: bytes | None) -> dict[str, Any] | None:
+    """None if it is absent or broken."""
+    import tomllib
+
+    try:
+        text = (data or b"\0").decode()
+        table = tomllib.loads(text) if path.endswith(".toml") else json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return table if isinstance(table, dict) else None
+
+
+@contextlib.contextmanager
+def _folder_fd(path: str) -> Iterator[int]:
+    fd = os.open(path, beneath.FOLDER)
+    try:
+        yield fd
+    finally:
+        os.close(fd)

@@ -1,0 +1,256 @@
+"""The plan of an agent's session: its own pen, with its shell and each MCP server beside it."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from string import Template
+
+from goosepen.backends import choice
+from goosepen.base import errands, wire
+from goosepen.base.errors import Refused
+from goosepen.base.files import read_if_possible
+from goosepen.base.paths import entries, follow
+from goosepen.helpers.goose import agents, history
+from goosepen.helpers.journal.interface import Report
+from goosepen.plan import pens, sessions, siblings
+from goosepen.plan.agents import profiles, providers, servers
+from goosepen.plan.agents.profiles import Profile
+from goosepen.plan.agents.settings import Settings
+from goosepen.plan.extensions import Configured, locks, newcomers
+from goosepen.plan.goose import briefing, trust
+from goosepen.policy.folders import account
+from goosepen.policy.model import COPY, HIDE, READ, STORE, WRITE, Policy, Rule, kind_at
+from goosepen.policy.plans import Job, SessionPlan
+from goosepen.policy.resolve import resolve
+from goosepen.policy.rules import expand, named
+from goosepen.policy.sources import Sources
+from goosepen.policy.toolchains import find_program
+from goosepen.policy.variables import looks_secret
+
+_BRIEFING = f"{siblings.FOLDER}/briefing.md"
+_ACCOUNTS, _MAX_BYTES = "/etc/passwd", 1 << 20
+
+
+def plan(
+    session: str,
+    profile: Profile,
+    arguments: Sequence[str],
+    sources: Sources,
+    can_ask: Callable[[], bool],
+) -> SessionPlan | None:
+    """None if the person is first to be asked about an extension."""
+    agent = _Agent(profile, sources)
+    plain = agent.plain.replace(session=session, pen_id=os.urandom(16))
+    if (new := newcomers.among(agent.programs, sources.folders)) and can_ask():
+        return None
+    try:
+        locks.check_agent(profile.name, agent.program, sources, plain)
+    except pens.Recorded as error:
+        return pens.refused(session, error)
+    own = sources.folders
+    order = agents.Order(own, sources.project, profile.name, session)
+    writable = (f"{own.own_state}/projects/", f"{own.own_data}/goose/")
+    helper = errands.start("goose", Job("goose", wire.dumps(order), ("/",), writable))
+    opened: agents.Opened = errands.ask(helper, "open")
+
+    policy, reach = agent.policy(opened)
+    moved = {top: f"{opened.home}/{folder.place.lent}" for top, folder in agent.folders}
+    lent = [folder.place.lent for folder in profile.folders]
+    errands.ask(helper, "fill", lent, agent.settings.copies(moved, reach.in_files), agent.links)
+
+    told = briefing.text(plain, agent.method.mounts) + briefing.about_newcomers(new)
+    socket = f"{opened.home}/{session}"
+    inside = {"socket": socket, "briefing": told, "servers": [*agent.programs]}
+    inside |= {"tools": profile.tools, "wrapped": profile.wrapped, "skipped": profile.skipped}
+    unspoken = [each.variables[name] for each in agent.programs.values() for name in each.secrets]
+    policy = sessions.as_agent(policy, session, sources, unspoken).with_rules(
+        [Rule(COPY, _BRIEFING, "what the model is told", content=told.encode())]
+    )
+    policy, launcher = siblings.for_launched(policy, opened.tmp, json.dumps(inside).encode())
+
+    command = (agent.program, *arguments)
+    descriptors = siblings.descriptors(command)
+    closed = () if plain.shares_network else profile.closed_arguments
+    words = (agent.filled(word, opened) for word in (*profile.command[1:], *closed))
+    runs = (*launcher, "start", *map(str, descriptors), socket, agent.program, *words, *arguments)
+    # It may resume a session at any time, so the model may have read anything.
+    flows = sessions.flow_order(sources, plain, arguments, has_history=True)
+    private = frozenset({*reach.values, *profile.revealed})
+    rules = (*agent.hiding, *agent.scripts(opened))
+    return sessions.plan(
+        policy,
+        Report("", command=command, explains=True, flows=flows),
+        sessions.Shell(
+            sources, session, agent.shell, opened.tmp, private, reach.values, plain.pen_id, rules
+        ),
+        plain,
+        agent.programs,
+        agent.method,
+        descriptors,
+        other_hooks=agent.has_other_hooks(),
+        runs=runs,
+    )
+
+
+def explained(profile: Profile, sources: Sources) -> Policy:
+    """The agent's own pen. Changes nothing."""
+    home = agents.home_in(history.store(sources.folders, sources.project), profile.name)
+    return _Agent(profile, sources).policy(agents.Opened(home, "", b"-"))[0]
+
+
+def programs(profile: Profile, sources: Sources) -> Mapping[str, Configured]:
+    return _Agent(profile, sources).programs
+
+
+class _Agent:
+    def __init__(self, profile: Profile, sources: Sources) -> None:
+        self._profile, self._sources, self._notes = profile, sources, list[str]()
+        self._origin = f"the settings and instructions of {profile.name}"
+        shells = (
+            find_program(name, sources.environment, sources.folder) for name in ("bash", "sh")
+        )
+        self.shell = next(filter(None, shells), "/bin/sh")
+        self.plain = plain = resolve(sources, [self.shell])  # the user's own policy
+        self.method = choice.choose(plain.method)
+        self._search_path = trust.search_path(plain.environment, plain)
+        self.program = self._find_program()
+        self.folders = [
+            (folder.place.real(sources.folders, sources.environment), folder)
+            for folder in profile.folders
+        ]
+        self.settings = Settings(profile, sources)
+        self.programs = servers.route(profile, self.settings, self._notes)
+        self.hiding = [*self._hiding()]
+        tops = [top for top, _ in self.folders]
+        shown = {
+            f"{top}/{name.removesuffix('/*')}": (folder, name)
+            for top, folder in self.folders
+            for name in (*folder.shown, *folder.scripts)
+        }
+        self._refuse_changeable([*tops, *self.settings.paths.values(), *shown])
+        trust.refuse_hiding(filter(os.path.exists, shown), profile.name, sources, plain)
+        self._hidden = plain.with_rules(self.hiding)
+        self._shown = trust.readable(shown, tops, self._hidden, self._origin)
+        seen = {rule.path for rule in self._shown}
+        self.links: dict[str, str] = {}  # by their paths in the agent's home
+        for path, (folder, name) in shown.items():
+            if follow(path)[0] in seen:
+                self.links |= _links(path, f"{folder.place.lent}/{name}")
+
+    def policy(self, opened: agents.Opened) -> tuple[Policy, providers.Reach]:
+        profile, sources, settings = self._profile, self._sources, self.settings
+        reach = providers.work_out(profile, settings, sources.folders, self.program, opened.seed)
+        self._refuse_changeable(settings.read)
+        variables = {n: v for n, v in settings.stored.items() if not looks_secret(n, v)}
+        variables = {n: settings.environment[n] for n in variables}
+        variables |= {n: f.value for n in profile.revealed for f in settings.texts(f"${n}")}
+        variables |= {"PATH": self._search_path, "SHELL": siblings.shell_shim("bash")}
+        variables |= {"TMPDIR": siblings.AGENT_TMP, **reach.variables}
+        for place in (folder.place for folder in profile.folders):
+            variables[place.variable] = f"{opened.home}/{place.variable.lower()}"
+        closed = {} if self.plain.shares_network else profile.closed_variables
+        variables |= {n: self.filled(v, opened) for n, v in {**profile.variables, **closed}.items()}
+        policy = resolve(sources, [self.program], variables=variables)
+        places = {"start": sources.folder, "home": sources.folders.home, "project": sources.project}
+        read = [expand(text, profile.path, **places) for text in profile.read]
+        read += [profiles.SHIPPED, _installed_in(self.program), self.program]
+        home = Rule(WRITE, opened.home, f"the folders of {profile.name} for this project")
+        policy = policy.with_rules(
+            [
+                *self.hiding,
+                *trust.readable(read, [top for top, _ in self.folders], self._hidden, profile.path),
+                *self._shown,
+                *self._account_shell(),
+                home.replace(source=home.path),
+            ]
+        )
+        policy = sessions.without(policy, frozenset(reach.values.keys() - variables.keys()))
+        policy = policy.replace(
+            given={**policy.given, **reach.values},
+            notes=(*policy.notes, *self._notes, *reach.notes),
+        )
+        return sessions.reaching(policy, reach.hosts, reach.secrets), reach
+
+    def filled(self, text: str, opened: agents.Opened) -> str:
+        shared = "/tmp" if self.method.mounts else f"{opened.tmp}/shared"
+        return Template(text).safe_substitute(
+            SHELL=siblings.shell_shim("bash"),
+            SHIMS=siblings.FOLDER,
+            SHARED=f"{shared}/{agents.SHARED}",
+            SHIPPED=profiles.SHIPPED,
+            BRIEFING=_BRIEFING,
+        )
+
+    def scripts(self, opened: agents.Opened) -> Iterator[Rule]:
+        """For the shell, which is told their paths as the agent has them."""
+        for top, folder in self.folders:
+            for name in (name.removesuffix("/*") for name in folder.scripts):
+                rules = trust.readable([f"{top}/{name}"], [top], self._hidden, self._origin)
+                yield from rules
+                if rules and self.method.mounts and os.path.isdir(rules[0].path):
+                    lent = f"{opened.home}/{folder.place.lent}/{name}"
+                    yield Rule(READ, lent, self._origin, source=rules[0].path)
+
+    def has_other_hooks(self) -> bool:
+        """Such as a formatter, which writes between the calls that goosepen hears of."""
+        paths = [*self.settings.paths.values(), *self.links.values()]
+        for top, _ in self.folders:
+            paths += [e.path for e in entries(f"{self.plain.project}/{os.path.basename(top)}")]
+        files = (path for path in paths if path.endswith((".json", ".toml")))
+        return any(b"hooks" in (read_if_possible(file, _MAX_BYTES) or b"") for file in files)
+
+    def _find_program(self) -> str:
+        name, sources = self._profile.command[0], self._sources
+        if name.startswith("~/"):
+            name = sources.folders.home + name[1:]
+        if path := find_program(name, {"PATH": self._search_path}, sources.folder):
+            return path
+        raise Refused(
+            f"cannot find {name} on PATH, outside the project; install it, or add its folder"
+        )
+
+    def _hiding(self) -> Iterator[Rule]:
+        """goosepen knows the usual places of the agents that it ships profiles for, and no more."""
+        for path in (*(top for top, _ in self.folders), *self.settings.paths.values()):
+            rule = named(HIDE, path, f"the files of {self._profile.name}").replace(cause=STORE)
+            if rule.path not in self.plain.rules and kind_at(rule.path, self.plain.rules) != HIDE:
+                if not any(path.startswith(f"{top}/") for top, _ in self.folders):
+                    yield rule
+
+    def _refuse_changeable(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            if trust.in_reach(path, self.plain):
+                raise Refused(
+                    f"a pen could change {path}, and so what {self._profile.name} runs and where"
+                    " it sends your keys. Work in a project that does not hold it, and grant no"
+                    " write to it"
+                )
+
+    def _account_shell(self) -> list[Rule]:
+        """For an agent that starts the shell of the user's account by its whole path."""
+        if not self._profile.uses_account_shell or (user := account()) is None:
+            return []
+        if self.method.mounts:
+            fields = (user.pw_name, "x", user.pw_uid, user.pw_gid, user.pw_gecos, user.pw_dir)
+            line = ":".join(map(str, (*fields, siblings.shell_shim("bash"))))
+            content = os.fsencode(f"{line}\n") + (read_if_possible(_ACCOUNTS, _MAX_BYTES) or b"")
+            return [Rule(COPY, follow(_ACCOUNTS)[0], "leads to the shell's pen", content=content)]
+        if os.path.basename(user.pw_shell) == "sh":  # it reads neither BASH_ENV nor .zshenv
+            raise Refused(
+                f"{self._profile.name} runs your account's shell, {user.pw_shell}, which the"
+                f" {self.method.name} method cannot lead to a pen of its own; choose bash with chsh"
+            )
+        return []
+
+
+def _links(path: str, lent: str) -> dict[str, str]:
+    if not lent.endswith("/*"):
+        return {lent: path}
+    return {lent[:-1] + entry.name: entry.path for entry in entries(path) if entry.name[0] != "."}
+
+
+def _installed_in(program: str) -> str:
+    """A package's program needs the packages beside it."""
+    real = follow(program)[0]
+    above, modules, _ = real.partition("/node_modules/")
+    return above + modules.rstrip("/") if modules else real

@@ -1,0 +1,199 @@
+"""The user's settings for an agent, and the copies of them that its pen gets."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from goosepen.base.errors import Refused, reason
+from goosepen.base.files import read_bounded
+from goosepen.base.paths import within
+from goosepen.helpers.goose import agents
+from goosepen.plan.agents.profiles import Profile
+from goosepen.plan.clients import documents
+from goosepen.plan.clients.documents import Keys, Table
+from goosepen.plan.extensions import env_files
+from goosepen.policy.rules import expand
+from goosepen.policy.sources import Sources
+from goosepen.policy.variables import looks_secret
+
+WITHHELD = "withheld_by_goosepen"
+MAX_DEPTH = 64
+_LIKE_A_KEY = re.compile(r"(?![A-Z_]+$|[/~$]|\{env:)\S{16,}")
+_JWT = re.compile(r"(eyJ[\w-]+\.eyJ[\w-]+\.)[\w-]+")
+_NAMED = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)|\{env:(\w+)\}|\{file:([~/][^}]*)\}")
+
+
+@dataclass(frozen=True)
+class Found:
+    """A value, and where it is: at `keys` in `file`, or in the variable `keys[0]`."""
+
+    value: Any
+    file: str
+    keys: Keys
+    name: str = ""  # what the reference's * stands for
+
+    def __repr__(self) -> str:  # it may be a secret
+        return f"<Found {self.file} {self.keys}>"
+
+
+class Settings:
+    """The tables begin as the user's files, and are changed into their copies."""
+
+    def __init__(self, profile: Profile, sources: Sources) -> None:
+        self._profile, self._sources = profile, sources
+        self.paths: dict[str, str] = {}  # by name
+        for folder in profile.folders:
+            top = folder.place.real(sources.folders, sources.environment)
+            for name, place in folder.files.items():
+                real = place and place.real(sources.folders, sources.environment)
+                self.paths[name] = real or f"{top}/{name}"
+        self.tables = {name: self._load(path) for name, path in self.paths.items()}
+        self.stored: dict[str, str] = {}  # the variables of its env file
+        if profile.env_file:
+            self.paths[""] = profile.env_file.real(sources.folders, sources.environment)
+            text = _read(self.paths[""]).decode(errors="replace").replace("\0", "")
+            self.stored = env_files.parse(text)
+        self.environment = {**self.stored, **sources.environment}
+        self.used: set[str] = set()  # the variables that `expanded` has filled in
+        self.read: list[str] = []  # and the files
+        self._forced: dict[str, list[Keys]] = {name: [] for name in self.tables}
+
+    def find(self, *references: str) -> Iterator[Found]:
+        """What is not empty."""
+        for reference in references:
+            file, _, keys = reference.partition(":")
+            if reference.startswith("$"):
+                if value := self.environment.get(reference[1:], "").strip():
+                    yield Found(value, "", (reference[1:],))
+            else:
+                yield from _below(Found(self.tables[file], file, ()), keys.split("."))
+
+    def texts(self, *references: str) -> Iterator[Found]:
+        return (found for found in self.find(*references) if isinstance(found.value, str))
+
+    def put(self, file: str, keys: Keys, value: object, *, forced: Keys | None = None) -> None:
+        """`forced` is the part of the file that the agent cannot change for later sessions."""
+        documents.entry_at(self.tables[file], keys[:-1])[keys[-1]] = value
+        if forced is not None:
+            self._forced[file].append(forced)
+
+    def expanded(self, text: str) -> str:
+        """With the variables and files filled in that it names, in any of the agents' ways."""
+
+        def filled(match: re.Match[str]) -> str:
+            if match[5]:
+                home, project = self._sources.folders.home, self._sources.project
+                self.read.append(expand(match[5], match[0], start=home, home=home, project=project))
+                return _read(self.read[-1]).decode(errors="replace").strip()
+            name = match[1] or match[3] or match[4]
+            self.used.add(name)
+            unset = match[2] if match[2] is not None else "" if match[4] else match[0]
+            return self.environment.get(name, unset)
+
+        return _NAMED.sub(filled, text)
+
+    def headers(self) -> Iterator[str]:
+        """Logins in these are the user's own, so the gate is not to take them for a stranger's."""
+        for keys, text in _strings({"": self.environment, **self.tables}, ()):
+            if _is_header(keys):
+                yield self.expanded(text)
+
+    def copies(self, moved: Mapping[str, str], real: set[str]) -> dict[str, agents.Copy]:
+        """By their paths in the agent's home. Any secret but those in `real` is withheld.
+
+        `moved` has the path in the pen of each of the user's folders.
+        """
+        copies = {}
+        for folder in self._profile.folders:
+            for name in folder.files:
+                table = _for_pen(self.tables[name], (), moved, real)
+                forced = [*self._forced[name], *_lay(self._profile.forced.get(name, {}), table, ())]
+                content = agents.dumped(name, table) if table or "toml" not in name else b"\n"
+                copy = agents.Copy(content, tuple(forced), name in folder.state)
+                copies[f"{folder.place.lent}/{name}"] = copy
+        return copies
+
+    def _load(self, path: str) -> Table:
+        table = documents.load(_read(path), "toml" if path.endswith(".toml") else "json", path)
+        level: list[Any] = [table]
+        for _ in range(MAX_DEPTH):
+            holders = (each for each in level if isinstance(each, dict | list))
+            level = [
+                v for each in holders for v in (each.values() if isinstance(each, dict) else each)
+            ]
+        if level:
+            raise Refused(f"{path}: nested more than {MAX_DEPTH} levels deep")
+        if isinstance(projects := table.get("projects"), dict):  # the others are not its business
+            project = self._sources.project
+            table["projects"] = {
+                key: value
+                for key, value in projects.items()
+                if within(project, key) or within(key, project)
+            }
+        return table
+
+
+def _read(path: str) -> bytes:
+    try:
+        return read_bounded(path, agents.MAX_BYTES)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    except OSError as error:
+        raise Refused(f"cannot read {reason(error)}") from None
+
+
+def _below(found: Found, keys: list[str]) -> Iterator[Found]:
+    if not keys:
+        if found.value:
+            yield found
+    elif isinstance(found.value, dict):
+        for key in found.value if keys[0] == "*" else keys[:1]:
+            name = key if keys[0] == "*" else found.name
+            inner = Found(found.value.get(key), found.file, (*found.keys, key), name)
+            yield from _below(inner, keys[1:])
+
+
+def _strings(value: object, keys: Keys) -> Iterator[tuple[Keys, str]]:
+    if isinstance(value, str):
+        yield keys, value
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _strings(inner, (*keys, key))
+
+
+def _is_header(keys: Keys) -> bool:
+    return any(key.lower().endswith("headers") for key in keys[-2:])
+
+
+def _for_pen(value: Any, keys: Keys, moved: Mapping[str, str], real: set[str]) -> Any:
+    def renamed(key: str) -> str:
+        """Codex knows by its path which hook the user has trusted."""
+        folder = os.path.dirname(key.partition(":")[0])
+        return moved[folder] + key[len(folder) :] if folder in moved and ":" in key else key
+
+    if isinstance(value, dict):
+        return {renamed(k): _for_pen(v, (*keys, k), moved, real) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_for_pen(v, keys, moved, real) if isinstance(v, dict) else v for v in value]
+    if not isinstance(value, str) or value in real or _is_header(keys):
+        return value
+    if claims := _JWT.fullmatch(value):  # it says who is signed in, and is of no use unsigned
+        return claims[1] + WITHHELD
+    if _LIKE_A_KEY.fullmatch(value) and looks_secret(keys[-1], value) and "://" not in value:
+        return WITHHELD
+    return value
+
+
+def _lay(over: Table, table: Table, keys: Keys) -> Iterator[Keys]:
+    """Lays `over` on `table`, and yields what it set. Its lists go after the user's."""
+    for key, value in over.items():
+        own = table.get(key)
+        if isinstance(value, dict):
+            table[key] = own if isinstance(own, dict) else {}
+            yield from _lay(value, table[key], (*keys, key))
+        else:
+            both_lists = isinstance(own, list) and isinstance(value, list)
+            table[key] = [*table[key], *value] if both_lists else value
+            yield (*keys, key)

@@ -1,0 +1,1 @@
+"""Reading the settings of other programs, and the MCP servers that they have configured."""
