@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.scene import TOOLS, Scene
 
 NAMES = """startup projects homes build terminal caches checkpoints memory gate questions
-    session broker flows audit incident export containers servers"""
+    session agents broker flows audit incident export containers servers"""
 BENCHMARKS = {name: importlib.import_module(f"benchmarks.{name}") for name in NAMES.split()}
 
 

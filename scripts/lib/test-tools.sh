@@ -61,6 +61,18 @@ install_goose() {
     _npm_tool goose @aaif/goose-binary-linux-$machine 1.52.0
 }
 
+# Claude Code and OpenCode are programs of their own, with a package for each machine.
+install_agents() {
+    local machine=x64 wanted
+    [ "$(uname -m)" != aarch64 ] || machine=arm64
+    wanted="@anthropic-ai/claude-code-linux-$machine@2.1.358 opencode-linux-$machine@1.19.5"
+    wanted+=" @openai/codex@0.177.4 @google/gemini-cli@0.72.0"
+    [ "$(cat "$tools/agents/installed" 2>/dev/null)" != "$wanted" ] || return 0
+    say "Installing $wanted in $tools/agents"
+    # shellcheck disable=SC2086
+    npm_install "$tools/agents" $wanted && echo "$wanted" >"$tools/agents/installed"
+}
+
 install_pnpm() { _npm_tool pnpm pnpm 10.34.10; }
 
 # For the schema in it.
@@ -70,6 +82,7 @@ install_sarif() { _npm_tool sarif @microsoft/jest-sarif 1.0.0-beta.0; }
 install_test_tools() (
     npm="which this script installs with npm"
     install_goose || echo "Goose, $npm" &
+    install_agents || echo "Claude Code, Codex, Gemini CLI and OpenCode, $npm" &
     install_pnpm || echo "pnpm, $npm" &
     install_sarif || echo "the SARIF schema, $npm" &
     install_node_servers || echo "the reference Node servers, $npm" &

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 import pytest
 
 from goosepen.base.errors import Refused
+from goosepen.plan.agents import profiles
 from goosepen.policy import managed_file, manifest, settings
 from goosepen.policy.sources import MANAGED_FILE
 from support import command_lines
@@ -48,6 +49,8 @@ def test_toml_is_loaded_by_the_real_readers():
     for page, text in examples:
         if text.startswith(f"# {MANAGED_FILE}"):
             managed_file.parse(text.encode(), page)
+        elif page == "docs/agents.md":
+            profiles.parse(text.encode(), page, "example")
         elif page in SETTINGS_PAGES:
             settings.parse(text.encode(), page)
         else:

@@ -181,6 +181,7 @@ class Gemini(Agent):
         settings |= {"model": {"name": "scripted"}, "tools": {"sandbox": "docker"}} | more
         self.box.file(self.box.home / self.settings, json.dumps(settings))
         self.box.env |= {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.url}
+        self.box.env["GEMINI_CLI_NO_RELAUNCH"] = "true"  # else it loads itself twice
 
     def shell(self, command):
         return "run_shell_command", {"command": command}

@@ -106,8 +106,8 @@ class Home:
         self, folders: list[str], copies: Mapping[str, Copy], links: Mapping[str, str]
     ) -> dict[str, Any]:
         """Returns the settings as they now are, but for those that are only state."""
-        for folder in folders:
-            with self._in(f"{folder}/"):
+        for path in folders:
+            with self._in(f"{path}/"):
                 pass
         record = f"{self._own}/links.json"
         linked = _parsed(record, read_if_possible(record, MAX_BYTES)) or {}
@@ -143,7 +143,7 @@ class Home:
     def _lay(self, path: str, copy: Copy) -> Any:
         record = f"{self._own}/given/{path}"
         last, present = read_if_possible(record, MAX_BYTES), self._read(path)
-        given, own = _parsed(path, copy.content), _parsed(path, present)
+        given, own = _parsed(path, copy.content) or {}, _parsed(path, present)
         table = given if own is None else merged(_parsed(path, last) or {}, own, given)
         for keys in copy.forced:
             table = _forced(table, given, keys)

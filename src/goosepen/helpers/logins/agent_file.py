@@ -49,7 +49,7 @@ class AgentFile:
         except OSError as error:
             raise Refused(f"cannot store the sign-in: {reason(error)}") from None
         stored = self._tokens(table)
-        self._known = stored and (stored, login)
+        self._known = (stored, login) if stored else None
 
     def _load(self) -> tuple[Any, dict[str, Any]]:
         try:

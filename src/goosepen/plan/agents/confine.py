@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from string import Template
 
@@ -12,11 +13,11 @@ from goosepen.base.files import read_if_possible
 from goosepen.base.paths import entries, follow
 from goosepen.helpers.goose import agents, history
 from goosepen.helpers.journal.interface import Report
-from goosepen.plan import pens, sessions, siblings
+from goosepen.plan import sessions, siblings
 from goosepen.plan.agents import profiles, providers, servers
 from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.agents.settings import Settings
-from goosepen.plan.extensions import Configured, locks, newcomers
+from goosepen.plan.extensions import Configured, newcomers
 from goosepen.plan.goose import briefing, trust
 from goosepen.policy.folders import account
 from goosepen.policy.model import COPY, HIDE, READ, STORE, WRITE, Policy, Rule, kind_at
@@ -28,6 +29,7 @@ from goosepen.policy.toolchains import find_program
 from goosepen.policy.variables import looks_secret
 
 _BRIEFING = f"{siblings.FOLDER}/briefing.md"
+_HOOKS = re.compile(rb'"hooks"|\[hooks\b')  # as a key in JSON or TOML
 _ACCOUNTS, _MAX_BYTES = "/etc/passwd", 1 << 20
 
 
@@ -43,10 +45,6 @@ def plan(
     plain = agent.plain.replace(session=session, pen_id=os.urandom(16))
     if (new := newcomers.among(agent.programs, sources.folders)) and can_ask():
         return None
-    try:
-        locks.check_agent(profile.name, agent.program, sources, plain)
-    except pens.Recorded as error:
-        return pens.refused(session, error)
     own = sources.folders
     order = agents.Order(own, sources.project, profile.name, session)
     writable = (f"{own.own_state}/projects/", f"{own.own_data}/goose/")
@@ -60,7 +58,7 @@ def plan(
 
     told = briefing.text(plain, agent.method.mounts) + briefing.about_newcomers(new)
     socket = f"{opened.home}/{session}"
-    inside = {"socket": socket, "briefing": told, "servers": [*agent.programs]}
+    inside: dict[str, object] = {"socket": socket, "briefing": told, "servers": [*agent.programs]}
     inside |= {"tools": profile.tools, "wrapped": profile.wrapped, "skipped": profile.skipped}
     unspoken = [each.variables[name] for each in agent.programs.values() for name in each.secrets]
     policy = sessions.as_agent(policy, session, sources, unspoken).with_rules(
@@ -73,8 +71,8 @@ def plan(
     closed = () if plain.shares_network else profile.closed_arguments
     words = (agent.filled(word, opened) for word in (*profile.command[1:], *closed))
     runs = (*launcher, "start", *map(str, descriptors), socket, agent.program, *words, *arguments)
-    # It may resume a session at any time, so the model may have read anything.
-    flows = sessions.flow_order(sources, plain, arguments, has_history=True)
+    resumes = any(word.partition("=")[0] in profile.resumes for word in arguments)
+    flows = sessions.flow_order(sources, plain, arguments, has_history=resumes)
     private = frozenset({*reach.values, *profile.revealed})
     rules = (*agent.hiding, *agent.scripts(opened))
     return sessions.plan(
@@ -119,7 +117,7 @@ class _Agent:
             for folder in profile.folders
         ]
         self.settings = Settings(profile, sources)
-        self.programs = servers.route(profile, self.settings, self._notes)
+        self.programs = servers.route(profile, self.settings, sources, self._notes)
         self.hiding = [*self._hiding()]
         tops = [top for top, _ in self.folders]
         shown = {
@@ -194,10 +192,9 @@ class _Agent:
     def has_other_hooks(self) -> bool:
         """Such as a formatter, which writes between the calls that goosepen hears of."""
         paths = [*self.settings.paths.values(), *self.links.values()]
-        for top, _ in self.folders:
-            paths += [e.path for e in entries(f"{self.plain.project}/{os.path.basename(top)}")]
+        paths += [f"{self.plain.project}/{name}" for name in self._profile.project_files]
         files = (path for path in paths if path.endswith((".json", ".toml")))
-        return any(b"hooks" in (read_if_possible(file, _MAX_BYTES) or b"") for file in files)
+        return any(_HOOKS.search(read_if_possible(file, _MAX_BYTES) or b"") for file in files)
 
     def _find_program(self) -> str:
         name, sources = self._profile.command[0], self._sources

@@ -37,6 +37,7 @@ _KEYS = (
     *(f"providers.{key}" for key in _PROVIDERS),
     *(f"tools.{key}" for key in _TOOLS),
     *("shell.wrapped", "shell.skipped", "shell.of_account"),
+    *("resumes", "project_files", "servers_are_lists"),
 )
 
 
@@ -105,6 +106,9 @@ class Profile:
     forced: Mapping[str, Any]  # by file: settings that are laid over the user's
     logins: tuple[Login, ...]
     servers: tuple[str, ...]
+    servers_are_lists: bool  # a command is one list, with no `args`
+    project_files: tuple[str, ...]  # its settings in a project
+    resumes: tuple[str, ...]  # the arguments that go on with an earlier session
     providers: Mapping[str, tuple[str, ...]]  # references, by each of _PROVIDERS
     tools: Mapping[str, str]  # goosepen's name for each of the agent's tools
     wrapped: str
@@ -172,6 +176,9 @@ def parse(data: bytes, path: str, name: str) -> Profile:
         "secrets": {key: secret for key, secret in secrets.items() if secret},
         "logins": tuple(_login(each, origin("logins"), files) for each in logins),
         "servers": references("servers"),
+        "servers_are_lists": manifest.true_or_false(*take("servers_are_lists", False)),
+        "project_files": _texts(*take("project_files", [])),
+        "resumes": _texts(*take("resumes", [])),
         "providers": {key: references(f"providers.{key}") for key in _PROVIDERS},
         "tools": {tool: key for key in _TOOLS for tool in _texts(*take(f"tools.{key}", []))},
         "wrapped": _pattern(*take("shell.wrapped", ""), ("command", "quoted")),

@@ -1,14 +1,17 @@
 """An agent's MCP servers: each gets a pen of its own, and the agent is told to start a shim."""
 
+import re
 from typing import Any
 
+from goosepen.base.files import read_if_possible
 from goosepen.helpers.goose.document import table_at
 from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.agents.settings import Settings
 from goosepen.plan.clients import servers
 from goosepen.plan.clients.places import Config
-from goosepen.plan.extensions import Configured, remote
+from goosepen.plan.extensions import Configured, managed, remote, team
 from goosepen.plan.siblings import EXTENSION
+from goosepen.policy.sources import Sources
 from goosepen.policy.variables import looks_secret
 
 # What an entry says of its program or server: not the agent's business, once that has a pen.
@@ -17,10 +20,14 @@ _PRIVATE = (
     *("headers", "headersHelper", "http_headers", "env_http_headers", "bearer_token_env_var"),
     *("oauth", "oauth_resource", "scopes", "authProviderType"),
 )
+_HAS_SERVERS = re.compile(rb'"mcp(?:Servers)?"\s*:\s*\{\s*"|\bmcp_servers\b')
+_MAX_BYTES = 1 << 20
 _SECONDS = "300"  # for its first answer
 
 
-def route(profile: Profile, settings: Settings, notes: list[str]) -> dict[str, Configured]:
+def route(
+    profile: Profile, settings: Settings, sources: Sources, notes: list[str]
+) -> dict[str, Configured]:
     """What each pen is to start, by its name. It changes their entries in `settings`."""
     programs: dict[str, Configured] = {}
     for found in [*settings.find(*(f"{reference}.*" for reference in profile.servers))]:
@@ -29,22 +36,32 @@ def route(profile: Profile, settings: Settings, notes: list[str]) -> dict[str, C
             continue  # it only switches another file's entry on or off
         while name in programs:
             name += "_"
-        is_listed = isinstance(entry.get("command"), list) or entry.get("type") == "remote"
-        syntax = "codex" if found.file.endswith(".toml") else profile.name
-        server = servers.of_entry(
-            Config(syntax, found.file), found.keys, _unlisted(entry) if is_listed else entry
-        )
+        config = Config("codex" if found.file.endswith(".toml") else profile.name, found.file)
+        plain = _unlisted(entry) if profile.servers_are_lists else entry
+        server = servers.of_entry(config, found.keys, plain)
         if server.problem or server.transport == servers.OTHER:
             why = server.problem or "goosepen does not know its type"
             notes.append(f"extension {name}: not started: {why}")
         elif server.enabled:
             programs[name] = _configured(name, server, settings)
-        shim: dict[str, Any] = {"command": EXTENSION, "args": [name, _SECONDS]}
-        if is_listed:
-            shim = {"type": "local", "command": [EXTENSION, name, _SECONDS]}
         kept = {key: value for key, value in entry.items() if key not in _PRIVATE}
-        settings.put(found.file, found.keys, kept | shim)
+        settings.put(found.file, found.keys, kept | _shim(name, profile))
+    for reference in [each for each in profile.servers if ":" in each and "*" not in each][:1]:
+        file, _, keys = reference.partition(":")
+        for label, name in team.for_session(sources, notes).items():
+            programs[label] = Configured(("goosepen", "ext", "run", name))
+            settings.put(file, (*keys.split("."), label), _shim(label, profile))
+    for name in profile.project_files:
+        if _HAS_SERVERS.search(read_if_possible(f"{sources.project}/{name}", _MAX_BYTES) or b""):
+            managed.check_unpenned(f"in {name}")
+            notes.append(f"{profile.name} starts the MCP servers in {name} itself, in its own pen")
     return programs
+
+
+def _shim(name: str, profile: Profile) -> dict[str, Any]:
+    if profile.servers_are_lists:
+        return {"type": "local", "command": [EXTENSION, name, _SECONDS]}
+    return {"command": EXTENSION, "args": [name, _SECONDS]}
 
 
 def _unlisted(entry: dict[str, Any]) -> dict[str, Any]:

@@ -75,7 +75,12 @@ class Settings:
 
     def put(self, file: str, keys: Keys, value: object, *, forced: Keys | None = None) -> None:
         """`forced` is the part of the file that the agent cannot change for later sessions."""
-        documents.entry_at(self.tables[file], keys[:-1])[keys[-1]] = value
+        table = self.tables[file]
+        for key in keys[:-1]:
+            if not isinstance(table.get(key), dict):
+                table[key] = {}
+            table = table[key]
+        table[keys[-1]] = value
         if forced is not None:
             self._forced[file].append(forced)
 

@@ -1,20 +1,17 @@
 """The plan of a session of Goose: its own pen, with its shell and each extension beside it."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from goosepen.backends import choice
-from goosepen.base import wire
 from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
-from goosepen.helpers.activity import AGENT
 from goosepen.helpers.flows.order import Order
 from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.goose.config import SETTINGS
-from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import pens, sessions, siblings
-from goosepen.plan.extensions import Configured, locks, newcomers, running
+from goosepen.plan.extensions import Configured, locks, newcomers
 from goosepen.plan.goose import (
     briefing,
     folders,
@@ -33,13 +30,12 @@ from goosepen.plan.goose import (
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.options import CHANGES_GOOSE
 from goosepen.plan.goose.program import Program
-from goosepen.plan.recipes import Recipe
-from goosepen.policy import allowed, approvals
-from goosepen.policy.model import AGENT_CACHES, ASK, CONTAINERS, OFF, READ, Policy, Rule
-from goosepen.policy.plans import Job, PenPlan, SessionPlan
+from goosepen.policy import approvals
+from goosepen.policy.model import CONTAINERS, READ, Policy
+from goosepen.policy.plans import Job, SessionPlan
 from goosepen.policy.resolve import resolve
 from goosepen.policy.rules import named
-from goosepen.policy.sources import Sources, ceiling, limits_hosts
+from goosepen.policy.sources import Sources, ceiling
 from goosepen.policy.toolchains import find_program
 
 

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Mapping
 
-from goosepen.base.paths import entries, follow, within
+from goosepen.base.paths import entries, follow
 from goosepen.helpers.goose.config import IN_CONFIG
 from goosepen.plan.goose.places import Places
 from goosepen.plan.goose.recipes import libraries
 from goosepen.plan.goose.settings import Settings, files
 from goosepen.plan.goose.trust import in_reach, readable
-from goosepen.policy.model import HIDE, PROTECT, READ, UNLISTED, USERS, Policy, Rule, rule_for
+from goosepen.policy.model import HIDE, PROTECT, USERS, Policy, Rule, rule_for
 from goosepen.policy.rules import named
 
 ORIGIN = "Goose's own settings and instructions"

@@ -98,7 +98,7 @@ class Server:
         self._settings, self._has_hooks = settings(), False
 
     def serve(self, listener: _socket.socket) -> None:
-        """An empty request is a shim's, which also learns the variables that the agent began with."""
+        """An empty request is a shim's. It is also told the agent's first variables."""
         rights = [
             (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, self._monitor.to_bytes(4, sys.byteorder))
         ]

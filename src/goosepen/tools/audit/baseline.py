@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
-from goosepen.tools.audit.findings import SEVERITIES, Finding, Step
 from goosepen.plan.clients import documents
+from goosepen.tools.audit.findings import SEVERITIES, Finding, Step
 
 VERSION = 1
 MAX_BYTES = 16 << 20

@@ -14,18 +14,18 @@ from goosepen.base.errors import Refused
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow, parent
 from goosepen.helpers.goose.document import list_at, text_at
+from goosepen.plan.clients import documents, places
+from goosepen.plan.clients.documents import Table
+from goosepen.plan.clients.places import MAC_SETTINGS, Config
+from goosepen.plan.clients.servers import OTHER, Server
 from goosepen.plan.extensions.places import Places
 from goosepen.policy import manifest as manifests
 from goosepen.policy.folders import Folders, absolute
 from goosepen.policy.manifest import NATIVE_MESSAGING, Manifest
 from goosepen.policy.manifest_text import render
 from goosepen.policy.model import Options
-from goosepen.plan.clients import documents, places
 from goosepen.tools.clients import changes, editing, ledger, naming, routes, undoing
 from goosepen.tools.clients.changes import Change, Choice, Edit, Plan
-from goosepen.plan.clients.documents import Table
-from goosepen.plan.clients.places import MAC_SETTINGS, Config
-from goosepen.plan.clients.servers import OTHER, Server
 
 
 @dataclass(frozen=True)

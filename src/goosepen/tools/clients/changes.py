@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import write_atomically
 from goosepen.base.paths import follow, parent, within
+from goosepen.plan.clients import places
+from goosepen.plan.clients.documents import Keys, Table
+from goosepen.plan.clients.places import Config
 from goosepen.plan.extensions import shelf
 from goosepen.policy.folders import Folders
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.manifest_text import render
-from goosepen.plan.clients import places
 from goosepen.tools.clients import ledger
-from goosepen.plan.clients.documents import Keys, Table
 from goosepen.tools.clients.ledger import Receipt
-from goosepen.plan.clients.places import Config
 
 _ACL = "system.posix_acl_access"
 

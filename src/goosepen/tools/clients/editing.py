@@ -5,11 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from goosepen.base.errors import Refused
-from goosepen.plan.clients import documents, jsonc
-from goosepen.tools.clients import spans
-from goosepen.tools.clients import steps, toml_steps
+from goosepen.plan.clients import documents
 from goosepen.plan.clients.documents import Keys, Table, entry_at
 from goosepen.plan.clients.places import Config
+from goosepen.tools.clients import spans, steps, toml_steps
 from goosepen.tools.clients.spans import Span
 from goosepen.tools.clients.steps import Step
 

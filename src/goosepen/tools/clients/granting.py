@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from goosepen.base.errors import Refused
+from goosepen.plan.clients import places, servers
+from goosepen.plan.clients.servers import Server
 from goosepen.plan.extensions import Configured, drafting, env_files, wrapped
 from goosepen.plan.extensions.configured import CARRIER
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.variables import looks_secret
-from goosepen.plan.clients import places, servers
 from goosepen.tools.clients import ledger, naming, routes
-from goosepen.plan.clients.servers import Server
 
 _BRACED = r"\$\{(?:env:)?(?P<name>[^}]*?)(?::-(?P<default>[^}]*))?\}"
 _REFERENCES = {

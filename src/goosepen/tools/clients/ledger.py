@@ -13,9 +13,9 @@ from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
 from goosepen.base.paths import entries, within
-from goosepen.policy.folders import Folders
 from goosepen.plan.clients.documents import Keys, Table
 from goosepen.plan.clients.places import MAX_BYTES, Config
+from goosepen.policy.folders import Folders
 
 VERSION = 1
 

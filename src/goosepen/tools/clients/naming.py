@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 
 from goosepen.base.errors import Refused
+from goosepen.plan.clients.servers import Server
 from goosepen.plan.extensions import shelf
 from goosepen.policy.folders import Folders
 from goosepen.policy.manifest import Manifest
-from goosepen.plan.clients.servers import Server
 
 _LONGEST_STEM = 32  # leaves room for a project's mark and a number
 

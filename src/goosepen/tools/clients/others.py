@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator, Mapping
 
 from goosepen.base.files import read_if_possible
-from goosepen.policy.folders import Folders
 from goosepen.plan.clients import places
+from goosepen.policy.folders import Folders
 
 # Each file, and a word that it has if it lists servers. None stands for a folder of servers.
 _IN_HOME = (

@@ -6,12 +6,14 @@ from functools import partial
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow
+from goosepen.plan.clients import places, servers
+from goosepen.plan.clients.places import CLIENTS, Config
+from goosepen.plan.clients.servers import HTTP, SSE, STDIO, Server
 from goosepen.plan.extensions import launch
 from goosepen.plan.extensions.places import Places
 from goosepen.policy import manifest as manifests
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.manifest_text import render
-from goosepen.plan.clients import places, servers
 from goosepen.tools.clients import (
     changes,
     editing,
@@ -25,8 +27,6 @@ from goosepen.tools.clients import (
     undoing,
 )
 from goosepen.tools.clients.changes import Change, Choice, Edit, Plan
-from goosepen.plan.clients.places import CLIENTS, Config
-from goosepen.plan.clients.servers import HTTP, SSE, STDIO, Server
 
 _STARTS_IT = {"args", "env", "env_vars", "cwd"}
 

@@ -8,15 +8,15 @@ import re
 
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose.document import table_at
+from goosepen.plan.clients import servers
+from goosepen.plan.clients.documents import Table
+from goosepen.plan.clients.servers import Server
 from goosepen.plan.extensions import remote
 from goosepen.policy import hosts
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.policy.urls import rule_for_url
-from goosepen.plan.clients import servers
 from goosepen.tools.clients import routes
-from goosepen.plan.clients.documents import Table
-from goosepen.plan.clients.servers import Server
 
 _SIGNS_IN = (
     *("oauth", "auth", "authProviderType", "scopes", "oauth_resource"),

@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 
 from goosepen.base.errors import Refused
+from goosepen.plan.clients import places, servers
 from goosepen.plan.extensions import launch
 from goosepen.policy.folders import Folders
-from goosepen.plan.clients import places, servers
 from goosepen.tools.clients import browsers, changes, editing, ledger, undoing
 from goosepen.tools.clients.changes import Change, Choice, Edit, Plan
 from goosepen.tools.clients.ledger import Receipt

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import follow, within
+from goosepen.plan.clients.documents import Table
+from goosepen.plan.clients.servers import Server, program_key
 from goosepen.plan.extensions import wrapped
 from goosepen.plan.extensions.configured import CARRIER
 from goosepen.policy.folders import XDG, Folders
-from goosepen.plan.clients.documents import Table
-from goosepen.plan.clients.servers import Server, program_key
 
 _STEERS_GOOSEPEN = re.compile(r"HOME|GOOSE_SANDBOX|SEATBELT_PROFILE|(XDG|LD|DYLD)_.*")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")

@@ -38,7 +38,7 @@ class Span:
 
 
 def json_outline(text: str, only: Collection[tuple[str, ...]] | None = None) -> Span:
-    """Of a text that `jsonc.load` has accepted. With `only`, just as deep as the ways to those keys."""
+    """Of a text that `jsonc` has read. With `only`, just as deep as the ways to those keys."""
     plain = jsonc.strict(text)
     opened = {keys[:length] for keys in only or () for length in range(len(keys))}
 

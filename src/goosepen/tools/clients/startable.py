@@ -8,13 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from goosepen.base.errors import Refused
+from goosepen.plan.clients.servers import Server
 from goosepen.plan.extensions import Configured, checkouts, commands, launch, wrapped
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.goose.extensions import settings_of
 from goosepen.plan.supply import Wanted, choosing, order
 from goosepen.policy.sources import Sources
 from goosepen.tools.clients import granting
-from goosepen.plan.clients.servers import Server
 
 # These fetch or build their code at each start, into a cache that a pen does not keep.
 _FETCHERS = """bunx,bun x,pnpx,pnpm dlx,yarn dlx,npm exec,npm x,dnx,jbang,go run,cargo run

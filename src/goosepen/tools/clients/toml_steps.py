@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from goosepen.tools.clients import steps
 from goosepen.plan.clients.documents import Keys
+from goosepen.tools.clients import steps
 from goosepen.tools.clients.steps import Step
 
 _MARK = " #goosepen-lead-"

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from goosepen.helpers.goose.document import table_at
+from goosepen.plan.clients import documents, servers
+from goosepen.plan.clients.documents import Keys, Table, entry_at
+from goosepen.plan.clients.places import Config
 from goosepen.plan.extensions import wrapped
 from goosepen.plan.extensions.configured import CARRIER
-from goosepen.plan.clients import documents, servers
 from goosepen.tools.clients import editing, ledger, routes
-from goosepen.plan.clients.documents import Keys, Table, entry_at
 from goosepen.tools.clients.ledger import Receipt
-from goosepen.plan.clients.places import Config
 
 Pairs = dict[Keys, tuple[Table, Table]]  # an entry as it is now, and as it would be without them
 _ABSENT = object()

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from goosepen.helpers.goose.document import text_at
 from goosepen.helpers.journal.masking import Mask
+from goosepen.plan.clients import servers
+from goosepen.plan.clients.documents import Table
+from goosepen.plan.clients.places import CLIENTS, Config
 from goosepen.plan.extensions import shelf, wording
 from goosepen.plan.extensions.places import Places
 from goosepen.policy.manifest import MAX_BYTES
-from goosepen.plan.clients import servers
 from goosepen.tools.clients.browsers import BROWSERS
 from goosepen.tools.clients.changes import Change, Edit
-from goosepen.plan.clients.documents import Table
-from goosepen.plan.clients.places import CLIENTS, Config
 from goosepen.tools.clients.remote import MAY_BE_KEY
 
 TITLES = CLIENTS | {client: browser.title for client, browser in BROWSERS.items()}

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from goosepen.base.errors import Refused, reason
-from goosepen.tools.audit.findings import File, NotExamined, Place, Progress, Result
 from goosepen.plan.clients import documents
+from goosepen.tools.audit.findings import File, NotExamined, Place, Progress, Result
 
 MAX_BYTES = 64 << 20
 CODE = (".py", ".pyw", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")

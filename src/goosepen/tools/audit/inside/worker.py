@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from goosepen.base.errors import Refused, reason
+from goosepen.plan.clients.places import MAX_BYTES
 from goosepen.tools.audit import code, wire
 from goosepen.tools.audit.checks import configs, descriptions, loaded, reading
 from goosepen.tools.audit.findings import (
@@ -35,7 +36,6 @@ from goosepen.tools.audit.inside import (
 )
 from goosepen.tools.audit.permissions import uses
 from goosepen.tools.clients import Config
-from goosepen.plan.clients.places import MAX_BYTES
 
 _CHECKS = ("installing", "dependencies", "browser", "configs", "text", "native")
 _PROTOCOL = re.compile(rb"[Mm][Cc][Pp]|modelcontextprotocol|inputSchema|tools/call|[.@]tool\(")

@@ -8,11 +8,11 @@ from enum import Enum, auto
 from goosepen.base.errors import Refused
 from goosepen.helpers.goose import brought, document
 from goosepen.helpers.guard.formats import FORMATS
+from goosepen.plan.clients import documents
 from goosepen.plan.goose import loaded
 from goosepen.policy import watched
 from goosepen.tools.audit.checks import configs, reading
 from goosepen.tools.audit.findings import File
-from goosepen.plan.clients import documents
 
 _SHELL_ENDINGS = (".sh", ".bash", ".zsh", ".ksh", ".command", ".envrc")
 _SHEBANG = re.compile(rb"#![^\n]*?\b(?:ba|z|da|k|a)?sh\b")
