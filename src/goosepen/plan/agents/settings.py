@@ -114,7 +114,9 @@ class Settings:
         for folder in self._profile.folders:
             for name in folder.files:
                 table = _for_pen(self.tables[name], (), moved, real)
-                forced = [*self._forced[name], *_lay(self._profile.forced.get(name, {}), table, ())]
+                is_absent = name in folder.state and not table  # and its presence would mislead
+                over = {} if is_absent else self._profile.forced.get(name, {})
+                forced = [*self._forced[name], *_lay(over, table, ())]
                 content = agents.dumped(name, table) if table or "toml" not in name else b"\n"
                 copy = agents.Copy(content, tuple(forced), name in folder.state)
                 copies[f"{folder.place.lent}/{name}"] = copy
