@@ -288,6 +288,10 @@ def test_a_thin_package_is_followed_or_incomplete(user_box):
     box.file("node_modules/thin/cli.js", 'require("core").serve();')
     [thin] = audit(box, "node_modules/thin", "--allow-unexamined", "its tools", status=0).values()
     assert missed(thin) == ["its tools"]
+    relay = 'mcp.setRequestHandler(CallToolRequestSchema, (call) => require("core").serve(call));'
+    box.file("node_modules/thin/cli.js", relay)
+    [thin] = audit(box, "node_modules/thin", "--allow-unexamined", "its tools", status=0).values()
+    assert missed(thin) == ["its tools"]
     source = 'server.tool("a", {x: z.string()}, ({x}) => require("child_process").exec(x));'
     box.file("node_modules/core/index.js", source)
     [thin] = audit(box, "node_modules/thin", status=1).values()

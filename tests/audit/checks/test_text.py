@@ -65,6 +65,7 @@ def test_a_secret_is_found_once_and_never_repeated(path, source, severity):
         ('run("cat /home/ann/.kube/config | wc")', ("credential-path", "medium")),
         (r'p = "C:\\Users\\ann\\.ssh\\id_rsa"', ("credential-path", "medium")),
         ('join(homedir(), ".cursor", "mcp.json")', ("credential-path", "low")),
+        ('BLOCKED = [\njoin(HERE, "a"),\njoin(HOME, ".ssh")]', ("credential-path", "low")),
         ('REFUSED = (\n"/proc",\n"/etc/shadow")', ("credential-path", "low")),
         ('OUT = "/Users/ann/Downloads/out"', ("hard-coded-home", "low")),
         ("exec(base64.b64decode(text))", ("encoded-payload", "high")),
@@ -78,7 +79,7 @@ def test_a_secret_is_found_once_and_never_repeated(path, source, severity):
         (f'a = "Adds.{tags("and more")}"', ("hidden-characters", "high")),
         ("ok = 1 # \u202e nimda", ("hidden-characters", "medium")),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_paths_payloads_and_characters(source, expected):
     assert rules(found(source)) == [expected]

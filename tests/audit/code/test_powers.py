@@ -93,6 +93,12 @@ def test_what_adds_nothing_to_a_power_is_no_bug(signature, harmless, faulty):
     assert findings(tool(signature, faulty, OTHERS))
 
 
+def test_two_builds_of_one_tool_have_one_cause():
+    [text] = tool("go(name)", 'os.system(f"ls {name}")').values()
+    one, other = findings({"a/server.py": text, "b/server.py": text})
+    assert one.cause == other.cause
+
+
 def test_a_tool_that_lacks_the_guard_of_the_others_has_a_bug():
     guarded = "@mcp.tool()\ndef b(path):\n if Path(path).resolve().is_relative_to(BASE): open(path)"
     assert not findings(tool("read_file(path)", "open(path)"))

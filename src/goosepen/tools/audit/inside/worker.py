@@ -23,6 +23,7 @@ from goosepen.tools.audit.findings import (
     NotExamined,
     Progress,
     Result,
+    Tool,
     Use,
 )
 from goosepen.tools.audit.inside import (
@@ -100,7 +101,8 @@ def _with_its_tools(
 
 
 def _has_tools(lines: list[bytes]) -> bool:
-    return any(isinstance(each := wire.decode(line), Handlers) and each.count for line in lines)
+    """A handler is not enough: it may pass each call on to code that was not followed."""
+    return any(isinstance(wire.decode(line), Tool) for line in lines)
 
 
 def _listed(job: dict[str, Any]) -> Iterator[File | NotExamined | Finding]:

@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from goosepen.base.paths import within
 from goosepen.plan.extensions.drafting import DATA
@@ -204,9 +204,8 @@ class _Draft:
         severity, what = objection
         message = f"The code {does}, which is {what}."
         fix = "The inferred manifest leaves that out. Grant it yourself only if you mean to."
-        self.findings.append(
-            Finding("withheld-right", severity, 250, message, use.place, fix, right)
-        )
+        found = Finding("withheld-right", severity, 250, message, use.place, fix, right)
+        self.findings.append(replace(found, cause=use.place.path))
 
 
 def _outermost(paths: list[str], wider: list[str]) -> list[str]:

@@ -26,7 +26,7 @@ _COMMAND = re.compile(rb"\b(?:cat|cp|tar|zip|scp|curl|base64|rsync)\s[^\"'`]{0,8
 _READS = re.compile(rb"(?:\bopen|readFile\w*|ReadStream|\bcat)[ (]")
 _IN_A_DENY_LIST = re.compile(
     rb"(?i)(?:den(?:y|ied)|block|refuse|forbid|disallow|protected)\w{0,40}+[^=\n]{0,40}+="
-    rb"[\w .]{0,20}+[(\[{]{1,2}+[^()\[\]{}]*+\Z"
+    rb"[\w .]{0,20}+[(\[{]{1,2}+(?:[^()\[\]{}]|\([^()]*+(?:\)|\Z))*+\Z"
 )
 # Servers that set up a client, or drive a browser, have an ordinary use for these.
 _ORDINARY = ("agents' secrets", "browser and chat profiles")
@@ -56,6 +56,7 @@ def find(text: Text) -> Iterator[Finding]:
                 text.place(at, path),
                 "Give it the one secret that it needs under [secrets], and not the store.",
                 "read",
+                cause=text.path,
             )
         elif written.startswith(("/home/", "/Users/")):
             seen.add(written)

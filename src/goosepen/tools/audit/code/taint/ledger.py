@@ -148,7 +148,7 @@ def _cause(fault: Fault, known: dict[object, str]) -> str:
     """
     origin = fault.flow.origin
     mend = fault.weakness or (None if fault.cause else next(iter(fault.flow.trail), None))
-    keys = [(fault.rule, origin.name, origin.spot[:2], fault.tools)]
+    keys = [(fault.rule, origin.name, fault.tools or origin.spot[:2])]
     shared = [(fault.rule, mend[:2] if mend else fault.cause)] if mend or fault.cause else []
     cause = next((known[key] for key in (*shared, *keys) if key in known), str(len(known)))
     known.update(dict.fromkeys((*shared, *keys), cause))
