@@ -94,8 +94,6 @@ CVE-2026-55546 pypi qwed-mcp
 CVE-2026-46341 npm @apify/actors-mcp-server
     0.9.11 dist/tools/common/fetch_apify_docs.js:62
     0.9.22 dist/tools/common/fetch_apify_docs.js:97
-""")
-UNSEEN_BUGS = _bugs("""
 CVE-2025-53372 github alfonsograziano/node-code-sandbox-mcp
     7fd7fb88be2cb2a03702915d05d03bdf6bc8ac80 src/tools/stop.ts:22
     e461a74ecb189b268daac0d972c467b49b2abdd2 src/tools/stop.ts:35
@@ -151,6 +149,42 @@ CVE-2026-15643 pypi awslabs.healthlake-mcp-server
     0.0.11 awslabs/healthlake_mcp_server/fhir_operations.py:378
     0.0.14 awslabs/healthlake_mcp_server/fhir_operations.py:631
 """)
+_EXPORT = "packages/mcp-tools/src/tools/jobs/space-to-space-migration/exportSpace.ts"
+UNSEEN_BUGS = _bugs(f"""
+GHSA-j4r7-8ph4-43g3 github Wolfe-Jam/faf-mcp
+    6531de40da1b558513c78b1072d195bd9452c016 src/handlers/fileHandler.ts:127
+    683eac04581650de4609b269e5a50994c15b8fc5 src/handlers/fileHandler.ts:131
+CVE-2026-26029 github akutishevsky/sf-mcp-server
+    485adcf781b6700677c5193d6c4a8bf90a332290 src/index.ts:63
+    99fba0171b8c22b5ee3c0405053ccfd2910a066d src/index.ts:71
+CVE-2025-59834 github srmorete/adb-mcp
+    d7e6cf007a590be44a6d812c55314d2876595644 src/index.ts:361
+    04481cff72b8a0866496bbce30029344d0d2f5c7 src/index.ts:67
+GHSA-86hp-qxqp-w9wv github VetCoders/mcp-server-semgrep
+    2a80eaebcf725c87f21cc2ff401da00121e5de48 src/index.ts:337
+    141335da044e53c3f5b315e0386e01238405b771 src/index.ts:420
+CVE-2025-66689 github BeehiveInnovations/pal-mcp-server
+    bcfaccecd490859fe189f45df4cf5b8e102d7874 utils/file_utils.py:487
+    9ed15f405a9462b4db7aa44ca2d989e092c008e4 utils/file_utils.py:487
+CVE-2026-73845 github ondata/ckan-mcp-server
+    ccfecb8f0504babf49655d02169e505908d32bff src/utils/http.ts:588
+    8e1522f9bbfa1f3b21550f17887f60f133e24151 src/utils/http.ts:602
+GHSA-v228-72c7-fx8j github Aas-ee/open-webSearch
+    e29b2357a11d25c9288e1bb006728ddde4d4b6b1 src/engines/web/fetchWebContent.ts:352
+    8670d71816c4aeff8d00683a7465764816933d02 src/utils/httpRequest.ts:134
+CVE-2026-5323 github priyankark/a11y-mcp
+    19fcc94e0e70de80b0a8e029a3b269b40ab41da8 src/index.js:117
+    e3e11c9e8482bd06b82fd9fced67be4856f0dffc src/index.js:194
+CVE-2026-53957 github contentful/contentful-mcp-server
+    6e0038494a09c435f6a0a9a76fde2dc077f18b18 {_EXPORT}:148
+    fa7477ee48515f4248bc91a025eab0ca83423fe0 {_EXPORT}:134
+GHSA-8g7g-hmwm-6rv2 npm n8n-mcp
+    2.47.1 dist/services/n8n-api-client.js:150
+    2.57.1 dist/services/n8n-api-client.js:194
+CVE-2026-85788 pypi awslabs.mysql-mcp-server
+    1.0.21 awslabs/mysql_mcp_server/connection/asyncmy_pool_connection.py:257
+    1.0.23 awslabs/mysql_mcp_server/connection/asyncmy_pool_connection.py:257
+""")
 
 # Well-kept servers, which are not known to be free of bugs.
 KNOWN_SERVERS = _servers("""
@@ -196,8 +230,6 @@ pypi prometheus-mcp-server 1.6.2
 pypi pagerduty-mcp 1.1.0
 pypi couchbase-mcp-server 1.0.1.post1
 pypi duckduckgo-mcp-server 0.7.0
-""")
-UNSEEN_SERVERS = _servers("""
 npm @hubspot/mcp-server 0.4.0
 npm @auth0/auth0-mcp-server 0.1.0-beta.19
 npm @xeroapi/xero-mcp-server 0.0.17
@@ -218,6 +250,48 @@ pypi minimax-mcp 0.0.19
 pypi mcp-youtube-transcript 0.3.5
 pypi mcp-neo4j-memory 0.4.5
 pypi mcp-google-sheets 0.6.3
+npm mongodb-mcp-server 3.0.4
+npm next-devtools-mcp 0.4.0
+npm @sentry/mcp-server 0.39.0
+npm @launchdarkly/mcp-server 0.6.2
+npm @winor30/mcp-server-datadog 1.8.0
+npm @antv/mcp-server-chart 0.9.10
+npm @cocal/google-calendar-mcp 2.6.3
+npm @shortcut/mcp 0.25.0
+npm @currents/mcp 2.1.1
+npm @google-cloud/cloud-run-mcp 1.10.0
+pypi awslabs.aws-pricing-mcp-server 1.1.1
+pypi awslabs.eks-mcp-server 0.2.1
+pypi opensearch-mcp-server-py 0.12.0
+pypi astro-airflow-mcp 0.9.1
+pypi yfmcp 0.14.0
+pypi analytics-mcp 0.8.0
+pypi rootly-mcp-server 2.3.22
+pypi lean-lsp-mcp 0.32.0
+pypi mcp-server-duckdb 1.1.0
+pypi workspace-mcp 2.2.1
+""")
+UNSEEN_SERVERS = _servers("""
+npm @z_ai/mcp-server 0.1.5
+npm @aashari/mcp-server-atlassian-jira 3.3.0
+npm backlog-mcp-server 0.20.4
+npm @benborla29/mcp-server-mysql 2.0.9
+npm @softeria/ms-365-mcp-server 0.155.0
+npm @piotr-agier/google-drive-mcp 2.10.0
+npm argocd-mcp 0.9.0
+npm @google-cloud/observability-mcp 0.2.3
+npm @openbnb/mcp-server-airbnb 0.3.0
+npm @sveltejs/mcp 0.1.26
+pypi office-powerpoint-mcp-server 2.0.7
+pypi web-forager 4.0.0
+pypi awslabs.bedrock-kb-retrieval-mcp-server 1.1.2
+pypi awslabs.aws-location-mcp-server 2.1.1
+pypi awslabs.redshift-mcp-server 0.1.2
+pypi biocontext-kb 0.2.1
+pypi mcp-yahoo-finance 0.2.0
+pypi tilt-mcp 0.1.3
+pypi pymupdf4llm-mcp 1.28.0
+pypi mcp-scholarly 0.1.0
 """)
 BUNDLE = Package("npm", "@cyanheads/git-mcp-server", "2.15.1")
 SMALL, SMALL_LINES = Package("pypi", "mcp-clickhouse", "0.7.0"), 3492
@@ -225,12 +299,7 @@ SMALL, SMALL_LINES = Package("pypi", "mcp-clickhouse", "0.7.0"), 3492
 # The audit's medium and high findings in the unseen servers that are worth acting on,
 # model-labelled from the code. Any other is false, is what the tool is for, or is unconfirmed.
 WORTH = {
-    ("@hubspot/mcp-server", "url-traversal", "dist/utils/client.js"),
-    ("@dynatrace-oss/dynatrace-mcp-server", "url-traversal", "index.js"),
-    ("airtable-mcp-server", "url-traversal", "dist/airtableService.js"),
-    ("@upstash/mcp-server", "url-traversal", "dist/index.js"),
-    ("@browserstack/mcp-server", "url-traversal", "dist/lib/utils.js"),
-    ("snowflake-labs-mcp", "url-traversal", "mcp_server_snowflake/cortex_services/tools.py"),
-    ("mcp-obsidian", "tls-off", "mcp_obsidian/obsidian.py"),
-    ("mcp-obsidian", "url-traversal", "mcp_obsidian/obsidian.py"),
+    ("@softeria/ms-365-mcp-server", "path-traversal", "dist/graph-client.js"),
+    ("biocontext-kb", "ssrf", "biocontext_kb/core/reactome/__init__.py"),
+    ("tilt-mcp", "argument-injection", "tilt_mcp/server.py"),
 }
