@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from goosepen.base.errors import Refused
-from goosepen.plan.extensions import sharing
+from goosepen.plan.extensions import sharing, team
 from goosepen.policy import manifest
+from goosepen.policy.model import Options
+from goosepen.policy.sources import gather
 from support.goose import Goose
 from support.model import Model, call
 from support.sandbox import GOOSEPEN
@@ -39,6 +41,10 @@ def must(box, *words, **more):
     return done.stdout
 
 
+def in_session(box):
+    return [*team.for_session(gather(Options(""), box.env, str(box.project)), [])]
+
+
 def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make_box):
     ann, model = user_ext.box, Model()
     script = ann.file("tools/server.py", SERVER)
@@ -63,14 +69,13 @@ def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make
     config = goose.configure(f"extensions: {json.dumps({'desk': entry})}\n").read_text()
     assert "desk" in must(ben, "verify")  # as in a pipeline, with no approval
     ben.pen([GOOSEPEN, "approve", "--yes"])
-    assert goose.run([call("desk__who")], "--sandbox") == ["ben"], goose.done.stderr
-    assert "new or changed (desk)" in goose.done.stderr
+    assert in_session(ben) == []
 
     shown = must(ben, "approve", "--yes")
     assert "read tools in the session's project" in shown and "your own desk" in shown
     assert "goosepen secret set TEAM_TOKEN" in shown and ".annrc" not in shown
     must(ben, "secret", "set", "TEAM_TOKEN", input="a-value-of-bens\n")
-    assert goose.run([call("desk__who")], "--sandbox") == ["the team"]
+    assert goose.run([call("desk__who")], "--sandbox") == ["the team"], goose.done.stderr
     assert (goose.config / "config.yaml").read_text() == config
     model.close()
 
@@ -78,16 +83,17 @@ def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make
 def test_a_change_needs_approval_and_a_removal_is_followed(user_box):
     box = user_box
     script = box.file("server.py", "")
-    text = 'command = ["python3", "$PROJECT/server.py"]\n'
+    text = 'command = ["/usr/bin/python3", "$PROJECT/server.py"]\n'
     path = box.file(f"{FOLDER}/desk.toml", text)
     must(box, "lock", "--lock", "goosepen.lock")
     assert "ready, as the lock has it" in must(box, "approve", "--yes")
     [name] = (each["name"] for each in json.loads(must(box, "ext", "list", "--json")))
+    assert in_session(box) == ["desk"]
 
     box.file(path, text + '[network]\nhosts = ["api.example.com"]\n')
     shown = must(box, "approve", "--show")
     assert "+ connect to api.example.com" in shown and "not approved" in shown
-    assert "api.example.com" not in must(box, "ext", "show", name)
+    assert in_session(box) == []
 
     box.file(script, "# changed\n")
     assert "differs from the lock" in box.goosepen("ext", "run", name).stderr

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from goosepen.base.errors import Refused
+from goosepen.plan.extensions import team
 from goosepen.plan.extensions import managed as extensions
 from goosepen.policy import hosts, managed_file, sources
 from goosepen.policy.folders import Folders
@@ -261,6 +262,21 @@ def test_allowed_extensions_and_the_required_lock(net):
     assert "does not list this extension" in net.bare([*add, "three", "--", "/bin/cat"]).stderr
     net.file(script, "import os; os.write(2, b'changed')")
     assert "the administrator's policy requires that lock" in started("one")
+
+
+def test_a_projects_extensions_are_under_the_policy(net):
+    script = net.file("main.py", "import os; os.write(2, b'ran')")
+    net.must(f"{GOOSEPEN} ext add one --yes --no-audit -- /usr/bin/python3 {script}")
+    net.must([GOOSEPEN, "lock", "one", "--lock", lock := net.outside / "team.lock"])
+    for name, word in (("one", "main.py"), ("two", "main.py"), ("three", "other.py")):
+        command = f'command = ["/usr/bin/python3", "$PROJECT/{word}"]'
+        net.file(f".goosepen/extensions/{name}.toml", command)
+    rules = f"[extensions]\nallow = ['/usr/bin/python3 {script}']\nlock = '/etc/goosepen/team.lock'"
+    net.rule(rules, f"install -m 644 {lock} /etc/goosepen")
+    assert "three cannot be used" in net.goosepen("approve", "--yes").stdout
+    mark = team.mark(str(net.project))
+    assert net.goosepen("ext", "run", f"one{mark}").stderr.endswith("ran")
+    assert "is not in /etc/goosepen/team.lock" in net.goosepen("ext", "run", f"two{mark}").stderr
 
 
 def test_goose_is_sandboxed_and_its_model_is_told(net):

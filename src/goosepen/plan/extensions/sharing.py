@@ -106,8 +106,9 @@ def portable(manifest: Manifest, client: Configured | None, places: Places) -> M
     options, command = manifest.options, [*paths(manifest.command)]
     if command and commands.runs_other_code(command[0]) and not command[0].startswith(PROJECT):
         prefix = parent(parent(places.expand(command[0], manifest.path)))
-        if not footprint.is_environment(prefix):
-            command[0] = os.path.basename(command[0])  # each machine has its own npx or Python
+        # The first Python on PATH may be a virtual environment's, which would count as its code.
+        if not (footprint.is_environment(prefix) or command[0] == "/usr/bin/python3"):
+            command[0] = os.path.basename(command[0])  # each machine has its own npx or Node
     given = {
         name: value
         for name, value in (client.variables if client else {}).items()
