@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from goosepen.base.errors import Refused
-from goosepen.plan.extensions import team
 from goosepen.plan.extensions import managed as extensions
+from goosepen.plan.extensions import team
 from goosepen.policy import hosts, managed_file, sources
 from goosepen.policy.folders import Folders
 from goosepen.policy.hosts import Target
