@@ -83,3 +83,17 @@ def test_a_branch_keeps_the_address_that_it_is_pushed_to(new, held):
     harmless, rest = git.sort_change("/p/.git/config", REMOTES.encode(), new.encode(), reach)
     assert {each.name for each in (*rest.added, *rest.removed)} == held
     assert not (held and harmless)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "is_plain"),
+    [
+        ("strategy", "ort\n", True),
+        ("opts", "[options]\nstrategy = resolve\nstrategy-option = ours\n", True),
+        ("opts", "[options]\nstrategy = ./program\n", False),
+        ("apply-opt", " '--whitespace=fix' '-C1'\n", True),
+        ("apply-opt", " '--build-fake=/outside'\n", False),
+    ],
+)
+def test_the_options_of_an_unfinished_command(name, content, is_plain):
+    assert git.has_plain_options(name, content.encode()) == is_plain

@@ -657,6 +657,21 @@ def test_an_index_cannot_have_the_users_git_write_outside(project):
     assert target.exists()
 
 
+def test_the_users_commit_writes_through_no_link_of_a_pens(project):
+    box, target = project.box, project.box.file(project.box.outside / "target", "mine")
+    own = box.link(box.project / ".git/info/attributes", box.file(box.outside / "attributes", ""))
+    script = f"""ln -sf {target} .git/COMMIT_EDITMSG; touch .git/info/x
+        mkdir logs; ln -s {target} logs/HEAD; rm -r .git/logs; chmod 300 logs; mv logs .git"""
+    pen = project.start(script)
+    removed = (line for line in pen.stderr if "removed the new link" in line)
+    assert str(target) in next(removed) and str(target) in next(removed)
+    box.must("git commit -q --allow-empty -m x")
+    pen.communicate("\n")
+    assert target.read_text() == "mine" and own.is_symlink()
+    box.must(f"{script}; git commit -q --allow-empty -m x")
+    assert target.read_text() != "mine"
+
+
 def test_a_repository_deep_in_a_package_is_found(linux):
     deep = "node_modules/a/b/c"
     [held] = linux.run(f"git init -q {deep}; git -C {deep} config core.fsmonitor x; sleep 1")

@@ -28,7 +28,7 @@ FIXED = "fixed"  # a protected path, where the method cannot keep a pen from it
 STORE = "store"  # a hidden path that is still absent
 PROMPTS = "prompts"  # text for a model, beside programs and files that may name some
 GIT_CONFIG, GIT_HOOK, GIT_POINTER = "git config", "git hook", "git pointer"
-GIT_STEPS, GIT_STRATEGY = "a rebase's steps", "a merge strategy"
+GIT_STEPS, GIT_OPTIONS = "a rebase's steps", "options of an unfinished git command"
 SETTINGS, LOCK = "goosepen's settings", "goosepen's lock"
 SERVERS, AGENT, VSCODE, ZED, TASKS = "servers", "agent", "vscode", "zed", "tasks"
 DEVCONTAINER, MISE, TOOL_VERSIONS = "devcontainer", "mise", "tool versions"
@@ -97,7 +97,7 @@ _IN_GIT_FOLDER = {
     GIT_HOOK: "hooks",
     GIT_POINTER: "commondir",
     GIT_STEPS: "rebase-merge/git-rebase-todo",
-    GIT_STRATEGY: "rebase-merge/strategy sequencer/opts",  # git runs `git-merge-NAME`
+    GIT_OPTIONS: "rebase-merge/strategy sequencer/opts rebase-apply/apply-opt",
     PROGRAM: "remotes branches",  # older ways to name a remote
 }
 _HOOK_NAMES = """

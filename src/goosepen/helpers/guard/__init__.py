@@ -21,6 +21,7 @@ copies      the pens' own copy of git's config and hooks, by `own_git`
 lending     held git settings and hooks, where there is no such copy
 review      showing and applying what is held, for `goosepen approve`
 steps       keeping the commands of a rebase to the pens
+links       links among git's own files, which git would write through
 indexes     an index that would lead git out of the work tree
 search      repositories that are new or renamed
 outside     what it must be able to read beyond the writable folders

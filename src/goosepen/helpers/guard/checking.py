@@ -24,6 +24,7 @@ from goosepen.helpers.guard.git import Reach
 from goosepen.helpers.guard.indexes import Indexes
 from goosepen.helpers.guard.interface import Brief, Outcome
 from goosepen.helpers.guard.ledger import Ledger
+from goosepen.helpers.guard.links import Links
 from goosepen.helpers.guard.lock import Turn
 from goosepen.helpers.guard.search import Repositories
 from goosepen.helpers.guard.steps import keep_to_pens
@@ -101,7 +102,7 @@ class Guard:
     def finish(self) -> list[str]:
         """Call when nothing in the pen is running. Returns what to say."""
         steps = (self._watch_what_is_new, self._check_to_the_end, self._judge_what_is_left)
-        for step in (*steps, self._check_indexes):
+        for step in (*steps, self._check_git_folders):
             try:
                 step()
             except Exception as error:  # a pen must not get one change past by way of another
@@ -136,7 +137,8 @@ class Guard:
                 for path in sorted(self._changes.waiting):
                     self._judge(path, at_end=True)
 
-    def _check_indexes(self, *, at_end: bool = True) -> None:
+    def _check_git_folders(self, *, at_end: bool = True) -> None:
+        self._notes += self._links.check(self._repositories.git_folders)
         self._notes += self._indexes.check(self._repositories.git_folders, at_end=at_end)
 
     def _begin(self) -> None:
@@ -147,6 +149,7 @@ class Guard:
         self._witness = witness = Witness(brief, self._roots, self._covers.sealed())
         self._repositories = Repositories(brief, witness.peers)
         self._indexes = Indexes(() if witness.peers else self._repositories.git_folders)
+        self._links = Links(self._repositories.git_folders, witness)
         self._changes = changes = Changes(self._roots)
         try:
             watches = self._repositories.watches(self._rules) if self._roots else []
@@ -203,7 +206,7 @@ class Guard:
         finally:
             self._let_go()
         if busy and not at_end:
-            self._check_indexes(at_end=False)
+            self._check_git_folders(at_end=False)
         more = self._derive()
         if self._unpublished and not at_end:
             self._publish()

@@ -223,6 +223,19 @@ def unlock(folder: int) -> None:
         os.chmod(place, stat.S_IMODE(info.st_mode) | stat.S_IRWXU)
 
 
+def make_listable(folder: str) -> None:
+    """Where that fails, so does the listing."""
+    try:
+        if not os.access(folder, os.R_OK | os.X_OK, effective_ids=True):
+            fd = open_folder(folder)
+            try:
+                unlock(fd)
+            finally:
+                os.close(fd)
+    except OSError:
+        pass
+
+
 def _unused_name() -> str:
     return f"{ASIDE}{os.urandom(6).hex()}"
 

@@ -34,6 +34,10 @@ _REMOTE_NAMES = (
     "extensions.partialclone",
 )
 _ROUTES = (*_REMOTE_NAMES[:3], *_ADDRESSES[:2])  # all that says where a branch is pushed to
+_OF_APPLY = (
+    *("--whitespace=", "--ignore-", "--directory=", "--exclude=", "--include=", "--reject"),
+    *("-C", "-p", "-q"),
+)
 _STRATEGIES = ("", "ort", "recursive", "resolve", "octopus", "ours", "subtree")
 
 
@@ -213,8 +217,12 @@ def is_lfs_hook(name: str, content: bytes) -> bool:
     return re.fullmatch(_LFS_HOOK, content) is not None and f" {name} ".encode() in content
 
 
-def names_only_own_strategies(name: str, content: bytes) -> bool:
-    """A rebase has a file for the name. A cherry-pick has it among its options."""
+def has_plain_options(name: str, content: bytes) -> bool:
+    """For a strategy, git runs `git-merge-NAME`. One option of `git apply` writes any file."""
+    if name == "apply-opt":
+        import shlex
+
+        return all(word.startswith(_OF_APPLY) for word in shlex.split(os.fsdecode(content)))
     if name == "strategy":
         return os.fsdecode(content).removesuffix("\n") in _STRATEGIES
     return all(each.value in _STRATEGIES for each in settings(content) if each.key == "strategy")

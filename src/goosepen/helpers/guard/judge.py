@@ -60,8 +60,8 @@ def _is_harmless(form: str, name: str, content: bytes) -> bool:
         return git.is_lfs_hook(name, content)
     if form == watched.GIT_STEPS:
         return True  # `steps` then keeps its commands to the pens
-    if form == watched.GIT_STRATEGY:
-        return git.names_only_own_strategies(name, content)
+    if form == watched.GIT_OPTIONS:
+        return git.has_plain_options(name, content)
     if form == watched.PROMPTS:
         return formats.is_plain_prompt(name, content)
     return form == watched.TOOL_VERSIONS and formats.is_plain_tool_versions(content)

@@ -183,13 +183,8 @@ def _matching(node: _Node, name: str) -> Watch | None:
 
 
 def _names_in(folder: str) -> list[str]:
+    files.make_listable(folder)
     try:
-        if not os.access(folder, os.R_OK | os.X_OK, effective_ids=True):
-            fd = files.open_folder(folder)
-            try:
-                files.unlock(fd)
-            finally:
-                os.close(fd)
         return os.listdir(folder)
     except OSError:
         return []
