@@ -73,7 +73,7 @@ def plan(
     runs = (*launcher, "start", *map(str, descriptors), socket, agent.program, *words, *arguments)
     resumes = any(word.partition("=")[0] in profile.resumes for word in arguments)
     flows = sessions.flow_order(sources, plain, arguments, has_history=resumes)
-    private = frozenset({*reach.values, *profile.revealed})
+    private = reach.holders(sources.environment) | {*profile.revealed}
     rules = (*agent.hiding, *agent.scripts(opened))
     return sessions.plan(
         policy,
@@ -139,6 +139,7 @@ class _Agent:
         profile, sources, settings = self._profile, self._sources, self.settings
         reach = providers.work_out(profile, settings, sources.folders, self.program, opened.seed)
         self._refuse_changeable(settings.read)
+        self.hiding += [named(HIDE, path, f"a key of {profile.name}") for path in settings.read]
         variables = {n: v for n, v in settings.stored.items() if not looks_secret(n, v)}
         variables = {n: settings.environment[n] for n in variables}
         variables |= {n: f.value for n in profile.revealed for f in settings.texts(f"${n}")}
@@ -162,7 +163,7 @@ class _Agent:
                 home.replace(source=home.path),
             ]
         )
-        policy = sessions.without(policy, frozenset(reach.values.keys() - variables.keys()))
+        policy = sessions.without(policy, reach.holders(policy.environment) - variables.keys())
         policy = policy.replace(
             given={**policy.given, **reach.values},
             notes=(*policy.notes, *self._notes, *reach.notes),

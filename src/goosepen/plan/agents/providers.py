@@ -6,7 +6,7 @@ provider's URL if the user has set one, and else to the hosts that the profile n
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from goosepen.base import projects
@@ -20,6 +20,7 @@ from goosepen.policy.folders import Folders
 from goosepen.policy.hosts import BadHost, HostRule, Kept, LoginFile, SecretRule
 from goosepen.policy.urls import is_private, rule_for_url
 
+_SHORTEST_SOUGHT = 16  # a shorter key, such as a local server's, would be found by chance
 _NEVER = 4_102_444_800_000  # in milliseconds. The keeper renews a sign-in, so the agent must not
 
 
@@ -31,6 +32,12 @@ class Reach:
     variables: dict[str, str] = field(default_factory=dict)  # those that it gets as they are
     in_files: set[str] = field(default_factory=set)  # what was put in its settings for them
     notes: list[str] = field(default_factory=list)
+
+    def holders(self, environment: Mapping[str, str]) -> frozenset[str]:
+        """The variables that have one of its keys, whatever they are called."""
+        keys = [key.strip() for key in self.values.values() if len(key.strip()) >= _SHORTEST_SOUGHT]
+        others = (name for name, text in environment.items() if any(key in text for key in keys))
+        return frozenset((*self.values, *others))
 
 
 @dataclass(frozen=True)

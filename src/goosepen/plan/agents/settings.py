@@ -20,7 +20,7 @@ from goosepen.policy.variables import looks_secret
 
 WITHHELD = "withheld_by_goosepen"
 MAX_DEPTH = 64
-_LIKE_A_KEY = re.compile(r"(?![A-Z_]+$|[/~$]|\{env:)\S{16,}")
+_LIKE_A_KEY = re.compile(r"(?![A-Z0-9]*_[A-Z0-9_]*$|[/~$]|\{env:)\S{16,}")
 _JWT = re.compile(r"(eyJ[\w-]+\.eyJ[\w-]+\.)[\w-]+")
 _NAMED = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)|\{env:(\w+)\}|\{file:([~/][^}]*)\}")
 
@@ -56,8 +56,7 @@ class Settings:
             text = _read(self.paths[""]).decode(errors="replace").replace("\0", "")
             self.stored = env_files.parse(text)
         self.environment = {**self.stored, **sources.environment}
-        self.used: set[str] = set()  # the variables that `expanded` has filled in
-        self.read: list[str] = []  # and the files
+        self.read: list[str] = []  # the files that `expanded` has filled in
         self._forced: dict[str, list[Keys]] = {name: [] for name in self.tables}
 
     def find(self, *references: str) -> Iterator[Found]:
@@ -93,7 +92,6 @@ class Settings:
                 self.read.append(expand(match[5], match[0], start=home, home=home, project=project))
                 return _read(self.read[-1]).decode(errors="replace").strip()
             name = match[1] or match[3] or match[4]
-            self.used.add(name)
             unset = match[2] if match[2] is not None else "" if match[4] else match[0]
             return self.environment.get(name, unset)
 
@@ -188,9 +186,9 @@ def _for_pen(value: Any, keys: Keys, moved: Mapping[str, str], real: set[str]) -
         return value
     if claims := _JWT.fullmatch(value):  # it says who is signed in, and is of no use unsigned
         return claims[1] + WITHHELD
-    if _LIKE_A_KEY.fullmatch(value) and looks_secret(keys[-1], value) and "://" not in value:
-        return WITHHELD
-    return value
+    is_variable = keys[-1].isupper() and not value.isdigit() and not _NAMED.fullmatch(value)
+    may_be_secret = is_variable or (_LIKE_A_KEY.fullmatch(value) and "://" not in value)
+    return WITHHELD if may_be_secret and looks_secret(keys[-1], value) else value
 
 
 def _lay(over: Table, table: Table, keys: Keys) -> Iterator[Keys]:
