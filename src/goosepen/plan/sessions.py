@@ -10,7 +10,7 @@ from goosepen.helpers.flows.order import Order
 from goosepen.helpers.goose.refusals import OwnPen
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import flows, pens, siblings
-from goosepen.plan.extensions import Configured, running
+from goosepen.plan.extensions import Configured
 from goosepen.plan.recipes import Recipe
 from goosepen.policy import allowed
 from goosepen.policy.hosts import HostRule, SecretRule
@@ -115,7 +115,11 @@ def plan(
     runs: tuple[str, ...] = (),
 ) -> SessionPlan:
     """`plain` is the user's own policy, and `approved` the digests of the project's recipes."""
-    extensions = running.siblings(agent.session, programs, shell.sources, f"{shell.tmp}/files")
+    extensions = {}
+    if programs:
+        from goosepen.plan.extensions import running  # slow
+
+        extensions = running.siblings(agent.session, programs, shell.sources, f"{shell.tmp}/files")
     written = [path for _, paths in extensions.values() for path in paths]
     own_pen = OwnPen(agent.replace(home_index=b""), method.mounts, method.scratch(agent), approved)
     journal = pens.journal(agent, pins=True)
