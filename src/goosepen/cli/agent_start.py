@@ -52,13 +52,12 @@ def unplanned(arguments: list[str]) -> int:
 def ask(*arguments: str) -> None:
     """As a program of its own, about the MCP servers that have no manifest."""
     from goosepen.cli.ext import first_run
-    from goosepen.plan.extensions import newcomers
     from goosepen.plan.extensions.places import Places
 
     try:
         if found := _read(list(arguments)):
             profile, _, sources = found
-            new = newcomers.among(confine.programs(profile, sources), sources.folders)
+            new = confine.newcomers(profile, sources)
             first_run.ask_about(new, Places(sources), goose_start.terminal())
     except KeyboardInterrupt:
         os._exit(goose_start.INTERRUPTED)

@@ -25,6 +25,7 @@ HELPERS = {
     "guard": ("helpers.guard.entry", FILES, True),
     "checkpoints": ("helpers.checkpoints.entry", FILES, True),
     "goose": ("helpers.goose.entry", FILES, True),
+    "agent": ("helpers.agents", FILES, True),
     "journal": ("helpers.journal.entry", FILES, True),
     "view": ("backends.linux.refresh", FILES, False),
     "limits": ("backends.linux.cgroups.entry", ITSELF, True),

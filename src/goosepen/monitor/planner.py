@@ -6,7 +6,7 @@ import os
 
 from goosepen.base import wire
 from goosepen.base.errors import Refused, describe
-from goosepen.base.files import to_null
+from goosepen.base.files import private_copy, to_null
 from goosepen.base.signals import signal
 from goosepen.monitor.peers import Peer
 from goosepen.policy.plans import Job, SessionPlan
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     # From the session's id to its plan; None if the command line asks for no session after all.
     Planning = Callable[[str], SessionPlan | None]
 
-# Besides its plan, it can ask for an errand, and for the helper that keeps Goose's folders.
-_TABLE = {"plan": (object,), "errand": (object,), "goose": (Job,)}
+# Besides its plan, it can ask for an errand, and for the helper that keeps an agent's folders.
+_TABLE = {"plan": (object,), "errand": (object,), "goose": (Job,), "agent": (Job,)}
 
 
 class Planner(Peer):
@@ -40,6 +40,7 @@ class Planner(Peer):
         self.pid, self.table, self._watchdog = pid, _TABLE, watchdog
         self.on["errand"] = lambda _: self._start(Job("errand"))
         self.on["goose"] = lambda job: self._start(job.replace(helper="goose"))
+        self.on["agent"] = lambda job: self._start(job.replace(helper="agent"))
         self.helpers: list[Peer] = []
 
     async def plan(self) -> SessionPlan | None:
@@ -60,12 +61,9 @@ class Planner(Peer):
             self.code = os.waitpid(self.pid, 0)[1]
 
     def _start(self, job: Job) -> None:
-        from goosepen.base.files import private_copy
-
-        fds = self.take_fds()[:1]
-        if job.helper == "goose":
+        fds, helper = self.take_fds()[:1], self._watchdog.start(job.helper, {})
+        if job.helper != "errand":
             fds.append(private_copy(2))  # for its last words, if this process is killed
-        helper = self._watchdog.start(job.helper, {})
         self.helpers.append(self._watchdog.give(helper, job, fds=fds))
 
 

@@ -1,7 +1,6 @@
 """The folders that a sandboxed Goose finds in place of its own.
 
 entry      the process that makes them, and clears them away
-agents     the folders of any other agent
 config     the config folder, which lasts one session
 changes    which of the changes there the user may keep
 tokens     taking back the sign-ins that Goose renewed there

@@ -1,22 +1,20 @@
-"""The process that keeps an agent's folders for a session. At the end, it reads what that wrote."""
+"""The process that keeps Goose's folders for one session. At the end, it reads what Goose wrote."""
 
 import os
-import select
 from collections.abc import Mapping
 
 from goosepen.backends import confinement
 from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
-from goosepen.base.portable import watch_end
 from goosepen.base.record import Record
-from goosepen.helpers.goose import agents, brought, hooks, plugins
+from goosepen.helpers.goose import brought, hooks, plugins
 from goosepen.helpers.goose.config import ConfigCopy
-from goosepen.helpers.goose.history import History
+from goosepen.helpers.goose.history import History, wait_for_agent
 from goosepen.helpers.goose.plugins import Files
 from goosepen.policy.folders import Folders
 
-_ORPHANED_SECONDS, _MOST_NAMED = 90, 5
+_MOST_NAMED = 5
 
 
 class Order(Record):
@@ -44,13 +42,9 @@ class Made(Record):
     last_path: str | None  # of the project, as the saved sessions have it
 
 
-def main(monitor: wire.Channel, order: Order | agents.Order, fds: list[int]) -> None:
+def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
     planner = wire.Channel(fds[0])
     os.dup2(fds[1], 2)
-    if isinstance(order, agents.Order):
-        with agents.kept(order, planner):
-            _wait_for_agent(monitor)
-        return
     history, config = History(order.folders, order.project), ConfigCopy(order.folders, order.config)
     known = {*brought.plugin_paths(order.folder)}
     offers = next(iter(planner.receive()[2]), None)
@@ -65,7 +59,7 @@ def main(monitor: wire.Channel, order: Order | agents.Order, fds: list[int]) -> 
             planner.send("refused", f"cannot set up Goose's folders: {reason(error)}")
         caches = [f"{order.config}/{name}" for name in order.tokens]
         confinement.to_files([*caches, order.folder], order.writable)
-        _wait_for_agent(monitor)
+        wait_for_agent(monitor)
     finally:
         config.close(offers)
         history.close()
@@ -75,14 +69,6 @@ def main(monitor: wire.Channel, order: Order | agents.Order, fds: list[int]) -> 
                 f"plugins that came during the session were not loaded ({names});"
                 " see `goosepen approve`"
             )
-
-
-def _wait_for_agent(monitor: wire.Channel) -> None:
-    kind, values, _ = monitor.receive()
-    if kind == "agent" and values[0]:
-        ended = watch_end(values[0])
-        if not monitor.receive()[0]:  # it has been killed
-            select.select([ended], [], [], _ORPHANED_SECONDS)
 
 
 def _make(order: Order, history: History, config: ConfigCopy) -> Made:

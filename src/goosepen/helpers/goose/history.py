@@ -9,12 +9,25 @@ the saved sessions have it. One Goose can open any of its sessions, so they shar
 """
 
 import os
+import select
 
-from goosepen.base import projects
+from goosepen.base import projects, wire
 from goosepen.base.messages import say
 from goosepen.base.paths import entries, follow, read_link
+from goosepen.base.portable import watch_end
 from goosepen.helpers import storage
 from goosepen.policy.folders import Folders
+
+_ORPHANED_SECONDS = 90
+
+
+def wait_for_agent(monitor: wire.Channel) -> None:
+    """Until its pen has ended, or it is known that none will start."""
+    kind, values, _ = monitor.receive()
+    if kind == "agent" and values[0]:
+        ended = watch_end(values[0])
+        if not monitor.receive()[0]:  # it has been killed
+            select.select([ended], [], [], _ORPHANED_SECONDS)
 
 
 def store(folders: Folders, project: str) -> str:

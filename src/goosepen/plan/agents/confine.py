@@ -11,13 +11,14 @@ from goosepen.base import errands, wire
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import entries, follow
-from goosepen.helpers.goose import agents, history
+from goosepen.helpers import agents
+from goosepen.helpers.goose import history
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import sessions, siblings
 from goosepen.plan.agents import profiles, providers, servers
 from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.agents.settings import Settings
-from goosepen.plan.extensions import Configured, newcomers
+from goosepen.plan.extensions import Configured
 from goosepen.plan.goose import briefing, trust
 from goosepen.policy.folders import account
 from goosepen.policy.model import COPY, HIDE, READ, STORE, WRITE, Policy, Rule, kind_at
@@ -41,14 +42,14 @@ def plan(
     can_ask: Callable[[], bool],
 ) -> SessionPlan | None:
     """None if the person is first to be asked about an extension."""
-    agent = _Agent(profile, sources)
-    plain = agent.plain.replace(session=session, pen_id=os.urandom(16))
-    if (new := newcomers.among(agent.programs, sources.folders)) and can_ask():
-        return None
     own = sources.folders
     order = agents.Order(own, sources.project, profile.name, session)
     writable = (f"{own.own_state}/projects/", f"{own.own_data}/goose/")
-    helper = errands.start("goose", Job("goose", wire.dumps(order), ("/",), writable))
+    helper = errands.start("agent", Job("agent", wire.dumps(order), ("/",), writable))
+    agent = _Agent(profile, sources)
+    plain = agent.plain.replace(session=session, pen_id=os.urandom(16))
+    if (new := agent.newcomers()) and can_ask():
+        return None
     opened: agents.Opened = errands.ask(helper, "open")
 
     policy, reach = agent.policy(opened)
@@ -96,8 +97,9 @@ def explained(profile: Profile, sources: Sources) -> Policy:
     return _Agent(profile, sources).policy(agents.Opened(home, "", b"-"))[0]
 
 
-def programs(profile: Profile, sources: Sources) -> Mapping[str, Configured]:
-    return _Agent(profile, sources).programs
+def newcomers(profile: Profile, sources: Sources) -> Mapping[str, Configured]:
+    """The MCP servers that the person has not been asked about."""
+    return _Agent(profile, sources).newcomers()
 
 
 class _Agent:
@@ -169,6 +171,13 @@ class _Agent:
             notes=(*policy.notes, *self._notes, *reach.notes),
         )
         return sessions.reaching(policy, reach.hosts, reach.secrets), reach
+
+    def newcomers(self) -> Mapping[str, Configured]:
+        if not self.programs:
+            return {}
+        from goosepen.plan.extensions import newcomers  # slow
+
+        return newcomers.among(self.programs, self._sources.folders)
 
     def filled(self, text: str, opened: agents.Opened) -> str:
         shared = "/tmp" if self.method.mounts else f"{opened.tmp}/shared"

@@ -9,7 +9,7 @@ from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.agents.settings import Settings
 from goosepen.plan.clients import servers
 from goosepen.plan.clients.places import Config
-from goosepen.plan.extensions import Configured, managed, remote, team
+from goosepen.plan.extensions import Configured, team
 from goosepen.plan.siblings import EXTENSION
 from goosepen.policy.sources import Sources
 from goosepen.policy.variables import looks_secret
@@ -53,6 +53,8 @@ def route(
             settings.put(file, (*keys.split("."), label), _shim(label, profile))
     for name in profile.project_files:
         if _HAS_SERVERS.search(read_if_possible(f"{sources.project}/{name}", _MAX_BYTES) or b""):
+            from goosepen.plan.extensions import managed  # slow
+
             managed.check_unpenned(f"in {name}")
             notes.append(f"{profile.name} starts the MCP servers in {name} itself, in its own pen")
     return programs
@@ -73,6 +75,8 @@ def _unlisted(entry: dict[str, Any]) -> dict[str, Any]:
 
 def _configured(name: str, server: servers.Server, settings: Settings) -> Configured:
     if server.url:
+        from goosepen.plan.extensions import remote  # slow
+
         headers = {key: settings.expanded(text) for key, text in server.headers.items()}
         return remote.configured(name, settings.expanded(server.url), headers, {})
     variables = {n: found.value for n in server.passed for found in settings.texts(f"${n}")}

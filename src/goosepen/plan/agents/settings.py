@@ -9,7 +9,7 @@ from typing import Any
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import within
-from goosepen.helpers.goose import agents
+from goosepen.helpers import agents
 from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.clients import documents
 from goosepen.plan.clients.documents import Keys, Table

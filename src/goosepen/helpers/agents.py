@@ -1,4 +1,4 @@
-"""The folders that an agent other than Goose finds in place of its own.
+"""The process that keeps the folders which an agent other than Goose finds in place of its own.
 
 They lie in the project's history, and they last: whatever the agent writes there is kept for its
 later sandboxed sessions in that project, and never reaches the user's own folders. At each start
@@ -12,6 +12,7 @@ import contextlib
 import json
 import os
 import stat
+import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -21,7 +22,7 @@ from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_if_possible, write_atomically
 from goosepen.base.messages import say
 from goosepen.base.record import Record
-from goosepen.helpers.goose.history import History
+from goosepen.helpers.goose.history import History, wait_for_agent
 from goosepen.policy.folders import Folders
 
 MAX_BYTES = 64 << 20
@@ -55,38 +56,35 @@ def home_in(history: str, agent: str) -> str:
     return f"{history}/agents/{agent}/home"
 
 
-@contextlib.contextmanager
-def kept(order: Order, planner: wire.Channel) -> Iterator[None]:
-    history = History(order.folders, order.project)
-    before: dict[str, Any] = {}
+def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
+    """The planner asks to open the folders, and then to fill them. It may give up before either."""
+    planner, history = wire.Channel(fds[0]), History(order.folders, order.project)
+    os.dup2(fds[1], 2)
+    if not planner.receive()[0]:
+        return
     try:
-        planner.receive()
         history.open()
         home = Home(home_in(history.folder, order.agent))
         with _folder_fd(f"{history.tmp}/shared") as shared:
             os.close(beneath.make_folder(shared, SHARED))
         confinement.to_files(["/"], [os.path.dirname(home.path)])
         planner.send("done", Opened(home.path, history.tmp, home.seed()))
-        if (message := planner.receive())[0]:
-            before = home.fill(*message[1])
-            planner.send("done", None)
+        if not (message := planner.receive())[0]:
+            return
+        before = home.fill(*message[1])
     except (Refused, OSError) as error:
         planner.send("refused", f"cannot set up the folders of {order.agent}: {reason(error)}")
-        history.close()
-        yield
         return
-    confinement.to_files([history.tmp], [os.path.dirname(home.path)])
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(f"{home.path}/{order.session}")  # the launcher's socket
-        if changed := home.changed(before):
-            say(
-                f"{order.agent} changed its settings ({changed}). That is kept for its sandboxed"
-                " sessions in this project; your own settings are as they were"
-            )
-        history.close()
+    planner.send("done", None)
+    wait_for_agent(monitor)
+    with contextlib.suppress(OSError):
+        os.unlink(f"{home.path}/{order.session}")  # the launcher's socket
+    if changed := home.changed(before):
+        say(
+            f"{order.agent} changed its settings ({changed}). That is kept for its sandboxed"
+            " sessions in this project; your own settings are as they were"
+        )
+    history.close()
 
 
 class Home:
@@ -206,15 +204,13 @@ def _forced(table: Any, given: Any, keys: tuple[str, ...]) -> Any:
 def dumped(path: str, table: Mapping[str, Any]) -> bytes:
     if not path.endswith(".toml"):
         return json.dumps(table, indent=2).encode() + b"\n"
-    import tomlkit
+    import tomlkit  # slow
 
     return tomlkit.dumps(table).encode()
 
 
 def _parsed(path: str, data: bytes | None) -> dict[str, Any] | None:
     """None if it is absent or broken."""
-    import tomllib
-
     try:
         text = (data or b"\0").decode()
         table = tomllib.loads(text) if path.endswith(".toml") else json.loads(text)
