@@ -43,6 +43,13 @@ def test_its_changes_last_for_the_project_and_never_reach_the_users_files(user_b
     assert changeable.returncode == 125 and "a pen could change" in changeable.stderr
 
 
+def test_a_server_is_added_by_the_name_that_an_agent_has_for_it(user_box):
+    user_box.file(user_box.home / ".claude.json", '{"mcpServers": {"a": {"command": "/bin/cat"}}}')
+    added = user_box.goosepen("ext", "add", "a", "--no-audit", "--yes")
+    assert added.returncode == 0, added.stderr
+    assert "/bin/cat" in (user_box.home / ".config/goosepen/extensions/a.toml").read_text()
+
+
 def test_an_unknown_agent_gets_one_message(user_box):
     done = user_box.goosepen("agent", "../claude")
     assert done.returncode == 125 and done.stderr.count("\n") == 1

@@ -64,6 +64,7 @@ KEYS = [
         {"OPENAI_API_KEY": KEY},
         "a.test",
     ),
+    ("codex", {".codex/a.config.toml": f'{OWN_CODEX}env_key = "MINE"'}, {"MINE": KEY}, "a.test"),
     ("gemini", {".gemini/.env": f"GEMINI_API_KEY={KEY}"}, {}, "generativelanguage.googleapis.com"),
     ("opencode", {".local/share/opencode/auth.json": {"groq": {"key": KEY}}}, {}, "api.groq.com"),
     (

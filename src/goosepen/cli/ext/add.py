@@ -9,6 +9,7 @@ from goosepen.cli.ext import auditing, offering, shared
 from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
+from goosepen.plan.agents import servers
 from goosepen.plan.extensions import (
     Configured,
     catalogue,
@@ -39,7 +40,7 @@ usage: goosepen ext add [NAME] pypi:PACKAGE[==VERSION] [FLAGS] [-- ARGUMENTS...]
 
 Audits the extension's code, shows what it may do, asks you, and writes its manifest. A package is
 installed at an exact version. NAME alone grants more to one that you have added or protected, or
-that Goose's config has, or adds a reference server:
+that an agent's config has, or adds a reference server:
 {shipped}.
 
 {flags}
@@ -220,7 +221,8 @@ def _by_name(name: str, asked: Manifest, places: Places) -> tuple[Manifest, supp
         return shelf.load(name, places.sources.folders)[0], None
     if protected := granting.draft(name, asked, places):
         return protected, None
-    if isinstance(configured := shared.of_goose(places.sources).get(name), Configured):
+    configured = shared.of_goose(places.sources).get(name) or servers.named(name, places.sources)
+    if isinstance(configured, Configured):
         if configured.url:
             return remote_drafting.of_client(configured), None
         if not launch.wrapped_name(configured.command):

@@ -1,5 +1,6 @@
 """An agent's profile: a manifest's keys, and some that say where the agent keeps what."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -17,7 +18,7 @@ SHIPPED = os.path.join(os.path.dirname(__file__), "shipped")
 _PLACE = re.compile(
     r"(?:\$\{([A-Za-z_]\w*):-(~?[^}]*)\}|~)((?:/(?!\.\.?(?:/|$))[\w.@-]+)*)", re.ASCII
 )
-_ENTRY = re.compile(r"(?!\.\.?(?:/|$))[\w.@-]+(?:/\*)?", re.ASCII)
+_ENTRY = re.compile(r"(?!\.\.?(?:/|$))\*?[\w.@-]+(?:/\*)?", re.ASCII)
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _SYNTAXES = (".json", ".jsonc", ".toml")
 _PROVIDERS = ("url", "key", "variable", "shares", "chosen")
@@ -89,7 +90,7 @@ class Login:
 
 @dataclass(frozen=True)
 class Profile:
-    """A reference is `$VARIABLE`, or `FILE:KEY.KEY` with * for any key."""
+    """A reference is `$VARIABLE`, or `FILE:KEY.KEY` with * for any name."""
 
     name: str
     path: str
@@ -240,7 +241,7 @@ def _folder(place: str, value: object, origin: str) -> Folder:
 
 def _reference(text: str, origin: str, files: Collection[str]) -> str:
     file, _, keys = text.partition(":")
-    if not (re.fullmatch(r"\$\w+", text) or (file in files and keys)):
+    if not (re.fullmatch(r"\$\w+", text) or (fnmatch.filter(files, file) and keys)):
         raise Refused(
             f"{origin}: write $VARIABLE, or FILE:KEY.KEY with a file of settings from [folders]"
         )

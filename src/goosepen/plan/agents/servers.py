@@ -1,10 +1,13 @@
 """An agent's MCP servers: each gets a pen of its own, and the agent is told to start a shim."""
 
+import contextlib
 import re
 from typing import Any
 
+from goosepen.base.errors import Refused
 from goosepen.base.files import read_if_possible
 from goosepen.helpers.goose.document import table_at
+from goosepen.plan.agents import profiles
 from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.agents.settings import Settings
 from goosepen.plan.clients import servers
@@ -39,8 +42,8 @@ def route(
         config = Config("codex" if found.file.endswith(".toml") else profile.name, found.file)
         plain = _unlisted(entry) if profile.servers_are_lists else entry
         server = servers.of_entry(config, found.keys, plain)
-        if server.problem or server.transport == servers.OTHER:
-            why = server.problem or "goosepen does not know its type"
+        if server.problem or server.transport not in (servers.STDIO, servers.HTTP):
+            why = server.problem or "goosepen speaks only stdio and streamable HTTP"
             notes.append(f"extension {name}: not started: {why}")
         elif server.enabled:
             programs[name] = _configured(name, server, settings)
@@ -58,6 +61,16 @@ def route(
             managed.check_unpenned(f"in {name}")
             notes.append(f"{profile.name} starts the MCP servers in {name} itself, in its own pen")
     return programs
+
+
+def named(name: str, sources: Sources) -> Configured | None:
+    """In the settings of any agent. Those that are broken are passed over."""
+    for agent in profiles.names(sources.folders):
+        with contextlib.suppress(Refused):
+            profile = profiles.load(agent, sources.folders)
+            if found := route(profile, Settings(profile, sources), sources, []).get(name):
+                return found
+    return None
 
 
 def _shim(name: str, profile: Profile) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The user's settings for an agent, and the copies of them that its pen gets."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -8,9 +9,9 @@ from typing import Any
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
-from goosepen.base.paths import within
+from goosepen.base.paths import entries, within
 from goosepen.helpers import agents
-from goosepen.plan.agents.profiles import Profile
+from goosepen.plan.agents.profiles import Folder, Profile
 from goosepen.plan.clients import documents
 from goosepen.plan.clients.documents import Keys, Table
 from goosepen.plan.extensions import env_files
@@ -44,11 +45,14 @@ class Settings:
     def __init__(self, profile: Profile, sources: Sources) -> None:
         self._profile, self._sources = profile, sources
         self.paths: dict[str, str] = {}  # by name
+        self._folders: dict[str, Folder] = {}  # the one that has each copy
         for folder in profile.folders:
             top = folder.place.real(sources.folders, sources.environment)
-            for name, place in folder.files.items():
+            present = sorted(entry.name for entry in entries(top))
+            for pattern, place in folder.files.items():
                 real = place and place.real(sources.folders, sources.environment)
-                self.paths[name] = real or f"{top}/{name}"
+                for name in fnmatch.filter(present, pattern) if "*" in pattern else [pattern]:
+                    self.paths[name], self._folders[name] = real or f"{top}/{name}", folder
         self.tables = {name: self._load(path) for name, path in self.paths.items()}
         self.stored: dict[str, str] = {}  # the variables of its env file
         if profile.env_file:
@@ -67,7 +71,8 @@ class Settings:
                 if value := self.environment.get(reference[1:], "").strip():
                     yield Found(value, "", (reference[1:],))
             else:
-                yield from _below(Found(self.tables[file], file, ()), keys.split("."))
+                for name in fnmatch.filter(self.tables, file):
+                    yield from _below(Found(self.tables[name], name, ()), keys.split("."))
 
     def texts(self, *references: str) -> Iterator[Found]:
         return (found for found in self.find(*references) if isinstance(found.value, str))
@@ -109,15 +114,14 @@ class Settings:
         `moved` has the path in the pen of each of the user's folders.
         """
         copies = {}
-        for folder in self._profile.folders:
-            for name in folder.files:
-                table = _for_pen(self.tables[name], (), moved, real)
-                is_absent = name in folder.state and not table  # and its presence would mislead
-                over = {} if is_absent else self._profile.forced.get(name, {})
-                forced = [*self._forced[name], *_lay(over, table, ())]
-                content = agents.dumped(name, table) if table or "toml" not in name else b"\n"
-                copy = agents.Copy(content, tuple(forced), name in folder.state)
-                copies[f"{folder.place.lent}/{name}"] = copy
+        for name, folder in self._folders.items():
+            table = _for_pen(self.tables[name], (), moved, real)
+            is_absent = name in folder.state and not table  # and its presence would mislead
+            over = {} if is_absent else self._profile.forced.get(name, {})
+            forced = [*self._forced[name], *_lay(over, table, ())]
+            content = agents.dumped(name, table) if table or "toml" not in name else b"\n"
+            copy = agents.Copy(content, tuple(forced), name in folder.state)
+            copies[f"{folder.place.lent}/{name}"] = copy
         return copies
 
     def _load(self, path: str) -> Table:
