@@ -13,7 +13,9 @@ from goosepen.policy.model import Options
 from goosepen.policy.sources import gather
 from support.goose import Goose
 from support.model import Model, call
+from support.remote import calls, on_loopback
 from support.sandbox import GOOSEPEN
+from support.terminal import Terminal
 
 FOLDER = ".goosepen/extensions"
 SERVER = """\
@@ -33,6 +35,13 @@ for line in sys.stdin:
     if "id" in asked:
         print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
 """
+INJECTABLE = """\
+import os
+def register(mcp):
+    @mcp.tool()
+    def look(name: str):
+        return os.popen("ls " + name).read()
+"""
 
 
 def must(box, *words, **more):
@@ -45,7 +54,13 @@ def in_session(box):
     return [*team.for_session(gather(Options(""), box.env, str(box.project)), [])]
 
 
-def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make_box):
+@pytest.fixture
+def far():
+    with on_loopback() as server:
+        yield server
+
+
+def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make_box, far):
     ann, model = user_ext.box, Model()
     script = ann.file("tools/server.py", SERVER)
     rights = f'[files]\nread = ["~/.annrc", "{ann.project}/tools"]\n[secrets]\nTEAM_TOKEN = {{}}'
@@ -54,6 +69,7 @@ def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make
     user_ext.write("", "personal")
     user_ext.goose_has(desk={"cmd": command[0], "args": command[1:], "envs": {"WHO": "the team"}})
     must(ann, "ext", "share", "desk", "--yes")
+    assert in_session(ann) == ["desk"]
     for name in (f"{FOLDER}/desk.toml", "goosepen.lock"):
         assert str(ann.root) not in (ann.project / name).read_text()
     assert [*json.loads((ann.project / "goosepen.lock").read_text())["extensions"]] == [
@@ -66,16 +82,21 @@ def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make
     goose, own = Goose(ben, model), ben.file(ben.home / "own/server.py", SERVER)
     entry = {"enabled": True, "type": "stdio", "name": "desk", "cmd": "/usr/bin/python3"}
     entry |= {"args": [str(own)], "envs": {"WHO": "ben"}}
-    config = goose.configure(f"extensions: {json.dumps({'desk': entry})}\n").read_text()
+    remote = {"enabled": True, "type": "streamable_http", "name": "far", "uri": far.url + "/own"}
+    listed = json.dumps({"desk": entry, "far": remote})
+    config = goose.configure(f"extensions: {listed}\n").read_text()
     assert "desk" in must(ben, "verify")  # as in a pipeline, with no approval
     ben.pen([GOOSEPEN, "approve", "--yes"])
     assert in_session(ben) == []
 
-    shown = must(ben, "approve", "--yes")
+    ben.file(f"{FOLDER}/far.toml", f'url = "{far.url}"\ntools.deny = ["wipe"]')
+    shown = must(ben, "approve", "--yes", "--no-audit")
     assert "read tools in the session's project" in shown and "your own desk" in shown
     assert "goosepen secret set TEAM_TOKEN" in shown and ".annrc" not in shown
     must(ben, "secret", "set", "TEAM_TOKEN", input="a-value-of-bens\n")
-    assert goose.run([call("desk__who")], "--sandbox") == ["the team"], goose.done.stderr
+    results = goose.run([call("desk__who"), call("far__wipe"), call("far__echo")], "--sandbox")
+    assert results[0] == "the team", goose.done.stderr
+    assert [tool for tool, _ in calls(far)] == ["echo"]
     assert (goose.config / "config.yaml").read_text() == config
     model.close()
 
@@ -83,21 +104,34 @@ def test_a_newcomer_approves_and_goose_has_the_projects_extension(user_ext, make
 def test_a_change_needs_approval_and_a_removal_is_followed(user_box):
     box = user_box
     script = box.file("server.py", "")
-    text = 'command = ["/usr/bin/python3", "$PROJECT/server.py"]\n'
-    path = box.file(f"{FOLDER}/desk.toml", text)
+    text = 'command = ["/usr/bin/python3", "$PROJECT/server.py"]\nsecrets.KEY = {}\n'
+    path, box.env["KEY"] = box.file(f"{FOLDER}/desk.toml", text), "a-value-of-mine"
+    assert "would get your KEY" in box.goosepen("approve", "--yes").stdout
     must(box, "lock", "--lock", "goosepen.lock")
-    assert "ready, as the lock has it" in must(box, "approve", "--yes")
-    [name] = (each["name"] for each in json.loads(must(box, "ext", "list", "--json")))
+    assert "ready, as the lock has it" in must(box, "approve", "--yes", "--no-audit")
+    name = "desk" + team.mark(str(box.project))
     assert in_session(box) == ["desk"]
 
     box.file(path, text + '[network]\nhosts = ["api.example.com"]\n')
     shown = must(box, "approve", "--show")
     assert "+ connect to api.example.com" in shown and "not approved" in shown
     assert in_session(box) == []
+    box.file(path, text)
 
-    box.file(script, "# changed\n")
+    box.file(script, INJECTABLE)
     assert "differs from the lock" in box.goosepen("ext", "run", name).stderr
     assert box.goosepen("verify").returncode == 1
+    must(box, "lock", "--lock", "goosepen.lock")  # as a pull brings both
+    assert in_session(box) == []
+    assert "as you have approved it" in box.goosepen("ext", "run", name).stderr
+    with Terminal(box, [GOOSEPEN, "approve"]) as terminal:
+        assert "now has other code" in terminal.expect(r"Approve\? ", 60)
+        terminal.type("y\n")
+        assert "server.py:" in terminal.expect(r"Keep it approved\? ", 60)
+        terminal.type("n\n")
+        terminal.expect("not approved", 60)
+    assert in_session(box) == []
+    must(box, "approve", "--yes", "--no-audit")
 
     path.unlink()
     assert f"{name}: removed" in box.goosepen("verify").stdout
@@ -118,7 +152,7 @@ def test_each_project_gets_the_dependencies_of_its_own_lock(user_ext, registry):
         must(box, "lock", "--lock", "goosepen.lock", cwd=here)
     must(box, "clean", "--installs", "--yes")
     for version in ("1.0.0", "1.1.0"):
-        shown = must(box, "approve", "--yes", cwd=box.home / version)
+        shown = must(box, "approve", "--yes", "--no-audit", cwd=box.home / version)
         lines[version] = re.search(r"(greet\.t\w+): ready, as the lock has it", shown)[1]
     for version, name in lines.items():
         done = box.goosepen("ext", "run", name, cwd=box.home / version)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def test_the_sample_is_read_whole():
         "files.write": ["~/reports"],
         "network.hosts": ["llm.example.com", "*.git.example.com", "localhost:3000-3999"],
         "network.proxies": ["proxy.example.com:3128"],
+        "network.sockets": ["@ssh", "/run/postgresql"],
         "extensions.allow": [
             "pypi:mcp-server-git",
             "https://wiki.example.com/mcp",
@@ -130,6 +132,16 @@ def test_a_profile_cannot_be_given_back_by_grants():
     assert not limit.allows("--allow-write", "/no/me", where.replace(project="/no/me"))
     assert not parsed("sandbox = true").allows("--allow-write", "/etc", where)
 
+    sockets = ("@ssh", "@signing", "/no/db/socket", "/no/docker.sock", "/no/me/p/socket")
+    for text, left in (
+        ("flows = 'ask'", sockets),
+        ("files.hide = ['/no/a']", ()),
+        ("files.write = []", ()),
+        ("network.hosts = ['a.test']", ()),
+        ("network.sockets = ['@ssh', '/no/db']", ("@ssh", "/no/db/socket")),
+    ):
+        assert tuple(s for s in sockets if parsed(text).allows("--allow-socket", s, where)) == left
+
 
 @pytest.mark.parametrize(
     ("what", "is_allowed"),
@@ -137,6 +149,8 @@ def test_a_profile_cannot_be_given_back_by_grants():
         ("uvx mcp_server_git==1.0", True),
         ("uvx --with other mcp-server-git", False),
         ("uvx --index-url https://other.test/simple mcp-server-git", False),
+        ("uvx --from mcp-server-git python /opt/other.py", False),
+        ("npx -p @a/b@1.2.3 node /opt/other.js", False),
         ("npx mcp-server-git", False),
         ("npx @a/b@1.2.3", True),
         ("npx @a/b", False),
@@ -170,22 +184,44 @@ def test_with_no_policy_nothing_is_loaded_for_it(user_box):
 
 
 def test_a_broken_policy_refuses_every_run(net):
+    """One Python reads each of them, which costs less than a start of goosepen for each."""
+    causes = {
+        f"chown {net.uid} policy.toml": f"policy.toml belongs to user {net.uid}",
+        "chmod g+w policy.toml": "policy.toml can be written by others",
+        "chmod 600 policy.toml": "policy.toml: Permission denied",
+        "chmod 700 .": "policy.toml: Permission denied",
+        "rm policy.toml; chmod 777 .": "4 can be written by others",
+        "ln -sf /etc/none policy.toml": "/etc/none: No such file",
+        "echo 'extensions.lock = \"/etc/none\"' >policy.toml": "/etc/none: No such file",
+    }
+    each = "(umask 022; mkdir /etc/goosepen/{0}; cd /etc/goosepen/{0}; : >policy.toml; {1})\n"
+    net.rule("profil = 1", "".join(each.format(*pair) for pair in enumerate(causes)))
+    read = f"""from goosepen.policy import managed_file
+for number in range({len(causes)}):
+    try: managed_file.read(f"/etc/goosepen/{{number}}/policy.toml")
+    except Exception as error: print(error)"""
+    for cause, said in zip(causes.values(), net.must(python(read)).splitlines(), strict=True):
+        assert cause in said and "the administrator" in said
     stand_in(net)
-    for text, then, cause in (
-        ("profil = 1", "", f"{FILE}:1: unknown key 'profil'"),
-        ("", f"chown {net.uid} {FILE}", f"{FILE} belongs to user {net.uid}"),
-        ("", f"chmod g+w {FILE}", f"{FILE} can be written by others"),
-        ("", f"chmod 600 {FILE}", f"{FILE}: Permission denied"),
-        ("", "chmod 700 /etc/goosepen", f"{FILE}: Permission denied"),
-        ("", f"rm {FILE}; chmod 777 /etc/goosepen", "/etc/goosepen can be written by others"),
-        ("", f"ln -sf /etc/none {FILE}", "/etc/none: No such file"),
-        ("extensions.lock = '/etc/none'", "", "/etc/none: No such file"),
-    ):
-        net.rule(text, then)
-        done = net.pen("echo ran")
+    for done in (net.pen("echo ran"), net.goosepen("goose", "--sandbox=false", "--version")):
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (125, "", 1), done.stderr
-        assert cause in done.stderr and "the administrator" in done.stderr
-    assert net.goosepen("goose", "--sandbox=false", "--version").returncode == 125
+        assert f"{FILE}:1: unknown key 'profil'" in done.stderr
+
+
+def test_sockets_and_a_linked_manifest(net):
+    listed, other = (str(net.outside / name) for name in ("listed", "other"))
+    net.must(python(f"from socket import *\nfor p in {listed, other}: socket(AF_UNIX).bind(p)"))
+    net.rule(f"network.hosts = []\nnetwork.sockets = ['{listed}']")
+    assert net.pen("true", "--allow-socket", listed).returncode == 0
+    assert FORBIDS in net.pen("true", "--allow-socket", other).stderr
+    shelf, command = net.home / ".config/goosepen/extensions", "command = ['/bin/cat']\n"
+    net.file(shelf / "own.toml", f"{command}network.sockets = ['{other}']")
+    assert FORBIDS in net.goosepen("ext", "run", "own", input="").stderr
+    net.link(shelf / "linked.toml", file := net.file("a.toml", (shelf / "own.toml").read_text()))
+    assert FORBIDS in net.goosepen("ext", "approve", "linked", "--yes").stderr
+    net.file(file, f"{command}network.hosts = ['a.test']")
+    done = net.goosepen("ext", "approve", "linked", "--yes")
+    assert "no network" in done.stdout and "left out --allow-host a.test" in done.stderr
 
 
 def test_files_and_the_profile(net):
@@ -260,6 +296,11 @@ def test_allowed_extensions_and_the_required_lock(net):
     assert "is not in /etc/goosepen/team.lock" in started("two")
     assert "does not list this extension" in started("one", "--", "/bin/cat")
     assert "does not list this extension" in net.bare([*add, "three", "--", "/bin/cat"]).stderr
+    own = net.home / ".config/goosepen/extensions/one.toml"
+    text = own.read_text()
+    net.file(own, f"{text}\n[variables]\nPYTHONPATH = '{net.project}'")
+    assert f"PYTHONPATH can make it run other code: {FORBIDS}" in started("one")
+    net.file(own, text)
     net.file(script, "import os; os.write(2, b'changed')")
     assert "the administrator's policy requires that lock" in started("one")
 
@@ -273,7 +314,7 @@ def test_a_projects_extensions_are_under_the_policy(net):
         net.file(f".goosepen/extensions/{name}.toml", command)
     rules = f"[extensions]\nallow = ['/usr/bin/python3 {script}']\nlock = '/etc/goosepen/team.lock'"
     net.rule(rules, f"install -m 644 {lock} /etc/goosepen")
-    assert "three cannot be used" in net.goosepen("approve", "--yes").stdout
+    assert "three cannot be used" in net.goosepen("approve", "--yes", "--no-audit").stdout
     mark = team.mark(str(net.project))
     assert net.goosepen("ext", "run", f"one{mark}").stderr.endswith("ran")
     assert "is not in /etc/goosepen/team.lock" in net.goosepen("ext", "run", f"two{mark}").stderr
@@ -288,6 +329,7 @@ def test_goose_is_sandboxed_and_its_model_is_told(net):
     for flag in ("--sandbox=false", "--flows=off"):
         done = net.goosepen("goose", "run", "-t", "go", flag)
         assert done.returncode == 125 and FORBIDS in done.stderr
+    assert re.search(r"goosepen: /\S+ configure$", net.goosepen("goose", "configure").stderr)
     commands = (
         f"{GET} --noproxy '*' other.test",
         f"cat {secret}",

@@ -30,7 +30,7 @@ The same goes for a project's Goose plugins and recipes that start programs. A P
 them, or a recipe in any other place.
 
 It also goes for the extensions in a project's .goosepen/extensions. Each one that you approve is
-installed as the project's goosepen.lock has it.
+installed as the project's goosepen.lock has it, and audited.
 
 {flags}
 
@@ -49,6 +49,7 @@ def main(arguments: list[str]) -> int:
     parser.add_switch("--show", "only show what is held, and what the project would have Goose run")
     parser.add_switch("--discard", "throw away what is held")
     parser.add_switch("--revoke", "take back every approval in the project")
+    parser.add_switch("--no-audit", "do not audit the code of the project's extensions")
     args = parser.read(arguments)
     mode = next((each for each in reversed(_MODES) if getattr(args, each[2:])), None)
     if args.show and mode != "--show":
@@ -84,7 +85,9 @@ def main(arguments: list[str]) -> int:
     if wanted and not found:
         raise Refused(f"nothing is held at {wanted[0]}; name another project with --project")
     settled += [_approve_item(sources, item, mode) for item in items]
-    settled += [joining.approve(member, places, mode) for member in members]
+    settled += [
+        joining.approve(member, places, mode, audits=not args.no_audit) for member in members
+    ]
     if wanted or mode in ("--show", "--discard"):
         if not found:
             output.line("nothing is held")

@@ -6,6 +6,7 @@ from goosepen.base.paths import follow, within
 from goosepen.policy import allowed
 from goosepen.policy.model import HIDE, READ, SHOWN, SOCKET, USERS, WRITE, Policy, rule_for
 from goosepen.policy.rules import named
+from goosepen.policy.sockets import PRESETS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +23,10 @@ def held(policy: Policy, ceiling: Ceiling) -> Policy:
         if is_granted and rule.source is None:
             if not ceiling.allows(_FLAGS[rule.kind], rule.path, policy):
                 raise ceiling.refusal(f"{rule.origin}: cannot {rule.kind} {rule.path}")
+    for rule in policy.of_kind(SOCKET):
+        socket = rule.purpose if rule.purpose in PRESETS else rule.path
+        if not ceiling.allows(allowed.SOCKET, socket, policy):
+            raise ceiling.refusal(f"{rule.origin}: cannot connect to {socket}")
     return policy if ceiling.hosts is None else _with_hosts(policy, ceiling)
 
 

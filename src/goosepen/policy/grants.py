@@ -71,12 +71,15 @@ def asked_for(sources: Sources, absent: list[str] | None = None) -> list[Rule]:
 
 
 def _rules_for(kind: str, text: str, origin: str, layer: Layer, sources: Sources) -> list[Rule]:
+    limit = ceiling()
     if kind == SOCKET and text.startswith("@"):
+        if limit and not limit.allows(_FLAGS[kind], text, sources):
+            raise Absent(f"{origin}: {text}: {limit.forbids}")
         return [rule.replace(file=layer.file) for rule in of_preset(text, origin, sources)]
     path = filled_in(text, origin, sources.environment) if kind == SOCKET else text
     path = expand(path, origin, start=layer.start, home=sources.folders.home, project=layer.project)
     rule = named(kind, path, origin, USERS).replace(file=layer.file)
-    if (limit := ceiling()) and not limit.allows(_FLAGS[kind], rule.path, sources):
+    if limit and not limit.allows(_FLAGS[kind], rule.path, sources):
         raise Absent(f"{origin}: {text}: {limit.forbids}")
     if kind == HIDE and not layer.typed and not _is_pattern(text):
         return [rule]

@@ -50,6 +50,7 @@ class Ceiling(Record):
     write: tuple[str, ...] | None = None
     hosts: tuple[HostRule, ...] | None = None
     proxies: tuple[HostRule, ...] = ()  # that a gate may go through, if `hosts` is set
+    sockets: tuple[str, ...] | None = None  # paths and presets that may be granted
     extensions: tuple[str, ...] | None = None
     lock: str | None = None
 
@@ -73,6 +74,7 @@ class Ceiling(Record):
             "files.write": self.write,
             "network.hosts": self.hosts,
             "network.proxies": self.proxies or None,
+            "network.sockets": self.sockets,
             "extensions.allow": self.extensions,
             "extensions.lock": [self.lock] if self.lock else None,
         }
@@ -125,6 +127,8 @@ class Ceiling(Record):
         """Whether a right may be granted. A path is a real one."""
         if flag == allowed.HOST and not value.startswith("@"):
             return bool(self.part_of(hosts.parse(value, flag)))
+        if flag == allowed.SOCKET and value.startswith("@"):
+            return self.sockets is None or value in self.sockets
         if flag not in _PATH_FLAGS or not value.startswith("/"):
             return True
         path = value.rstrip("/") or "/"
@@ -132,13 +136,15 @@ class Ceiling(Record):
             return False
         if flag == allowed.WRITE and any(within(own, path) for own in self._own_files()):
             return False
-        listed = self.write if flag == allowed.WRITE else self.read
-        if flag == allowed.SOCKET or listed is None:
+        listed = {allowed.READ: self.read, allowed.WRITE: self.write}.get(flag, self.sockets)
+        if listed is None:
             return True
         # The account's own home, since HOME is the user's to set. So is a link in a listed path.
         home = follow(where.folders.homes[-1])[0]
-        tops = [expand(text, self.path, start="/", home=home, project="/") for text in listed]
-        if not any(within(follow(each)[0], where.project) for each in where.folders.homes):
+        paths = (text for text in listed if not text.startswith("@"))
+        tops = [expand(text, self.path, start="/", home=home, project="/") for text in paths]
+        has_home = any(within(follow(each)[0], where.project) for each in where.folders.homes)
+        if flag != allowed.SOCKET and not has_home:
             tops.append(where.project)
         return any(within(path, os.path.normpath(top)) for top in tops)
 

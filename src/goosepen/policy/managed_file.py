@@ -13,11 +13,12 @@ from goosepen.policy.hosts import HostRule
 from goosepen.policy.managed import Ceiling
 from goosepen.policy.model import OFF
 from goosepen.policy.settings import Document, strings, word
+from goosepen.policy.sockets import PRESETS
 
 MAX_BYTES = 64 * 1024
 KEYS = (
     *("version", "sandbox", "profile", "flows", "files.hide", "files.read", "files.write"),
-    *("network.hosts", "network.proxies", "extensions.allow", "extensions.lock"),
+    *("network.hosts", "network.proxies", "network.sockets", "extensions.allow", "extensions.lock"),
 )
 _HOME, _PROJECT = ("~", "$HOME", "${HOME}"), ("$PROJECT", "${PROJECT}")
 
@@ -71,7 +72,7 @@ def parse(data: bytes, path: str) -> Ceiling:
 
     def rules(key: str) -> tuple[HostRule, ...] | None:
         texts = listed(key, _host)
-        return texts and tuple(hosts.parse(text, path) for text in texts)  # type: ignore[return-value]
+        return None if texts is None else tuple(hosts.parse(text, path) for text in texts)
 
     ceiling = Ceiling(path).replace(
         **one("sandbox", _switch),
@@ -89,8 +90,13 @@ def parse(data: bytes, path: str) -> Ceiling:
     if to_read is not None:  # what can be written can be read
         to_write = to_write or ()
         to_read += to_write
+    # Nor would these be, if a socket's server could read, write or connect for the pen.
+    hide, sockets = listed("files.hide", _hidden) or (), listed("network.sockets", _socket)
+    if hide or reached is not None or to_write is not None:
+        sockets = sockets or ()
     return ceiling.replace(
-        hide=listed("files.hide", _hidden) or (),
+        hide=hide,
+        sockets=sockets,
         read=to_read,
         write=to_write,
         hosts=reached,
@@ -124,6 +130,10 @@ def _grantable(text: str, origin: str) -> str:
     if _hidden(text, origin).partition("/")[0] not in ("", *_HOME):
         raise Refused(f"{origin}: {text}: must begin with / or ~")
     return text
+
+
+def _socket(text: str, origin: str) -> str:
+    return text if text in PRESETS else _grantable(text, origin)
 
 
 def _absolute(text: str, origin: str) -> str:

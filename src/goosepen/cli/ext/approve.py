@@ -6,7 +6,7 @@ from goosepen.cli import output
 from goosepen.cli.ext import shared
 from goosepen.cli.parser import Parser
 from goosepen.helpers.journal import pins
-from goosepen.plan.extensions import pin_wording, shelf
+from goosepen.plan.extensions import managed, pin_wording, shelf
 from goosepen.policy.folders import Folders
 
 HELP = """\
@@ -28,12 +28,13 @@ def main(arguments: list[str]) -> int:
     parser = Parser(HELP)
     parser.add_switch("--yes", "approve without asking")
     args = parser.read(arguments)
-    name, folders = shared.one_name(args, "approve"), shared.here().sources.folders
+    name, sources = shared.one_name(args, "approve"), shared.here().as_in_a_project().sources
+    folders = sources.folders
     known, answers = pins.of_name(name, folders), []
     if not known or shelf.has(name, folders):
         manifest, content = shelf.load(name, folders)
         if not shelf.is_approved(name, content, folders):
-            old = shelf.last_approved(name, folders)
+            old, manifest = shelf.last_approved(name, folders), managed.usable(manifest, sources)
             if not shared.agrees(name, old[0] if old else None, manifest, args):
                 return 1
             shelf.approve(name, content, folders)

@@ -16,6 +16,7 @@ from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
 from goosepen.tools.audit import machine, wire
 from goosepen.tools.audit.examining import Settings
+from goosepen.tools.audit.findings import Finding
 from goosepen.tools.audit.inside.folders import SKIPPED
 from goosepen.tools.audit.permissions import offers, services
 from goosepen.tools.audit.report import Report, where
@@ -105,10 +106,13 @@ def _audit(
         return auditor.audit(target)
 
 
+def grave(section: Section) -> list[Finding]:
+    return [each.finding for each in section.counted if each.finding.severity in ("high", "medium")]
+
+
 def _summary(name: str, section: Section) -> list[str]:
     lines = [f"audit of {name}: {Report((section,)).summary}"]
-    grave = [j.finding for j in section.counted if j.finding.severity in ("high", "medium")]
-    for finding in grave[:_MOST_SHOWN]:
+    for finding in grave(section)[:_MOST_SHOWN]:
         lines.append(f"  {finding.severity:6}  {where(finding.place)}  {finding.message}")
     for each in section.not_examined[:_MOST_SHOWN]:
         why = "its dependencies" if each.reason in (SKIPPED, machine.APART) else each.reason

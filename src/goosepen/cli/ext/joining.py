@@ -7,11 +7,13 @@ from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted, say
 from goosepen.base.paths import child
 from goosepen.cli import output, verify
-from goosepen.cli.ext import offering, remove, shared
+from goosepen.cli.ext import auditing, offering, remove, shared
 from goosepen.cli.progress import Progress
 from goosepen.plan import supply
 from goosepen.plan.extensions import (
+    Configured,
     census,
+    commands,
     inventory,
     locks,
     managed,
@@ -26,12 +28,14 @@ from goosepen.plan.extensions.team import Member
 from goosepen.plan.secrets import store as secrets
 from goosepen.policy import allowed, approvals
 from goosepen.policy.manifest import Manifest
+from goosepen.policy.manifest_text import render
 
 
-def approve(member: Member, places: Places, mode: str | None) -> bool:
+def approve(member: Member, places: Places, mode: str | None, *, audits: bool) -> bool:
     """Returns whether it is ready to start; with --show, nothing is amiss."""
     try:
         new = managed.offered(sharing.read(member, places), places.sources)
+        sharing.check_locked(member, new)
         if member.is_approved and mode != "--show":
             output.line(f"the project's extension {member.label} is approved")
         else:
@@ -43,13 +47,17 @@ def approve(member: Member, places: Places, mode: str | None) -> bool:
         output.line(f"the project's extension {member.label} cannot be used: {error}")
         return mode == "--show"
     if not (member.is_approved or mode == "--yes" or output.agrees("Approve?", "approve")):
-        approvals.decline(places.sources.folders, member.path, member.content)
-        output.line("not approved")
-        return False
+        return _decline(member, places)
     try:
         if not member.is_approved:
             store(member, new, places)
-        is_ready = _install(member, places, asking=member.is_approved and mode != "--yes")
+        item = compared(member, places)
+        is_new = not member.is_approved or item.state == census.UNREAD  # or is not installed yet
+        is_ready = _install(member, item, places, asking=member.is_approved and mode != "--yes")
+        if audits and is_new and is_ready and new.command and _audit_is_grave(member, new, places):
+            if mode != "--yes" and not output.agrees("Keep it approved?", "approve"):
+                remove.forget(member.name, places.sources)
+                return _decline(member, places)
         tell_what_is_left(member, new, places)
     except Refused as error:
         output.line(f"{member.label} is not ready: {error}")
@@ -57,8 +65,28 @@ def approve(member: Member, places: Places, mode: str | None) -> bool:
     return is_ready
 
 
+def _decline(member: Member, places: Places) -> bool:
+    approvals.revoke(places.sources.folders, member.path)
+    approvals.decline(places.sources.folders, member.path, member.terms)
+    output.line("not approved")
+    return False
+
+
+def _audit_is_grave(member: Member, new: Manifest, places: Places) -> bool:
+    """It comes after the first yes, since a project may install nothing without one."""
+    wanted = commands.package_of(new.command, member.name)
+    installed = supply.find(wanted, places.sources.folders) if wanted else None
+    found = auditing.review(member.name, new, Configured(new.command), installed, places)
+    for text in found.summary:
+        output.line(text)
+    return found.section is None or bool(auditing.grave(found.section))
+
+
 def show(member: Member, new: Manifest, places: Places) -> None:
     old = None if member.is_approved else _shelved(member, places)
+    if old and render(old) == render(new):
+        output.line(f"{locks.FILE} now has other code for the project's extension {member.label}.")
+        old = None
     shared.show(f"the project's extension {member.label}", old, new)
     if member.label in shared.of_goose(places.sources):
         output.line(f"In this project, it takes the place of your own {member.label}.")
@@ -71,7 +99,7 @@ def store(member: Member, new: Manifest, places: Places) -> None:
     if old and (old.command, old.url) != (new.command, new.url):  # other code earns them anew
         allowed.remove(folders, lambda owner, _: allowed.is_of_extension(owner, member.name))
     offering.store(member.name, new, places)
-    approvals.approve(folders, member.path, member.content)
+    approvals.approve(folders, member.path, member.terms)
     inventory.tidy(old, folders, {})
 
 
@@ -97,8 +125,8 @@ def tell_what_is_left(member: Member, new: Manifest, places: Places) -> None:
         output.line(f"if {member.label} wants a sign-in: goosepen ext login {member.name}")
 
 
-def _install(member: Member, places: Places, *, asking: bool) -> bool:
-    sources, item = places.sources, compared(member, places)
+def _install(member: Member, item: Item, places: Places, *, asking: bool) -> bool:
+    sources = places.sources
     against = [census.read_lock(path, sources) for path in locks.in_force(sources)]
     if item.state == census.CHANGED and item.now and item.now.package and asking:
         verify.show([item], {})

@@ -1,6 +1,7 @@
 """`goosepen ext share`: put one of the user's manifests into the project, and lock it there."""
 
 import os
+from dataclasses import replace
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import write_atomically
@@ -51,11 +52,12 @@ def main(arguments: list[str]) -> int:
     except OSError as error:
         raise Refused(f"cannot write the manifest: {reason(error)}") from None
     output.line(f"wrote {member.path}")
-    member = team.Member(label, member.name, member.path, content)
-    joining.store(member, new, places)
     if (item := joining.compared(member, places)).state == census.UNLOCKABLE:
         output.line(f"{label} cannot be locked: {item.detail}")
     else:
         lock.main([label, "--lock", child(sources.project, locks.FILE)])
+    member = replace(team.member(label, sources), content=content)  # with its entry in the lock
+    sharing.check_locked(member, new)
+    joining.store(member, new, places)
     joining.tell_what_is_left(member, new, places)
     return 0

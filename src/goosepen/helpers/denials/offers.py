@@ -133,12 +133,15 @@ class Offers:
     def why_not(self, flag: str, value: str) -> str:
         if flag == ENV:
             return _against_variable(value, self._policy)
+        ceiling = self._policy.ceiling
         if flag == SOCKET and value.startswith("@"):
+            if ceiling and not ceiling.allows(flag, value, self._policy):
+                return ceiling.forbids
             return "" if value in sockets.PRESETS else "there is no such preset"
         if flag not in (READ, WRITE, SOCKET) or not value.startswith("/") or "\0" in value:
             return "it is not a path that can be granted"
         path = follow(value)[0]
-        if (ceiling := self._policy.ceiling) and not ceiling.allows(flag, path, self._policy):
+        if ceiling and not ceiling.allows(flag, path, self._policy):
             return ceiling.forbids
         if reason := self._against_any_use(path):
             return reason

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.messages import say
@@ -12,6 +12,8 @@ from goosepen.plan.supply import Wanted
 from goosepen.policy import allowed
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.sources import Sources, ceiling
+
+_INTERPRETERS = ("python", "python3", "node")  # as in `uvx --from NAME python ANY.py`
 
 
 def check(command: Sequence[str], url: str | None, wanted: Wanted | None = None) -> None:
@@ -43,6 +45,17 @@ def may_run(name: str, command: Sequence[str]) -> bool:
         return False
 
 
+def check_variables(loading: Mapping[str, str]) -> None:
+    """With one of these variables, a listed or locked command would run some other code."""
+    if (limit := ceiling()) and (limit.extensions is not None or limit.lock):
+        from goosepen.plan.extensions import catalogue
+
+        usual = {pair for each in catalogue.shipped().values() for pair in each.variables.items()}
+        for name, value in loading.items():
+            if (name, value) not in usual:
+                raise limit.refusal(f"its variable {name} can make it run other code")
+
+
 def check_unpenned(name: str) -> None:
     """For one that an agent would start or reach by itself, where it cannot be checked."""
     if (limit := ceiling()) and (limit.extensions is not None or limit.lock):
@@ -62,7 +75,9 @@ def _allows_package(wanted: Wanted, listed: Sequence[str]) -> bool:
     """Each that the command names. In a registry of its own, a name may be a stranger's."""
     entries = [supply.parse(e) for e in listed if e.startswith(f"{wanted.ecosystem}:")]
     known = {(entry.name, entry.version) for entry in entries}
-    return not wanted.registries and all(
+    if wanted.registries or wanted.program in _INTERPRETERS:
+        return False
+    return all(
         {(package.name, None), (package.name, package.version)} & known
         for package in wanted.packages
     )
@@ -81,3 +96,13 @@ def offered(manifest: Manifest, sources: Sources) -> Manifest:
         else:  # without its secret it would not start
             raise limit.refusal(f"{flag} {value}")
     return manifest.replace(options=options)
+
+
+def usable(manifest: Manifest, sources: Sources) -> Manifest:
+    """`offered`, for a file that stays as it is. Its start can leave out only hosts."""
+    if (limit := ceiling()) is None:
+        return manifest
+    for flag, value in limit.forbidden(manifest.options, sources, sources.project):
+        if flag != allowed.HOST:
+            raise limit.refusal(f"{manifest.path} would not start, since it has {flag} {value}")
+    return offered(manifest, sources)

@@ -143,6 +143,10 @@ def _prepared(
     chosen = launch.choose(name, configured, places).replace(code=configured and configured.code)
     chosen = chosen.replace(is_brought=bool(label) and shelf.is_projects(name))
     managed.check(chosen.command, chosen.url)
+    if shelf.team_of(chosen.name):
+        from goosepen.plan.extensions import team
+
+        team.check_approved(chosen.name, sources)
     if wanted := commands.package_of(asked := chosen.command, chosen.name):
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)

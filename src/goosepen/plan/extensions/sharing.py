@@ -78,17 +78,34 @@ def _check_code(manifest: Manifest) -> None:
         if not all(package.version for package in wanted.packages):
             raise Refused(f"{origin}: name an exact version, so that an upgrade is seen")
         return
-    at = commands.script_at(command)
-    named = [command[0], *([command[at]] if at else []), manifest.folder or ""]
-    if commands.is_runner(command[0]):  # `uv run` has several ways to name a folder
-        named += [word.rpartition("=")[2] for word in command[1:]]
-    for word in named:
+    for word in _code_of(manifest):
         is_systems = any(within(word, folder) for folder in SYSTEM_FOLDERS)
         if word.startswith(("/", "~", "$")) and not (word.startswith(PROJECT) or is_systems):
             raise Refused(
                 f"{origin}: {word} is outside the project, so teammates do not have it. Share a "
                 "package, or code that is in $PROJECT"
             )
+
+
+def _code_of(manifest: Manifest) -> list[str]:
+    """The words that say where its code is, if that is no package."""
+    if not (command := manifest.command) or commands.package_of(command):
+        return []
+    at = commands.script_at(command)
+    named = [command[0], *([command[at]] if at else []), manifest.folder or ""]
+    if commands.is_runner(command[0]):  # `uv run` has several ways to name a folder
+        named += [word.rpartition("=")[2] for word in command[1:]]
+    return named
+
+
+def check_locked(member: Member, manifest: Manifest) -> None:
+    """Any pen, and any pull, can change code that is in the project."""
+    names = [*manifest.secret_names, *manifest.options.env]
+    if names and not member.locked and any(w.startswith(PROJECT) for w in _code_of(manifest)):
+        raise Refused(
+            f"its code is in the project and in no lock, so whoever changes it would get your "
+            f"{names[0]}. Lock it first: goosepen lock {member.label} --lock goosepen.lock"
+        )
 
 
 def portable(manifest: Manifest, client: Configured | None, places: Places) -> Manifest:

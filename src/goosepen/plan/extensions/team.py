@@ -2,20 +2,22 @@
 
 Nothing starts from those files. An approval copies one to the user's shelf, under its name and a
 mark of the project. That keeps its rights, pins and install apart from the user's own extensions
-and from those of other projects. A session has the extension only while the project's file is the
-one that was approved.
+and from those of other projects. A session has the extension only while the project's file, and its
+entry in the project's lock, are the ones that were approved. Whoever can change the project's code
+in a commit can change its lock too, so the manifest alone would not do.
 
 The mark differs from one clone to the next, so a lock has `project/NAME` in place of that name.
 """
 
 import hashlib
+import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import child, entries, follow, parent, within
-from goosepen.plan.extensions import shelf
+from goosepen.plan.extensions import locks, shelf
 from goosepen.policy import approvals
 from goosepen.policy import manifest as manifests
 from goosepen.policy.sources import Sources
@@ -34,16 +36,48 @@ class Member:
     path: str
     content: bytes = b""
     problem: str = ""  # why it cannot be read
+    locked: bytes = b""  # its entry in the project's lock
     is_approved: bool = False
+
+    @property
+    def terms(self) -> bytes:
+        """What an approval is of."""
+        return self.content + b"\0" + self.locked
 
 
 def members(sources: Sources) -> list[Member]:
     files = sorted(entry.name for entry in entries(child(sources.project, FOLDER)))
     labels = [file.removesuffix(shelf.SUFFIX) for file in files if file.endswith(shelf.SUFFIX)]
-    return [member(label, sources, is_extra=at >= MOST) for at, label in enumerate(labels)]
+    locked = _locked(sources) if labels else {}
+    return [_member(label, sources, locked, is_extra=at >= MOST) for at, label in enumerate(labels)]
 
 
-def member(label: str, sources: Sources, *, is_extra: bool = False) -> Member:
+def member(label: str, sources: Sources) -> Member:
+    return _member(label, sources, _locked(sources), is_extra=False)
+
+
+def check_approved(name: str, sources: Sources) -> None:
+    """The copy on the shelf outlasts a change, and can be named from any folder."""
+    if ending := shelf.team_of(name):
+        found = member(name.removesuffix(ending), sources)
+        if not (found.is_approved and found.name == name):
+            raise Refused(
+                "it starts only in the project that carries it, and only as you have approved it. "
+                "Run `goosepen approve` there"
+            )
+
+
+def _locked(sources: Sources) -> dict[str, bytes]:
+    from goosepen.plan.supply import lockfile
+
+    try:
+        listed = lockfile.read(child(sources.project, locks.FILE)).parts[lockfile.EXTENSIONS]
+    except Refused:  # there is none, or it is broken and stops every start
+        return {}
+    return {key: json.dumps(asdict(each), sort_keys=True).encode() for key, each in listed.items()}
+
+
+def _member(label: str, sources: Sources, locked: dict[str, bytes], *, is_extra: bool) -> Member:
     name, folders = label + mark(sources.project), sources.folders
     path = child(sources.project, f"{FOLDER}/{label}{shelf.SUFFIX}")
     try:
@@ -53,8 +87,9 @@ def member(label: str, sources: Sources, *, is_extra: bool = False) -> Member:
         content = read_bounded(path, manifests.MAX_BYTES)
     except (Refused, OSError) as error:
         return Member(label, name, path, problem=reason(error))
-    is_approved = approvals.is_approved(folders, path, content) and shelf.has(name, folders)
-    return Member(label, name, path, content, is_approved=is_approved)
+    found = Member(label, name, path, content, locked=locked.get(IN_LOCK + label, b""))
+    is_approved = approvals.is_approved(folders, path, found.terms) and shelf.has(name, folders)
+    return replace(found, is_approved=is_approved)
 
 
 def check_place(label: str, path: str) -> None:
@@ -83,7 +118,7 @@ def for_session(sources: Sources, notes: list[str]) -> dict[str, str]:
     if waiting := [
         each.label
         for each in found
-        if not (each.is_approved or approvals.is_declined(sources.folders, each.path, each.content))
+        if not (each.is_approved or approvals.is_declined(sources.folders, each.path, each.terms))
     ]:
         notes.append(
             f"this project has extensions that are new or changed ({', '.join(waiting[:8])}). "

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import within
-from goosepen.plan.extensions import commands
+from goosepen.plan.extensions import commands, managed
 from goosepen.plan.extensions.model import Launch
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.secrets.store import get
@@ -31,7 +31,19 @@ class Variables:
         self._launch, self._sources = launch, places.sources
         self.withheld: list[str] = []  # of those that the client has for it
         self.secrets: dict[str, str] = {}  # real values, also of those that the pen never sees
-        self.inside = self._minimal(places, programs)
+        minimal = self._minimal(places, programs)
+        self.inside = dict(minimal)
+        self._add_configured(places, allowed)
+        managed.check_variables(
+            {
+                name: value
+                for name, value in self.inside.items()
+                if value != minimal.get(name) and loads_code(name) and not looks_secret(name, "")
+            }
+        )
+
+    def _add_configured(self, places: Places, allowed: Collection[str]) -> None:
+        launch = self._launch
         manifest, known = launch.manifest, {**self._sources.environment, **launch.variables}
         self.inside |= {name: known[name] for name in allowed if name in known}
         if manifest is None:

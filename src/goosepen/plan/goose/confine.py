@@ -1,6 +1,7 @@
 """The plan of a session of Goose: its own pen, with its shell and each extension beside it."""
 
 import os
+import shlex
 from collections.abc import Callable, Mapping
 
 from goosepen.backends import choice
@@ -48,7 +49,7 @@ def plan(
     can_ask: Callable[[], bool],
 ) -> SessionPlan | None:
     """None if the person is first to be asked about an extension, or what the project brings."""
-    _refuse_changes(line)
+    _refuse_changes(line, program)
     shell = _shell(sources)
     # The user's own policy, which says what is hidden and what is writable.
     plain = resolve(sources, [shell]).replace(session=session, pen_id=os.urandom(16))
@@ -175,7 +176,7 @@ def _shell(sources: Sources) -> str:
     raise Refused(f"cannot find the shell {chosen or 'sh'}; check GOOSE_SHELL and PATH")
 
 
-def _refuse_changes(line: CommandLine) -> None:
+def _refuse_changes(line: CommandLine, program: Program) -> None:
     if line.subcommand == "term init" and not line.asks_help:
         raise Refused(
             "the aliases from `goose term init` would run Goose with no sandbox. Use this instead:"
@@ -185,7 +186,10 @@ def _refuse_changes(line: CommandLine) -> None:
     if what and not line.asks_help:
         instead = "run it with --sandbox=false"
         if (limit := ceiling()) and limit.sandbox:
-            instead = f"{limit.name} has goosepen start Goose only in one"
+            instead = (
+                f"under {limit.name}, run it without goosepen: "
+                f"{shlex.join([program.path, *line.subcommand.split()])}"
+            )
         raise Refused(
             f"`goose {line.subcommand}` changes Goose's own {what}, which no sandbox may do;"
             f" {instead}"

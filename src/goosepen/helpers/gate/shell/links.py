@@ -139,7 +139,8 @@ class Links:
         left = [e for e in found if not e[1] or hosts.granting(Target(e[0], target.port), named)]
         if len(left) < len(found) and (all_needed or not left):
             address, kind = next(each for each in found if each not in left)
-            raise Forbidden(f"it leads to {address}, {kind}, and {ceiling.forbids}", target)
+            why = f"it leads to {address}, {kind}, and {ceiling.forbids}"
+            raise Forbidden(f"{why} until that address is listed too", target)
         return left
 
     def _check_flow(self, target: Target, *, is_named: bool) -> None:
