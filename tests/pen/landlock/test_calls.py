@@ -264,3 +264,53 @@ def test_an_orphan_that_left_the_session_ends_with_the_pen(pens_anywhere):
     pens_anywhere.must(script)
     pid = (pens_anywhere.box.project / "pid").read_text().strip()
     wait_for(lambda: not os.path.exists(f"/proc/{pid}"), 0)
+
+
+DATAGRAMS = """
+port = int(sys.argv[1])
+def udp(family=socket.AF_INET):
+    made = socket.socket(family, socket.SOCK_DGRAM)
+    made.settimeout(20)
+    return made
+def own():
+    server, client = udp(socket.AF_INET6), udp()
+    server.bind(("::", 0))
+    assert client.sendto(b"ping", ("127.0.0.1", server.getsockname()[1])) == 4
+    data, sender = server.recvfrom(9)
+    server.sendto(data + b"!", sender)
+    assert client.recv(9) == b"ping!"
+def connected():
+    client = udp()
+    client.connect(("127.0.0.1", port)), client.send(b"connected")
+def disconnected():
+    client = udp()
+    ctypes.CDLL(None).connect(client.fileno(), bytes(16), 16)
+    client.sendmsg([b"disconnected"], [], 0, ("127.0.0.1", port))
+def odd_length():
+    client, address = udp(), b"\\2\\0" + port.to_bytes(2) + b"\\x7f\\0\\0\\1" + bytes(9)
+    if ctypes.CDLL(None).sendto(client.fileno(), b"odd", 3, 0, address, 17) < 0:
+        raise OSError(errno.EPIPE, "not sent")
+group = socket.inet_aton("239.1.2.3") + socket.inet_aton("127.0.0.1")
+report(
+    own=own,
+    connected=connected,
+    disconnected=disconnected,
+    odd_length=odd_length,
+    sendto=lambda: udp().sendto(b"sendto", ("127.0.0.1", port)),
+    sendmsg=lambda: udp().sendmsg([b"sendmsg"], [], 0, ("127.0.0.1", port)),
+    corked=lambda: udp().sendmsg([b"corked"], [], socket.MSG_MORE, ("127.0.0.1", port)),
+    mapped=lambda: udp(socket.AF_INET6).sendmsg([b"mapped"], [], 0, ("::ffff:127.0.0.1", port)),
+    join=lambda: udp().setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, group),
+)"""
+
+
+def test_a_closed_pens_datagrams_reach_only_its_own_sockets(pens_anywhere):
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("0.0.0.0", 0))  # which covers the pen's own address
+        port = server.getsockname()[1]
+        command = python(f"import ctypes\n{PRELUDE}{DATAGRAMS}", port)
+        assert worked(pens_anywhere.must(command, CLOSED)) == {"own", "sendto"}
+        server.sendto(b"nothing before", ("127.0.0.1", port))
+        assert server.recv(99) == b"nothing before"
+        assert len(worked(pens_anywhere.box.must(command))) == 9
+        assert server.recv(99) == b"connected"

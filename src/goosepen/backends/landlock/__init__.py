@@ -13,5 +13,6 @@ metadata    modes, owners, times and attributes
 devices     the pen's own terminals and shared memory
 ipc         the pen's own System V objects
 loopback    a network of its own, on the host's loopback
+datagrams   UDP in that network
 held        sockets, where they cannot be taken from the caller
 """

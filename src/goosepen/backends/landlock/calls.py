@@ -40,6 +40,11 @@ _SET_OWNER_REQUESTS = (0x8901, 0x8902)
 _FAST_OPEN = 0x20000000  # MSG_FASTOPEN connects with no call to `connect`
 # By name or by index. A socket would then leave by that device, even for a loopback address.
 _BIND_TO_DEVICE = Argument(1, (1,)), Argument(2, (25, 62))
+# To join a multicast or anycast group is announced to the network, by IPv4 and by IPv6.
+_JOIN_4 = Argument(1, (0,)), Argument(2, (35, 39, 41, 42, 46, 48))
+_JOIN_6 = Argument(1, (41,)), Argument(2, (20, 27, 42, 46, 48))
+_UDP = Argument(1, (2,), 0xF), Argument(2, (0, 17))
+_TO_INTERNET = Argument(5, (16, 28, 128))  # by the length of `sendto`'s address
 _UNIX, _INTERNET, _STREAM = Argument(0, (1,)), Argument(0, (2, 10)), Argument(1, (1,), 0xF)
 
 
@@ -75,11 +80,16 @@ def verdicts(abi: int, *, closed: bool, can_take: bool) -> dict[str, Verdict]:
     if closed or abi < landlock.UNIX_SOCKETS_ABI:
         table |= sockets.VERDICTS | {"socket": _socket(closed, ALLOW if can_take else NOTIFY)}
     if closed:
-        table["setsockopt"] = ((FORBIDDEN, *_BIND_TO_DEVICE), (ALLOW,))
-        for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
-            fast_open = Argument(flags, (_FAST_OPEN,), _FAST_OPEN)
-            table[name] = ((fail(errno.EOPNOTSUPP), fast_open), (ALLOW,))
+        options = (_BIND_TO_DEVICE, _JOIN_4, _JOIN_6)
+        table["setsockopt"] = (*((FORBIDDEN, *option) for option in options), (ALLOW,))
+        table["sendto"] = (_no_fast_open(3), (NOTIFY, _TO_INTERNET), (ALLOW,))
+        table["sendmsg"] = (_no_fast_open(2), (ALLOW,))
+        table["sendmmsg"] = (_no_fast_open(3), (ALLOW,))
     return table
+
+
+def _no_fast_open(flags: int) -> Case:
+    return fail(errno.EOPNOTSUPP), Argument(flags, (_FAST_OPEN,), _FAST_OPEN)
 
 
 def _one_process(which: int) -> Verdict:
@@ -98,9 +108,10 @@ def _opening(flags: int) -> Verdict:
 
 
 def _socket(closed: bool, made: int) -> Verdict:
-    """A datagram goes to any address without connecting."""
+    """A datagram goes to any address without connecting; see `datagrams`."""
     internet: tuple[Case, ...] = (
         (made, _INTERNET, _STREAM),
+        (NOTIFY if closed else made, _INTERNET, *_UDP),
         (_DENIED if closed else made, _INTERNET),
     )
     return ((made, _UNIX, Argument(1, (1, 5), 0xF)), (_DENIED, _UNIX), *internet, (ALLOW,))

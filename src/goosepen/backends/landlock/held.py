@@ -16,24 +16,21 @@ from goosepen.base.paths import entries, read_link
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from goosepen.backends.linux.sockets.listener import Call, Listener
+    from goosepen.backends.linux.sockets.listener import Call
 
 _FEW = 64  # copies that are kept before any is checked for having been closed
 _TCP_CLOSE = 7
 
 
 class Held:
-    def __init__(self, listener: Listener) -> None:
-        self._listener, self._sweep_at = listener, _FEW
+    def __init__(self) -> None:
+        self._sweep_at = _FEW
         self._copies: dict[str, _socket.socket] = {}  # by what /proc calls the socket
 
-    def make(self, call: Call) -> None:
+    def keep(self, made: _socket.socket) -> None:
         if len(self._copies) >= self._sweep_at:
             self.sweep()
-        kind = call.integer(1)
-        made = _socket.socket(call.integer(0), kind, call.integer(2))
         self._copies[os.readlink(f"/proc/self/fd/{made.fileno()}")] = made
-        self._listener.answer_with(call, os.dup(made.fileno()), kind)
 
     def take(self, call: Call) -> _socket.socket:
         name = _name(call)

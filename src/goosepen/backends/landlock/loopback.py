@@ -35,9 +35,7 @@ class Loopback(direct.Loopback):
         network = b"\x7f" + bytes([1 + chosen[0] % 254]) + chosen[1:3]
         last = network[3] & 0xFC
         # In place of 127.0.0.1, in place of ::1, and one at which nothing is ever bound.
-        self._first, self._second, self._vacant = (
-            network[:3] + bytes([last + n]) for n in range(3)
-        )
+        self._first, self._second, self.vacant = (network[:3] + bytes([last + n]) for n in range(3))
         self._gate_ports: dict[tuple[bytes, int], int] = {}  # the real port for each of the gate's
         self._key = b""
         self._reserved: dict[int, _socket.socket] = {}
@@ -71,12 +69,12 @@ class Loopback(direct.Loopback):
     def is_served(self, host: bytes, port: int, listening: Listening) -> bool:
         if (host, port) in self._gate_ports or host in (self._first, self._second):
             return True
-        own = self._own(host)
+        own = self.own(host)
         return own is not None and listening.at(own, port) == own
 
     def bind(self, server: _socket.socket, address: bytes) -> None:
         host, port = addresses.parse(server, address)
-        if (own := self._own(host)) is None:
+        if (own := self.own(host)) is None:
             raise OSError(errno.EADDRNOTAVAIL, "not the pen's")
         if host == bytes(16) and not server.getsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY):
             own = self._first  # it takes IPv4 too, which is what most clients try
@@ -98,7 +96,7 @@ class Loopback(direct.Loopback):
         if address[:2] == bytes(2):
             return addresses.connect(client, address)  # AF_UNSPEC only disconnects
         host, port = addresses.parse(client, address)
-        if (own := self._own(host)) is None:
+        if (own := self.own(host)) is None or client.type != _socket.SOCK_STREAM:
             return errno.ENETUNREACH
         meant = addresses.meant(host)
         if (meant, port) in self._gate_ports:
@@ -121,14 +119,15 @@ class Loopback(direct.Loopback):
         reservation = _socket.socket()
         try:
             reservation.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
-            _bind(reservation, self._vacant, port)
+            _bind(reservation, self.vacant, port)
             reservation.listen(0)
         except OSError:
             reservation.close()
             raise OSError(errno.ECONNREFUSED, "not the pen's") from None
         return reservation
 
-    def _own(self, host: bytes) -> bytes | None:
+    def own(self, host: bytes) -> bytes | None:
+        """The pen's address that stands for a local one."""
         if host in (self._second, addresses.LOCAL_V6, bytes(16)):
             return self._second
         return self._first if len(host) == 4 and (host == _ANY or host[0] == 127) else None

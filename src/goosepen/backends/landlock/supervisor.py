@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import _socket
 import errno
+import os
 
-from goosepen.backends.landlock import calls, members
+from goosepen.backends.landlock import calls, datagrams, members
 from goosepen.backends.landlock.devices import Devices, Memory
 from goosepen.backends.landlock.metadata import Metadata
 from goosepen.backends.linux.sockets import caller
@@ -49,7 +50,7 @@ class CallSupervisor(Supervisor):
         if not can_take:
             from goosepen.backends.landlock.held import Held
 
-            self._held = Held(listener)
+            self._held = Held()
         devices = Devices(listener, memory)
         writable = [memory.path, *(rule.path for rule in policy.of_kind(WRITE))]
         self._handlers: dict[str, Callable[[Call], None]] = {
@@ -63,7 +64,8 @@ class CallSupervisor(Supervisor):
             "setpgid": self._join_group,
             "bind": self._bind,
             "listen": self._listen,
-            **({"socket": self._held.make} if self._held else {}),
+            "socket": self._make_socket,
+            "sendto": self._send,
         }
 
     def _handle(self, call: Call) -> None:
@@ -102,6 +104,38 @@ class CallSupervisor(Supervisor):
             pids = [pid for pid, group in groups.items() if group == -target]
         members.signal_each(pids, call.integer(1))
         self._listener.answer(call, 0 if pids else errno.ESRCH)
+
+    def _make_socket(self, call: Call) -> None:
+        made = _socket.socket(call.integer(0), call.integer(1), call.integer(2))
+        if self._loopback and _is_for_datagrams(made):
+            datagrams.mute(made)
+        copy = os.dup(made.fileno())
+        if self._held:
+            self._held.keep(made)
+        else:
+            made.close()
+        self._listener.answer_with(call, copy, call.integer(1))
+
+    def _send(self, call: Call) -> None:
+        """Letting it through is safe: TCP ignores the address, and the pen's UDP cannot send."""
+        try:
+            client = self._take(call)
+        except OSError:
+            self._listener.let_through(call)
+            return
+        try:
+            if not (self._loopback and _is_for_datagrams(client)):
+                self._listener.let_through(call)
+                return
+            if (size := call.arguments[2]) > datagrams.LONGEST:
+                raise OSError(errno.EMSGSIZE, "longer than a datagram")
+            data = caller.read(call.thread, call.arguments[1], size)
+            address = caller.read_address(call.thread, call.arguments[4], call.integer(5))
+            if self._listener.is_waiting(call):
+                datagrams.send(self._loopback, client, data, address)
+        finally:
+            client.close()
+        self._listener.answer_number(call, size)
 
     def _take(self, call: Call) -> _socket.socket:
         return self._held.take(call) if self._held else super()._take(call)
@@ -155,3 +189,7 @@ class CallSupervisor(Supervisor):
         if self._held:
             self._held.release_used()
         self._listener.answer(call, 0)
+
+
+def _is_for_datagrams(each: _socket.socket) -> bool:
+    return each.family in _INTERNET and each.type == _socket.SOCK_DGRAM

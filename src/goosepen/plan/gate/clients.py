@@ -44,7 +44,7 @@ def prepared(
     if policy.hosts or policy.asks or policy.method != "linux":  # else it is seldom worth the time
         files, more = _for_those_that_ignore_variables(policy, port)
         ours |= more
-    if policy.method == "landlock":  # it has the user's resolv.conf, and no datagram sockets
+    if policy.method == "landlock":  # it has the user's resolv.conf, and no datagram leaves it
         ours |= {"RES_OPTIONS": "use-vc", "LOCALDOMAIN": "."}
     if bundle:
         files[f"{FOLDER}/authorities.pem"] = bundle
