@@ -1,5 +1,6 @@
 """The parts of `goosepen goose` that a session's monitor never runs."""
 
+import json
 import os
 import sys
 
@@ -27,13 +28,17 @@ examples:
 
 ASKED = "GOOSEPEN_ASKED"  # for the start that follows the questions of a first run
 INTERRUPTED = 130
+# Other programs can read a command line, and so can a `landlock` pen. These options may hold a
+# secret, so goosepen starts itself anew with their values left out, and the whole in a variable.
+_PRIVATE_OPTIONS = ("--with-extension", "--with-streamable-http-extension")
+_WHOLE, _LEFT_OUT = "GOOSEPEN_ARGUMENTS", "..."
 
 
 def plan(new: str, arguments: list[str], offers: int, has_terminal: bool) -> SessionPlan | None:
     """In the planner. `offers` is a pipe for the settings that the user may want to keep."""
     has_asked = os.environ.pop(ASKED, None)
     line, sources, goose = read(arguments)
-    if goose is None or sources is None:
+    if goose is None or sources is None or _shows_too_much(arguments):
         return None
     from goosepen.plan.goose import confine
 
@@ -68,13 +73,19 @@ def terminal() -> int | None:
 
 def unplanned(arguments: list[str]) -> int:
     """The planner's word is not taken for why, so the settings are read again."""
+    whole = {name: value for name, value in os.environ.items() if name == _WHOLE}
     line, sources, goose = read(arguments)
     if goose is None:
         say(*program.INSTALL)
         return NOT_FOUND
+    if sources is not None and _shows_too_much(arguments):
+        start = sys.orig_argv[: -len(arguments)]
+        variables = {**os.environ, _WHOLE: json.dumps(arguments)}
+        return os.execve(sys.executable, [*start, *_shown(arguments)], variables)
     if sources is not None and ASKED in os.environ:
         raise Refused("the settings changed just as Goose was starting; start it again")
     if sources is not None:
+        os.environ.update(whole)
         return first_run("goosepen.cli.ext.first_run:main", arguments)
     if line.asks_help:
         return program.wait_for(goose, line.goose)
@@ -111,6 +122,26 @@ def _tell_of_sandboxed_sessions(line: CommandLine) -> None:
 
 
 def read(arguments: list[str]) -> tuple[CommandLine, Sources | None, program.Program | None]:
+    """It takes the whole command line out of the environment, which pens inherit."""
+    if whole := os.environ.pop(_WHOLE, None):
+        arguments = json.loads(whole)
     line = split(arguments, VALUE_FLAGS, SWITCHES)
     sources = sandboxed(line, parse_policy(list(line.policy)), os.environ)
     return line, sources, program.find(os.environ)
+
+
+def _shows_too_much(arguments: list[str]) -> bool:
+    return _shown(arguments) != arguments
+
+
+def _shown(arguments: list[str]) -> list[str]:
+    shown = []
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        name, equals, _ = word.partition("=")
+        if before in _PRIVATE_OPTIONS:
+            shown.append(_LEFT_OUT)
+        elif equals and name in _PRIVATE_OPTIONS:
+            shown.append(f"{name}={_LEFT_OUT}")
+        else:
+            shown.append(word)
+    return shown

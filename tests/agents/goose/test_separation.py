@@ -149,6 +149,16 @@ def test_an_extension_on_the_command_line_gets_its_own_pen(goose):
     assert {"own", "other", "file"} <= found(goose.run(steps, *options)[0])
 
 
+def test_a_secret_in_an_extension_option_leaves_every_command_line(goose):
+    secret = f"secret-{os.urandom(8).hex()}"
+    search = f"cat /proc/[0-9]*/cmdline 2>&-; env; }} | grep -ac '{secret[:-1]}[{secret[-1]}]'"
+    steps = [look("mine"), shell(f"{{ {search} || true")]
+    option = f"mine:OWN={SECRETS['own']} A_TOKEN={secret} {PYTHON} {nosy(goose.box)}"
+    seen, count = goose.run(steps, "--with-extension", option, "--sandbox=landlock")
+    assert "own" in found(seen) and count == "0"
+    assert goose.run(steps, "--with-extension", option)[1] != "0"
+
+
 def test_a_resumed_session_starts_only_what_is_configured_now(goose):
     private = goose.box.file("private")
     goose.configure(f"extensions: {json.dumps(entry('nosy', PYTHON, nosy(goose.box)))}\n")
