@@ -44,3 +44,10 @@ def test_where_no_pen_can_be_made_nothing_is_called_clean(user_box):
     assert done.returncode == 2
     assert "blocked" in done.stdout
     assert "could not be run" in done.stdout
+
+
+def test_it_tests_the_method_that_the_settings_choose(user_box):
+    settings = user_box.home / ".config/goosepen/config.toml"
+    user_box.file(settings, 'version = 1\nsandbox = "seatbelt"\n')
+    found = json.loads(user_box.goosepen("doctor", "--json").stdout)
+    assert found["method"] == "seatbelt"

@@ -10,7 +10,7 @@ from goosepen.cli import flags, output
 from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.policy.model import CONTAINERS, Options
-from goosepen.policy.sources import FLAGS, gather
+from goosepen.policy.sources import FLAGS, gather, method_of
 from goosepen.tools.doctor import machine, selftest
 from goosepen.tools.doctor.selftest import FAILED, HELD, LACKED, UNTESTED
 
@@ -20,7 +20,7 @@ usage: goosepen doctor [--sandbox=METHOD] [--sandbox-image IMAGE] [--json]
 
 Shows what this machine supports. Then tries each thing that a pen must refuse, once with no
 sandbox and once in a pen, on files, processes and sockets made for the purpose. METHOD is the
-method to test, and the default is auto.
+method to test, and the default is the one that your settings choose.
 
 {flags}
 
@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
     args = parser.read(arguments)
     if args.operands:
         raise Refused("doctor takes no operand")
-    name = flags.options(args.policy).method or "auto"
+    name = flags.options(args.policy).method or _usual_method()
     facts, problem = machine.facts(), None
     lacks: dict[str, str] = {}
     results: list[selftest.Result] = []
@@ -58,6 +58,13 @@ def main(arguments: list[str]) -> int:
         _show_machine(facts)
         _show_test(name, lacks, results, problem)
     return 2 if problem else int(any(result.outcome == FAILED for result in results))
+
+
+def _usual_method() -> str:
+    try:
+        return method_of(gather(Options(FLAGS), os.environ, "/").options)[0]
+    except Refused:
+        return "auto"  # broken settings must not keep the machine from being tested
 
 
 def _image(args: Namespace) -> list[str]:
