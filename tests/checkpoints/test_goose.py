@@ -14,7 +14,8 @@ from goosepen.helpers.checkpoints import steps, undone
 from goosepen.helpers.checkpoints.store import Store
 from support.goose import Goose
 from support.model import Model, call, shell
-from support.sandbox import CANARY, wait_for
+from support.sandbox import CANARY, GOOSEPEN, wait_for
+from support.terminal import Terminal
 
 
 @pytest.fixture
@@ -83,6 +84,27 @@ def test_what_runs_on_after_its_step_is_still_the_pens(project, goose):
     assert [step["label"] for step in project.report()["steps"]] == ["between tool calls"]
     project.undo()
     assert not project.picture()
+
+
+def test_work_beside_a_busy_pen_stays_if_the_user_says_that_it_is_theirs(project, goose):
+    project.commit("app.py", "old\n")
+    answer = goose.model.answer
+
+    def think(request, key):
+        if len(goose.model.requests) == 1:
+            project.must("sleep 0.5; echo mine >> app.py; git commit -qam mine")
+        return answer(request, key)
+
+    goose.model.answer = think
+    server = "(while sleep 0.02; do :; done) >/dev/null 2>&1 &"
+    goose.run([shell(f"echo agent >> app.py; touch a; {server}"), shell("touch b")], "--sandbox")
+    with Terminal(project.box, [GOOSEPEN, "undo"]) as terminal:
+        for question, letter in ((r"\.git(?s:.*)app\.py(?s:.*)back too", "n"), ("Go ahead", "y")):
+            terminal.expect(question, 60)
+            terminal.type(f"{letter}\n")
+        terminal.expect("Undone", 60)
+    assert project.must("ls; cat app.py") == "app.py\nold\nagent\nmine\n"
+    assert project.must("git log --format=%s; git status -s") == "mine\nadd app.py\n"
 
 
 def test_an_extensions_call_is_a_step_and_its_own_folder_is_covered(project, goose):

@@ -12,7 +12,6 @@ from goosepen.helpers.checkpoints.overview import shown
 from goosepen.helpers.checkpoints.trees import Change
 from goosepen.tools.review import plans, report, text, undoing
 from goosepen.tools.review.opening import Opened
-from goosepen.tools.review.plans import Wish
 
 HELP = """\
 usage: goosepen undo [SESSION] [--step N] [--path PATH]... [--dry-run] [--yes]
@@ -53,8 +52,8 @@ def main(arguments: list[str]) -> int:
     output.line(f"Undo {which}session {session.id}: {text.short(session.command)}")
     for note in report.notes(opened):
         output.line(f"Note that {note}.")
-    if not (dry or paths or args.yes):
-        _ask_about_doubts(opened, wish)
+    if not (dry or paths or args.yes) and _are_the_users(opened, step):
+        wish = plans.to_undo(opened, step, paths, only_calls=True)
     with opened.store:
         plan = undoing.plan(opened, wish)
     reviewing.show(opened, wish, plan, everything=dry)
@@ -96,19 +95,13 @@ def _as_covered(text: str, opened: Opened) -> str:
     raise Refused(f"--path: {path} is not among what session {opened.session.id} could change")
 
 
-def _ask_about_doubts(opened: Opened, wish: Wish) -> None:
+def _are_the_users(opened: Opened, step: int | None) -> bool:
     """The user's edits look like the pen's while something runs on in it, such as a dev server."""
-    doubts = [
-        path
-        for path, trail in wish.trails.items()
-        if not trail.in_call and not trail.overtaken and "/.git/" not in path
-    ]
+    doubts = plans.between_calls(opened, step)
     if not (doubts and report.has_calls(opened) and os.isatty(0)):
-        return
+        return False
     output.line("These changed between tool calls, while something was running in the pen:")
     output.table([[shown(path)] for path in doubts[:25]])
     if len(doubts) > 25:
         output.line(f"  and {len(doubts) - 25:,} more")
-    if not output.agrees("They may be your own edits. Take them back too?"):
-        for path in doubts:
-            wish.trails[path].overtaken = True
+    return not output.agrees("They may be your own edits or commits. Take them back too?")

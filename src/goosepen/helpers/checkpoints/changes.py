@@ -36,7 +36,6 @@ class Trail:
     def __init__(self, found: Entry | None) -> None:
         self.versions = [found]  # the first is what the pen found, and the last what it left
         self.overtaken = False  # it was changed from outside after that
-        self.in_call = False  # at least one change came during an agent's tool call
 
 
 def parts(store: Store, session: Session) -> list[Part]:
@@ -72,7 +71,6 @@ def trails(chosen: Iterable[Part]) -> dict[str, Trail]:
             if trail is None or trail.overtaken:
                 trail = found[change.path] = Trail(change.old)
             trail.versions.append(change.new)
-            trail.in_call |= bool(part.label)
     return found
 
 

@@ -34,10 +34,18 @@ class Plan:
     doubtful: list[Change] = field(default_factory=list)  # the changes that a pen may have written
 
 
-def to_undo(opened: Opened, step: int | None, paths: Sequence[str]) -> Wish:
-    """`paths` are as checkpoints name them. To name a file takes back any change of it."""
+def to_undo(
+    opened: Opened, step: int | None, paths: Sequence[str], *, only_calls: bool = False
+) -> Wish:
+    """`paths` are as checkpoints name them. To name a file takes back any change of it.
+
+    With `only_calls`, all that changed between an agent's tool calls counts as the user's.
+    """
     chosen = []
-    for part in changes.from_step(opened.parts, step) if step else opened.parts:
+    for each in _from_step(opened, step):
+        part = each
+        if only_calls and not part.label:
+            part = part.replace(changes=[], outside=[*part.changes, *part.outside])
         taken = [
             change
             for change in part.outside
@@ -56,6 +64,23 @@ def to_undo(opened: Opened, step: int | None, paths: Sequence[str]) -> Wish:
     begun = {change.path for change in interrupted.changes} if interrupted else set()
     named = trails.keys() if paths else set()
     return Wish(trails, before, last.tree, last.time, outside_paths, begun | named)
+
+
+def between_calls(opened: Opened, step: int | None) -> list[str]:
+    """The paths that count as the pen's, and changed while no tool call was under way."""
+    found = set()
+    for part in (each for each in _from_step(opened, step) if not each.label):
+        for change in part.changes:
+            above, in_git, name = change.path.partition("/.git/")
+            if not in_git:
+                found.add(change.path)
+            elif name == "HEAD" or name.startswith(("refs/heads/", "refs/stash", "reftable/")):
+                found.add(f"{above}/.git")
+    return sorted(found)
+
+
+def _from_step(opened: Opened, step: int | None) -> Sequence[changes.Part]:
+    return changes.from_step(opened.parts, step) if step else opened.parts
 
 
 def to_redo(opened: Opened, undo: undone.Undo, now: str) -> Wish:
