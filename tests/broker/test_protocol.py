@@ -217,6 +217,8 @@ def test_a_probe_that_the_client_has_given_up_harms_neither_side():
     link = Link()
     assert link.client(probe) == ([], [probe]) and link.client(hello) == ([], [hello])
     assert link.server(result(0), result(1)) == ([result(1)], [])
+    assert not link.told("dropped")
+    assert link.server(result(0)) == ([], []) and link.told("dropped")
 
 
 def test_the_newer_era_has_no_initialize_but_a_client_may_fall_back_to_it():

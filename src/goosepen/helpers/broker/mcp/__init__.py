@@ -24,6 +24,7 @@ class Mcp(Endpoint):
         self._catalogue = self._calls.catalogue
         self._envelope: Json = {}  # of the client's last listing
         self._renewal = Renewal(self)
+        self._late_probes: list[object] = []  # the ids of those that were last given up
 
     def from_journal(self, kind: str, fields: wire.Fields) -> None:
         if kind == "explained":
@@ -129,10 +130,14 @@ class Mcp(Endpoint):
         for probe in [r for r in self.client.requests.values() if r.method == methods.DISCOVER]:
             self.to_server[:] = [line for line in self.to_server if line is not probe.context]
             self.client.close(probe)
+            self._late_probes = [*self._late_probes[-1:], probe.id]
 
     def _reply(self, sender: Peer, message: Json) -> None:
         request = self.awaited(sender, message.get("id"))
         if request is None and sender is self.server and self._renewal.takes(message):
+            return
+        if request is None and sender is self.server and message.get("id") in self._late_probes:
+            self._late_probes.remove(message["id"])  # a slow start, and no fault of the server's
             return
         if request is None:
             self.report(sender, "it answers no request")
