@@ -53,7 +53,8 @@ def test_real_servers_work_after_one_yes_and_a_no_is_remembered(goose, registry,
     files = ["npx", "-y", "@modelcontextprotocol/server-filesystem", str(notes)]
     configure(goose, files=files, handy=handy)
     write = call("files__write_file", path=f"{notes}/new", content=CANARY)
-    answers = [("files asks to:(?s:.*)read and change ~/notes", "y"), ("handy asks to:", "n")]
+    first = "handy: is new here(?s:.*)files asks to:(?s:.*)read and change ~/notes"
+    answers = [(first, "y"), ("handy asks to:", "n")]
     answering(goose, [write], *answers)
     assert (notes / "new").read_text() == CANARY
     assert "[FILE] new" in answering(goose, [call("files__list_directory", path=str(notes))])[0]

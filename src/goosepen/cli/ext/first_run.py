@@ -58,24 +58,28 @@ def ask_about(new: Mapping[str, Configured], places: Places, terminal: int | Non
     if next((each.ask for each in places.sources.options if each.ask is not None), True) is False:
         return
     person, folders = Person(os.pipe()[0], terminal, own_screen=True), places.sources.folders
+    # All the slow work comes before the first question or after the last, so the person waits once.
+    offers, added = [], []
     for name, configured in new.items():
         say(f"extension {name}: is new here; finding out what it needs")
         try:
-            offer = offering.prepare(name, offering.without_unset(configured), places)
+            offers.append(offering.prepare(name, offering.without_unset(configured), places))
         except Refused as error:
             say(f"extension {name}: {error}")
-            continue
-        answer = person.ask([*offer.lines, "", _EITHER_WAY], _CHOICES)
+    for offer in offers:
+        name, answer = offer.name, person.ask([*offer.lines, "", _EITHER_WAY], _CHOICES)
         if answer == ALWAYS:
             offering.store(name, offer.manifest, places)
-            _see_it_start(offer, offering.without_unset(configured), places, person)
-            say(f"extension {name}: added; see `goosepen ext show {name}`")
+            added.append(offer)
         elif answer == NO:
-            newcomers.decline(name, configured, folders)
+            newcomers.decline(name, new[name], folders)
         elif answer in (NOBODY, SILENCE):
-            return
+            break
         else:
             say(f"extension {name}: not added, since the answer was not `a` on the last page")
+    for offer in added:
+        _see_it_start(offer, offering.without_unset(new[offer.name]), places, person)
+        say(f"extension {offer.name}: added; see `goosepen ext show {offer.name}`")
 
 
 def _see_it_start(
