@@ -64,3 +64,9 @@ def test_a_pointer_is_trusted_only_if_the_repository_points_back(box):
         done = box.pen(f"touch {victim}/.git/new || touch {victim}/.git/worktrees/tree/new")
         assert done.returncode == 1
         assert ("does not point back" in done.stderr) == (target != forged)
+
+
+def test_a_worktree_that_cannot_be_added_is_told_with_its_flag(user_box):
+    user_box.must(f"git init -q && {COMMIT}")
+    said = user_box.pen("git worktree add ../tree").stderr
+    assert f"pass --allow-write {user_box.project.parent}/tree\n" in said

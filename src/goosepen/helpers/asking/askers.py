@@ -290,6 +290,8 @@ class Asker:
 
     async def _after(self, denial: Denial, command: str, wants: Wants) -> list[str]:
         refusal = f"refused to {denial.what} {quoted(denial.subject)}: {denial.reason}"
+        if denial.has_a_way:
+            return [f"{refusal}."]
         if not (grant := denial.grant) or grant.flag not in allowed.NEED_A_NEW_PEN:
             return [f"{refusal}. Do not look for a way round it."]
         value = follow(grant.value)[0] if grant.value.startswith("/") else grant.value  # a preset

@@ -39,6 +39,7 @@ class Denial:
     grant: Grant | None = None  # None if no flag allows it, or if none may be offered
     rule: Rule | None = None  # that decides a path
     withheld: str = ""  # why the flag that would allow it is not offered
+    has_a_way: bool = False  # the reason says what to do instead, with no new right
 
     def record(self) -> dict[str, str | int]:
         fields: dict[str, str | int] = {"what": self.what, self.field: self.subject}

@@ -16,6 +16,7 @@ from goosepen.policy.sockets import is_socket
 
 _ON_THE_NAME = (events.ADD, events.REMOVE)  # and not on where a link there leads
 _MAKING = (events.WRITE, events.MAKE, events.ADD)
+_WITHOUT_MOUNTS = ("landlock", "seatbelt")
 _VERBS = {events.RUN: "run", events.REMOVE: "remove"}
 EXCEPTIONS = (model.HIDE, model.PROTECT, model.COPY)  # which a grant above does not lift
 
@@ -77,7 +78,7 @@ class Judge:
             return _for_root(what, path)
         if kind not in (model.HIDE, model.TEMP, model.OWN) or within(path, "/proc"):
             return None
-        if kind == model.TEMP and event.error != errno.ENOENT:
+        if kind == model.TEMP and event.error != errno.ENOENT and not self._is_moved(path, kind):
             return None  # the pen's own file of the same name
         rule = rule_for(path, self._policy.rules)
         grant: Grant | None = Grant(places.READ, event.subject)
@@ -92,12 +93,16 @@ class Judge:
             return None
         in_place = exists and event.action not in _ON_THE_NAME
         changed = path if in_place else parent(path)
+        while event.error != errno.ENOENT and not os.path.lexists(changed):
+            changed = parent(changed)  # git names the file for which it could not make folders
         if not _may_change(changed, event.action):
             return None
         if event.error == errno.EBUSY and path in self._fixed:
             return self._held(event, path)
         if event.action != events.CHANGE and _takes_privilege(changed, os.W_OK):
             return _for_root(what, path)
+        if event.error == errno.EACCES and self._is_moved(path, kind):
+            return self._elsewhere(event, what, path)
         if kind in (model.WRITE, model.CACHE) or event.error == errno.EBUSY:
             return None
         if kind == model.TEMP and event.error != errno.ENOENT:
@@ -110,6 +115,21 @@ class Judge:
         if grant is None:
             return self._refusal(what, path, None, more=f"; it would take all of {changed}")
         return self._refusal(what, path, replace(grant, value=spelled(grant.value, event.subject)))
+
+    def _is_moved(self, path: str, kind: str) -> bool:
+        """Whether the pen's own folder of this kind is at another path, in its scratch folder."""
+        is_flat = self._policy.method in _WITHOUT_MOUNTS
+        return is_flat and kind in (model.TEMP, model.CACHE) and "/goosepen-" not in path
+
+    def _elsewhere(self, event: Event, what: str, path: str) -> Denial:
+        rule, pen = rule_for(path, self._policy.rules), f"a {self._policy.method} pen"
+        if rule and rule.purpose == model.TOOL_CACHE:
+            reason = f"{pen} has its own caches, which variables such as $XDG_CACHE_HOME name"
+            return Denial(
+                what, "path", path, reason, self.places.to_write(event.action, path), rule
+            )
+        reason = f"{pen} has its own temporary folder, so use $TMPDIR in place of this one"
+        return Denial(what, "path", path, reason, rule=rule, has_a_way=True)
 
     def _held(self, event: Event, path: str) -> Denial:
         what = "remove" if event.action == events.REMOVE else "replace"
