@@ -23,6 +23,7 @@ review      showing and applying what is held, for `goosepen approve`
 steps       keeping the commands of a rebase to the pens
 links       links among git's own files, which git would write through
 indexes     an index that would lead git out of the work tree
+other_trees the state of work trees outside the project, where a pen can delete it
 search      repositories that are new or renamed
 outside     what it must be able to read beyond the writable folders
 covers      protected and hidden paths, whose mounts can fall off

@@ -26,6 +26,7 @@ from goosepen.helpers.guard.interface import Brief, Outcome
 from goosepen.helpers.guard.ledger import Ledger
 from goosepen.helpers.guard.links import Links
 from goosepen.helpers.guard.lock import Turn
+from goosepen.helpers.guard.other_trees import OtherTrees
 from goosepen.helpers.guard.search import Repositories
 from goosepen.helpers.guard.steps import keep_to_pens
 from goosepen.helpers.guard.witness import Witness
@@ -62,7 +63,7 @@ class Guard:
         self._too_large: dict[str, bool] = {}  # and whether a pen may have made it so
         self._state = _claim(brief) if self._roots else None
         self._ledger = Ledger(self._state) if self._state else None
-        self._copies = Copies(brief)
+        self._copies, self._other_trees = Copies(brief), OtherTrees(brief)
         with Turn(self._state):
             self._copies.make(self._state)
             self.rules, self.sources = self._copies.rules, self._copies.sources
@@ -84,6 +85,7 @@ class Guard:
         return not name.startswith(files.ASIDE) and self._changes.scanner.concerns(folder, name)
 
     def check(self) -> Outcome:
+        self._notes += self._other_trees.check()
         covers, watches = self._covers.check()
         self._changes.watch(watches, self._rules)
         if covers:
@@ -123,6 +125,7 @@ class Guard:
         self._witness.close()
 
     def _watch_what_is_new(self) -> None:
+        self._notes += self._other_trees.check()
         self._changes.watch(self._covers.check()[1], self._rules)
         self._search(at_end=True)
 
