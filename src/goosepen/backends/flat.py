@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 
-from goosepen.backends import temporary
+from goosepen.backends import flat_node, temporary
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_bounded, read_if_possible
 from goosepen.base.paths import ancestors, follow, parent, within
@@ -108,6 +108,8 @@ class _Flattener:
             command = [self._rename(word) for word in command]
             self._environment = {n: self._rename(text) for n, text in self._environment.items()}
         home = self._environment.get("HOME")
+        if home == policy.folders.home:
+            self._lead_node()
         if home == policy.folders.home and kind_at(follow(f"{home}/.gitconfig")[0], rules) == HIDE:
             # git gives up at a file that it can find and cannot read.
             self._environment.setdefault("GIT_CONFIG_GLOBAL", os.devnull)
@@ -123,6 +125,16 @@ class _Flattener:
             self._files |= files
             self._rules[folder] = Rule(READ, folder, _ORIGIN)
             self._environment["GIT_CONFIG_GLOBAL"] = f"{folder}/{flat_git.FIRST}"
+
+    def _lead_node(self) -> None:
+        folder = f"{self._scratch}/node"
+        if files := flat_node.files(self._policy, folder):
+            self._files |= files
+            self._rules[folder] = Rule(READ, folder, _ORIGIN)
+            options = self._environment.get("NODE_OPTIONS", "")
+            self._environment["NODE_OPTIONS"] = (
+                f"--require {folder}/{flat_node.SCRIPT} {options}".strip()
+            )
 
     def _lead_past_stores(self) -> None:
         folders, rules = self._policy.folders, self._policy.rules
@@ -270,6 +282,7 @@ class _Flattener:
                 return  # it only keeps git from adding what is hidden
             raise Refused(f"the {self._policy.method} method cannot show a changed {path}")
         harmless = rule.cause != FOUND and _lacks_nothing_secret(rule)
+        harmless = harmless and not path.endswith(flat_node.WRITTEN_AT_LOGIN)
         self._rules[path] = rule.derived(READ if harmless else HIDE, path)
         private = self._moved.get(parent(path))
         if private and (private in self._folders or self._rules[private].kind == READ):

@@ -171,3 +171,54 @@ def test_explain_says_of_each_cache_what_the_pen_finds(user_box):
     read = box.pen(["grep", "-l", CANARY, *files], flag).stdout.split()
     said = [json.loads(box.goosepen("explain", "--json", flag, file).stdout) for file in files]
     assert read == [each["path"] for each in said if each["read"]] and 0 < len(read) < len(files)
+
+
+def test_a_work_tree_that_a_pen_fails_to_remove_keeps_its_head_and_index(user_pens):
+    box, git = user_pens.box, "git -c user.name=a -c user.email=a@b"
+    box.must(f"git init -q && {git} commit -q --allow-empty -m one")
+    box.must("git worktree add -q --detach ../tree && git worktree add -q ../gone")
+    box.must(f"cd ../tree && {git} commit -q --allow-empty -m two && touch a && git add a")
+    state = "cd ../tree && git status -s && git log --format=%s && git reflog"
+    before = box.must(state)
+    script = "echo; read go; git worktree remove -f ../tree"
+    pen = box.start(user_pens.command(script), stdin=subprocess.PIPE)
+    pen.stdout.readline()
+    box.must("git worktree remove ../gone")
+    assert "put back git's record of the work tree" in pen.communicate("\n", 60)[1]
+    assert box.must(state) == before
+    assert os.listdir(box.project / ".git/worktrees") == ["tree"]
+
+
+def test_node_reads_a_copy_of_the_settings_that_yarn_and_pnpm_would_stop_at(user_pens):
+    box = user_pens.box
+    box.file("yarn.lock", "")
+    box.file(box.home / ".npmrc", f"//a.test/:_authToken={CANARY}\n")
+    box.file(box.home / ".yarnrc.yml", f"nodeLinker: pnpm\nnpmAuthToken: {CANARY}\n")
+    box.file(box.home / ".config/pnpm/rc", f"fund=false\n_authToken={CANARY}\n")
+    source = """
+        const home = process.env.HOME, show = (text) => process.stdout.write(text);
+        show(fs.readFileSync(`${home}/.npmrc`));
+        fs.readFile(`${home}/.yarnrc.yml`, async (_, text) => {
+            show(text), show(await fs.promises.readFile(`${home}/.config/pnpm/rc`));
+        });"""
+    command = [box.need("node"), "-e", source]
+    assert user_pens.must(command) == '"nodeLinker":\n  "pnpm"\nfund=false\n'
+    assert box.must(command).count(CANARY) == 3
+
+
+def test_a_refusal_in_a_private_folder_says_where_that_is(user_pens):
+    box = user_pens.box
+    box.folder(box.home / ".cache")
+    done = user_pens.run(f"touch /tmp/test-{os.urandom(6).hex()}; mkdir ~/.cache/tool")
+    assert "so use $TMPDIR in place of this one" in done.stderr
+    assert f"pass --allow-write {box.home}/.cache/tool" in done.stderr
+
+
+def test_a_login_to_npm_during_the_run_stays_hidden(user_pens):
+    box = user_pens.box
+    settings = box.file(box.home / ".npmrc", "fund=false\n")
+    script = 'echo; read go; cat ~/.npmrc "$NPM_CONFIG_USERCONFIG"'
+    pen = box.start(user_pens.command(script), stdin=subprocess.PIPE)
+    pen.stdout.readline()
+    settings.write_text(f"fund=false\n_authToken={CANARY}\n")
+    assert pen.communicate("\n", 60)[0] == "fund=false\n"
