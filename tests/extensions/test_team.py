@@ -1,7 +1,6 @@
 """The manifests that a project carries: sharing, approving, and the team's lock."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -141,21 +140,19 @@ def test_a_change_needs_approval_and_a_removal_is_followed(user_box):
 
 
 def test_each_project_gets_the_dependencies_of_its_own_lock(user_ext, registry):
-    box, lines = user_ext.box, {}
+    box = user_ext.box
     box.need("npm")
     source = "console.error('has', require('part/package.json').version)"
     registry.node("greet", "1.0.0", source, dependencies={"part": "^1.0.0"})
-    for version in ("1.0.0", "1.1.0"):
-        registry.node("part", version)
-        here = box.folder(box.home / version)
-        box.file(here / FOLDER / "greet.toml", 'command = ["npx", "-y", "greet@1.0.0"]\n')
-        must(box, "lock", "--lock", "goosepen.lock", cwd=here)
-    must(box, "clean", "--installs", "--yes")
-    for version in ("1.0.0", "1.1.0"):
-        shown = must(box, "approve", "--yes", "--no-audit", cwd=box.home / version)
-        lines[version] = re.search(r"(greet\.t\w+): ready, as the lock has it", shown)[1]
-    for version, name in lines.items():
-        done = box.goosepen("ext", "run", name, cwd=box.home / version)
+    registry.node("part", "1.0.0")
+    box.file(f"{FOLDER}/greet.toml", 'command = ["npx", "-y", "greet@1.0.0"]\n')
+    must(box, "lock", "--lock", "goosepen.lock")
+    registry.node("part", "1.1.0")
+    box.must("cp -r . ~/locked; cp -r . ~/free; rm ~/free/goosepen.lock")
+    for clone, version in (("free", "1.1.0"), ("locked", "1.0.0")):
+        here = box.home / clone
+        must(box, "approve", "--yes", "--no-audit", cwd=here)
+        done = box.goosepen("ext", "run", "greet" + team.mark(str(here)), cwd=here)
         assert f"has {version}" in done.stderr
 
 
