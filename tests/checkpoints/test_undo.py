@@ -12,10 +12,15 @@ from goosepen.helpers.checkpoints.messages import Cover
 from goosepen.helpers.checkpoints.store import Store
 from goosepen.helpers.checkpoints.trees import Change
 from goosepen.tools.review.restoring import DRAFT, Restorer
+from support.patched import patched
 from support.sandbox import CANARY, GOOSEPEN, python, wait_for
 from support.terminal import Terminal
 
 ODD_NAMES = ["-rf", "a b", "new\nline", "\x1b[31m", "é", os.fsdecode(b"\xff\xfe"), "x" * 255]
+DYING = {
+    "tools.review.restoring": "Restorer._check_unchanged = lambda *_: os._exit(9)",
+    "helpers.checkpoints.recorder": "Recorder.begin = lambda _: os._exit(9)",
+}
 
 
 def test_everything_comes_back_and_redo_reverses_it(either_users_project):
@@ -399,3 +404,22 @@ def test_a_version_that_redo_had_to_leave_can_still_be_reached(project):
     project.goosepen("redo", "--yes")
     assert (project / "a").read_text() == "new\n"
     assert "no undo to reverse" in project.box.goosepen("redo", "--yes").stderr
+
+
+def test_what_a_killed_undo_left_half_made_is_not_taken_for_later_work(project):
+    project.file("locked/file").parent.chmod(0o555)
+    before = project.picture()
+    project.pen("chmod 755 locked; rm -r locked")
+    dying = patched(DYING)
+    for then, wanted in (("redo", {}), ("undo", before)):
+        assert project.box.bare([dying.goosepen, "undo", "--yes"]).returncode == 9
+        assert (project / "locked" / DRAFT).exists()
+        project.goosepen(then, "--yes")
+        assert project.picture() == wanted
+
+
+def test_a_first_checkpoint_that_dies_is_said_before_the_command_runs(project):
+    dying = patched(DYING)
+    done = project.box.bare([dying.goosepen, "run", "--", "sh", "-c", "echo started >&2"])
+    before, _, after = done.stderr.partition("started\n")
+    assert "undo does not cover this session" in before and (done.returncode, after) == (0, "")

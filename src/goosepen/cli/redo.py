@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
     opened.load()
     with opened.store:
         wish = plans.to_redo(opened, undo, opened.now())
-        plan = undoing.plan(opened, wish)
+        plan = reviewing.propose(opened, wish)
     output.line(f"Redo session {opened.session.id}")
     reviewing.show(opened, wish, plan)
     if plan.changes and not args.yes and not output.agrees("Go ahead?"):

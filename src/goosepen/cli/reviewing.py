@@ -33,6 +33,13 @@ def step(text: str) -> int:
     return int(text)
 
 
+def propose(opened: Opened, wish: Wish, *, dry: bool = False) -> Plan:
+    """The caller holds the store."""
+    if not dry:
+        Restorer(opened.store, opened.cover).remove_drafts(wish.begun)
+    return undoing.plan(opened, wish)
+
+
 def show(opened: Opened, wish: Wish, plan: Plan, *, everything: bool = False) -> None:
     found = overview.of(
         opened.store, sorted(plan.changes.values(), key=_path), plan.now, wish.before

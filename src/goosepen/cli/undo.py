@@ -55,7 +55,7 @@ def main(arguments: list[str]) -> int:
     if not (dry or paths or args.yes) and _are_the_users(opened, step):
         wish = plans.to_undo(opened, step, paths, only_calls=True)
     with opened.store:
-        plan = undoing.plan(opened, wish)
+        plan = reviewing.propose(opened, wish, dry=dry)
     reviewing.show(opened, wish, plan, everything=dry)
     whole = not any(why in undoing.FAILURES for why in plan.left.values())
     if not plan.changes:

@@ -309,6 +309,9 @@ class Session:
             if self.terminal:
                 self.terminal.show_progress("")
             if kind == "ready":
+                if kind not in peer.heard:
+                    self._checkpoints = None
+                    self._warn("undo does not cover this session: its first checkpoint failed")
                 self._say_warnings()
             elif kind not in peer.heard:
                 self._warnings.append("the last checkpoint was not taken; `goosepen diff` takes it")

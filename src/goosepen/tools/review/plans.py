@@ -21,7 +21,8 @@ class Wish:
     after: str  # one of what was left
     ended: int  # when that was, in nanoseconds
     outside: Collection[str] = ()  # the paths that were changed from outside meanwhile
-    even_if_gone: Collection[str] = ()  # the paths that were named, or whose undo was interrupted
+    even_if_gone: Collection[str] = ()  # the paths that were named, or whose redo had to wait
+    begun: Collection[str] = ()  # those of an undo or a redo that was interrupted
     was_there: bool = False  # for a redo, which brings back only what the user had before the undo
 
 
@@ -63,7 +64,7 @@ def to_undo(
     interrupted = unfinished(opened)
     begun = {change.path for change in interrupted.changes} if interrupted else set()
     named = trails.keys() if paths else set()
-    return Wish(trails, before, last.tree, last.time, outside_paths, begun | named)
+    return Wish(trails, before, last.tree, last.time, outside_paths, named, begun)
 
 
 def between_calls(opened: Opened, step: int | None) -> list[str]:
@@ -88,8 +89,9 @@ def to_redo(opened: Opened, undo: undone.Undo, now: str) -> Wish:
     for change in undo.changes:
         trails[change.path] = Trail(change.old)
         trails[change.path].versions.append(change.new)
-    begun = () if undo.after and not undo.left else trails.keys()
-    return Wish(trails, opened.session.checkpoints[-1].tree, undo.after or now, 0, (), begun, True)
+    waiting, begun = trails.keys() if undo.left else (), () if undo.after else trails.keys()
+    before = opened.session.checkpoints[-1].tree
+    return Wish(trails, before, undo.after or now, 0, (), waiting, begun, was_there=True)
 
 
 def next_to_redo(store: Store, project: str) -> undone.Undo | None:

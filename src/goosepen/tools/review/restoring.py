@@ -42,6 +42,12 @@ class Restorer:
                 failed[change.path] = "its copy in the store is damaged"
         return failed
 
+    def remove_drafts(self, paths: Iterable[str]) -> None:
+        """Those that a kill has left beside `paths`. They would pass for the user's later work."""
+        for path in {path.rpartition("/")[0]: path for path in paths}.values():
+            with contextlib.suppress(OSError), self._folder_of(path) as (folder, _):
+                os.unlink(DRAFT, dir_fd=folder)
+
     def _remove(self, folder: int, name: str, change: Change) -> None:
         if is_folder(change.old):
             os.rmdir(name, dir_fd=folder)

@@ -50,7 +50,7 @@ def plan(opened: Opened, wish: Wish, only: Collection[str] | None = None) -> Pla
         is_the_pens = any(alike(now, version) for version in trail.versions)
         if alike(now, target) or (alike(target, trail.versions[-1]) and not is_the_pens):
             continue
-        if why := _why_not(opened, path, trail, now, now is None and path in wish.even_if_gone):
+        if why := _why_not(opened, path, trail, now, _is_free(path, trail, now, wish)):
             found.left[path] = why
         elif only is None or path in only:
             found.changes[path] = Change(path, now, target)
@@ -80,6 +80,13 @@ def _is_untouched(path: str, project: str, since: int) -> bool:
         return scanner.is_within(_MOST_TO_REMOVE, above, os.path.basename(real), since)
     finally:
         os.close(above)
+
+
+def _is_free(path: str, trail: Trail, now: Entry | None, wish: Wish) -> bool:
+    """A kill can leave a name empty, or a folder with another mode than it was to have."""
+    if now is None:
+        return path in wish.even_if_gone or path in wish.begun
+    return path in wish.begun and is_folder(now) and any(map(is_folder, trail.versions))
 
 
 def _why_not(opened: Opened, path: str, trail: Trail, now: Entry | None, free: bool) -> str | None:
