@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import pytest
 
-from fuzz.targets import CONVERSATIONS, RULES
+from fuzz.messages import CONVERSATIONS, RULES
 from goosepen.base.wire import dumps
 from goosepen.helpers.broker import limits, shell, wire
 from goosepen.helpers.broker.mcp import Mcp

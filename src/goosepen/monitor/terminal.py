@@ -49,7 +49,7 @@ _LOOK_SECONDS = 0.05  # nothing tells the monitor of a change of modes, or of `f
 _SOONEST_SECONDS = 0.001
 # What a full-screen program switches on, and leaves on if it is killed: the other screen, reports
 # of the mouse and of focus, and marks round pasted text.
-_SCREEN_MODES = (b"1049", b"1047", b"47", b"1000", b"1002", b"1003", b"1006", b"1004", b"2004")
+_SCREEN_MODES = b"1049 1047 47 1000 1002 1003 1006 1006;1000 1004 2004".split()
 _SWITCHES = {b"\x1b[?%sh" % mode: b"\x1b[?%sl" % mode for mode in _SCREEN_MODES}
 _SWITCHES[b"\x1b[?25l"] = b"\x1b[?25h"  # the cursor
 

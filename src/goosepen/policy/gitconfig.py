@@ -106,12 +106,14 @@ def read_if_possible(path: str) -> list[Setting]:
 
 
 def parse(text: str) -> list[Setting]:
-    return [part for part, _, _ in _parts(text) if part.key]
+    return [part for part, _, _ in _parts(_plain(text)) if part.key]
 
 
 def edit(text: str, add: Sequence[Setting], remove: Collection[Setting]) -> str:
     """`text` with these settings added and removed. Its comments and layout stay."""
     text = _plain(text).rstrip("\n") + "\n" if text.strip() else ""
+    if text.endswith("\\\n"):
+        text += "\n"  # or its last value would go on into what is added
     parts = list(_parts(text))
     gone = {index for index, (part, _, _) in enumerate(parts) if part in remove}
     last = {(part.section, part.subsection): index for index, (part, _, _) in enumerate(parts)}
@@ -134,7 +136,8 @@ def edit(text: str, add: Sequence[Setting], remove: Collection[Setting]) -> str:
             pieces.append(before.rstrip(" \t").removesuffix("\n"))
         else:
             pieces.append(before + text[start:end])
-        pieces.append(after.get(index, ""))
+        if index in after:  # a header may have another behind it, on its line
+            pieces.append(after[index] + ("" if text[end] == "\n" else "\n"))
         at = end
     edited = "".join(pieces) + text[at:]
     return edited.lstrip("\n") + "".join(map(render, new.values()))
@@ -145,10 +148,10 @@ def _plain(text: str) -> str:
 
 
 def _parts(text: str) -> Iterator[tuple[Setting, int, int]]:
-    """Each setting, and each header as one with no key, with its span in the plain text."""
+    """Each setting, and each header as one with no key, with its span. `text` is plain."""
     if "\0" in text:
         raise ValueError("a NUL byte")
-    text = _plain(text) + "\n\n"
+    text += "\n\n"
     section, subsection, at = "", None, 0
     while at < len(text):
         first, start = text[at], at
