@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 
 from goosepen.base import wire
 from goosepen.base.errors import Refused, reason
+from goosepen.base.messages import say
 from goosepen.helpers.asking import screen
 from goosepen.helpers.asking.question import (
     ALWAYS,
@@ -44,7 +45,7 @@ def main(monitor: wire.Channel, own_screen: bool, fds: list[int]) -> None:
         ):
             asker.send("heard")
             monitor.send("done")  # with the terminal
-            _carry_out(question, answer)
+            answer = _carry_out(question, answer)
     except (Refused, OSError) as error:
         asker.send("failed", reason(error))
     else:
@@ -78,8 +79,8 @@ class Person:
         return answer_for(dialog.ask(lines, choices, self._asker)) if dialog else NOBODY
 
 
-def _carry_out(question: Question, answer: str) -> None:
-    """The asker itself tells a gate or a broker. Only a new pen takes the monitor."""
+def _carry_out(question: Question, answer: str) -> str:
+    """Returns for how long it holds. Only a new pen takes the monitor; the asker does the rest."""
     from goosepen.helpers.asking import granting
 
     signal.alarm(SECONDS)
@@ -87,7 +88,12 @@ def _carry_out(question: Question, answer: str) -> None:
     if for_a_pen := [right for right in rights if right[0] in allowed.NEED_A_NEW_PEN]:
         granting.deliver(own, question.session, question.label, for_a_pen, (), answer)
     if answer == ALWAYS:
-        allowed.add(own, question.owner, rights)
+        try:
+            allowed.add(own, question.owner, rights)
+        except Refused as error:
+            say(f"{error}. It is allowed for this session only")
+            return SESSION
+    return answer
 
 
 def _about_held(question: Question, person: Person) -> str:
