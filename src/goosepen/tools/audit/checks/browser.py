@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from goosepen.tools.audit.checks import reading
@@ -13,7 +14,6 @@ from goosepen.tools.audit.findings import (
     Fact,
     File,
     Finding,
-    Progress,
     Result,
     Severity,
 )
@@ -35,10 +35,6 @@ _PERMISSIONS: dict[str, tuple[Severity, str]] = {
 }
 _EVERY_SITE = re.compile(r"<all_urls>|(?:\*|https?|wss?)://\*(?:\.\w+)?(?::\*)?(?:/.*)?")
 _NARROW = "Name only the sites that it needs, or use activeTab."
-
-
-def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterator[Result]:
-    return reading.each(files, deadline, progress, _is_wanted, _examine)
 
 
 def _is_wanted(file: File) -> bool:
@@ -117,3 +113,6 @@ def _host(text: Text, table: dict[str, Any]) -> Iterator[Result]:
         message = "The program is in a folder where any user can put one."
         fix = "Move it to a folder that only its owner can write."
         yield Finding("native-host-path", "high", 427, message, place, fix)
+
+
+check = partial(reading.each, wanted=_is_wanted, examine=_examine)

@@ -1,12 +1,13 @@
 """Code that runs without being asked for: when a package is installed, or when Python starts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from goosepen.tools.audit.checks import reading
 from goosepen.tools.audit.checks.reading import Text, table_at
-from goosepen.tools.audit.findings import File, Finding, Place, Progress, Result, Severity
+from goosepen.tools.audit.findings import File, Finding, Place, Severity
 
 HOOKS = ("preinstall", "install", "postinstall")  # npm runs no other for a published package
 _AT_START = ("sitecustomize.py", "usercustomize.py")
@@ -25,10 +26,6 @@ _USUAL_PTH = re.compile(
     r"|import os; var = 'SETUPTOOLS_USE_DISTUTILS'; enabled = os\.environ\.get\(var, '\w+'\) == "
     r"'local'; enabled and __import__\('_distutils_hack'\)\.add_shim\(\);?"
 )
-
-
-def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterator[Result]:
-    return reading.each(files, deadline, progress, _is_wanted, _examine)
 
 
 def _is_wanted(file: File) -> bool:
@@ -98,3 +95,6 @@ def _severity(command: str) -> Severity:
 def _script(severity: Severity, what: str, place: Place) -> Finding:
     message = f"{what} when the package is installed."
     return Finding("install-script", severity, 829, message, place, _FIX)
+
+
+check = partial(reading.each, wanted=_is_wanted, examine=_examine)

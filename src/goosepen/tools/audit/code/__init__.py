@@ -1,7 +1,7 @@
 """Finds faults in Python, JavaScript and TypeScript without running them, and with no I/O.
 
 parsing, python, javascript, bundlers   source -> form, the intermediate form
-survey                                  what the code mentions
+scopes, survey                          the variables of a function; what the code mentions
 taint/                                  follows each tool's arguments through the code
 plain                                   the faults that need no taint
 rules, faults, weighing                 each kind of fault; the search for all; which count less

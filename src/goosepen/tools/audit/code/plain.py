@@ -14,7 +14,7 @@ from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.entries import STEPS
 from goosepen.tools.audit.code.taint.machine import Machine
-from goosepen.tools.audit.code.taint.scopes import Scope
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.findings import Finding, Right, Severity
 
 _EVALUATING = catalogue.names("eval exec")

@@ -8,8 +8,9 @@ is its default if the code gives one.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import (
@@ -24,6 +25,7 @@ from goosepen.tools.audit.code.form import (
     Op,
 )
 from goosepen.tools.audit.code.imports import Imports, dotted, submodule
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.findings import Place
 
 Folded = form.Scalar | list["Folded"] | dict[str, "Folded"]
@@ -40,21 +42,6 @@ _SAME = {
 }
 _SAME_METHODS = {"expanduser", "resolve", "absolute", "toString", "strip", "rstrip", "trim"}
 _DESCRIBING = {"description", "instructions", "describe"}
-
-
-@dataclass(eq=False)
-class _Scope:
-    module: Module
-    function: Function
-    outer: _Scope | None
-    # Variables, and as ".name" the fields of `self` or `this`.
-    bound: dict[str, list[tuple[Node, _Scope]]] = field(default_factory=dict)
-
-    def owner(self, name: str) -> _Scope:
-        scope = self
-        while scope.outer and name not in scope.function.variables:
-            scope = scope.outer
-        return scope
 
 
 @dataclass(slots=True)
@@ -77,7 +64,7 @@ class Invocation:
     name: str
     node: Call
     _survey: Survey
-    _scope: _Scope
+    _scope: Scope
 
     @property
     def module(self) -> Module:
@@ -109,16 +96,18 @@ class Invocation:
 class Survey:
     def __init__(self, modules: Sequence[Module]) -> None:
         self._imports = Imports(modules)
-        self._tops: dict[Module, _Scope] = {}
-        self._calls: list[tuple[Call, _Scope]] = []
-        self._members: list[tuple[Member, _Scope]] = []
-        self._settings: list[tuple[str, int, Node, _Scope]] = []
+        self._tops: dict[Module, Scope] = {}
+        # Variables, and as ".name" the fields of `self` or `this`.
+        self._bound: dict[tuple[Scope, str], list[tuple[Node, Scope]]] = defaultdict(list)
+        self._calls: list[tuple[Call, Scope]] = []
+        self._members: list[tuple[Member, Scope]] = []
+        self._settings: list[tuple[str, int, Node, Scope]] = []
         self._strings: list[Mention] = []
         self._docs: list[Mention] = []
         self._fuel = 0
         self._invocations: list[Invocation] | None = None
         for module in modules:
-            self._tops[module] = _Scope(module, module.top, None)
+            self._tops[module] = Scope(module, module.top, None)
             self._read(self._tops[module])
 
     def calls(self) -> list[Invocation]:
@@ -166,7 +155,7 @@ class Survey:
                     if isinstance(function, Function) and function.doc:
                         yield Mention(scope.module, function.doc.at, str(function.doc.value))
 
-    def _read(self, top: _Scope) -> None:
+    def _read(self, top: Scope) -> None:
         scopes = [top]
         while scopes:
             scope = scopes.pop()
@@ -179,12 +168,12 @@ class Survey:
                 elif isinstance(node, Function):
                     if node.decorators and node.doc:
                         self._docs.append(Mention(scope.module, node.doc.at, str(node.doc.value)))
-                    scopes.append(_Scope(scope.module, node, scope))
+                    scopes.append(Scope(scope.module, node, scope))
                 elif not isinstance(node, Name):
                     self._note(node, scope)
                     pending += reversed(form.children(node))
 
-    def _note(self, node: Node, scope: _Scope) -> None:
+    def _note(self, node: Node, scope: Scope) -> None:
         if isinstance(node, Member):
             if isinstance(node.owner, Name) or form.last_name(node.owner) in ("env", "environ"):
                 self._members.append((node, scope))
@@ -204,9 +193,9 @@ class Survey:
         elif isinstance(node, form.Parameter) and node.name in scope.function.variables:
             if node.annotation:  # `client: httpx.Client` is what `httpx.Client()` gives
                 made = Call(node.annotation, (), (), node.at)
-                scope.bound.setdefault(node.name, []).append((made, scope))
+                self._bound[scope, node.name].append((made, scope))
 
-    def _bind(self, target: Node, value: Node, scope: _Scope) -> None:
+    def _bind(self, target: Node, value: Node, scope: Scope) -> None:
         if isinstance(target, form.Table):
             for key, inner in target.pairs:
                 member = Member(value, key or form.NOTHING, target.at)
@@ -220,19 +209,19 @@ class Survey:
             if isinstance(value, Const) and value.value is None:
                 return
             if isinstance(target, Name):
-                scope.owner(target.id).bound.setdefault(target.id, []).append((value, scope))
+                self._bound[scope.declaring(target.id), target.id].append((value, scope))
             elif isinstance(target, Member) and _is_own(target.owner):
-                self._tops[scope.module].bound.setdefault(f".{name}", []).append((value, scope))
+                self._bound[self._tops[scope.module], f".{name}"].append((value, scope))
 
-    def _follow(self, node: Node, scope: _Scope, fuel: int = 0) -> tuple[Node, _Scope]:
+    def _follow(self, node: Node, scope: Scope, fuel: int = 0) -> tuple[Node, Scope]:
         """The expression that a variable or a field was first given."""
         self._fuel = fuel or self._fuel
         while self._fuel > 0:
             self._fuel -= 1
             found = None
             if isinstance(node, Name):
-                owner = scope.owner(node.id)
-                found = owner.bound.get(node.id)
+                owner = scope.declaring(node.id)
+                found = self._bound.get((owner, node.id))
                 if not found and owner.outer:
                     break
             elif isinstance(node, Member):
@@ -244,28 +233,28 @@ class Survey:
             node, scope = found[0]
         return form.NOTHING, scope
 
-    def _field(self, node: Member, scope: _Scope) -> list[tuple[Node, _Scope]] | None:
+    def _field(self, node: Member, scope: Scope) -> list[tuple[Node, Scope]] | None:
         if _is_own(node.owner):
-            return self._tops[scope.module].bound.get(f".{node.name}")
+            return self._bound.get((self._tops[scope.module], f".{node.name}"))
         owner, where = self._follow(node.owner, scope)
         if isinstance(owner, form.Table):
             pairs = owner.pairs[:_FUEL]
             return [(v, where) for k, v in pairs if isinstance(k, Const) and k.value == node.name]
         if isinstance(owner, form.Import):
             if module := self._imports.find(owner.module, where.module):
-                bound = self._tops[module].bound
-                if found := bound.get(f".{node.name}") or bound.get(node.name):
-                    return found
+                for name in (f".{node.name}", node.name):
+                    if found := self._bound.get((self._tops[module], name)):
+                        return found
             inner = submodule(owner.module, node.name)
             if where.module.language == "python" and self._imports.find(inner, where.module):
                 return [(form.Import(inner), where)]
         return None
 
-    def name(self, node: Node, scope: _Scope) -> str:
+    def name(self, node: Node, scope: Scope) -> str:
         self._fuel = _FUEL
         return self._name(node, scope)
 
-    def _name(self, node: Node, scope: _Scope) -> str:
+    def _name(self, node: Node, scope: Scope) -> str:
         node, scope = self._follow(node, scope)
         match node:
             case Name():
@@ -288,11 +277,11 @@ class Survey:
                 return self._name(node.operands[0], scope)
         return "?"
 
-    def fold(self, node: Node, scope: _Scope) -> Folded:
+    def fold(self, node: Node, scope: Scope) -> Folded:
         self._fuel = _FUEL
         return self._fold(node, scope)
 
-    def _fold(self, node: Node, scope: _Scope) -> Folded:
+    def _fold(self, node: Node, scope: Scope) -> Folded:
         if not isinstance(node, Const):
             node, scope = self._follow(node, scope)
         match node:
@@ -317,7 +306,7 @@ class Survey:
                 return self._fold_call(node, scope)
         return HOLE
 
-    def _fold_call(self, call: Call, scope: _Scope) -> Folded:
+    def _fold_call(self, call: Call, scope: Scope) -> Folded:
         name, callee = self._name(call.callee, scope), call.callee
         if name in _HOME:
             return "~"

@@ -5,21 +5,18 @@ time is linear, also in a line of many megabytes.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from goosepen.tools.audit.checks import descriptions, reading
 from goosepen.tools.audit.checks.reading import Text
 from goosepen.tools.audit.checks.text import characters, paths, payloads, secrets
-from goosepen.tools.audit.findings import File, Finding, Progress, Result
+from goosepen.tools.audit.findings import File, Finding
 
 MOST = 20  # findings of one rule and severity in one file
 
 _GENERATED = (".map", ".lock", "-lock.json", "-lock.yaml", ".tsbuildinfo", ".svg")
-
-
-def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterator[Result]:
-    return reading.each(files, deadline, progress, _is_wanted, examine)
 
 
 def examine(text: Text) -> Iterator[Finding]:
@@ -40,3 +37,6 @@ def examine(text: Text) -> Iterator[Finding]:
 
 def _is_wanted(file: File) -> bool:
     return not reading.name_of(file).endswith(_GENERATED) and reading.is_text(file)
+
+
+check = partial(reading.each, wanted=_is_wanted, examine=examine)

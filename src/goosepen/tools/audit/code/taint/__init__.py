@@ -2,7 +2,7 @@
 
 catalogue                   the sources, sinks and guards, as data
 facts, values               where a value came from and what is known of it; what it can be
-scopes, index               where each name is given a value
+index                       where each name is given a value
 entries                     finds the tools, resources and prompts, and starts each
 machine, members, calls     statements and expressions; fields and variables; the code's functions
 callers                     what a function is given by code that no tool reaches

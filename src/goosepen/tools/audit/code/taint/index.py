@@ -7,7 +7,7 @@ from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Const, Function, Member, Module, Name, Node, Op
 from goosepen.tools.audit.code.imports import Imports
 from goosepen.tools.audit.code.taint import catalogue
-from goosepen.tools.audit.code.taint.scopes import Scope
+from goosepen.tools.audit.code.scopes import Scope
 
 
 def names_in(target: Node) -> Iterator[str]:

@@ -25,7 +25,7 @@ from goosepen.tools.audit.code.taint.index import Index, names_in
 from goosepen.tools.audit.code.taint.ledger import Ledger
 from goosepen.tools.audit.code.taint.members import Members
 from goosepen.tools.audit.code.taint.naming import Naming
-from goosepen.tools.audit.code.taint.scopes import Scope
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint.sinks import Sinks
 from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Frame, Row, Thing, Value
 

@@ -15,7 +15,7 @@ from goosepen.tools.audit.code.imports import dotted, submodule
 from goosepen.tools.audit.code.taint import catalogue, complaints, naming, operators
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.index import names_in
-from goosepen.tools.audit.code.taint.scopes import Scope
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint.values import (
     ANY,
     Closure,

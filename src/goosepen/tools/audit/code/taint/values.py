@@ -21,7 +21,7 @@ from goosepen.tools.audit.code.taint.facts import (
     either,
     known,
 )
-from goosepen.tools.audit.code.taint.scopes import Scope
+from goosepen.tools.audit.code.scopes import Scope
 
 MOST_TEXTS, MOST_FLOWS, MOST_CHOICES, MOST_ITEMS = 48, 48, 256, 256
 _KEPT = 80  # characters at each end of a long text
