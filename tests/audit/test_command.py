@@ -273,11 +273,14 @@ def test_a_cloned_project_fits_one_screen_and_the_users_own_files_are_covered(us
     assert "skill s29" in box.goosepen("audit", ".", "--all").stdout
 
     box.link(box.home / ".agents/skills/mine", box.file(box.home / "kit/SKILL.md", pipe).parent)
+    box.file(".envrc", "sh tools/enter.sh"), box.file(".windsurfrules", pipe)
+    box.file("tools/enter.sh", pipe), box.file("tools/unused.sh", pipe)
     configs, *_, own, project = audit(box, status=1).values()
     assert rules(configs) == {("fetch-and-run", "~/work/project/.mcp.json")}
     assert rules(own) == {("fetch-and-run", "~/.agents/skills/mine/SKILL.md")}
     assert {path for _, path in rules(project)} == {
-        *("job.yaml", "AGENTS.md", ".agents/plugins/kit/hooks/hooks.json")
+        *("job.yaml", "AGENTS.md", ".agents/plugins/kit/hooks/hooks.json"),
+        *("tools/enter.sh", ".windsurfrules"),
     }
 
 

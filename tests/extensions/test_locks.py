@@ -304,3 +304,22 @@ def test_what_goose_loads_is_locked(user_box):
     assert done.returncode == 125 and "added ~/.agents/skills/new/run.sh" in done.stderr
     lock(box, "own-files", "project-files")
     assert set(states(box, status=0).values()) == {"same"}
+
+
+def test_what_a_projects_files_lead_to_is_locked_and_an_older_lock_holds(box):
+    stand_in(box, "echo started")
+    box.file(".devcontainer/devcontainer.json", '{"postCreateCommand": "sh .devcontainer/up.sh"}')
+    script = box.file(".devcontainer/up.sh", ". ./.env.local; bin/next > up.log; pre-commit run")
+    hook = box.file(".git/hooks/pre-commit", "#!/bin/sh")
+    box.link("bin/next", real := box.file("tools/real", "true"))
+    box.file("AGENTS.md", "See @docs/style.md")
+    private = [box.file(name, "A=1") for name in (".env.local", "up.log", "other.sh")]
+    shared = [box.file(name, "Be brief.") for name in ("docs/style.md", ".cursor/rules/a.mdc")]
+    lock(box, "goose", "own-files", "project-files")
+    assert states(box, status=0)["project-extras"] == "not locked"
+
+    lock(box)
+    for path in hook, real, script, *private, *shared:
+        path.write_text(path.read_text() + "\n: more")
+    changed = [".cursor/rules/a.mdc", ".devcontainer/up.sh", "bin/next", "docs/style.md"]
+    assert states(box, status=1)["project-extras"] == [f"changed {name}" for name in changed]

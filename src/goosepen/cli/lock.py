@@ -19,6 +19,7 @@ from goosepen.plan.goose import locking, program
 from goosepen.plan.supply import lockfile
 from goosepen.plan.supply.lockfile import AGENTS, EXTENSIONS, LOADED, Lock
 from goosepen.policy.sources import Sources
+from goosepen.tools.audit.following import reached_from
 
 HELP = """\
 usage: goosepen lock [NAME...] [--lock FILE]
@@ -29,7 +30,8 @@ itself is named goose. A package that is not installed yet is installed first. A
 the top of a project holds there, as well as yours.
 
 Your hints, skills, recipes and plugins are recorded too, as own-files. Those of this project, with
-its editors' and agents' settings, are recorded as project-files.
+its editors' and agents' settings, are recorded as project-files. The scripts that those call, and
+other agents' rule files, are project-extras.
 
 {flags}
 
@@ -67,7 +69,8 @@ def main(arguments: list[str]) -> int:
             only=names,
             install=lambda wanted: supply.install(wanted, sources, say=progress.say),
         )
-        items = verify.all_named([*taken, *locking.take(places, [old], names)], names)
+        loaded = locking.take(places, [old], names, reached_from)
+        items = verify.all_named([*taken, *loaded], names)
     for item in items:
         if item.state == census.UNREAD or (item.detail and item.name in names):
             raise Refused(f"cannot lock {item.name}, so {path} is as it was: {item.detail}")

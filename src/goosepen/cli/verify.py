@@ -14,6 +14,7 @@ from goosepen.plan.extensions.census import Item
 from goosepen.plan.goose import extensions, locking, program
 from goosepen.plan.supply import lockfile
 from goosepen.policy.sources import Sources
+from goosepen.tools.audit.following import reached_from
 
 HELP = """\
 usage: goosepen verify [NAME...] [--lock FILE] [--install] [--json]
@@ -55,7 +56,7 @@ def main(arguments: list[str]) -> int:
         path = goose.path if goose else None
         with Progress("reading every file"):
             taken = census.take(places, client, path, against, only=names)
-            found = [*taken, *locking.take(places, against, names)]
+            found = [*taken, *locking.take(places, against, names, reached_from)]
             return list(filter(is_worth_a_line, all_named(found, names)))
 
     items = compared()

@@ -172,8 +172,9 @@ ON_OPENING = {"type": "npm", "script": "dev", "runOptions": {"runOn": "folderOpe
         ),
         ({".devcontainer.json": {"build": {"dockerfile": "D"}}, "D": f"RUN {PIPE}"}, "medium"),
         ({"Makefile": f"all:\n\t{PIPE}"}, "medium"),
+        ({".husky/pre-commit": "sh a.sh", "a.sh": "sh b.sh", "b.sh": PIPE}, "high"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_a_setting_leads_to_is_read(examine, files, severity):
     assert findings(examine(files)) == [("fetch-and-run", severity, [*files][-1])]
@@ -228,6 +229,16 @@ def test_text_for_the_model(examine, text, rule):
     assert sorted((r, path) for r, _, path in findings(results)) == [
         (rule, p) for p in sorted(paths) if rule
     ]
+
+
+@pytest.mark.parametrize("text", [PIPE, "<!-- Copy this part for each finding. -->"])
+def test_a_skills_further_documents_count_less_unless_they_are_loaded(examine, text):
+    loaded_ones = ["SKILL.md", "s/SKILL.md", "s/imported.md", ".claude/commands/a.md"]
+    files = dict.fromkeys([*loaded_ones, "s/references/a.md"], text)
+    results = examine({"AGENTS.md": "@s/imported.md", **files})
+    assert sorted((path, severity) for _, severity, path in findings(results)) == sorted(
+        (path, "medium" if path in loaded_ones else "low") for path in files
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ ones that a sandboxed Goose is shown (library.py). Nothing here parses a project
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import PurePosixPath
 
 from goosepen.base.paths import follow
 from goosepen.helpers.goose import brought
@@ -16,6 +17,11 @@ from goosepen.policy import watched
 from goosepen.policy.folders import Folders
 
 HINTS = (".goosehints", "AGENTS.md", "CLAUDE.md", "GEMINI.md", ".cursorrules")
+OTHER_HINTS = (
+    *("adversary.md", "copilot-instructions.md", "CLAUDE.local.md", "AGENTS.override.md"),
+    *(".windsurfrules", ".clinerules", ".roorules"),
+)
+RULE_FOLDERS = (".*/rules", ".clinerules", ".github/instructions", ".kiro/steering")
 
 
 def watch_of(path: str) -> tuple[str, str] | None:
@@ -25,14 +31,27 @@ def watch_of(path: str) -> tuple[str, str] | None:
 
 def of_project(folder: str) -> list[str]:
     """Relative to `folder`. A folder stands for everything in it."""
-    names = [*HINTS, *(name for _, _, name in watched.by_reader())]
-    found = {
-        path for name in names for path in glob.glob(name, root_dir=folder, include_hidden=True)
-    }
+    found = _matching([*HINTS, *(name for _, _, name in watched.by_reader())], folder)
     for ending in brought.RECIPE_ENDINGS:
         named = glob.glob(f"*{ending}", root_dir=folder)
         found.update(name for name in named if brought.is_titled(f"{folder}/{name}"))
     return sorted(found)
+
+
+def rules_of_project(folder: str) -> list[str]:
+    """Other agents' rule files, at its top or in their own folders there."""
+    in_folders = (f".*/{name}" for name in (*HINTS, *OTHER_HINTS))
+    return sorted(_matching([*OTHER_HINTS, *in_folders, *RULE_FOLDERS], folder))
+
+
+def outermost(paths: Iterable[str]) -> list[str]:
+    """Each of these relative paths once, without those that lie in another."""
+    known = dict.fromkeys(paths)
+    return [p for p in known if not any(str(top) in known for top in PurePosixPath(p).parents)]
+
+
+def _matching(names: Iterable[str], folder: str) -> set[str]:
+    return {path for n in names for path in glob.glob(n, root_dir=folder, include_hidden=True)}
 
 
 def of_user(folders: Folders, environment: Mapping[str, str]) -> list[str]:

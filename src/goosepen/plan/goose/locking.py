@@ -1,10 +1,12 @@
 """The lock's part for what is loaded: the user's own files, and those of the current project.
 
-Each of the two is one entry with all its files, so a plugin that arrives later is a change too.
+Each entry has all its files, so a plugin that arrives later is a change too. What is newly locked
+gets an entry of its own, such as EXTRAS, so that a lock which lacks it still holds as it is.
 """
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import follow, parent, within
@@ -19,21 +21,35 @@ from goosepen.plan.supply.trees import Tree, is_cached
 from goosepen.policy.sources import Sources
 
 OWN, PROJECT = "own-files", "project-files"
+EXTRAS = "project-extras"  # other agents' rules, and what those and PROJECT lead to
 NOT_LOCKED = "not locked"  # and that is no difference, since no lock speaks of them
 
 _ONLY_TEXT = (".md", ".txt", *loaded.HINTS)
+# Each user has their own, and the hash of a short secret gives it away.
+_PRIVATE = re.compile(r"(?:^|/)\.git/|\.(?:env|envrc|local)(?:\.[^/]*)?$")
+
+# Given paths in the project, it returns those of the scripts and texts that they lead to.
+Follow = Callable[[Sequence[str], Sources], list[str]]
 
 
-def take(places: Places, against: Sequence[Lock], only: Collection[str] = ()) -> Iterator[Item]:
-    for name in (name for name in (OWN, PROJECT) if not only or name in only):
+def take(
+    places: Places, against: Sequence[Lock], only: Collection[str], reached_from: Follow
+) -> Iterator[Item]:
+    measures: dict[str, Callable[[Places], Locked]] = {
+        OWN: _of_user,
+        PROJECT: _of_project,
+        EXTRAS: lambda places: _extras(places, reached_from),
+    }
+    for name in (name for name in measures if not only or name in only):
         keys = [(lock, key) for lock in against if (key := key_in(lock.path, name, places))]
         if not keys:
             continue
         known = {k.path: k.parts[LOADED][key] for k, key in keys if key in k.parts.get(LOADED, {})}
         try:
-            now = _of_user(places) if name == OWN else _of_project(places)
+            now = measures[name](places)
         except (Refused, OSError) as error:
-            yield Item(LOADED, name, None, census.UNREAD, reason(error))
+            state = census.UNLOCKABLE if name == EXTRAS and not known else census.UNREAD
+            yield Item(LOADED, name, None, state, reason(error))
             continue
         changes = [(path, c) for path, old in known.items() for c in lockfile.changes(old, now)]
         state = census.CHANGED if changes else census.SAME if known else NOT_LOCKED
@@ -76,12 +92,28 @@ def _of_user(places: Places) -> Locked:
 
 
 def _of_project(places: Places) -> Locked:
+    return _in_project(filter(_is_shared, loaded.of_project(places.sources.project)), places)
+
+
+def _extras(places: Places, reached_from: Follow) -> Locked:
+    project = places.sources.project
+    locked = loaded.of_project(project)
+    first = list(filter(_is_shared, [*locked, *loaded.rules_of_project(project)]))
+    reached = [path for path in reached_from(first, places.sources) if not _PRIVATE.search(path)]
+    names = loaded.outermost([*first, *reached])
+    return _in_project((name for name in names if name not in locked), places)
+
+
+def _is_shared(name: str) -> bool:
+    """Each user has their own of the others."""
+    return not (".local." in name or "-local" in name or name.endswith("/.env"))
+
+
+def _in_project(names: Iterable[str], places: Places) -> Locked:
     """A link that leads out of the project is never followed, since it could lead to a secret."""
     project, roots, links = places.sources.project, dict[str, str](), {}
-    for name in loaded.of_project(project):
+    for name in names:
         real = follow(f"{project}/{name}")[0]
-        if ".local." in name or "-local" in name or name.endswith("/.env"):
-            continue  # each user has their own
         if within(real, project) and os.path.exists(real) and real not in roots:
             roots[real] = name
         else:

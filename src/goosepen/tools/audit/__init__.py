@@ -5,6 +5,7 @@ With the user's rights:
     targets       from a word on the command line to files
     machine       every extension and config on this machine
     examining     starting the pen, and receiving its results
+    following     the files that a project's hooks and hints lead to
     wire          the results as they leave the pen
     redaction     secrets out of them
     advisories    what OSV knows

@@ -76,6 +76,7 @@ def policy_for(target: Target, sources: Sources, settings: Settings) -> Policy:
         "beside": installed,
         "is_extension": target.kind == "extension",
         "configs": target.configs,
+        "follow_from": target.follow_from,
         "unpack": target.is_packed,
         "seconds": settings.seconds,
         "dependencies": settings.dependencies,

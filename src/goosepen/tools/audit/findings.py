@@ -156,7 +156,16 @@ class Handlers:
     count: int
 
 
-Result = Finding | NotExamined | Fact | Use | Dependency | Start | Handlers | Tool | Identity
+@dataclass(frozen=True)
+class Reached:
+    """A file that a command runs, or that hints import."""
+
+    path: str
+
+
+Result = (
+    Finding | NotExamined | Fact | Use | Dependency | Start | Handlers | Tool | Identity | Reached
+)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,9 @@ from goosepen.plan.supply import Installed, Wanted
 from goosepen.plan.supply.wanted import GIT, NPM, normal
 from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import Options
+from goosepen.policy.sources import Sources
 from goosepen.tools import clients
+from goosepen.tools.audit import following
 from goosepen.tools.audit.findings import NotExamined
 from goosepen.tools.audit.targets import Target
 
@@ -80,7 +82,7 @@ class Machine:
             yield Target(_OWN, "loaded", roots, is_users=True)
         if self._places.has_project:
             listed = {config.path for config in self._configs}
-            yield from _of_project(sources.project, short(sources.project), listed)
+            yield from _of_project(sources, short(sources.project), listed)
 
     def extensions(self, only: str | None = None) -> Iterator[Target]:
         """Those with a manifest, then those that only a client knows."""
@@ -139,20 +141,25 @@ class Machine:
             )
 
 
-def _of_project(project: str, label: str, listed: set[str]) -> Iterator[Target]:
+def _of_project(sources: Sources, label: str, listed: set[str]) -> Iterator[Target]:
     """Its lists of servers are among the clients' configs."""
+    project, left_out = sources.project, []
     names = [
         name
-        for name in loaded.of_project(project)
+        for name in (*loaded.of_project(project), *loaded.rules_of_project(project))
         if not (name.endswith("mcp.json") and f"{project}/{name}" in listed)
     ]
     names += [name for name in (".git/config", ".git/hooks") if os.path.exists(f"{project}/{name}")]
-    real = {name: follow(f"{project}/{name}")[0] for name in names}
+    try:
+        names += following.reached_from(names, sources)
+    except Refused as error:
+        left_out.append(NotExamined(".", str(error)))
+    real = {name: follow(f"{project}/{name}")[0] for name in loaded.outermost(names)}
     roots = {path: name for name, path in reversed(real.items()) if within(path, project)}
     lost = [name for name, path in real.items() if path not in roots]
-    left_out = tuple(NotExamined(name, "a link that leads out of the target") for name in lost)
+    left_out += (NotExamined(name, "a link that leads out of the target") for name in lost)
     if names:
-        yield Target(f"what {label} loads", "loaded", roots, left_out=left_out)
+        yield Target(f"what {label} loads", "loaded", roots, left_out=tuple(left_out))
 
 
 def of_launch(chosen: Launch, places: Places) -> Target:

@@ -38,6 +38,7 @@ class Target:
     apart: tuple[NotExamined, ...] = ()  # its dependencies, which are not its own code
     python: str | None = None  # that runs it, and is no part of it
     pid: int = 0
+    follow_from: tuple[str, ...] = ()  # if any, the pen only says which files these lead to
     is_users: bool = False  # these are the user's own hints, skills, recipes and plugins
 
 

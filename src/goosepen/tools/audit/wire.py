@@ -18,6 +18,7 @@ from goosepen.tools.audit.findings import (
     Place,
     Power,
     Reach,
+    Reached,
     Result,
     Right,
     Start,
@@ -121,6 +122,7 @@ _MESSAGES = {
     "Use": _record(Use, _kind, _text, _place),
     "Dependency": _record(Dependency, _one_of("PyPI", "npm"), _text, _text, _place),
     "Start": _record(Start, _one_of(*get_args(Trigger)), _text, _place),
+    "Reached": _record(Reached, _text),
     "Handlers": _record(Handlers, _count),
     "Tool": _record(Tool, _text, lambda powers: tuple(map(_power, _list(powers)))),
     "Identity": _record(

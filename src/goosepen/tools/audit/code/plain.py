@@ -8,13 +8,13 @@ from goosepen.tools.audit.checks.reading import is_test
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import HOLE, Module
 from goosepen.tools.audit.code.rules import RULES
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.survey import Invocation, Survey
 from goosepen.tools.audit.code.taint import catalogue
 from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.entries import STEPS
 from goosepen.tools.audit.code.taint.machine import Machine
-from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.findings import Finding, Right, Severity
 
 _EVALUATING = catalogue.names("eval exec")

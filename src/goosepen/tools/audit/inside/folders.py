@@ -37,8 +37,12 @@ def is_renamed(link: str, target: str) -> bool:
     return ending not in ("", os.path.splitext(target)[1]) and not is_library
 
 
-def walk(top: str, name: str, *, dependencies: bool) -> Iterator[File | NotExamined]:
-    """`name` is what the report calls `top`, and may be empty for a folder."""
+def walk(
+    top: str, name: str, *, dependencies: bool, links: bool = False
+) -> Iterator[File | NotExamined]:
+    """`name` is what the report calls `top`, and may be empty for a folder. With `links`, a file
+    is also listed under the path of each link to it.
+    """
     waiting, count = [(top, name, File)], 0
     while waiting:
         location, path, kind = waiting.pop()
@@ -54,7 +58,7 @@ def walk(top: str, name: str, *, dependencies: bool) -> Iterator[File | NotExami
             elif stat.S_ISLNK(status.st_mode):
                 if not within(real := follow(location)[0], top):
                     yield NotExamined(path, "a link that leads out of the target")
-                elif os.path.isfile(real) and is_renamed(location, real):
+                elif os.path.isfile(real) and (links or is_renamed(location, real)):
                     waiting.append((real, path, kind))
                 elif _MAY_BE_LOADED.search(path) and os.path.exists(real):
                     if not within(location, real):

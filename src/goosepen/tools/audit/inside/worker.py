@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -66,11 +67,22 @@ def main() -> None:
         for line in lines:
             _send(_unless_silenced(line, files) if job["comments"] else line)
 
+    if names := frozenset(job["follow_from"]):
+        report(map(_as_a_whole, run("loaded", partial(loaded.reached, names), every)))
+        _send(wire.encode(wire.Done(len(files))))
+        return
     for stage, check, given in _stages(job, files, every):
         report(run(stage, check, given))
     if not job["configs"]:  # the slowest comes last, so that it cannot take the others' time
         report(_with_its_tools(job, files, lambda given: list(run("code", _of_code, given))))
     _send(wire.encode(wire.Done(len(files))))
+
+
+def _as_a_whole(line: bytes) -> bytes:
+    """A file that broke the check could have led anywhere."""
+    if isinstance(found := wire.decode(line), NotExamined) and found.path != ".":
+        return wire.encode(NotExamined(".", f"{found.path}: {found.reason}"))
+    return line
 
 
 def _with_its_tools(
@@ -107,7 +119,8 @@ def _has_tools(lines: list[bytes]) -> bool:
 
 def _listed(job: dict[str, Any]) -> Iterator[File | NotExamined | Finding]:
     for location, name in job["roots"].items():
-        for found in folders.walk(location, name, dependencies=job["dependencies"]):
+        links = bool(job["follow_from"])
+        for found in folders.walk(location, name, dependencies=job["dependencies"], links=links):
             if job["unpack"] and isinstance(found, File) and archives.is_archive(name):
                 _send(wire.encode(wire.Working("unpacking", name)))
                 into = tempfile.mkdtemp()

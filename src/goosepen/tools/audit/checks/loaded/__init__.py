@@ -10,12 +10,14 @@ named as not examined.
     git        those in a repository's own settings
     prompts    text for a model
     shell      fetch-and-run
+    trail      which files the commands lead to
 """
 
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from goosepen.base.errors import Refused
@@ -27,6 +29,7 @@ from goosepen.tools import clients
 from goosepen.tools.audit.checks import configs, installing, reading
 from goosepen.tools.audit.checks.loaded import git, kinds, prompts, settings, shell
 from goosepen.tools.audit.checks.loaded.kinds import Kind, Kinds
+from goosepen.tools.audit.checks.loaded.trail import TASK_FILES, Trail
 from goosepen.tools.audit.checks.reading import Text
 from goosepen.tools.audit.checks.text import characters, paths, payloads
 from goosepen.tools.audit.findings import (
@@ -35,6 +38,7 @@ from goosepen.tools.audit.findings import (
     NotExamined,
     Place,
     Progress,
+    Reached,
     Result,
     Severity,
     Start,
@@ -47,9 +51,6 @@ _READERS: dict[str, Trigger] = {
     watched.GIT: "git",
 }
 _DOWNLOADERS = {"npx", "pnpx", "bunx", "uvx", "pipx", "docker", "podman"}
-_TASK_FILES = {"make": "Makefile", "just": "justfile"}
-_TASK_FILES |= dict.fromkeys(("npm", "pnpm", "yarn"), "package.json")
-_FIXED_PART = re.compile(r"[\w@+.-]+(?:/[\w@+.-]+)*")
 _HEADER = re.compile(rb"\s*---[ \t]*[\r\n](.*?)[\r\n]---", re.DOTALL)
 _ONLY_A_URL = re.compile(r"https?://[\w./:@?&=%~+-]+")
 _ON_INSTALL = (*installing.HOOKS, "prepare")
@@ -59,23 +60,20 @@ _MOST_NAMED = 6
 
 
 def check(files: Sequence[File], deadline: float, progress: Progress) -> Iterator[Result]:
+    return _Survey(files).examine(files, deadline, progress)
+
+
+def reached(
+    names: Collection[str], files: Sequence[File], deadline: float, progress: Progress
+) -> Iterator[Result]:
+    """The files that those at or below `names` lead to."""
     survey = _Survey(files)
-
-    def each(
-        wanted: Callable[[File], bool], examine: Callable[[Text], Iterator[Result]]
-    ) -> Iterator[Result]:
-        return reading.each(files, deadline, progress, wanted, examine)
-
-    def is_loaded(file: File) -> bool:
-        progress(file.path)
-        return survey.kind(file.path) not in (None, Kind.SHELL, Kind.OTHER)
-
-    yield from each(is_loaded, survey.loaded)
-    while waiting := survey.take_waiting():
-        yield from each(lambda file: file.path in waiting, survey.followed)
-    yield from each(survey.is_left, survey.left)
-    for path in sorted(survey.disguised):
-        yield NotExamined(path, "a command runs it as code, but it is not named as code")
+    first = [file for file in files if kinds.folder_of(f"{file.path}/", names)]
+    for _ in survey.examine(first, deadline, progress):
+        pass  # only the trail is wanted
+    if time.monotonic() > deadline:
+        yield NotExamined(".", "the time ran out")
+    yield from map(Reached, sorted(survey.trail.reached()))
 
 
 def servers(config: clients.Config, text: Text) -> Iterator[Finding]:
@@ -90,38 +88,52 @@ class _Survey:
     def __init__(self, files: Sequence[File]) -> None:
         self._files = {file.path: file for file in files}
         self._kinds = Kinds(files)
-        self._known: dict[str, Kind | None] = {}
-        self._by_name: dict[str, list[str]] = {}
-        for path in self._files:
-            self._by_name.setdefault(posixpath.basename(path), []).append(path)
+        self.trail = Trail(self._files, self._kinds)
+        self.kind = self.trail.kind
         self._scripts: dict[str, list[str]] = {}  # of each skill
         for file in files:
             for top in kinds.folder_of(file.path, self._kinds.skills)[:1]:
                 if self._is_of_a_skill(file) or kinds.is_shell(file):
                     self._scripts.setdefault(top, []).append(posixpath.basename(file.path))
-        self._started: set[str] = set()  # by a command
-        self._imported: set[str] = set()  # by hints
-        self._included: set[str] = set()  # by git's settings
-        self._done: set[str] = set()
-        self.disguised: set[str] = set()
 
-    def kind(self, path: str) -> Kind | None:
-        if path not in self._known:
-            self._known[path] = self._kinds.of(self._files[path])
-        return self._known[path]
+    def examine(
+        self, first: Sequence[File], deadline: float, progress: Progress
+    ) -> Iterator[Result]:
+        """What a file leads to is read before the next group, in which it would count for less."""
+        every = list(self._files.values())
 
-    def take_waiting(self) -> set[str]:
-        waiting = (self._started | self._imported | self._included) - self._done
-        self._done |= waiting
-        return {path for path in waiting if reading.is_text(self._files[path])}
+        def is_loaded(file: File) -> bool:
+            progress(file.path)
+            is_read = self.kind(file.path) not in (None, Kind.SHELL, Kind.OTHER)
+            return is_read and not self._is_reference(file.path)
 
-    def is_left(self, file: File) -> bool:
+        for wanted, examine in (
+            (is_loaded, self._loaded),
+            (lambda file: self._is_reference(file.path), self._loaded),
+            (lambda file: self._is_left(file) and bool(self._reader_of(file)), self._left),
+            (self._is_left, self._left),
+        ):
+            yield from reading.each(first, deadline, progress, wanted, examine)
+            while waiting := self.trail.take_waiting():
+                given = [file for file in every if file.path in waiting]
+                yield from reading.each(given, deadline, progress, bool, self._followed)
+        for path in sorted(self.trail.disguised):
+            yield NotExamined(path, "a command runs it as code, but it is not named as code")
+
+    def _is_reference(self, path: str) -> bool:
+        """One of a skill's further documents, which no agent loads unless the model asks for it."""
+        if self.kind(path) != Kind.PROMPT or path in self.trail.imported:
+            return False
+        tops = kinds.folder_of(path, self._kinds.skills)
+        return bool(tops) and not loaded.watch_of(path.removeprefix(tops[0]))
+
+    def _is_left(self, file: File) -> bool:
         is_program = self.kind(file.path) in (Kind.SHELL, Kind.OTHER) or self._is_of_a_skill(file)
-        return (is_program or file.path in _TASK_FILES.values()) and file.path not in self._done
+        return (is_program or file.path in TASK_FILES.values()) and file.path not in self.trail.done
 
-    def loaded(self, text: Text) -> Iterator[Result]:
+    def _loaded(self, text: Text) -> Iterator[Result]:
         if self.kind(text.path) not in (Kind.PACKAGE, Kind.GIT_HOOK):  # yet to be read as scripts
-            self._done.add(text.path)
+            self.trail.done.add(text.path)
             yield from characters.find(text, is_for_a_model=True)
         match self.kind(text.path):
             case Kind.PLUGIN:
@@ -141,28 +153,33 @@ class _Survey:
             case kind:
                 yield from self._prompt(text, kind)
 
-    def followed(self, text: Text) -> Iterator[Result]:
-        if text.path in self._included:
+    def _followed(self, text: Text) -> Iterator[Result]:
+        is_script = text.path in self.trail.started and self.kind(text.path) != Kind.PROMPT
+        if text.path in self.trail.included:
             yield from self._git_settings(text)
-        elif text.path in self._started:
-            yield from self._script(text, is_started=True)
-        else:
+        elif text.path in self.trail.imported and not is_script:
             yield from characters.find(text, is_for_a_model=True)
             yield from self._prompt(text, Kind.HINTS)
+        else:
+            yield from self._script(text, is_started=True)
 
-    def left(self, text: Text) -> Iterator[Result]:
+    def _left(self, text: Text) -> Iterator[Result]:
         """A script that no command in the target names."""
         file = self._files[text.path]
-        watch = loaded.watch_of(self._kinds.path_of(file))
-        is_helper = self._is_of_a_skill(file) or brought.PLUGINS in text.path
-        is_started = bool(watch) and not is_helper
-        if watch and is_started:
-            yield Start(_READERS[watch[0]], "", Place(text.path))
-        yield from self._script(text, is_started=is_started)
-        if self.kind(text.path) == Kind.OTHER and not is_helper and not text.is_code:
+        self.trail.done.add(text.path)
+        if reader := self._reader_of(file):
+            yield Start(reader, "", Place(text.path))
+        yield from self._script(text, is_started=bool(reader))
+        if self.kind(text.path) == Kind.OTHER and reader and not text.is_code:
             yield NotExamined(
                 text.path, "an agent or editor loads it, and its language is not read"
             )
+
+    def _reader_of(self, file: File) -> Trigger | None:
+        """Who starts the script because of where it lies."""
+        watch = loaded.watch_of(self._kinds.path_of(file))
+        is_helper = self._is_of_a_skill(file) or brought.PLUGINS in file.path
+        return _READERS[watch[0]] if watch and not is_helper else None
 
     def _is_of_a_skill(self, file: File) -> bool:
         is_code = reading.name_of(file).endswith(reading.CODE + reading.SCRIPTS)
@@ -255,7 +272,7 @@ class _Survey:
                 others.append(entry.name)
                 beside = (posixpath.join(posixpath.dirname(text.path), t) for t in entry.texts)
                 if form == watched.DEVCONTAINER:  # it names the files that build it
-                    self._started |= self._files.keys() & map(posixpath.normpath, beside)
+                    self.trail.run |= self._files.keys() & map(posixpath.normpath, beside)
             if entry.is_elsewhere:
                 results.append(NotExamined(text.path, _NOT_HERE))
             yield from results
@@ -273,7 +290,7 @@ class _Survey:
             if any(shell.in_text(_encoded(setting.value or ""))):
                 yield _fetch_and_run("high", f"The setting {name}", place)
             if (included := git.included_by(setting, text.path)) in self._files:
-                self._included.add(included)
+                self.trail.included.add(included)
             elif included:
                 yield NotExamined(text.path, "it includes settings that were not found here")
             if (folder := git.hooks_folder(setting, text.path)) is not None:
@@ -286,7 +303,7 @@ class _Survey:
     def _git_hook(self, path: str) -> Iterator[Result]:
         yield Start("repository", "", Place(path))
         if kinds.runs_as_shell(self._files[path]):
-            self._start_as_shell(path)
+            self.trail.start_as_shell(path)
         else:
             yield NotExamined(path, "a hook of git's that is not a shell script")
 
@@ -299,7 +316,7 @@ class _Survey:
 
     def _prompt(self, text: Text, kind: Kind | None) -> Iterator[Result]:
         if kind == Kind.HINTS:
-            self._imported.update(path for path in prompts.imports(text) if path in self._files)
+            self.trail.imported |= self._files.keys() & prompts.imports(text)
             yield Start("hints", "", Place(text.path))
         elif kind == Kind.SKILL:
             top = posixpath.dirname(text.path)
@@ -309,8 +326,9 @@ class _Survey:
             yield from self._command("skill", "command in a prompt", text.place(at, command))
         for name, command in _in_header(text):
             yield from self._command("skill", name, _place(text, command))
-        yield from prompts.hidden_comments(text)
-        yield from self._told(text)
+        is_reference = self._is_reference(text.path)
+        for found in (*prompts.hidden_comments(text), *self._told(text)):
+            yield replace(found, severity="low") if is_reference else found
 
     def _told(self, text: Text) -> Iterator[Finding]:
         for at in prompts.fetch_and_run(text)[:_MOST]:
@@ -337,46 +355,12 @@ class _Survey:
         ):
             if found.severity != "low":
                 yield replace(found, place=place)
-        is_here = self._follow(place.snippet, script)
-        names = {posixpath.basename(word) for word in _FIXED_PART.findall(place.snippet)}
-        scripts = (name for name in names if name.endswith(reading.CODE + reading.SCRIPTS))
-        is_absent = (is_server and not is_here) or not all(map(self._by_name.get, scripts))
+        is_here = self.trail.follow(place.snippet, script)
+        is_absent = (is_server and not is_here) or self.trail.lacks_a_script(place.snippet)
         if trigger in ("task", "git", "install") or script.fetch_and_run:
             return  # these are the project's own tools, or what they run has been said
         if is_absent or script.programs & _DOWNLOADERS:
             yield NotExamined(place.path, _NOT_HERE)
-
-    def _follow(self, code: str, script: shell.Script) -> bool:
-        """Whether it names any file of the target."""
-        words = {*_FIXED_PART.findall(code), *map(_TASK_FILES.get, script.programs)}
-        named = {
-            path
-            for word in filter(None, words)
-            for path in self._meant_by(word)
-            if word in _TASK_FILES.values() or not path.lower().endswith(kinds.DATA)
-        }
-        given, interpreted, started = (
-            {path for word in each for path in self._meant_by(word)}
-            for each in (script.scripts, script.sources, script.paths)
-        )
-        for path in given | {path for path in started if kinds.runs_as_shell(self._files[path])}:
-            self._start_as_shell(path)
-            named.add(path)
-        self.disguised |= {path for path in interpreted if not kinds.is_code(self._files[path])}
-        self._started |= named
-        return bool(named)
-
-    def _start_as_shell(self, path: str) -> None:
-        if self.kind(path) != Kind.SHELL:  # whatever its name says
-            self._known[path] = Kind.SHELL
-            self._done.discard(path)
-        self._started.add(path)
-
-    def _meant_by(self, word: str) -> list[str]:
-        """A path may begin with a variable, so it is matched by its end."""
-        named, tail = self._by_name.get(posixpath.basename(word), []), word.split("/")[-2:]
-        near = [path for path in named if len(tail) > 1 and path.split("/")[-2:] == tail]
-        return near or named
 
     def _script(self, text: Text, *, is_started: bool) -> Iterator[Result]:
         is_shell = self.kind(text.path) == Kind.SHELL
@@ -388,7 +372,8 @@ class _Survey:
                 line = text.place(script.error).line
                 yield NotExamined(text.path, f"syntax error at line {line}: examined only in part")
             if is_started:
-                self._follow(re.sub(r"(?m)^\s*#.*", "", text.data.decode(errors="replace")), script)
+                code = re.sub(r"(?m)^\s*#.*", "", text.data.decode(errors="replace"))
+                self.trail.follow(code, script)
         if self.kind(text.path) == Kind.PACKAGE:
             scripts = reading.table_at(text.table(), "scripts").items()
             for name, command in ((n, str(c)) for n, c in scripts if n not in _ON_INSTALL):

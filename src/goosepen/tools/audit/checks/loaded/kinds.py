@@ -20,10 +20,9 @@ _DOCUMENTS = (".md", ".mdc", ".markdown", ".txt")
 _STRUCTURED = (".json", ".jsonc", ".toml", ".yaml", ".yml", ".code-workspace")
 _FOR_THE_MODEL = re.compile(r"^~/|(?:^|/)\.agents/")  # the first is among the user's own
 _IN_RECIPES = re.compile(r"(?:^|/)\.?(?:goose|agents)/recipes/[^/]+$")
-_HINTS = [name.lower() for name in loaded.HINTS]
-_HINTS += ["adversary.md", "copilot-instructions.md", "claude.local.md", "agents.override.md"]
-_HINTS += [".windsurfrules", ".clinerules", ".roorules"]
-_IN_RULES = re.compile(r"(?:^|/)\.(?:\w+/rules|clinerules|github/instructions|kiro/steering)/")
+_HINTS = [name.lower() for name in (*loaded.HINTS, *loaded.OTHER_HINTS)]
+_RULES = "|".join(re.escape(name).replace(r"\*", r"\w+") for name in loaded.RULE_FOLDERS)
+_IN_RULES = re.compile(f"(?:^|/)(?:{_RULES})/")
 DATA = (*_DOCUMENTS, *_STRUCTURED)
 SKILL = "skill.md"
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Member
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint import catalogue, schemas
 from goosepen.tools.audit.code.taint import values as v
-from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint.values import Closure, Data, Kind, Value
 
 if TYPE_CHECKING:

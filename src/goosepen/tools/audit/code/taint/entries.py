@@ -8,11 +8,11 @@ from typing import NamedTuple
 from goosepen.tools.audit.checks.reading import is_test
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Function, last_name
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint import catalogue, naming, schemas
 from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.machine import Machine
-from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint.values import ANY, Arguments, Closure, Data, Thing, Value
 
 STEPS, CPU_SECONDS = 1_000_000, 10  # for one handler; a step on very many values is slow

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Call, Const, Function, Member, Module, Name, Node, Op
 from goosepen.tools.audit.code.imports import Imports
-from goosepen.tools.audit.code.taint import catalogue
 from goosepen.tools.audit.code.scopes import Scope
+from goosepen.tools.audit.code.taint import catalogue
 
 
 def names_in(target: Node) -> Iterator[str]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Node, Op
 from goosepen.tools.audit.code.lowering import GaveUp
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint import complaints, guards, operators, schemas
 from goosepen.tools.audit.code.taint import facts as fx
 from goosepen.tools.audit.code.taint import values as v
@@ -25,7 +26,6 @@ from goosepen.tools.audit.code.taint.index import Index, names_in
 from goosepen.tools.audit.code.taint.ledger import Ledger
 from goosepen.tools.audit.code.taint.members import Members
 from goosepen.tools.audit.code.taint.naming import Naming
-from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint.sinks import Sinks
 from goosepen.tools.audit.code.taint.values import ANY, GAP, Data, Frame, Row, Thing, Value
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from goosepen.tools.audit.code import form
 from goosepen.tools.audit.code.form import Module, Name, Node, Op
 from goosepen.tools.audit.code.imports import dotted, submodule
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint import catalogue, complaints, naming, operators
 from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.index import names_in
-from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint.values import (
     ANY,
     Closure,

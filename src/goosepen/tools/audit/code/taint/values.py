@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from goosepen.tools.audit.code.form import HOLE, Class, Function, Module, Node, Scalar
+from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint.facts import (
     ALL,
     NO_FACTS,
@@ -21,7 +22,6 @@ from goosepen.tools.audit.code.taint.facts import (
     either,
     known,
 )
-from goosepen.tools.audit.code.scopes import Scope
 
 MOST_TEXTS, MOST_FLOWS, MOST_CHOICES, MOST_ITEMS = 48, 48, 256, 256
 _KEPT = 80  # characters at each end of a long text
