@@ -1,4 +1,16 @@
-"""Finds the handlers of tools, resources and prompts, and runs each on unknown arguments."""
+"""Finds the handlers of tools, resources and prompts, and runs each on unknown arguments.
+
+These forms are known, and a tool that is registered in another gets no analysis of its arguments:
+
+    a decorator      `@mcp.tool`, `@mcp.resource`, `@mcp.prompt`, `@server.call_tool`,
+                     `@server.read_resource`
+    a registration   `tool`, `registerTool`, `registerResource`, `add_tool`, `addTool`
+    a list or table  `FastMCP(tools=[...])`, `getattr`, `globals()`, `inspect.getmembers`
+    an app           the routes behind `FastApiMCP` or `from_fastapi`
+    a request        `setRequestHandler`, `on_call_tool=`, or a test for `"tools/call"`
+    a definition     an object with a description, a schema and a handler; `execute` or `run` of a
+                     subclass of `...Tool`; a file that exports `schema`, `metadata` and a handler
+"""
 
 import math
 import time

@@ -1,6 +1,28 @@
 """What a test proves about the arguments in it, if it is true and if it is false.
 
 A test that looks like a guard but is none leaves a doubt, which a finding then names.
+
+A guard counts wherever it stands before the call: in the handler, a helper, a caller, a decorator
+or a schema. It must hold on every way to the call. A number, an enum, a list of allowed values, or
+an anchored pattern that leaves out the special characters is sound against anything. The others:
+
+    a shell   Sound: `shlex.quote` outside quotes, or a full escape inside the quotes that it is
+              for. Weak: a partial list of refused characters, or double quotes.
+    options   Sound: refusing a leading `-`, `--` before it, or being an option's value.
+    paths     Sound: a base name, or resolving and then `is_relative_to`, `commonpath`,
+              `path.relative` or a prefix that ends in `/`. Weak: a bare prefix, a test before
+              resolving, `..` refused but not `/`, or `..` removed.
+    hosts     Sound: an equal host, a suffix that starts with `.`, a prefix that goes past the
+              host, or a lookup with private addresses refused. Weak: any other prefix, suffix or
+              substring, `localhost` alone, or private addresses refused as text with no lookup.
+    URL path  Sound: `encodeURIComponent`, `quote(x, safe="")`, or refusing `/` or `..`.
+    SQL       Sound: parameters, doubled quotes inside quotes, or a library's quoting. Weak: a
+              test for `SELECT`, or doubled quotes outside any.
+
+A test of an item counts for the whole only if each item must pass it. A test made before `unquote`
+or `decodeURIComponent` counts only if it lets just plain words through; other decoding goes
+unnoticed. A variable of the environment is taken to be unset, so a guard that is off by default
+does not count. A plain JSON Schema counts only in Python, whose SDK checks it.
 """
 
 from __future__ import annotations
