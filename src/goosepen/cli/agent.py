@@ -16,7 +16,7 @@ def main(arguments: list[str]) -> int:
     tty = os.isatty(2)
     try:
         if not {"--help", "-h"} & {*arguments[:1]}:
-            return finish(session.run(lambda new: _start().plan(new, arguments, tty)))
+            return finish(session.run(lambda new: _start().plan(new, arguments, tty), preload=True))
     except session.NoSession:
         pass
     status: int = _start().unplanned(arguments)

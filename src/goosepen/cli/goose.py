@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 def main(arguments: list[str]) -> int:
     (offered, offers), tty = os.pipe(), os.isatty(2)  # for settings that the user may keep
     try:
-        status = finish(session.run(lambda new: _start().plan(new, arguments, offers, tty)))
+        outcome = session.run(lambda new: _start().plan(new, arguments, offers, tty), preload=True)
+        status = finish(outcome)
     except session.NoSession:
         status = _start().unplanned(arguments)
     if status == 0 and {"--help", "-h", "help"} & {*arguments}:

@@ -63,15 +63,16 @@ def run(
     planning: Planning,
     *,
     last_act: bool = False,
+    preload: bool = False,
     owner: int | None = None,
     listener: Listener | None = None,
 ) -> Outcome:
     """Raises Refused if there can be no plan, and NoSession if none was wanted.
 
     The command runs on descriptors 0, 1 and 2. With `last_act`, only it keeps stdin and stdout.
-    The session ends if the process `owner` does.
+    The session ends if the process `owner` does. `preload` pays where there are many helpers.
     """
-    session = Session(planning, listener)
+    session = Session(planning, listener, preload)
     try:
         if owner:
             from goosepen.base.portable import watch_end
@@ -86,13 +87,15 @@ def run(
 
 
 class Session:
-    def __init__(self, planning: Planning, listener: Listener | None) -> None:
+    def __init__(self, planning: Planning, listener: Listener | None, preload: bool) -> None:
         ignored = (n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN)
         self.ignored_signals = [n for n in ignored if n not in _IGNORED_BY_PYTHON]
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self.id, self.loop, self._listener = os.urandom(6).hex(), Loop(), listener
         self.watchdog = Watchdog(self.loop)
         self._planner = Planner(self.loop, self.watchdog, planning, self.id)
+        if preload:
+            self.watchdog.send("preload")
         # These load their code while the planner works.
         names = ("guard", "pen", "journal", "checkpoints")
         self._early = {name: self.watchdog.start(name, {}) for name in names}

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CONFINED_IMPORTS = ("ruamel", "tomlkit", "dulwich")
+_COMMON_IMPORTS = "dataclasses hashlib ipaddress json signal socket typing urllib.parse"
 
 
 class Child:
@@ -78,6 +79,12 @@ class Watchdog:
                     self.on_kill([], number)
             select.select([self._ended], [], [], 0.1)
             self._reap()
+
+    def on_preload(self, fds: list[int]) -> None:
+        """Most helpers of an agent or an extension need these, and each would load them anew."""
+        for name in _COMMON_IMPORTS.split():
+            __import__(name)
+        gc.freeze()
 
     def on_start(self, fds: list[int], number: int, name: str, pen: int | None) -> None:
         held = self._children[pen].namespaces if pen in self._children else []

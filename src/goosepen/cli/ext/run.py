@@ -30,7 +30,8 @@ def main(arguments: list[str]) -> int:
         return planning.plan(new, arguments)
 
     try:
-        return session.run(plan, last_act=True).status  # a failure has been told, with its name
+        # A failure has been told, with its name.
+        return session.run(plan, last_act=True, preload=True).status
     except session.NoSession:
         print(HELP)
         return 0
