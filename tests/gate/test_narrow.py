@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from goosepen.helpers.gate import keystore, pem
+from goosepen.plan.gate.authorities import VARIABLES
 from support import services
 from support.hosts import Handler
 from support.sandbox import GOOSEPEN
@@ -119,6 +121,20 @@ def test_allow_says_when_a_running_gate_cannot_check_a_rule(user_net, pen):
     answers = [inside.ask(b"PUT https://a.test/%b HTTP/1.0\r\n\r\n" % p) for p in (b"x", b"y")]
     assert sent(site) == ["PUT /x"] and b" 403 " in answers[1]
     inside.end()
+
+
+def test_a_gate_that_began_with_no_rule_ends_tls_and_trusts_what_java_does(user_net):
+    net, site = user_net, user_net.serve("a.test", 443, tls=True)
+    store = net.file(net.home / "jdk/lib/security/cacerts")
+    store.write_bytes(keystore.of(pem.in_files([net.env["SSL_CERT_FILE"]])))
+    env = {"JAVA_HOME": str(net.home / "jdk")} | dict.fromkeys(VARIABLES, "")
+    flags = ("--ask", "--sandbox-profile=restrictive-closed")
+    script = "echo up; read x; curl -s https://a.test/x"
+    inside = net.start_pen(script, *flags, env=env, stdin=subprocess.PIPE)
+    assert inside.stdout.readline() == "up\n"
+    assert net.goosepen("allow", "--allow-host=a.test/x:read").returncode == 0
+    said = inside.communicate("\n", timeout=60)
+    assert sent(site) == ["GET /x"], said
 
 
 def test_explain_judges_a_url_and_a_rule_without_effect_is_named(user_box):

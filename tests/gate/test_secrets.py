@@ -213,7 +213,7 @@ policy = resolve(gather(Options(FLAGS, secrets=("KEY@api.test",)), os.environ, o
 
 def test_a_value_in_the_command_becomes_its_stand_in(user_box):
     program = """
-_, changed, words = gate.plan(policy, ["-H", f"X:{os.environ['KEY']};"])
+_, changed, words, _ = gate.plan(policy, ["-H", f"X:{os.environ['KEY']};"])
 print(changed.environment["KEY"], *words)
 """
     stand_in, *command = user_box.must(python(WITH_POLICY + program), env=ENV).split()

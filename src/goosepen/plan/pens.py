@@ -11,7 +11,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
 from goosepen.base.paths import parent, within
 from goosepen.helpers.checkpoints import messages as checkpoints
-from goosepen.helpers.guard.interface import Order
+from goosepen.helpers.guard.interface import Authorities, Order
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import programs
 from goosepen.policy import allowed
@@ -73,11 +73,11 @@ def pen(policy: Policy, report: Report, *filters: Job, runs: tuple[str, ...] = (
         from goosepen.plan import asking
 
         report = report.replace(registries=asking.registries(policy))
-    policy, gate = programs.accommodate(policy), None
+    policy, gate, trusted = programs.accommodate(policy), None, None
     if policy.hosts is not None:
         from goosepen.plan import gate as gates
 
-        gate, policy, words = gates.plan(policy, command, is_shell=report.label == "shell")
+        gate, policy, words, trusted = gates.plan(policy, command, is_shell=report.label == "shell")
         command = tuple(words)
     setup = method.setup(policy).replace(watches_errors=report.lists_refusals)
     if gate:
@@ -95,7 +95,7 @@ def pen(policy: Policy, report: Report, *filters: Job, runs: tuple[str, ...] = (
         to_make=(*(rule.path for rule in new), *_own_folders_to_make(policy)),
         limits=method.cgroups(policy),
         setup=wire.dumps(setup.replace(policy=bare.replace(environment={}, home_index=b""))),
-        guard=_guard(policy, bare, command, method, own_work=report.own_work),
+        guard=_guard(policy, bare, command, method, trusted, own_work=report.own_work),
         gate=gate,
         keeper=gates.keeper(policy) if gate else None,
         filters=filters,
@@ -167,7 +167,13 @@ def _method_for(policy: Policy, *, own_work: bool) -> Method:
 
 
 def _guard(
-    policy: Policy, bare: Policy, command: tuple[str, ...], method: Method, *, own_work: bool
+    policy: Policy,
+    bare: Policy,
+    command: tuple[str, ...],
+    method: Method,
+    trusted: Authorities | None,
+    *,
+    own_work: bool,
 ) -> Job:
     state, scratch = policy.folders.own_state, method.scratch(policy)
     paths = [rule.source or rule.path for rule in policy.of_kind(WRITE)]
@@ -176,7 +182,9 @@ def _guard(
     paths += [f"{parent(home)}/" for home in homes]
     if scratch:
         paths.append(scratch if scratch.endswith("/") else parent(scratch))
-    order = Order(bare, command, method.means, method.mounts, scratch, not own_work, tuple(paths))
+    order = Order(
+        bare, command, method.means, method.mounts, scratch, not own_work, tuple(paths), trusted
+    )
     index = [f"{state}/home/"] if policy.home_index else []
     return Job("guard", wire.dumps(order), ("/",), (*paths, *index))
 

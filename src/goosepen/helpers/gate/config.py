@@ -52,6 +52,7 @@ class Config(Record):
     upstream: Upstream = Upstream()
     trusted: tuple[str, ...] = ()  # the authorities that servers are verified against, as PEM
     authority_files: tuple[str, ...] = ()  # more of those, for the gate to read
+    java_stores: tuple[str, ...] = ()  # and those that are in Java's form
     vouches_for: tuple[str, ...] = ()  # the hosts of rules for which it may end the pen's TLS
     own_logins: tuple[bytes, ...] = ()  # the `digest` of each word in the pen's variables
     any_host: bool = False  # the network is open, and the gate is there for the secrets alone

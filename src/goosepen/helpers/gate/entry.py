@@ -1,7 +1,8 @@
 """The gate's process: load everything, give up every right but the network, then serve.
 
 Loading takes longer than the rest of a pen's start. So a gate with nothing granted yet gives up
-nearly as much at once, and loads only when the pen first uses it.
+nearly as much at once, and loads only when the pen first uses it. Its authority cannot wait, since
+the pen must trust that from its start.
 """
 
 from __future__ import annotations
@@ -15,15 +16,18 @@ import sys
 from goosepen.backends import confinement
 from goosepen.base import wire as lines
 from goosepen.base.errors import Refused, reason
-from goosepen.base.files import read_if_possible
 from goosepen.helpers.gate import config, cutoff, limits, pem
 from goosepen.helpers.gate.shell import standby
 from goosepen.helpers.gate.shell.control import Control
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from goosepen.helpers.gate.shell.server import Server
-    from goosepen.helpers.gate.shell.tls import Tls
+
+    Issue = Callable[[str], bytes]  # from a host to its key and certificate
+    Files = tuple[list[bytes], list[bytes]]  # of authorities: as PEM, and in Java's form
 
 _LOOPBACK, _BACKLOG = "127.0.0.1", 1024
 _MOST_ON_MACOS = 10240  # descriptors, whatever the hard limit says
@@ -37,15 +41,17 @@ def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> Non
         keeper=fds[2] if fds[2:] else -1,
         published=tuple((_publish(outer, inner), inner) for outer, inner in settings.published),
     )
-    journal, gate, certificate = Control(socket.socket(fileno=fds[0])), None, b""
+    journal, gate = Control(socket.socket(fileno=fds[0])), None
     try:
         cutoff.listen(descriptors := _most_descriptors())
+        certificate, issue = _authority(set(settings.vouches_for))
+        files = (pem.contents(settings.authority_files), pem.contents(settings.java_stores))
         if sys.platform == "linux" and not (
-            settings.rules or settings.published or settings.vouches_for
+            settings.rules or settings.published or settings.secrets
         ):
-            confinement.to_standby(settings.authority_files)
+            confinement.to_standby(())
         else:
-            gate, certificate = _load(settings, journal, descriptors)
+            gate = _load(settings, journal, descriptors, files, issue)
     except Exception as error:
         raise Refused(f"cannot start the gate: {reason(error)}") from None
     journal.tell("ready")
@@ -56,19 +62,35 @@ def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> Non
     if gate:
         gate.run([])
     elif (deliveries := standby.wait(journal, settings.channel, asks=settings.asks)) is not None:
-        _load(settings, journal, descriptors)[0].run(deliveries)
+        _load(settings, journal, descriptors, files, issue).run(deliveries)
     journal.tell("finished")
 
 
-def _load(settings: config.Config, journal: Control, descriptors: int) -> tuple[Server, bytes]:
-    """The confined gate, and the certificate of its authority if it has one."""
+def _load(
+    settings: config.Config,
+    journal: Control,
+    descriptors: int,
+    files: Files,
+    issue: Issue | None,
+) -> Server:
+    """The confined gate."""
+    from goosepen.helpers.gate import keystore
     from goosepen.helpers.gate.shell import flows, links, server
+    from goosepen.helpers.gate.shell.tls import Tls
 
-    tls, certificate = _tls(settings)
+    def trusted() -> list[str]:
+        """Most gates never verify a server, and so never parse these."""
+        listed = [each for content in files[0] for each in pem.certificates(content)]
+        listed += [each for store in files[1] for each in keystore.certificates(store)]
+        return [*dict.fromkeys([*settings.trusted, *listed])]
+
+    tls = Tls(trusted, issue)
+    if any(host.startswith("*") for host in settings.vouches_for):
+        tls.context_for("localhost")  # whatever issuing imports, it cannot import later
     flows.make_pipes()
     gate = server.Server(links.Links(settings, journal, tls), descriptors)
     confinement.to_network()
-    return gate, certificate
+    return gate
 
 
 def _free_port() -> int:
@@ -95,24 +117,17 @@ def _most_descriptors() -> int:
     return most
 
 
-def _tls(settings: config.Config) -> tuple[Tls, bytes]:
-    """`cryptography` doubles the gate's size, so it is loaded only where needed."""
-    from goosepen.helpers.gate.shell.tls import Tls
-
-    files = (read_if_possible(path, pem.MAX_FILE_BYTES) for path in settings.authority_files)
-    listed = [each for content in files for each in pem.certificates(content or b"")]
-    trusted, granted = list(dict.fromkeys([*settings.trusted, *listed])), set(settings.vouches_for)
+def _authority(granted: set[str]) -> tuple[bytes, Issue | None]:
+    """With its certificate. `cryptography` doubles the gate's size, so few gates load it."""
     if not granted:
-        return Tls(trusted, None), b""
+        return b"", None
     if not any(host.startswith("*") for host in granted):
         certificate, issued = _issue_ahead(granted)
-        return Tls(trusted, issued.__getitem__), certificate
+        return certificate, issued.__getitem__
     from goosepen.helpers.gate.authority import Authority
 
     authority = Authority(granted)
-    tls = Tls(trusted, authority.issue)
-    tls.context_for("localhost")  # whatever issuing imports, it cannot import later
-    return tls, authority.certificate
+    return authority.certificate, authority.issue
 
 
 def _issue_ahead(granted: set[str]) -> tuple[bytes, dict[str, bytes]]:

@@ -7,7 +7,7 @@ nothing here, and is the one that Java's own store has.
 import binascii
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from goosepen.helpers.gate import pem
 
@@ -20,6 +20,10 @@ _BEFORE = re.compile(
     rb"\x00\x05X\.509\0\0(..)|\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01\xa0\x82..\x04\x82(..)",
     re.DOTALL,
 )
+
+
+def in_files(paths: Iterable[str]) -> list[str]:
+    return [each for store in pem.contents(paths) for each in certificates(store)]
 
 
 def certificates(store: bytes) -> list[str]:

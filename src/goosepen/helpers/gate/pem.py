@@ -1,8 +1,26 @@
 """Certificates in the text form that files of authorities have."""
 
+from __future__ import annotations
+
+from goosepen.base.files import read_if_possible
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
 MAX_FILE_BYTES = 8 * 1024 * 1024
 
 _BEGIN, _END = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
+
+
+def contents(paths: Iterable[str]) -> list[bytes]:
+    """A file that cannot be read is empty."""
+    return [read_if_possible(path, MAX_FILE_BYTES) or b"" for path in paths]
+
+
+def in_files(paths: Iterable[str]) -> list[str]:
+    """Each certificate once."""
+    return [*dict.fromkeys(each for content in contents(paths) for each in certificates(content))]
 
 
 def certificates(content: bytes) -> list[str]:

@@ -19,14 +19,7 @@ from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
 from goosepen.helpers.guard import outside
 from goosepen.helpers.guard.checking import Guard
-from goosepen.helpers.guard.interface import (
-    CERTIFICATE_MARK,
-    JAVA_STORE,
-    PORT_MARK,
-    Order,
-    adapted,
-    brief,
-)
+from goosepen.helpers.guard.interface import PORT_MARK, Authorities, Order, adapted, brief
 from goosepen.helpers.hardlinks.watch import HardLinks
 from goosepen.helpers.storage import InUse
 from goosepen.policy.model import COPY, Policy
@@ -95,7 +88,9 @@ class Work:
 
             index.save(policy.folders, policy.home_index)
         if port:
-            policy = _with_gate(policy, port, certificate)
+            policy = _with_port(policy, port)
+        if order.authorities:
+            policy = _with_authorities(policy, order.authorities, certificate)
         if order.separates_links:
             policy = policy.with_rules(self._links.separate(mounts=order.mounts))
         policy = self._storage.open(policy)
@@ -209,19 +204,25 @@ def _was_exposed(mounter: wire.Channel, cover: Cover) -> bool:
     return bool(values[0])
 
 
-def _with_gate(policy: Policy, port: int, certificate: str) -> Policy:
+def _with_port(policy: Policy, port: int) -> Policy:
     """Each start of a pen has a gate of its own, whose port and authority the plan cannot know."""
-    lines = "\n".join(certificate[at : at + 64] for at in range(0, len(certificate), 64))
-
-    def filled(text: str) -> str:
-        return text.replace(PORT_MARK, str(port)).replace(CERTIFICATE_MARK, lines)
-
-    marked = (rule for rule in policy.of_kind(COPY) if b"@goosepen-" in rule.content)
-    copies = [r.replace(content=os.fsencode(filled(os.fsdecode(r.content)))) for r in marked]
-    for at, copy in enumerate(copies):
-        if copy.path.endswith(f"/{JAVA_STORE}"):
-            from goosepen.helpers.gate import keystore, pem
-
-            copies[at] = copy.replace(content=keystore.of(pem.certificates(copy.content)))
-    environment = {name: filled(value) for name, value in policy.environment.items()}
+    mark = PORT_MARK.encode()
+    marked = (rule for rule in policy.of_kind(COPY) if mark in rule.content)
+    copies = [rule.replace(content=rule.content.replace(mark, b"%d" % port)) for rule in marked]
+    environment = {n: text.replace(PORT_MARK, str(port)) for n, text in policy.environment.items()}
     return policy.with_rules(copies).replace(environment=environment)
+
+
+def _with_authorities(policy: Policy, wanted: Authorities, certificate: str) -> Policy:
+    """`certificate` is the gate's, in base64."""
+    from goosepen.helpers.gate import keystore, pem
+
+    own, others = pem.of(certificate), pem.in_files(wanted.files)
+    for_java = dict.fromkeys([own, *keystore.in_files(wanted.java_stores), *others])
+    contents = {
+        wanted.bundle: "".join([own, *others]).encode(),
+        wanted.java_store: keystore.of([*for_java]),
+    }
+    return policy.with_rules(
+        policy.rules[path].replace(content=contents[path]) for path in contents
+    )

@@ -14,10 +14,17 @@ if TYPE_CHECKING:
     from goosepen.policy.plans import Cover
 
 
-# What stands in a plan for the port of a pen's gate, and for its authority's certificate.
-PORT_MARK, CERTIFICATE_MARK = "@goosepen-port@", "@goosepen-certificate@"
-JAVA_STORE = "authorities.jks"  # planned as PEM, since its checksum covers that certificate
+PORT_MARK = "@goosepen-port@"  # what stands in a plan for the port of a pen's gate
 STEPS_SWITCH = "GOOSEPEN_STEPS"  # see `steps`
+
+
+class Authorities(Record):
+    """Two files that are empty in a plan. The guard fills them, with the gate's authority first."""
+
+    bundle: str  # its path in the pen
+    java_store: str
+    files: tuple[str, ...]  # of the user's authorities, as PEM
+    java_stores: tuple[str, ...]  # those that the user's Java trusts as well
 
 
 class Order(Record):
@@ -30,6 +37,7 @@ class Order(Record):
     scratch: str  # how the path of the pen's scratch folder begins, if it has one
     separates_links: bool
     kept_paths: tuple[str, ...]  # what it may still write once the pen runs
+    authorities: Authorities | None = None
 
 
 class Brief(Record):

@@ -13,7 +13,6 @@ from urllib.parse import urljoin, urlsplit
 
 import h11
 
-from goosepen.base.files import read_if_possible
 from goosepen.base.version import __version__
 from goosepen.helpers.gate import addresses, limits, pem
 from goosepen.helpers.gate.config import Config
@@ -66,8 +65,8 @@ class _Unheard(Control):
 
 class Web:
     def __init__(self, route: Route) -> None:
-        files = (read_if_possible(path, pem.MAX_FILE_BYTES) for path in route.authority_files)
-        self._tls = Tls([each for text in files for each in pem.certificates(text or b"")], None)
+        trusted = pem.in_files(route.authority_files)
+        self._tls = Tls(lambda: trusted, None)
         self._upstream, self._ceiling = route.upstream, route.ceiling
 
     def check(self, url: str, granted: Iterable[str]) -> None:

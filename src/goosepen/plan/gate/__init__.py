@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from goosepen.base import wire
 from goosepen.helpers.gate import config, upstream
-from goosepen.helpers.guard.interface import CERTIFICATE_MARK, PORT_MARK
+from goosepen.helpers.guard.interface import PORT_MARK, Authorities
 from goosepen.helpers.logins.model import Order, Route
 from goosepen.plan.gate import authorities, clients, ports, standins
 from goosepen.policy.hosts import ANY_PUBLIC
@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 
 def plan(
     policy: Policy, command: Sequence[str], *, is_shell: bool = False
-) -> tuple[Job, Policy, list[str]]:
-    """The gate's job, and the policy and the command with stand-ins in place of the secrets."""
+) -> tuple[Job, Policy, list[str], Authorities | None]:
+    """The gate's job, and the policy and the command with stand-ins in place of the secrets.
+
+    The last is for the guard, if the gate has an authority that the pen must trust.
+    """
     secrets = standins.make(policy)
     proxies = upstream.from_environment(policy.given)
     verifies = secrets or any(p and p.scheme == "https" for p in (proxies.plain, proxies.tunnels))
@@ -30,16 +33,17 @@ def plan(
     # A running pen cannot be made to trust a new authority, and these are often granted more.
     if (policy.asks or is_shell) and not policy.any_host:
         vouched = {ANY_PUBLIC}
-    bundle = for_java = None
+    in_pen = None
+    java_stores: tuple[str, ...] = ()
     if vouched:
+        from goosepen.helpers.gate import keystore
         from goosepen.plan.gate import java
 
-        in_pen = trusted or authorities.every(policy)
-        bundle = authorities.bundle(CERTIFICATE_MARK, in_pen)
-        of_java = java.trusted(policy, by_the_gate=False)
-        for_java = authorities.bundle(CERTIFICATE_MARK, [*dict.fromkeys([*of_java, *in_pen])])
+        in_pen = clients.authorities_in_pen(policy)
         if ANY_PUBLIC in vouched or any(rule.preset in ("", "@maven") for rule in read):
-            trusted = (*trusted, *java.trusted(policy, by_the_gate=True))
+            java_stores = java.stores(policy, for_the_gate=True)
+        if verifies:
+            trusted = (*trusted, *keystore.in_files(java_stores))
     settings = config.Config(
         rules=policy.hosts or (),
         proxy_port=ports.of_proxy(policy),
@@ -48,6 +52,7 @@ def plan(
         upstream=proxies,
         trusted=trusted,
         authority_files=() if verifies else authorities.safe_files(policy),
+        java_stores=() if verifies else java_stores,
         vouches_for=tuple(sorted(vouched)),
         own_logins=standins.own_logins(policy, secrets),
         any_host=policy.any_host,
@@ -58,8 +63,9 @@ def plan(
     words = [standins.replaced(word, secrets) for word in command]  # the user's shell expands them
     return (
         Job("gate", wire.dumps(settings)),
-        clients.prepared(policy, PORT_MARK, secrets, bundle, for_java),
+        clients.prepared(policy, PORT_MARK, secrets, in_pen),
         words,
+        in_pen,
     )
 
 

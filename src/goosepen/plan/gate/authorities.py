@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 
 from goosepen.base.errors import Refused, reason
-from goosepen.base.files import read_bounded, read_if_possible
+from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow
 from goosepen.helpers.gate import pem
 from goosepen.policy.model import COPY, Policy, is_writable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterator
 
 # Each names a file of authorities to some program. All are read, and all are set in the pen.
 VARIABLES = (
@@ -45,10 +45,9 @@ def trusted(policy: Policy) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def every(policy: Policy) -> tuple[str, ...]:
+def every_file(policy: Policy) -> tuple[str, ...]:
     """For the pen's own programs, which may trust a file that the pen can write."""
-    contents = (read_if_possible(path, pem.MAX_FILE_BYTES) for path in _files(policy))
-    return tuple(dict.fromkeys(c for content in contents for c in pem.certificates(content or b"")))
+    return tuple(map(os.path.realpath, _files(policy)))
 
 
 def safe_files(policy: Policy) -> tuple[str, ...]:
@@ -73,11 +72,6 @@ def _files(policy: Policy) -> dict[str, str]:
 def can_be_changed(path: str, policy: Policy) -> bool:
     real, links = follow(path, policy.folder)
     return any(is_writable(place, policy.rules) for place in (real, *links))
-
-
-def bundle(own: str, others: Sequence[str]) -> bytes:
-    """`own` is the session's certificate, in base64."""
-    return "".join([pem.of(own), *others]).encode()
 
 
 def in_registry_settings(policy: Policy) -> Iterator[str]:

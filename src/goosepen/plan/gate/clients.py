@@ -6,7 +6,7 @@ import os
 
 from goosepen.base.files import read_bounded
 from goosepen.helpers.gate.config import Secret
-from goosepen.helpers.guard.interface import JAVA_STORE
+from goosepen.helpers.guard.interface import Authorities
 from goosepen.plan.gate import authorities, standins
 from goosepen.plan.gate.ports import LOOPBACK
 from goosepen.policy.hosts import CLONE, join
@@ -31,14 +31,16 @@ _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"  # the pen's own servers
 _MAX_SCRIPT = 64 * 1024
 
 
+def authorities_in_pen(policy: Policy) -> Authorities:
+    from goosepen.plan.gate import java
+
+    files, stores = authorities.every_file(policy), java.stores(policy, for_the_gate=False)
+    return Authorities(f"{FOLDER}/authorities.pem", f"{FOLDER}/authorities.jks", files, stores)
+
+
 def prepared(
-    policy: Policy,
-    port: str,
-    secrets: Sequence[Secret],
-    bundle: bytes | None,
-    for_java: bytes | None,
+    policy: Policy, port: str, secrets: Sequence[Secret], trusted: Authorities | None
 ) -> Policy:
-    """`bundle` and `for_java` are the authorities that the pen is to trust, as PEM."""
     ours = _proxy_variables(policy, f"http://{LOOPBACK}:{port}")
     files: dict[str, bytes] = {}
     if policy.hosts or policy.asks or policy.method != "linux":  # else it is seldom worth the time
@@ -46,14 +48,12 @@ def prepared(
         ours |= more
     if policy.method == "landlock":  # it has the user's resolv.conf, and no datagram leaves it
         ours |= {"RES_OPTIONS": "use-vc", "LOCALDOMAIN": "."}
-    if bundle:
-        files[f"{FOLDER}/authorities.pem"] = bundle
-        ours |= dict.fromkeys(authorities.VARIABLES, f"{FOLDER}/authorities.pem")
-    if for_java:
+    if trusted:
         from goosepen.plan.gate import java
 
-        files[f"{FOLDER}/{JAVA_STORE}"] = for_java
-        ours |= java.variables(policy, ours, f"{FOLDER}/{JAVA_STORE}")
+        files |= {trusted.bundle: b"", trusted.java_store: b""}
+        ours |= dict.fromkeys(authorities.VARIABLES, trusted.bundle)
+        ours |= java.variables(policy, ours, trusted.java_store)
     # Several programs read these names in any case, so no other spelling may stay.
     replaced = {name.lower() for name in ours} | {*_OTHER_PROXY, *_EXEMPT}
     kept = {name: text for name, text in policy.environment.items() if name.lower() not in replaced}

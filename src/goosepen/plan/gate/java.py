@@ -5,8 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 
-from goosepen.base.files import read_if_possible
-from goosepen.helpers.gate import keystore, pem
+from goosepen.helpers.gate import keystore
 from goosepen.plan.gate import authorities
 from goosepen.policy.model import Policy
 
@@ -16,13 +15,12 @@ PASSWORD_OPTION = f"{_STORE}Password={keystore.PASSWORD}"  # which guards no sec
 _NAMED_STORE = re.compile(re.escape(_STORE) + r"""=["']?(/[^\s"']+)""")
 
 
-def trusted(policy: Policy, *, by_the_gate: bool) -> list[str]:
+def stores(policy: Policy, *, for_the_gate: bool) -> tuple[str, ...]:
     """What the user's Java trusts. A company's authority is often there and nowhere else."""
-    found = []
-    for path in dict.fromkeys(_stores(policy)):
-        if not (by_the_gate and authorities.can_be_changed(path, policy)):
-            found += keystore.certificates(read_if_possible(path, pem.MAX_FILE_BYTES) or b"")
-    return found
+    paths = filter(os.path.isfile, _stores(policy))
+    if for_the_gate:
+        paths = filter(lambda path: not authorities.can_be_changed(path, policy), paths)
+    return tuple(dict.fromkeys(map(os.path.realpath, paths)))
 
 
 def variables(policy: Policy, so_far: dict[str, str], store: str) -> dict[str, str]:

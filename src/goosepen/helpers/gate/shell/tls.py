@@ -16,9 +16,14 @@ _RECORD = 16 * 1024
 
 
 class Tls:
-    """`issue` gives the key and certificate for a host, where the gate has an authority."""
+    """`trusted` gives the authorities of servers, as PEM.
 
-    def __init__(self, trusted: Sequence[str], issue: Callable[[str], bytes] | None) -> None:
+    `issue` gives the key and certificate for a host, where the gate has an authority.
+    """
+
+    def __init__(
+        self, trusted: Callable[[], Sequence[str]], issue: Callable[[str], bytes] | None
+    ) -> None:
         self._trusted, self._issue = trusted, issue
         self.context_for = lru_cache(limits.REMEMBERED)(self._context_for)
 
@@ -48,7 +53,7 @@ class Tls:
         context = _context(ssl.PROTOCOL_TLS_CLIENT)
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         context.hostname_checks_common_name = False
-        for certificate in self._trusted:
+        for certificate in self._trusted():
             try:
                 context.load_verify_locations(cadata=certificate)
             except ssl.SSLError:
