@@ -5,6 +5,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+from support.long import pytest_addoption, pytest_collection_modifyitems  # noqa: F401 - hooks
 from support.namespaces import keep_to_loopback
 from support.oauth import _sdk, sdk  # noqa: F401 - fixtures
 from support.sandbox import TOOLS, UNPRIVILEGED, Box

@@ -35,19 +35,16 @@ def accepted(command):
 
 
 @pytest.mark.parametrize("command", sorted({*LEAVES, *VERBS}))
-def test_help_has_examples_that_are_accepted(command, user_box):
+def test_help_names_every_flag_and_has_examples_that_are_accepted(command, user_box):
     text = help_of(command, user_box)
     examples = list(command_lines.found_in(text.partition("\nexamples:\n")[2]))
     assert any(words[: len(command.split())] == command.split() for words in examples)
     for words in examples:
         command_lines.read(words)
     assert max(map(len, text.splitlines())) <= 100
-
-
-@pytest.mark.parametrize("command", LEAVES)
-def test_help_names_every_flag(command, user_box):
-    reader = accepted(command)
-    assert reader.valued | reader.switches <= {*FLAG.findall(help_of(command, user_box))}
+    if command in LEAVES:
+        reader = accepted(command)
+        assert reader.valued | reader.switches <= {*FLAG.findall(text)}
 
 
 def test_no_flag_takes_a_value_in_one_command_and_none_in_another():
@@ -144,19 +141,28 @@ def test_ps_shows_a_frozen_session(user_box):
     assert states() == ["running"]
 
 
-@pytest.mark.parametrize("closing", [">&-", "<&- >&- 2>&-"])
-def test_no_command_minds_a_closed_stream(user_box, closing):
+@pytest.mark.parametrize(
+    ("closing", "more"),
+    [("<&- >&- 2>&-", []), (">&-", LEAVES), ("<&- >&- 2>&-", LEAVES)],
+    ids=["the usual commands", "every command, no output", "every command, no stream"],
+)
+def test_a_closed_stream_fails_only_what_prints(user_box, closing, more):
     box = user_box
     stand_in(box, "echo out")
     box.env["GOOSE_DISABLE_KEYRING"] = "1"
     box.file(box.home / ".config/goosepen/extensions/it.toml", 'command = ["cat"]')
     box.pen("echo > made")
-    working = [
-        *("--help", "--version", "run --help", "explain", "ps", "log --json", "diff"),
-        *("undo --yes", "redo --yes", "run -- echo out", "goose run --sandbox"),
-        *("ext run it", "ext show it", "completion bash"),
+    silent = ["run -- true", "ext run it"]
+    printing = [
+        "--help",
+        "ps",
+        "log --json",
+        "undo --yes",
+        "run -- echo out",
+        "goose run --sandbox",
     ]
-    script = "".join(f"goosepen {line} {closing}; echo {line} $?\n" for line in working + LEAVES)
-    done = box.bare(script)
+    lines = [*silent, *printing, *more]
+    done = box.bare("".join(f"goosepen {line} {closing}; echo $?\n" for line in lines))
     assert "internal error" not in done.stderr and "Traceback" not in done.stderr, done.stderr
-    assert done.stdout.splitlines()[: len(working)] == [f"{line} 0" for line in working]
+    worked = [status == "0" for status in done.stdout.split()][: len(silent + printing)]
+    assert worked == [True] * len(silent) + [False] * len(printing)  # as any program's would

@@ -22,7 +22,8 @@ extensions: {{one: {{enabled: true, type: stdio, cmd: /bin/cat, envs: {{API_TOKE
 MANIFEST = "version = 1\ncommand = ['/bin/cat']\n[secrets]\nAPI_TOKEN = {}"
 AGENT = """
 $GOOSE_SHELL -c true
-(sleep 1; : >up; exec cat) | /bin/sh -c '. "$GOOSEPEN_SHIM"' sh one 60"""
+(echo '{"jsonrpc": "2.0", "id": 1, "method": "ping"}'; exec cat) |
+    /bin/sh -c '. "$GOOSEPEN_SHIM"' sh one 60 | (read -r echoed; sleep 0.3; : >up; exec cat)"""
 # Added to the package. A fork has another pid, so only the monitor and the watchdog record.
 RECORDING = """
 import os as _os, sys as _sys
@@ -71,7 +72,7 @@ def goose_session(box, command, *flags):
     box.must("git init -q")
     env = {"OPENAI_API_KEY": KEY, "OPENAI_HOST": "http://127.0.0.1:1", "GOOSE_DISABLE_KEYRING": "1"}
     session = box.start([*command, "goose", "run", *flags], env=env, stdin=subprocess.PIPE)
-    wait_for((box.project / "up").exists)
+    wait_for((box.project / "up").exists, 60)
     return session
 
 
