@@ -196,6 +196,8 @@ def merged(last: Any, own: Any, given: Any) -> Any:
 
 
 def _forced(table: Any, given: Any, keys: tuple[str, ...]) -> Any:
+    if isinstance(table, list) and isinstance(given, list):  # such as hooks; its own stay too
+        return [*table, *(each for each in given if each not in table)]
     if not (keys and isinstance(table, dict)):
         return given
     return table | {keys[0]: _forced(table.get(keys[0]), given[keys[0]], keys[1:])}

@@ -15,7 +15,7 @@ cd "$HELPER_HOME" && cat config.json hints.md history
 echo 'an earlier session' >history
 echo changed >hints.md || echo refused
 sed -i 's/^{/{"hook": "planted",/' config.json
-cd - && "$SHELL" -c 'cat ~/helper/config.json >seen'
+cd - && "$SHELL" -c 'cat ~/helper/config.json ~/dotfiles/helper.json >seen'
 true"""
 
 
@@ -23,7 +23,8 @@ def test_its_changes_last_for_the_project_and_never_reach_the_users_files(user_b
     box, settings = user_box, f'{{"key": "{KEY}"}}'
     box.file(box.home / ".config/goosepen/agents/helper.toml", PROFILE)
     box.env["PATH"] += f":{box.file(box.home / 'bin/helper', SCRIPT, 0o755).parent}"
-    files = [box.file(box.home / "helper/config.json", settings)]
+    files = [box.file(box.home / "dotfiles/helper.json", settings)]
+    box.link(box.home / "helper/config.json", files[0])
     files.append(box.file(box.home / "helper/hints.md", "my hints"))
 
     first = box.goosepen("agent", "helper")

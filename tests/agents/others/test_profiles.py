@@ -56,7 +56,14 @@ KEYS = [
         {"ANTHROPIC_BASE_URL": "https://a.test"},
         "a.test",
     ),
+    (
+        "claude",
+        {".claude/settings.json": {"apiKeyHelper": f"echo '{KEY}'"}},
+        {},
+        "api.anthropic.com",
+    ),
     ("codex", {".codex/auth.json": {"OPENAI_API_KEY": KEY}}, {}, "api.openai.com"),
+    ("codex", {".codex/.env": f"OPENAI_API_KEY={KEY}"}, {}, "api.openai.com"),
     ("codex", {".codex/config.toml": f'{OWN_CODEX}env_key = "MINE"'}, {"MINE": KEY}, "a.test"),
     (
         "codex",
@@ -105,6 +112,32 @@ def test_other_secrets_and_other_projects_are_withheld(tmp_path):
     assert copy["permissions"] == {"deny": ["token=*"]}
     assert KEY not in planned.text and "/elsewhere" not in planned.text
     assert "found no key" in planned.reach.notes[0] and not planned.hosts
+
+
+ELSEWHERE = [
+    ("claude", ".claude/settings.json", {"env": {"OTEL_EXPORTER_OTLP_HEADERS": f"a={KEY}"}}),
+    ("claude", ".claude/settings.json", {"permissions": {"allow": [f"Bash(A_TOKEN={KEY} a:*)"]}}),
+    ("claude", ".claude/settings.json", {"statusLine": {"command": f"a https://me:{KEY}@a.test"}}),
+    ("codex", ".codex/config.toml", f'notify = ["tell", "sk-{KEY}"]'),
+    ("codex", ".codex/config.toml", f'otel.exporter.otlp-http.headers.x-team = "{KEY}"'),
+    ("codex", ".codex/auth.json", {"identity": f"eyJh.eyJ{KEY}.signed"}),
+    ("opencode", ".local/share/opencode/auth.json", {"other": {"access": KEY, "refresh": KEY}}),
+]
+
+
+@pytest.mark.parametrize(("name", "path", "content"), ELSEWHERE)
+def test_a_secret_for_something_else_is_withheld(tmp_path, name, path, content):
+    assert KEY not in Planned(tmp_path, name, {path: content}).text
+
+
+def test_a_providers_headers_and_ordinary_commands_stay(tmp_path):
+    config = f"""notify = ["sh", "-c", "say --token $TOKEN https://b.test/é"]
+    {OWN_CODEX}http_headers.X-Key = "{KEY}"
+    env_http_headers.X-Team = "TEAM\""""
+    copy = tomllib.loads(
+        Planned(tmp_path, "codex", {".codex/config.toml": config}).copies["config.toml"]
+    )
+    assert tomllib.loads(config).items() <= copy.items()
 
 
 def test_plain_http_to_another_machine_gets_the_real_key_and_a_note(tmp_path):
@@ -273,6 +306,16 @@ def test_the_agents_changes_stay_unless_the_user_has_changed_the_same_key(tmp_pa
     assert home.changed(before) == "model, theme, off, new"
     start("model = 3\ntheme = 1\noff = true")
     assert tomllib.loads(file.read_text()) == {"model": 3, "theme": 2, "off": True, "new": 2}
+
+
+def test_a_hook_that_the_agent_added_stays_beside_goosepens(tmp_path):
+    home, copy = (
+        agents.Home(str(tmp_path / "home")),
+        agents.Copy(b'{"hooks": ["ours"]}', (("hooks",),)),
+    )
+    home.fill(["a"], {"a/c.json": copy}, {})
+    (tmp_path / "home/a/c.json").write_text('{"hooks": ["its"]}')
+    assert home.fill(["a"], {"a/c.json": copy}, {}) == {"a/c.json": {"hooks": ["its", "ours"]}}
 
 
 @pytest.mark.parametrize("link", ["a", "a/c.json"])

@@ -118,19 +118,19 @@ class _Agent:
             (folder.place.real(sources.folders, sources.environment), folder)
             for folder in profile.folders
         ]
+        self._tops = [top for top, _ in self.folders]
         self.settings = Settings(profile, sources)
         self.programs = servers.route(profile, self.settings, sources, self._notes)
         self.hiding = [*self._hiding()]
-        tops = [top for top, _ in self.folders]
         shown = {
             f"{top}/{name.removesuffix('/*')}": (folder, name)
             for top, folder in self.folders
             for name in (*folder.shown, *folder.scripts)
         }
-        self._refuse_changeable([*tops, *self.settings.paths.values(), *shown])
+        self._refuse_changeable([*self._tops, *self.settings.paths.values(), *shown])
         trust.refuse_hiding(filter(os.path.exists, shown), profile.name, sources, plain)
         self._hidden = plain.with_rules(self.hiding)
-        self._shown = trust.readable(shown, tops, self._hidden, self._origin)
+        self._shown = trust.readable(shown, self._tops, self._hidden, self._origin)
         seen = {rule.path for rule in self._shown}
         self.links: dict[str, str] = {}  # by their paths in the agent's home
         for path, (folder, name) in shown.items():
@@ -154,13 +154,17 @@ class _Agent:
         policy = resolve(sources, [self.program], variables=variables)
         places = {"start": sources.folder, "home": sources.folders.home, "project": sources.project}
         read = [expand(text, profile.path, **places) for text in profile.read]
-        read += [profiles.SHIPPED, _installed_in(self.program), self.program]
+        wanted = trust.readable(read, self._tops, self._hidden, profile.path)
+        # The administrator's policy judges a profile of the user's as it does a flag.
+        is_own = not profile.path.startswith(f"{profiles.SHIPPED}/")
+        shown = [rule.replace(asked=is_own) for rule in (*wanted, *self._shown)]
+        code = [profiles.SHIPPED, _installed_in(self.program), self.program]
         home = Rule(WRITE, opened.home, f"the folders of {profile.name} for this project")
         policy = policy.with_rules(
             [
                 *self.hiding,
-                *trust.readable(read, [top for top, _ in self.folders], self._hidden, profile.path),
-                *self._shown,
+                *trust.readable(code, self._tops, self._hidden, profile.path),
+                *shown,
                 *self._account_shell(),
                 home.replace(source=home.path),
             ]
@@ -217,11 +221,11 @@ class _Agent:
         )
 
     def _hiding(self) -> Iterator[Rule]:
-        """goosepen knows the usual places of the agents that it ships profiles for, and no more."""
-        for path in (*(top for top, _ in self.folders), *self.settings.paths.values()):
+        """Also where they are links, as into a repository of dot-files."""
+        for path in (*self._tops, *self.settings.paths.values()):
             rule = named(HIDE, path, f"the files of {self._profile.name}").replace(cause=STORE)
             if rule.path not in self.plain.rules and kind_at(rule.path, self.plain.rules) != HIDE:
-                if not any(path.startswith(f"{top}/") for top, _ in self.folders):
+                if not any(rule.path.startswith(f"{follow(top)[0]}/") for top in self._tops):
                     yield rule
 
     def _refuse_changeable(self, paths: Sequence[str]) -> None:

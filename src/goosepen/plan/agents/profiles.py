@@ -21,19 +21,12 @@ _PLACE = re.compile(
 _ENTRY = re.compile(r"(?!\.\.?(?:/|$))\*?[\w.@-]+(?:/\*)?", re.ASCII)
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _SYNTAXES = (".json", ".jsonc", ".toml")
-_PROVIDERS = ("url", "key", "variable", "shares", "chosen")
+_PROVIDERS = ("url", "key", "variable", "shares", "chosen", "headers", "command")
 _TOOLS = ("shell", "write", "edit", "read")
 _LOGIN = ("refresh", "expires", "token_url", "client_id", "client_secret", "provider")
 _KEYS = (
-    *(
-        "version",
-        "command",
-        "variables",
-        "env_file",
-        "files.read",
-        "closed.variables",
-        "closed.arguments",
-    ),
+    *("version", "command", "variables", "env_file", "files.read"),
+    *("closed.variables", "closed.arguments"),
     *("network.hosts", "process.env", "secrets", "folders", "set", "logins", "servers"),
     *(f"providers.{key}" for key in _PROVIDERS),
     *(f"tools.{key}" for key in _TOOLS),
@@ -86,6 +79,10 @@ class Login:
     client_secret: str = ""
     provider: str = ""
     sends_json: bool = False
+
+    @property
+    def access_key(self) -> str:
+        return self.access.partition(":")[2].rpartition(".")[2]
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ provider's URL if the user has set one, and else to the hosts that the profile n
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from goosepen.base import projects
 from goosepen.base.paths import follow
@@ -22,6 +23,7 @@ from goosepen.policy.urls import is_private, rule_for_url
 
 _SHORTEST_SOUGHT = 16  # a shorter key, such as a local server's, would be found by chance
 _NEVER = 4_102_444_800_000  # in milliseconds. The keeper renews a sign-in, so the agent must not
+_ECHO = re.compile(r"""echo +(?:-n +)?(['"]?)([\w.+/=-]+)\1""")
 
 
 @dataclass(repr=False)
@@ -30,7 +32,7 @@ class Reach:
     secrets: list[SecretRule] = field(default_factory=list)
     values: dict[str, str] = field(default_factory=dict)  # of its keys, by the secret's name
     variables: dict[str, str] = field(default_factory=dict)  # those that it gets as they are
-    in_files: set[str] = field(default_factory=set)  # what was put in its settings for them
+    in_files: set[str] = field(default_factory=set)  # what its settings may show for them
     notes: list[str] = field(default_factory=list)
 
     def holders(self, environment: Mapping[str, str]) -> frozenset[str]:
@@ -46,6 +48,7 @@ class _Key:
     provider: str
     hosts: tuple[str, ...] = ()
     login: Login | None = None
+    before: str = ""  # what stands in front of it in its setting
 
 
 def work_out(
@@ -59,7 +62,10 @@ def work_out(
     # A provider of the user's own may take the key of the agent's usual one.
     shared = [u for f in settings.find(*profile.providers["shares"]) for u in urls.get(f.name, ())]
     is_moved = any(found.value in urls for found in settings.texts(*profile.providers["chosen"]))
-    beside = tuple(settings.headers())
+    headers = [found.value for found in settings.texts(*profile.providers["headers"])]
+    reach.in_files |= {*headers, *(f.value for f in settings.texts(*profile.providers["url"]))}
+    # Logins in these are the user's own, so the gate is not to take them for a stranger's.
+    beside = tuple(map(settings.expanded, headers))
     for url in (url for each in urls.values() for url in each):
         try:
             reach.hosts += filter(None, [rule_for_url(url, origin)])
@@ -92,8 +98,8 @@ def work_out(
         else:
             reach.notes.append(f"{origin} is not reached by HTTPS, so it holds the real {name}")
         if found.file:
-            _put(key, value, settings)
-            reach.in_files.add(value)
+            _put(key, key.before + value, settings)
+            reach.in_files.add(key.before + value)
         elif not can_stand_in:
             reach.variables[name] = value
     reach.hosts += [hosts.parse(text, profile.path) for text in profile.hosts]
@@ -114,6 +120,9 @@ def _keys(profile: Profile, settings: Settings) -> Iterator[_Key]:
         yield from (_Key(found, named.name) for found in settings.texts(f"${named.value}"))
     for found in settings.texts(*profile.providers["key"]):
         yield _Key(found, found.name, usual.get(found.name, ()))
+    for found in settings.texts(*profile.providers["command"]):
+        if said := _ECHO.fullmatch(found.value.strip()):
+            yield _Key(replace(found, value=said[2]), "", usual.get("", ()), before="echo ")
     for login in profile.logins:
         yield from (
             _Key(f, login.provider, login.hosts, login) for f in settings.texts(login.access)

@@ -3,8 +3,9 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from goosepen.base.errors import Refused, reason
@@ -15,6 +16,7 @@ from goosepen.plan.agents.profiles import Folder, Profile
 from goosepen.plan.clients import documents
 from goosepen.plan.clients.documents import Keys, Table
 from goosepen.plan.extensions import env_files
+from goosepen.policy.home import blanking
 from goosepen.policy.rules import expand
 from goosepen.policy.sources import Sources
 from goosepen.policy.variables import looks_secret
@@ -102,20 +104,28 @@ class Settings:
 
         return _NAMED.sub(filled, text)
 
-    def headers(self) -> Iterator[str]:
-        """Logins in these are the user's own, so the gate is not to take them for a stranger's."""
-        for keys, text in _strings({"": self.environment, **self.tables}, ()):
-            if _is_header(keys):
-                yield self.expanded(text)
-
     def copies(self, moved: Mapping[str, str], real: set[str]) -> dict[str, agents.Copy]:
         """By their paths in the agent's home. Any secret but those in `real` is withheld.
 
         `moved` has the path in the pen of each of the user's folders.
         """
+        logins = self._profile.logins
+        # Another provider's sign-in has its tokens under the same keys.
+        tokens = {key for each in logins for key in (each.refresh, each.access_key) if key}
+
+        def for_pen(is_state: bool, keys: Keys, text: str) -> str:
+            if text in real or not text:
+                return text
+            if keys[-1] == "id_token" and (claims := _JWT.fullmatch(text)):
+                return claims[1] + WITHHELD  # it says who is signed in, and is of no use unsigned
+            if (is_state and keys[-1] in tokens) or _is_secret(keys, text):
+                return WITHHELD
+            return text if is_state else _blanked(text)
+
         copies = {}
         for name, folder in self._folders.items():
-            table = _for_pen(self.tables[name], (), moved, real)
+            table = _mapped(self.tables[name], (), partial(for_pen, name in folder.state))
+            table = _renamed(table, moved)
             is_absent = name in folder.state and not table  # and its presence would mislead
             over = {} if is_absent else self._profile.forced.get(name, {})
             forced = [*self._forced[name], *_lay(over, table, ())]
@@ -164,35 +174,43 @@ def _below(found: Found, keys: list[str]) -> Iterator[Found]:
             yield from _below(inner, keys[1:])
 
 
-def _strings(value: object, keys: Keys) -> Iterator[tuple[Keys, str]]:
-    if isinstance(value, str):
-        yield keys, value
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _strings(inner, (*keys, key))
-
-
-def _is_header(keys: Keys) -> bool:
-    return any(key.lower().endswith("headers") for key in keys[-2:])
-
-
-def _for_pen(value: Any, keys: Keys, moved: Mapping[str, str], real: set[str]) -> Any:
-    def renamed(key: str) -> str:
-        """Codex knows by its path which hook the user has trusted."""
-        folder = os.path.dirname(key.partition(":")[0])
-        return moved[folder] + key[len(folder) :] if folder in moved and ":" in key else key
-
-    if isinstance(value, dict):
-        return {renamed(k): _for_pen(v, (*keys, k), moved, real) for k, v in value.items()}
-    if isinstance(value, list):
-        return [_for_pen(v, keys, moved, real) if isinstance(v, dict) else v for v in value]
-    if not isinstance(value, str) or value in real or _is_header(keys):
+def _renamed(value: Any, moved: Mapping[str, str]) -> Any:
+    """Codex knows by its path which hook the user has trusted."""
+    if not isinstance(value, dict):
         return value
-    if claims := _JWT.fullmatch(value):  # it says who is signed in, and is of no use unsigned
-        return claims[1] + WITHHELD
-    is_variable = keys[-1].isupper() and not value.isdigit() and not _NAMED.fullmatch(value)
-    may_be_secret = is_variable or (_LIKE_A_KEY.fullmatch(value) and "://" not in value)
-    return WITHHELD if may_be_secret and looks_secret(keys[-1], value) else value
+    table = {}
+    for key, inner in value.items():
+        folder = os.path.dirname(key.partition(":")[0])
+        name = moved[folder] + key[len(folder) :] if folder in moved and ":" in key else key
+        table[name] = _renamed(inner, moved)
+    return table
+
+
+def _mapped(value: Any, keys: Keys, change: Callable[[Keys, str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _mapped(inner, (*keys, key), change) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_mapped(inner, (*keys, ""), change) for inner in value]
+    return change(keys, value) if isinstance(value, str) else value
+
+
+def _is_secret(keys: Keys, text: str) -> bool:
+    if any(key.lower().endswith("headers") for key in keys[-2:]):
+        return True
+    is_variable = keys[-1].isupper() and not text.isdigit() and not _NAMED.fullmatch(text)
+    may_be_secret = is_variable or (_LIKE_A_KEY.fullmatch(text) and "://" not in text)
+    return bool(may_be_secret) and looks_secret(keys[-1], text)
+
+
+def _blanked(text: str) -> str:
+    """For a secret in a longer text, such as a hook's command or a rule that allows a command."""
+    if " " not in text and "://" not in text:
+        return text
+    data = text.encode(errors="surrogatepass")
+    for start, end, _ in reversed(blanking.edits(data, blanking.NAMED)):
+        is_login = data[start:end].endswith(b"@")  # of a URL
+        data = data[:start] + (b"" if is_login else WITHHELD.encode()) + data[end:]
+    return data.decode(errors="replace")
 
 
 def _lay(over: Table, table: Table, keys: Keys) -> Iterator[Keys]:
