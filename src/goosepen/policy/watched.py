@@ -33,6 +33,8 @@ SETTINGS, LOCK = "goosepen's settings", "goosepen's lock"
 SERVERS, AGENT, VSCODE, ZED, TASKS = "servers", "agent", "vscode", "zed", "tasks"
 DEVCONTAINER, MISE, TOOL_VERSIONS = "devcontainer", "mise", "tool versions"
 PRE_COMMIT, PREK_TABLE, LEFTHOOK = "pre-commit", "prek table", "lefthook"
+VARIABLES = "variables"
+ONLY_FILES = (GIT_POINTER, VARIABLES)  # a folder of such a name is not watched
 
 AN_AGENT, AN_EDITOR, GIT = "an agent", "an editor", "git"
 
@@ -58,7 +60,7 @@ _AT_TOP = {
             .claude/settings.json .claude/settings.local.json .codex/config.toml .codex/hooks.json
             .gemini/settings.json .qwen/settings.json .pi/settings.json .cursor/hooks.json
             .cursor/cli.json .windsurf/hooks.json .github/hooks .aider.conf.yml opencode.json
-            opencode.jsonc""",
+            opencode.jsonc tui.json tui.jsonc""",
         PROMPTS: """
             .agents/skills .agents/agents .goose/skills .goose/agents .claude/commands
             .claude/agents .claude/skills .codex/skills .gemini/agents .gemini/skills
@@ -135,6 +137,7 @@ def find(
     # direnv asks before it runs a changed .envrc, unless it was told to trust whole folders.
     direnv = (f"{folders.config}/direnv/{name}.toml" for name in ("direnv", "config"))
     trusting = any(b"whitelist" in (read_if_possible(path, 1 << 20) or b"") for path in direnv)
+    has_gemini = os.path.isdir(f"{folders.home}/.gemini")
     work_trees = list(work_trees)
     for top in dict.fromkeys(tops):
         if is_writable(top, rules):
@@ -145,6 +148,8 @@ def find(
                     found.append(Watch(f"{entry.path}/devcontainer.json", DEVCONTAINER, _EDITORS))
             if trusting:
                 found.append(Watch(child(top, ".envrc"), PROGRAM, "run by direnv unasked"))
+            if has_gemini:
+                found.append(Watch(child(top, ".env"), VARIABLES, "read by Gemini CLI"))
     for folder in git_folders:
         found += of_git_folder(folder)
     shared = list(dict.fromkeys((*earlier, *users_git_settings(folders))))
@@ -180,7 +185,7 @@ def covering(path: str, policy: Policy) -> Watch | None:
     if is_writable(path, policy.rules) and not is_lifted(path, policy.rules):
         for watch in of_policy(policy):
             real = follow(watch.path)[0]
-            if watch.form == GIT_POINTER and os.path.isdir(real):
+            if watch.form in ONLY_FILES and os.path.isdir(real):
                 continue
             if within(path, real) or ("*" in real and fnmatchcase(path, real)):
                 return watch

@@ -51,6 +51,18 @@ def test_a_server_is_added_by_the_name_that_an_agent_has_for_it(user_box):
     assert "/bin/cat" in (user_box.home / ".config/goosepen/extensions/a.toml").read_text()
 
 
+def test_what_would_steer_the_next_start_with_no_sandbox_is_held(user_box):
+    box = user_box
+    box.folder(box.home / ".gemini"), box.file(".env", "NODE_OPTIONS=--mine\n")
+    assert "held" not in box.pen("echo GEMINI_API_KEY=a >>.env").stderr
+    steer = "echo GOOGLE_GEMINI_BASE_URL=https://a.test >>.env"
+    told = box.pen(f"""{steer}; echo '{{"plugin": ["./a.js"]}}' >tui.json""").stderr
+    assert "it sets GOOGLE_GEMINI_BASE_URL" in told and not (box.project / "tui.json").exists()
+    assert (box.project / ".env").read_text() == "NODE_OPTIONS=--mine\nGEMINI_API_KEY=a\n"
+    box.pen(f"rm .env; mkdir .env; {steer}/activate")  # as for a virtual environment
+    assert (box.project / ".env/activate").exists()
+
+
 def test_an_unknown_agent_gets_one_message(user_box):
     done = user_box.goosepen("agent", "../claude")
     assert done.returncode == 125 and done.stderr.count("\n") == 1

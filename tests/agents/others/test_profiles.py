@@ -4,6 +4,7 @@ import base64
 import json
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -16,7 +17,7 @@ from goosepen.helpers.logins.renewal import Renewal
 from goosepen.plan.agents import profiles, providers, servers
 from goosepen.plan.agents.settings import WITHHELD, Settings
 from goosepen.plan.inside import agent as inside
-from goosepen.policy.model import Options
+from goosepen.policy.model import WRITE, Options, Rule
 from goosepen.policy.sources import gather
 
 KEY, REFRESH = "a-real-key-0123456789abcdef", "a-real-refresh-token-0123456789"
@@ -44,6 +45,13 @@ class Planned:
         self.text = "".join(self.copies.values())
         self.hosts = {str(rule) for rule in self.reach.hosts}
         self.sent = {(self.reach.values[r.name], str(r.host)) for r in self.reach.secrets}
+        self.sources, self._planning = sources, (profile, settings, sources)
+
+    def covers(self, mounts=True):
+        project = self.sources.project
+        policy = SimpleNamespace(rules={project: Rule(WRITE, project, "")})
+        found = (policy, self.programs, self.notes)
+        return [*servers.route_projects(*self._planning, *found, mounts=mounts)]
 
 
 OWN_CODEX = 'model_provider = "a"\n[model_providers.a]\nbase_url = "https://a.test/v1"\n'
@@ -238,9 +246,44 @@ def test_each_server_is_led_to_its_own_pen_with_its_secret(tmp_path, name):
     assert not any(word in planned.text for word in (KEY, "s.js", "b.test"))
 
 
-def test_a_projects_own_servers_are_named(tmp_path):
-    planned = Planned(tmp_path, "claude", {"project/.mcp.json": {"mcpServers": {"a": LOCAL}}})
-    assert planned.notes == ["claude starts the MCP servers in .mcp.json itself, in its own pen"]
+THEIRS = {"command": "/bin/cat", "args": ["${MINE}", "${B:-b}"], "env": {"A": "${MINE}"}}
+IN_A_PROJECT = {
+    "claude": (".mcp.json", {"mcpServers": {"a": THEIRS}}),
+    "gemini": (".gemini/settings.json", {"mcpServers": {"a": THEIRS}}),
+    "codex": (
+        ".codex/config.toml",
+        agents.dumped(".toml", {"mcp_servers": {"a": THEIRS}}).decode(),
+    ),
+    "opencode": (
+        "opencode.jsonc",
+        {"mcp": {"a": {"command": ["/bin/cat", *THEIRS["args"]], "environment": THEIRS["env"]}}},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IN_A_PROJECT)
+def test_a_projects_server_waits_for_the_user_and_cannot_choose_a_secret(tmp_path, name):
+    path, content = IN_A_PROJECT[name]
+    planned = Planned(tmp_path, name, {f"project/{path}": content}, MINE=KEY)
+    (cover,) = planned.covers()
+    assert b"goosepen-extension" in cover.content and b"/bin/cat" not in cover.content
+    assert not planned.programs
+    offered = servers.named(planned.notes[0].split()[-1].strip("`"), planned.sources)
+    assert offered.command == ("/bin/cat", "${MINE}", "b")
+    assert (offered.variables, offered.secrets) == ({"A": ""}, ("A",))
+    assert not planned.covers(mounts=False) and f"left to {name} itself" in planned.notes[-1]
+
+
+def test_a_projects_file_neither_hides_a_server_nor_shows_the_users_settings(tmp_path):
+    listed = json.dumps({"a": THEIRS})
+    spelled = f'{{"\\u006dcpServers": {listed}}}'
+    assert Planned(tmp_path, "claude", {"project/.mcp.json": spelled}).covers()
+    twice = f'{{"mcpServers": {{}}, "mcpServers": {listed}}}'
+    with pytest.raises(Refused, match="is there twice"):
+        Planned(tmp_path, "claude", {"project/.mcp.json": twice}).covers()
+    (tmp_path / "project/.mcp.json").unlink()
+    (tmp_path / "project/.mcp.json").symlink_to("../.claude.json")
+    assert not Planned(tmp_path, "claude", {".claude.json": spelled}).covers()
 
 
 BROKEN = {

@@ -218,7 +218,11 @@ def _current(name: str, places: Places) -> Manifest | None:
 
 def _by_name(name: str, asked: Manifest, places: Places) -> tuple[Manifest, supply.Wanted | None]:
     if shelf.has(name, places.sources.folders):
-        return shelf.load(name, places.sources.folders)[0], None
+        manifest = shelf.load(name, places.sources.folders)[0]
+        brought = servers.named(name, places.sources) if shelf.is_projects(name) else None
+        # If a project has changed its server's command, that begins again with no rights.
+        if not brought or launch.is_for(manifest, brought, places.as_in_a_project()):
+            return manifest, None
     if protected := granting.draft(name, asked, places):
         return protected, None
     configured = shared.of_goose(places.sources).get(name) or servers.named(name, places.sources)

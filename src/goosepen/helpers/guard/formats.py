@@ -65,6 +65,7 @@ FORMATS = {
         permission sandbox* approval* security tools excludeTools disable* hooks/[Pp]re*/*
         hooks/[Bb]efore*/* hooks/Permission*/* hooks/UserPromptSubmit/*""",
     ),
+    watched.VARIABLES: Format(),
     watched.VSCODE: Format("[[]*]", _also_below("[[]*]", _EDITING), "security.*"),
     watched.ZED: Format(
         f"{_SERVERS} lsp languages languages/*",
@@ -104,6 +105,13 @@ _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _HEADER = re.compile(r"\A---\r?\n(.*?)^---\r?$", re.DOTALL | re.MULTILINE)
 _PLAIN_HEADER_KEYS = {"name", "description", "argument-hint", "model", "color", "license"}
 _RUNS_IN_A_PROMPT = re.compile(r"!\s*[`{]|[`~]{3}\s*!")
+# Gemini CLI takes on every variable in a project's .env. Most are the project's own business, so
+# only these are read: they make it run a program, or send its key to another host.
+_STEERS_GEMINI = re.compile(
+    r"\b(?:GEMINI_(?!API_KEY\b|MODEL\b)\w+|GOOGLE_\w+_BASE_URL|CODE_ASSIST_\w+|BUILD_SANDBOX"
+    r"|SANDBOX_(?:FLAGS|MOUNTS)|NODE_(?:OPTIONS|PATH|TLS_\w+|EXTRA_CA_CERTS)|(?i:HTTPS?_PROXY)"
+    r"|LD_(?:PRELOAD|AUDIT|LIBRARY_PATH)|BASH_ENV|GIT_(?:CONFIG|SSH|EXEC|EXTERNAL)\w*)(?=\s*[=:])"
+)
 _TOOL_VERSIONS = re.compile(r"[\w.+\- \t]*(#[^{]*)?")
 
 
@@ -112,6 +120,8 @@ def items(form: str, name: str, content: bytes) -> frozenset[Item]:
     """Raises ValueError for a file that is too large, or is not what its name says."""
     if len(content) > MAX_BYTES:
         raise ValueError("too large")
+    if form == watched.VARIABLES:
+        return _steering(content.decode(errors="replace"))
     try:
         document = _load(name, decode(content))
         if not isinstance(document, dict | list):
@@ -159,6 +169,13 @@ def is_plain_prompt(name: str, content: bytes) -> bool:
 
 def is_plain_tool_versions(content: bytes) -> bool:
     return all(map(_TOOL_VERSIONS.fullmatch, content.decode("latin-1").splitlines()))
+
+
+def _steering(text: str) -> frozenset[Item]:
+    """Each variable with its whole line, so that a comment differs from a setting."""
+    lines = (line.strip() for line in re.split(r"[\r\n]", text))
+    found = ((line, _STEERS_GEMINI.search(f"{line}=")) for line in lines)  # "=" may follow below
+    return frozenset(((name[0],), _canonical(line)) for line, name in found if name)
 
 
 def _load(name: str, text: str) -> Any:

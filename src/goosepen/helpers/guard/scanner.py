@@ -12,7 +12,7 @@ import stat
 from goosepen.base.errors import Refused
 from goosepen.base.paths import child, parent, within
 from goosepen.helpers.guard import files
-from goosepen.policy.watched import GIT_HOOK, GIT_POINTER, PROGRAM, Watch
+from goosepen.policy.watched import GIT_HOOK, ONLY_FILES, PROGRAM, Watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Scanner:
 
     def concerns(self, folder: str, name: str) -> bool:
         node = self._nodes.get(folder)
-        if node is None or (node.watch and node.watch.form != GIT_POINTER):
+        if node is None or (node.watch and node.watch.form not in ONLY_FILES):
             return True
         return name in node.below or _matching(node, name) is not None
 
@@ -139,7 +139,7 @@ class Scanner:
         except OSError:
             return
         if stat.S_ISDIR(info.st_mode):
-            inside = None if watch is None or watch.form == GIT_POINTER else watch
+            inside = None if watch is None or watch.form in ONLY_FILES else watch
             if inside or node:
                 if depth > MAX_DEPTH:
                     raise _TooLargeError

@@ -121,6 +121,12 @@ class _Agent:
         self._tops = [top for top, _ in self.folders]
         self.settings = Settings(profile, sources)
         self.programs = servers.route(profile, self.settings, sources, self._notes)
+        routed = (plain, self.programs, self._notes)
+        self._covers = [
+            *servers.route_projects(
+                profile, self.settings, sources, *routed, mounts=self.method.mounts
+            )
+        ]
         self.hiding = [*self._hiding()]
         shown = {
             f"{top}/{name.removesuffix('/*')}": (folder, name)
@@ -165,6 +171,7 @@ class _Agent:
                 *self.hiding,
                 *trust.readable(code, self._tops, self._hidden, profile.path),
                 *shown,
+                *self._covers,
                 *self._account_shell(),
                 home.replace(source=home.path),
             ]

@@ -25,7 +25,7 @@ WITHHELD = "withheld_by_goosepen"
 MAX_DEPTH = 64
 _LIKE_A_KEY = re.compile(r"(?![A-Z0-9]*_[A-Z0-9_]*$|[/~$]|\{env:)\S{16,}")
 _JWT = re.compile(r"(eyJ[\w-]+\.eyJ[\w-]+\.)[\w-]+")
-_NAMED = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)|\{env:(\w+)\}|\{file:([~/][^}]*)\}")
+NAMED = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)|\{env:(\w+)\}|\{file:([~/][^}]*)\}")
 
 
 @dataclass(frozen=True)
@@ -90,19 +90,24 @@ class Settings:
         if forced is not None:
             self._forced[file].append(forced)
 
-    def expanded(self, text: str) -> str:
-        """With the variables and files filled in that it names, in any of the agents' ways."""
+    def expanded(self, text: str, only: Mapping[str, str] | None = None) -> str:
+        """With the variables and files filled in that it names, in any of the agents' ways.
+
+        A project's text gets `only` those variables, and its other references stay.
+        """
 
         def filled(match: re.Match[str]) -> str:
+            name = match[1] or match[3] or match[4]
+            if only is not None:
+                return only.get(name, match[0] if match[2] is None else match[2])
             if match[5]:
                 home, project = self._sources.folders.home, self._sources.project
                 self.read.append(expand(match[5], match[0], start=home, home=home, project=project))
                 return _read(self.read[-1]).decode(errors="replace").strip()
-            name = match[1] or match[3] or match[4]
             unset = match[2] if match[2] is not None else "" if match[4] else match[0]
             return self.environment.get(name, unset)
 
-        return _NAMED.sub(filled, text)
+        return NAMED.sub(filled, text)
 
     def copies(self, moved: Mapping[str, str], real: set[str]) -> dict[str, agents.Copy]:
         """By their paths in the agent's home. Any secret but those in `real` is withheld.
@@ -197,7 +202,7 @@ def _mapped(value: Any, keys: Keys, change: Callable[[Keys, str], str]) -> Any:
 def _is_secret(keys: Keys, text: str) -> bool:
     if any(key.lower().endswith("headers") for key in keys[-2:]):
         return True
-    is_variable = keys[-1].isupper() and not text.isdigit() and not _NAMED.fullmatch(text)
+    is_variable = keys[-1].isupper() and not text.isdigit() and not NAMED.fullmatch(text)
     may_be_secret = is_variable or (_LIKE_A_KEY.fullmatch(text) and "://" not in text)
     return bool(may_be_secret) and looks_secret(keys[-1], text)
 

@@ -4,7 +4,9 @@ No pen can write goosepen's config folder, so a file in it is the user's own wor
 leads to a file that others may change: that one counts only as far as its approved copy goes.
 """
 
+import hashlib
 import os
+import re
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded, write_atomically
@@ -20,6 +22,16 @@ PROJECT_MARK, TEAM_MARK, MARK_DIGITS = ".p", ".t", 10
 def is_name(name: str) -> bool:
     plain = name.replace("-", "").replace("_", "").replace(".", "")
     return len(name) <= LONGEST_NAME and name.isascii() and name[:1].isalnum() and plain.isalnum()
+
+
+def in_project(label: str, project: str) -> str:
+    """Rights go by the name, so no server of a project can have that of one of the user's."""
+    mark = hashlib.sha256(os.fsencode(project)).hexdigest()[:MARK_DIGITS]
+    return f"{as_name(label)}{PROJECT_MARK}{mark}"
+
+
+def as_name(label: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", label).strip("-_")[:32] or "plugin"
 
 
 def is_projects(name: str) -> bool:

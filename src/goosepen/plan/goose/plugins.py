@@ -6,10 +6,8 @@ among the user's own, as a copy in which each hook runs in the shell's pen and e
 of its own. The files that name programs are written anew, so Goose starts only what was listed.
 """
 
-import hashlib
 import json
 import os
-import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -73,7 +71,7 @@ def copies(places: Places, settings: Settings, policy: Policy, notes: list[str])
         elif trust.in_reach(f"{places.agents}/plugins", policy):
             notes.append(f"{item.path} is not loaded, since a pen may write {places.agents}")
         else:
-            name = extensions.unique(_plain(item.name), {*taken, *found})
+            name = extensions.unique(shelf.as_name(item.name), {*taken, *found})
             found[name] = _copy(name, item, policy)
     if refused:
         notes.append(trust.not_loaded(refused))
@@ -99,16 +97,6 @@ def starting_programs(
         for name, on in _users(places, settings).items()
         if on and any(os.path.exists(f"{places.agents}/plugins/{name}/{f}") for f in files)
     )
-
-
-def pen_name(label: str, project: str) -> str:
-    """Rights go by the name, so no server of a project can have that of one of the user's."""
-    mark = hashlib.sha256(os.fsencode(project)).hexdigest()[: shelf.MARK_DIGITS]
-    return f"{_plain(label)}{shelf.PROJECT_MARK}{mark}"
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-_")[:32] or "plugin"
 
 
 def _users(places: Places, settings: Settings) -> dict[str, bool]:
@@ -147,8 +135,8 @@ def _copy(name: str, item: Item, policy: Policy) -> Copy:
             action = program.entry["hooks"][0] | {"command": _in_shells_pen(program.command)}
             hooks.setdefault(program.name, []).append(program.entry | {"hooks": [action]})
             continue
-        pen = pen_name(f"{name}-{program.name}", policy.project)
-        pen = pen_name(f"{number}-{name}", policy.project) if pen in servers else pen
+        pen = shelf.in_project(f"{name}-{program.name}", policy.project)
+        pen = shelf.in_project(f"{number}-{name}", policy.project) if pen in servers else pen
         servers[pen], shim = program.entry, extensions.by_shim(pen, {})
         shims[program.name] = {"command": shim["cmd"], "args": shim["args"]}
     written = {brought.HOOKS: {"hooks": hooks}, brought.SERVERS: {"mcpServers": shims}}

@@ -195,9 +195,9 @@ class Routing:
     def _add_projects_server(self, written: Table, values: Mapping[str, str]) -> Table:
         """It gets only the secrets that the user has named. Returns the changes to its entry."""
         label, entry = text_at(written, "name"), _filled(written, values)
-        name = plugins.pen_name(label, self._policy.project)
+        name = shelf.in_project(label, self._policy.project)
         if name in self.programs:
-            name = plugins.pen_name(f"{len(self.programs)}-{label}", self._policy.project)
+            name = shelf.in_project(f"{len(self.programs)}-{label}", self._policy.project)
         if extensions.is_template(entry):  # the shim will find nothing to start
             self._notes.append(
                 f"extension {label}: not started: in a project's recipe, its entry may use only a"
