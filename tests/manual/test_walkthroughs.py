@@ -228,8 +228,18 @@ def teams(reader, lines):
     assert "ready, as the lock has it" in shown[1]
 
 
+def agents(reader, lines):
+    """Scripts stand for the agents, since agents/others runs the real ones."""
+    for name in ("claude", "codex", "opencode"):
+        program = reader.box.file(reader.box.home / "bin" / name, '#!/bin/sh\necho "got $*"', 0o755)
+    reader.box.env["PATH"] += f":{program.parent}"
+    claude, codex, explained = map(reader.type, lines)
+    assert "got --settings" in claude and "exec fix the tests" in codex
+    assert "the folders of opencode" in explained
+
+
 WALKS = (extensions, remote, clients, goose, network, audit, lock, incident, files, held, undo)
-WALKS += (policy, asking, flows, installs, teams, first_hour)
+WALKS += (policy, asking, flows, installs, teams, agents, first_hour)
 WALKED = {walk.__name__.replace("_", "-"): walk for walk in WALKS}
 
 

@@ -343,3 +343,42 @@ def test_goose_is_sandboxed_and_its_model_is_told(net):
     assert len(results) == 6 and not other.connections
     for result in results:
         assert FORBIDS in result and CANARY not in result and "goosepen allow" not in result
+
+
+AGENT = """#!/bin/sh
+for name in listed other; do goosepen-extension $name 20 </dev/null; done
+curl -sS -m 20 -H "x-api-key: $ANTHROPIC_API_KEY" https://model.test/
+cat ~/.claude/CLAUDE.md"""
+
+
+def test_another_agent_is_under_the_policy(net):
+    model, script = net.serve("model.test", 443, tls=True), net.outside / "server/main.py"
+    net.file(script, "import os, sys; os.write(2, f'{sys.argv[1]} ran'.encode())")
+    net.env["PATH"] = f"{net.file(net.home / 'bin/claude', AGENT, 0o755).parent}:{net.env['PATH']}"
+    net.env |= {"ANTHROPIC_API_KEY": "a-key-0123456789", "ANTHROPIC_BASE_URL": "https://model.test"}
+    servers = {
+        name: {"command": "/usr/bin/python3", "args": [str(script), name]}
+        for name in ("listed", "other")
+    }
+    net.file(net.home / ".claude.json", json.dumps({"mcpServers": servers}))
+    net.file(net.home / ".claude/CLAUDE.md")
+    rules = f"extensions.allow = ['/usr/bin/python3 {script} listed']\nfiles.read = []\n"
+    net.rule(f"{rules}network.hosts = []\nfiles.hide = ['~/.claude/CLAUDE.md']")
+    done = net.goosepen("agent", "claude")
+    assert "listed ran" in done.stderr and "other ran" not in done.stderr, done.stderr
+    assert "does not list this extension" in done.stderr
+    assert not model.connections and CANARY not in done.stdout
+
+    net.rule(
+        f"{rules}extensions.lock = '/etc/goosepen/a.lock'",
+        """echo '{"version": 1}' >/etc/goosepen/a.lock""",
+    )
+    done = net.goosepen("agent", "claude")
+    assert " ran" not in done.stderr and "is not in /etc/goosepen/a.lock" in done.stderr
+    assert model.requests[0].headers["x-api-key"] == "a-key-0123456789" and CANARY in done.stdout
+
+    profile = f"command = ['claude']\nfiles.read = ['{net.outside}']"
+    net.file(net.home / ".config/goosepen/agents/mine.toml", profile)
+    assert f"cannot read {net.outside}: {FORBIDS}" in net.goosepen("agent", "mine").stderr
+    net.file(".mcp.json", '{"mcpServers": {"a": {"url": "https://model.test/mcp"}}}')
+    assert f"no pen of its own: {FORBIDS}" in net.goosepen("agent", "claude").stderr
