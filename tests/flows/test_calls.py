@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from goosepen.base import wire
 from goosepen.helpers.flows import calls, core, holds, readings
-from goosepen.helpers.flows.calls import Reach
+from goosepen.helpers.flows.order import Reach
 from goosepen.helpers.journal.masking import Mask
 from support.flows import Session
 from support.mcp_link import request, result, tool

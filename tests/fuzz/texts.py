@@ -17,6 +17,7 @@ from goosepen.helpers.broker import canonical
 from goosepen.helpers.checkpoints import sessions, steps
 from goosepen.helpers.flows import addresses, calls, readings
 from goosepen.helpers.flows.commands import Commands
+from goosepen.helpers.flows.order import Reach
 from goosepen.helpers.gate import heads, keystore, names, pem, requests
 from goosepen.helpers.gate.refusal import Refusal
 from goosepen.monitor.terminal import Terminal
@@ -126,7 +127,7 @@ def flow_calls(data):
     for value in values:
         tool = calls.declared("send_mail", value if isinstance(value, dict) else {})
         for reads in (True, False):
-            action = calls.action(tool._replace(reads=reads), value, calls.Reach(folders=("/ok",)))
+            action = calls.action(tool._replace(reads=reads), value, Reach(folders=("/ok",)))
             assert action.is_effect or not action.targets
         reading = readings.of_result(value, is_document=False, is_open=False, asked=text[:20])
         assert readings.unpacked(readings.packed(reading.fields)) == reading.fields

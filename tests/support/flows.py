@@ -2,8 +2,8 @@
 
 from goosepen.base import wire
 from goosepen.helpers.flows import holds, messages, readings
-from goosepen.helpers.flows.calls import Reach
 from goosepen.helpers.flows.core import Guard
+from goosepen.helpers.flows.order import Reach
 from support.mcp_link import Link, result
 
 ONLINE = Reach()

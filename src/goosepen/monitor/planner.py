@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 
 from goosepen.base import wire
@@ -72,6 +73,7 @@ def _plan(monitor: wire.Channel, planning: Planning, session: str) -> None:
     from goosepen.base import errands, messages
     from goosepen.policy.folders import account
 
+    gc.set_threshold(200_000)  # it loads much, and ends soon
     to_null(0, 1, 2)
     errands.monitor, messages.sink = monitor, lambda lines: monitor.send("say", lines)
     try:

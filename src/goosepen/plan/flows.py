@@ -1,8 +1,6 @@
 """What a session's flow guard is told beforehand."""
 
-from goosepen.helpers.flows import addresses
-from goosepen.helpers.flows.calls import Reach
-from goosepen.helpers.flows.order import Order
+from goosepen.helpers.flows.order import Order, Reach
 from goosepen.policy import allowed, gitconfig, repositories
 from goosepen.policy.model import OFF, READ, SOCKET, WRITE, Policy
 from goosepen.policy.sources import Sources
@@ -26,7 +24,11 @@ def remotes(project: str) -> tuple[str, ...]:
     """Their hosts and repositories, with no login. A remote that a pen adds is a held change."""
     settings = gitconfig.read_if_possible(f"{repositories.checkout_at(project).common}/config")
     urls = (s.value for s in settings if s.section == "remote" and s.key in ("url", "pushurl"))
-    found = (each for url in urls if url and ":" in url for each in addresses.find(url)[:1])
+    if not (remote := [url for url in urls if url and ":" in url]):
+        return ()
+    from goosepen.helpers.flows import addresses
+
+    found = (each for url in remote for each in addresses.find(url)[:1])
     return tuple(part for each in found for part in (each.host, each.place) if part)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, follow
-from goosepen.policy import hosts, model, scopes, stores, watched
+from goosepen.policy import hosts, model, stores, watched
 from goosepen.policy.home import dotfiles
 from goosepen.policy.model import Policy, Rule, rule_above, rule_for
 from goosepen.policy.rules import Namer
@@ -120,6 +120,8 @@ def on_rules(target: str, rules: Iterable[hosts.HostRule]) -> tuple[bool, str, s
         return False, f"{wanted}: {hosts.why_not(wanted, rules)}", wanted.flag
     own = [each for each in rules if each.grants(wanted)]
     if all(each.is_narrow for each in own) and slashes:
+        from goosepen.policy import scopes
+
         fitting, why, offer = scopes.explain(own, "/" + rest.partition("/")[2], wanted)
         if not fitting:
             return False, f"{wanted}: {why}", hosts.flag(offer or wanted.rule)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from goosepen.base.record import Record
 from goosepen.policy.hosts import HostRule
-from goosepen.policy.manifest import Manifest
 from goosepen.policy.model import OFF
 from goosepen.policy.tool_rules import ArgumentRule, Tools
 
 if TYPE_CHECKING:
-    from goosepen.helpers.flows.calls import Reach
+    from goosepen.helpers.flows.order import Reach
+    from goosepen.policy.manifest import Manifest
 
 TOOL, INSTRUCTIONS = "tool", "instructions"  # what is pinned; the instructions' name is empty
 # These are named by an app's URI: that there is such an app, and what it asks for in two places.

@@ -15,10 +15,10 @@ from urllib.parse import unquote
 import jiter
 
 from goosepen.base.paths import within
-from goosepen.base.record import Record
 from goosepen.helpers.flows import addresses, names, readings
 from goosepen.helpers.flows.addresses import URL, Address
 from goosepen.helpers.flows.core import LINKED, LISTED, OWN, PARTY, PLACE, Claim
+from goosepen.helpers.flows.order import Reach
 from goosepen.policy.variables import looks_secret
 
 MOST_TARGETS, MOST_VALUES, MOST_CHARACTERS = 256, 10_000, 1 << 20  # of one call
@@ -36,14 +36,6 @@ _ONESELF = ("me", "@me", "self")
 _BASE64 = re.compile(r"[\w+/-]{20,}+={0,2}", re.ASCII)
 _SEVERAL = re.compile(r'(?:"[^"]*+"|[^,;\n])++')
 _NAMED = re.compile(r"[^<>@]*+<([^<>]++)>")
-
-
-class Reach(Record):
-    """What an extension's pen lets it do."""
-
-    is_offline: bool = False  # it has no host and no socket
-    folders: tuple[str, ...] = ()  # that the person granted it
-    can_undo: bool = False  # checkpoints cover what it writes there
 
 
 class Tool(NamedTuple):

@@ -143,6 +143,8 @@ def _issue_ahead(granted: set[str]) -> tuple[bytes, dict[str, bytes]]:
         finally:
             os._exit(0)
     theirs.socket.close()
+    import goosepen.helpers.gate.shell.server  # noqa: F401 - loaded while the child works
+
     kind, values, _ = ours.receive()
     os.waitpid(pid, 0)
     if not kind:

@@ -5,7 +5,6 @@ so that a project's settings cannot switch it off.
 """
 
 import os
-from pathlib import Path
 
 from goosepen.base.paths import entries
 from goosepen.helpers.checkpoints import steps
@@ -14,9 +13,9 @@ from goosepen.helpers.checkpoints import steps
 def write(parent: str, fd: int) -> str:
     """Returns its name."""
     name = f"goosepen-{os.urandom(6).hex()}"
-    file = Path(parent, name, "hooks/hooks.json")
-    file.parent.mkdir(parents=True)
-    file.write_bytes(steps.hooks(fd))
+    os.makedirs(folder := f"{parent}/{name}/hooks")
+    with open(f"{folder}/hooks.json", "wb") as file:
+        file.write(steps.hooks(fd))
     return name
 
 

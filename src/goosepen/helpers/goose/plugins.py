@@ -6,7 +6,6 @@ server's command is the same in each session, and what the user allowed it lasts
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Mapping
 
 from goosepen.base.erasing import erase
@@ -20,6 +19,8 @@ def store(history: str, name: str, files: Files) -> str:
     place = f"{history}/plugins/{name}-{digest[:32]}"
     if os.path.isdir(place):
         return place
+    import tempfile
+
     os.makedirs(os.path.dirname(place), mode=0o700, exist_ok=True)
     draft = tempfile.mkdtemp(dir=os.path.dirname(place))
     try:

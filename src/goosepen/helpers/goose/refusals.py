@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from goosepen.base.messages import quoted
 from goosepen.base.paths import follow, parent, within
 from goosepen.base.record import Record
-from goosepen.policy import model, verdict
+from goosepen.policy import model
 from goosepen.policy.model import Policy
 
 if TYPE_CHECKING:  # that package is loaded only once something is refused
@@ -84,6 +84,8 @@ class OfRecipe(Refusal):
 
 def judge(tool: str, named: str, pen: OwnPen) -> Refusal | None:
     """`named` is absolute."""
+    from goosepen.policy import verdict
+
     if len(named) > _LONGEST_PATH or "\0" in named:
         return None
     if tool == "delegate":

@@ -20,7 +20,7 @@ from goosepen.base.files import write_atomically
 from goosepen.base.messages import quoted
 from goosepen.base.paths import entries
 from goosepen.base.record import Record
-from goosepen.helpers.journal import files, lines, sessions
+from goosepen.helpers.journal import files, lines
 from goosepen.policy.folders import Folders
 
 MOST_FILES, LONGEST_FILE, MOST_BYTES = 8, 64 << 20, 1 << 30  # of a result, a file, and a pen
@@ -50,6 +50,8 @@ def clear(folders: Folders, session: str) -> None:
 
 
 def _is_running(session: str, folders: Folders) -> bool:
+    from goosepen.helpers.journal import sessions
+
     journals = sessions.paths(lines.folder_of(folders))
     return any(files.session_of(path) == session and files.is_running(path) for path in journals)
 

@@ -25,8 +25,8 @@ from goosepen.plan.extensions.model import Launch
 from goosepen.plan.supply import launchers, uv_run, versions
 from goosepen.plan.supply.wanted import LOCAL, PYPI, Package, is_name, is_version, normal
 from goosepen.policy.folders import Folders
-from goosepen.policy.presets.user import Table, table_at, texts_at
 from goosepen.policy.sources import Sources
+from goosepen.policy.tables import Table, table_at, texts_at
 
 MAX_BYTES = 8 << 20  # of pyproject.toml, uv.lock or a script
 _REQUIREMENT = re.compile(r"\w[\w .,;<>=!~*+'\"()\[\]-]*", re.ASCII)  # so no URL and no path

@@ -2,12 +2,12 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 
 from goosepen.helpers.gate import keystore
 from goosepen.plan.gate import authorities
 from goosepen.policy.model import Policy
+from goosepen.policy.toolchains import find_program
 
 _EVERY_JAVA, _BUILD_TOOLS = "JAVA_TOOL_OPTIONS", ("MAVEN_OPTS", "GRADLE_OPTS")
 _STORE = "-Djavax.net.ssl.trustStore"
@@ -38,7 +38,7 @@ def _stores(policy: Policy) -> Iterator[str]:
     for name in (_EVERY_JAVA, "JDK_JAVA_OPTIONS", *_BUILD_TOOLS):
         yield from _NAMED_STORE.findall(given.get(name, ""))
     homes = [given["JAVA_HOME"]] if given.get("JAVA_HOME") else []
-    if java := shutil.which("java", path=given.get("PATH", "")):
+    if given.get("PATH") and (java := find_program("java", given, "")):
         homes.append(os.path.dirname(os.path.dirname(os.path.realpath(java))))
     for home in homes:
         for folder in ("lib", "jre/lib"):

@@ -6,7 +6,6 @@ outside, before any pen does. Goose is told that the provider has a plain key, a
 
 import json
 import os
-import subprocess
 from collections.abc import Mapping
 
 from goosepen.base import errands
@@ -47,6 +46,8 @@ def output_of(
     what: str, command: list[str], folder: str, environment: Mapping[str, str], seconds: int
 ) -> str:
     """No error quotes what it printed, which may be the token."""
+    import subprocess
+
     try:
         done = subprocess.run(
             command, cwd=folder, env=environment, input=b"", capture_output=True, timeout=seconds

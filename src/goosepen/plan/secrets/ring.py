@@ -5,7 +5,6 @@ A child can be ended when the keyring hangs. Values travel over pipes.
 
 import json
 import signal
-import subprocess
 import sys
 
 from goosepen.base import python
@@ -34,6 +33,8 @@ def remove(name: str) -> None:
 
 
 def _ask(action: str, name: str, value: str = "") -> str | None:
+    import subprocess
+
     text: str | None
     try:
         child = subprocess.run(

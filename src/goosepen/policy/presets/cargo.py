@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from goosepen.policy.presets.user import Registry, User, tables_in, texts_at
+from goosepen.policy.presets.user import Registry, User
+from goosepen.policy.tables import tables_in, texts_at
 
 _PUBLIC_SOURCE = "crates-io"
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from goosepen.policy.presets.user import Registry, User, table_at, tables_in, texts_at
+from goosepen.policy.presets.user import Registry, User
+from goosepen.policy.tables import table_at, tables_in, texts_at
 
 Settings = dict[str, tuple[str, str]]  # each key's value, and where it is set
 

@@ -4,7 +4,8 @@ import configparser
 import os
 from collections.abc import Iterator
 
-from goosepen.policy.presets.user import Registry, Table, User, table_at, texts_at
+from goosepen.policy.presets.user import Registry, User
+from goosepen.policy.tables import Table, table_at, texts_at
 
 _MAIN, _FURTHER = "index-url", ("extra-index-url", "find-links")
 _PIP_COMMANDS = ("install", "download", "wheel")

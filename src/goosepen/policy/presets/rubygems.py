@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 
 from goosepen.policy.presets import public
-from goosepen.policy.presets.user import Registry, User, texts_at
+from goosepen.policy.presets.user import Registry, User
+from goosepen.policy.tables import texts_at
 
 _MIRROR = "BUNDLE_MIRROR__"
 

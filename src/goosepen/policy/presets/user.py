@@ -5,15 +5,13 @@ import tomllib
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
 from goosepen.base.paths import follow, parent, within
 from goosepen.policy.folders import Folders
+from goosepen.policy.tables import Table
 from goosepen.policy.toolchains import find_program
-
-Table: TypeAlias = dict[str, Any]
 
 MAX_BYTES = 256 * 1024
 
@@ -90,19 +88,3 @@ class User:
 
     def refusal(self, problem: str) -> Refused:
         return Refused(f"{self._origin}: {problem}. Correct that, or name the hosts yourself")
-
-
-def table_at(table: Table, key: str) -> Table:
-    value = table.get(key)
-    return value if isinstance(value, dict) else {}
-
-
-def tables_in(table: Table, key: str) -> dict[str, Table]:
-    return {name: each for name, each in table_at(table, key).items() if isinstance(each, dict)}
-
-
-def texts_at(table: Table, key: str) -> list[str]:
-    """A text, or those in a list."""
-    value = table.get(key)
-    values = value if isinstance(value, list) else [value]
-    return [each for each in values if isinstance(each, str) and each]

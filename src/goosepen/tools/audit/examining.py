@@ -20,8 +20,8 @@ from goosepen.tools.audit.targets import Target
 
 MAX_BYTES = 128 << 20  # of all that a pen sends
 _SPARE = 10  # seconds, after which a pen that has not kept to its own limit is ended
-_BOOT = (
-    "import sys; sys.path += sys.argv[2:]; "
+_BOOT = (  # its imports make many objects, and no garbage
+    "import gc, sys; sys.path += sys.argv[2:]; gc.set_threshold(100_000); "
     "from goosepen.tools.audit.inside import worker; worker.main()"
 )
 

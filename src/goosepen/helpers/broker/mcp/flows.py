@@ -14,6 +14,7 @@ from goosepen.helpers.broker.settings import Settings
 from goosepen.helpers.flows import calls, holds, messages, names, readings
 from goosepen.helpers.flows.calls import Action, Tool
 from goosepen.helpers.flows.holds import Hold
+from goosepen.helpers.flows.order import Reach
 
 # Besides a call, these bring text for the model.
 _DOCUMENTS = ("resources/read", "prompts/get", "tasks/get", "tasks/result")
@@ -21,7 +22,7 @@ _DOCUMENTS = ("resources/read", "prompts/get", "tasks/get", "tasks/result")
 
 class Flows:
     def __init__(self, core: Core, settings: Settings) -> None:
-        self._core, self._mode, self._reach = core, settings.flows, settings.reach or calls.Reach()
+        self._core, self._mode, self._reach = core, settings.flows, settings.reach or Reach()
         self._reads = spelling.exactly(settings.tools.reads)
         self._effects = spelling.loosely(each for each in settings.tools.effects if each != "*")
         self._believes_hints = "*" not in settings.tools.effects

@@ -14,7 +14,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from goosepen.tools.audit.code import faults
 from goosepen.tools.audit.code.form import Module
 from goosepen.tools.audit.code.lowering import GaveUp
 from goosepen.tools.audit.code.parsing import MAX_BYTES, grammar_of, parse
@@ -40,6 +39,8 @@ def analyse(
     files: Mapping[str, bytes], deadline: float, progress: Progress = lambda path: None
 ) -> Analysis:
     """Files that are not source code are passed over. The deadline is by `time.monotonic()`."""
+    from goosepen.tools.audit.code import faults  # slow, and only the audit's pen needs it
+
     modules, skipped = [], []
     with _room():
         for path, source in sorted(files.items()):
