@@ -5,18 +5,26 @@ from __future__ import annotations
 import os
 
 from goosepen.cli.ending import finish
-from goosepen.monitor import session
+from goosepen.monitor import planner, session
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
 
+    from goosepen.policy.plans import SessionPlan
+
 
 def main(arguments: list[str]) -> int:
     tty = os.isatty(2)
+
+    def plan(new: str) -> SessionPlan | None:
+        planner.preload()
+        planned: SessionPlan | None = _start().plan(new, arguments, tty)
+        return planned
+
     try:
         if not {"--help", "-h"} & {*arguments[:1]}:
-            return finish(session.run(lambda new: _start().plan(new, arguments, tty), preload=True))
+            return finish(session.run(plan, preload=True))
     except session.NoSession:
         pass
     status: int = _start().unplanned(arguments)

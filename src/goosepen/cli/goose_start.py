@@ -8,6 +8,7 @@ from goosepen.base import python
 from goosepen.base.errors import NOT_FOUND, Refused
 from goosepen.base.messages import say
 from goosepen.cli.flags import SWITCHES, VALUE_FLAGS, parse_policy, policy_help
+from goosepen.monitor import planner
 from goosepen.plan.goose import program
 from goosepen.plan.goose.arguments import CommandLine, split
 from goosepen.plan.goose.choice import sandboxed
@@ -40,6 +41,7 @@ def plan(new: str, arguments: list[str], offers: int, has_terminal: bool) -> Ses
     line, sources, goose = read(arguments)
     if goose is None or sources is None or _shows_too_much(arguments):
         return None
+    planner.preload()
     from goosepen.plan.goose import confine
 
     def can_ask() -> bool:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     Planning = Callable[[str], SessionPlan | None]
 
 # Besides its plan, it can ask for an errand, and for the helper that keeps an agent's folders.
-_TABLE = {"plan": (object,), "errand": (object,), "goose": (Job,), "agent": (Job,)}
+_TABLE = {"plan": (object,), "errand": (object,), "goose": (Job,), "agent": (Job,), "preload": ()}
 
 
 class Planner(Peer):
@@ -66,6 +66,14 @@ class Planner(Peer):
         if job.helper != "errand":
             fds.append(private_copy(2))  # for its last words, if this process is killed
         self.helpers.append(self._watchdog.give(helper, job, fds=fds))
+
+
+def preload() -> None:
+    """In the planner, once it expects a session of an agent or an extension."""
+    from goosepen.base import errands
+
+    if errands.monitor:
+        errands.monitor.send("preload")
 
 
 def _plan(monitor: wire.Channel, planning: Planning, session: str) -> None:

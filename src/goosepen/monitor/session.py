@@ -70,7 +70,8 @@ def run(
     """Raises Refused if there can be no plan, and NoSession if none was wanted.
 
     The command runs on descriptors 0, 1 and 2. With `last_act`, only it keeps stdin and stdout.
-    The session ends if the process `owner` does. `preload` pays where there are many helpers.
+    The session ends if the process `owner` does.
+    With `preload`, no helper starts before `planning` calls `planner.preload`, or returns.
     """
     session = Session(planning, listener, preload)
     try:
@@ -94,12 +95,12 @@ class Session:
         self.id, self.loop, self._listener = os.urandom(6).hex(), Loop(), listener
         self.watchdog = Watchdog(self.loop)
         self._planner = Planner(self.loop, self.watchdog, planning, self.id)
+        self._early: dict[str, Peer] = {}
         if preload:
-            self.watchdog.send("preload")
-        # These load their code while the planner works.
-        names = ("guard", "pen", "journal", "checkpoints")
-        self._early = {name: self.watchdog.start(name, {}) for name in names}
-        self.journal = self.started("journal", _FROM_JOURNAL)
+            self._planner.on["preload"] = self._preload
+        else:
+            self._start_early()
+        self.journal: Peer  # once there is a plan
         self.pens: dict[int, Pen] = {}
         self.plans: dict[str, PenPlan] = {}  # for each next start of a pen, by its label
         self.terminal: Terminal | None = None
@@ -109,6 +110,16 @@ class Session:
         self._steps: list[int] = []
         self._warnings: list[str] = []
         self._count = 0
+
+    def _preload(self) -> None:
+        del self._planner.on["preload"]
+        self.watchdog.send("preload")
+        self._start_early()
+
+    def _start_early(self) -> None:
+        """These load their code while the planner works."""
+        for name in ("guard", "pen", "journal", "checkpoints"):
+            self._early[name] = self.watchdog.start(name, {})
 
     async def run(self, last_act: bool) -> None:
         refusal = None
@@ -245,7 +256,7 @@ class Session:
         return fds
 
     def _start_journal(self, plan: SessionPlan) -> None:
-        journal = self.journal
+        journal = self.journal = self.started("journal", _FROM_JOURNAL)
         journal.on |= {
             "begun": lambda number: setattr(self.pens[number], "begun", True),
             "refused": self._refuse,

@@ -1,6 +1,6 @@
 """`goosepen ext run`: one extension in its pen, on stdio."""
 
-from goosepen.monitor import session
+from goosepen.monitor import planner, session
 from goosepen.policy.plans import SessionPlan
 
 HELP = """\
@@ -25,6 +25,7 @@ examples:
 
 def main(arguments: list[str]) -> int:
     def plan(new: str) -> SessionPlan | None:
+        planner.preload()
         from goosepen.cli.ext import planning
 
         return planning.plan(new, arguments)
