@@ -1,6 +1,7 @@
 """What a pen did is taken back, and nothing else is."""
 
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -151,6 +152,19 @@ def test_what_the_user_does_beside_an_idle_pen_is_left_alone(project):
     project.undo()
     found = {path.name: path.read_text() for path in project.box.project.iterdir()}
     assert found == {"theirs": "old\n", "mine": "old\nme\n", "both": "old\nme\n", "new": "me\n"}
+
+
+def test_a_session_that_did_not_begin_last_says_its_id_in_the_way_back(project):
+    for number in range(30):
+        project.file(f"old{number}", str(number))
+    first = project.open_pen("rm old*", "true", "--name", "first")
+    project.pen("true")
+    first.communicate("\n")
+    way_back = re.search(
+        r"`goosepen undo (\w+)` takes", project.box.goosepen("log", "first").stdout
+    )
+    project.undo(way_back[1])
+    assert len(os.listdir(project.box.project)) == 30
 
 
 def test_two_sessions_at_once_are_undone_apart(project):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from goosepen.helpers.checkpoints import changes, overview, trees
+from goosepen.helpers.checkpoints import changes, overview, sessions, trees
 from goosepen.helpers.checkpoints.overview import count
 
 TYPE_CHECKING = False
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from goosepen.helpers.checkpoints.trees import Change
 
 MANY_DELETED = 25
-HOW = "See `goosepen diff`; `goosepen undo` takes it back"
+ENDING = "` takes it back"
 
 
 def of(store: Store, session: Session) -> tuple[list[str], str]:
@@ -40,8 +40,11 @@ def of(store: Store, session: Session) -> tuple[list[str], str]:
     for folder, below in found.rebuildable.items():
         if below[0].old and below[0].old.kind == trees.SKIPPED:
             counts.append(f"{overview.shown(folder)} {'replaced' if below[0].new else 'deleted'}")
-    warnings = [f"{'; '.join(losses[:5])}. {HOW}"] if losses else []
-    return warnings, f"{', '.join(counts[:8])}. {HOW}" if counts else ""
+    # With no id, these commands take the session that began last.
+    which = "" if sessions.names(store)[:1] == [session.name] else f" {session.id}"
+    how = f"See `goosepen diff{which}`; `goosepen undo{which}{ENDING}"
+    warnings = [f"{'; '.join(losses[:5])}. {how}"] if losses else []
+    return warnings, f"{', '.join(counts[:8])}. {how}" if counts else ""
 
 
 def tally(files: Sequence[Change]) -> list[str]:

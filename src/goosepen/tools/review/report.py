@@ -257,7 +257,7 @@ def _events(opened: Opened) -> Iterator[tuple[str, str, str]]:
             elif record["kind"] == "flow":
                 yield record["time"], "note", wording.describe(record)[0]
             elif record["kind"] in ("refusal", "note"):
-                if not (text := wording.describe(record)[0]).endswith(summary.HOW):
+                if not (text := wording.describe(record)[0]).endswith(summary.ENDING):
                     yield record["time"], record["kind"], text
 
 
