@@ -105,6 +105,7 @@ def test_a_change_needs_approval_and_a_removal_is_followed(user_box):
     script = box.file("server.py", "")
     text = 'command = ["/usr/bin/python3", "$PROJECT/server.py"]\nsecrets.KEY = {}\n'
     path, box.env["KEY"] = box.file(f"{FOLDER}/desk.toml", text), "a-value-of-mine"
+    assert "desk: the project's, and not approved" in must(box, "ext", "list")
     assert "would get your KEY" in box.goosepen("approve", "--yes").stdout
     must(box, "lock", "--lock", "goosepen.lock")
     assert "ready, as the lock has it" in must(box, "approve", "--yes", "--no-audit")

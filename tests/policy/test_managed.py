@@ -295,6 +295,9 @@ def test_allowed_extensions_and_the_required_lock(net):
     assert started("one").endswith("ran")
     assert "is not in /etc/goosepen/team.lock" in started("two")
     assert "does not list this extension" in started("one", "--", "/bin/cat")
+    net.file(net.home / ".config/goosepen/extensions/cat.toml", 'command = ["/bin/cat"]')
+    listed = net.goosepen("ext", "list").stdout
+    assert listed.count("will not start") == listed.count("does not list this extension") == 1
     assert "does not list this extension" in net.bare([*add, "three", "--", "/bin/cat"]).stderr
     own = net.home / ".config/goosepen/extensions/one.toml"
     text = own.read_text()

@@ -6,7 +6,7 @@ from goosepen.base.errors import Refused
 from goosepen.cli import output
 from goosepen.cli.ext import shared
 from goosepen.cli.parser import Parser
-from goosepen.plan.extensions import inventory, logins, pin_wording, wording
+from goosepen.plan.extensions import inventory, logins, pin_wording, team, wording
 
 HELP = """\
 usage: goosepen ext list [--json]
@@ -30,12 +30,13 @@ def main(arguments: list[str]) -> int:
     places = shared.here()
     entries = inventory.entries(places, shared.of_goose(places.sources))
     folders = places.sources.folders
+    waiting = [each.label for each in team.members(places.sources) if not each.is_approved]
     if args.json:
         pinned = {entry.name: pin_wording.as_data(entry.name, folders) for entry in entries}
         output.as_json([each.as_data(os.environ) | {"pins": pinned[each.name]} for each in entries])
-    elif not entries:
+    elif not entries and not waiting:
         output.line("no extensions; add one with `goosepen ext add`")
-    else:
+    elif entries:
         rows = [["NAME", "PACKAGE", "VERSION", "STATE", "MAY"]]
         for entry in entries:
             may = "; ".join(wording.permissions(entry.in_force)) if entry.in_force else ""
@@ -48,6 +49,8 @@ def main(arguments: list[str]) -> int:
             warnings = pin_wording.summary(entry.name, folders, only_warnings=True)
             for text in filter(None, (entry.detail, entry.sign_in(folders), *warnings)):
                 output.line(f"{entry.name}: {text}")
+    for label in () if args.json else waiting:
+        output.line(f"{label}: the project's, and not approved; see `goosepen approve`")
     # Those that only a recipe or a flag names, or that have been removed.
     for name in () if args.json else logins.names(folders):
         status = logins.status(name, None, folders)

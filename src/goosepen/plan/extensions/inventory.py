@@ -12,6 +12,7 @@ from goosepen.plan.extensions import (
     confinement,
     launch,
     logins,
+    managed,
     shelf,
     wording,
     wrapped,
@@ -169,6 +170,7 @@ def _judged(found: Entry, manifest: Manifest, content: bytes, places: Places) ->
                 f"{manifest.path} is not for the URL that Goose has under this name{mend}"
             )
         return replace(found, state=OTHER_COMMAND, detail=detail + mend)
+    managed.check(manifest.command and launch.of_manifest(manifest, places)[0], manifest.url)
     if manifest.url:
         return replace(found, state=READY, detail="")
     if found.package and not installed_for(manifest.command, folders, found.name):
