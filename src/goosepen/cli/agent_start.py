@@ -68,7 +68,12 @@ def ask(*arguments: str) -> None:
 def _read(arguments: list[str]) -> tuple[profiles.Profile, list[str], Sources] | None:
     """None if help is wanted."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
-    line = flags.read(arguments[:end])
+    try:
+        line = flags.read(arguments[:end])
+    except Refused as error:
+        if "--" in arguments:
+            raise
+        raise Refused(f"{error} (the agent's own arguments go after --)") from None
     if "--help" in line.values:
         return None
     if len(line.operands) != 1:

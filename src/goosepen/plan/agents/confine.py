@@ -15,7 +15,7 @@ from goosepen.helpers import agents
 from goosepen.helpers.goose import history
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import sessions, siblings
-from goosepen.plan.agents import profiles, providers, servers
+from goosepen.plan.agents import mentioned, profiles, providers, servers
 from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.agents.settings import Settings
 from goosepen.plan.extensions import Configured
@@ -128,10 +128,14 @@ class _Agent:
             )
         ]
         self.hiding = [*self._hiding()]
+        used, home = (
+            [each.value for each in self.settings.find(*profile.uses)],
+            sources.folders.home,
+        )
         shown = {
             f"{top}/{name.removesuffix('/*')}": (folder, name)
             for top, folder in self.folders
-            for name in (*folder.shown, *folder.scripts)
+            for name in (*folder.shown, *folder.scripts, *mentioned.names(top, folder, used, home))
         }
         self._refuse_changeable([*self._tops, *self.settings.paths.values(), *shown])
         trust.refuse_hiding(filter(os.path.exists, shown), profile.name, sources, plain)
@@ -160,9 +164,11 @@ class _Agent:
         policy = resolve(sources, [self.program], variables=variables)
         places = {"start": sources.folder, "home": sources.folders.home, "project": sources.project}
         read = [expand(text, profile.path, **places) for text in profile.read]
-        wanted = trust.readable(read, self._tops, self._hidden, profile.path)
-        # The administrator's policy judges a profile of the user's as it does a flag.
         is_own = not profile.path.startswith(f"{profiles.SHIPPED}/")
+        # A shipped profile may name a page in another agent's folder, as OpenCode's does.
+        stores = [] if is_own else self._stores_around(read)
+        wanted = trust.readable(read, [*self._tops, *stores], self._hidden, profile.path)
+        # The administrator's policy judges a profile of the user's as it does a flag.
         shown = [rule.replace(asked=is_own) for rule in (*wanted, *self._shown)]
         code = [profiles.SHIPPED, _installed_in(self.program), self.program]
         home = Rule(WRITE, opened.home, f"the folders of {profile.name} for this project")
@@ -231,9 +237,17 @@ class _Agent:
         """Also where they are links, as into a repository of dot-files."""
         for path in (*self._tops, *self.settings.paths.values()):
             rule = named(HIDE, path, f"the files of {self._profile.name}").replace(cause=STORE)
-            if rule.path not in self.plain.rules and kind_at(rule.path, self.plain.rules) != HIDE:
+            if known := self.plain.rules.get(rule.path):
+                # The plain files beside a program's `bin` are shown, but these may hold its key.
+                if path not in self._tops and known.kind != HIDE and not known.asked:
+                    yield rule
+            elif kind_at(rule.path, self.plain.rules) != HIDE:
                 if not any(rule.path.startswith(f"{follow(top)[0]}/") for top in self._tops):
                     yield rule
+
+    def _stores_around(self, paths: Sequence[str]) -> list[str]:
+        rules = (self.plain.rules.get(follow(os.path.dirname(path))[0]) for path in paths)
+        return [rule.path for rule in rules if rule and rule.cause == STORE]
 
     def _refuse_changeable(self, paths: Sequence[str]) -> None:
         for path in paths:

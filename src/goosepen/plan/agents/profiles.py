@@ -31,7 +31,7 @@ _KEYS = (
     *(f"providers.{key}" for key in _PROVIDERS),
     *(f"tools.{key}" for key in _TOOLS),
     *("shell.wrapped", "shell.skipped", "shell.of_account"),
-    *("resumes", "project_files", "servers_are_lists"),
+    *("uses", "resumes", "project_files", "servers_are_lists"),
 )
 
 
@@ -103,6 +103,7 @@ class Profile:
     folders: tuple[Folder, ...]
     forced: Mapping[str, Any]  # by file: settings that are laid over the user's
     logins: tuple[Login, ...]
+    uses: tuple[str, ...]  # the settings that name scripts and pages in its folders
     servers: tuple[str, ...]
     servers_are_lists: bool  # a command is one list, with no `args`
     project_files: tuple[str, ...]  # its settings in a project
@@ -141,6 +142,9 @@ def _shelves(folders: Folders) -> tuple[str, str]:
 def parse(data: bytes, path: str, name: str) -> Profile:
     document = settings.Document(data, path, _KEYS)
     found, origin = document.found, document.origin
+    if others := sorted(found.keys() & {*settings.RIGHTS} - {*_KEYS}):
+        raise Refused(f"{origin(others[0])}: a profile cannot have this; use a flag or a setting")
+    document.check_keys()
 
     def take(key: str, usual: object) -> tuple[Any, str]:
         return found.pop(key, usual), origin(key)
@@ -173,6 +177,7 @@ def parse(data: bytes, path: str, name: str) -> Profile:
         "env_file": _place(*take("env_file", "")) if "env_file" in found else None,
         "secrets": {key: secret for key, secret in secrets.items() if secret},
         "logins": tuple(_login(each, origin("logins"), files) for each in logins),
+        "uses": references("uses"),
         "servers": references("servers"),
         "servers_are_lists": manifest.true_or_false(*take("servers_are_lists", False)),
         "project_files": _texts(*take("project_files", [])),
@@ -183,8 +188,6 @@ def parse(data: bytes, path: str, name: str) -> Profile:
         "skipped": _pattern(*take("shell.skipped", "")),
         "uses_account_shell": manifest.true_or_false(*take("shell.of_account", False)),
     }
-    if others := sorted(found.keys() & {*settings.RIGHTS} - {*_KEYS}):
-        raise Refused(f"{origin(others[0])}: a profile cannot have this; use a flag or a setting")
     options = document.options()
     return Profile(
         name,

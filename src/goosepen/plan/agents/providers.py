@@ -94,7 +94,8 @@ def work_out(
             reach.secrets += [
                 SecretRule(name, rule, origin, kept, beside=beside, seed=seed) for rule in rules
             ]
-            value = stand_in(name, seed)
+            real, value = value.strip(), stand_in(name, seed)
+            settings.replace_ends(real, value)
         else:
             reach.notes.append(f"{origin} is not reached by HTTPS, so it holds the real {name}")
         if found.file:

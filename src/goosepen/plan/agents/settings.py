@@ -23,6 +23,7 @@ from goosepen.policy.variables import looks_secret
 
 WITHHELD = "withheld_by_goosepen"
 MAX_DEPTH = 64
+_SHORTEST_END = 16  # of a key; a shorter text could match by chance
 _LIKE_A_KEY = re.compile(r"(?![A-Z0-9]*_[A-Z0-9_]*$|[/~$]|\{env:)\S{16,}")
 _JWT = re.compile(r"(eyJ[\w-]+\.eyJ[\w-]+\.)[\w-]+")
 NAMED = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)|\{env:(\w+)\}|\{file:([~/][^}]*)\}")
@@ -89,6 +90,17 @@ class Settings:
         table[keys[-1]] = value
         if forced is not None:
             self._forced[file].append(forced)
+
+    def replace_ends(self, key: str, stand_in: str) -> None:
+        """Claude Code knows by their last characters which keys the user has accepted."""
+
+        def replaced(_: Keys, text: str) -> str:
+            is_end = _SHORTEST_END <= len(text) < len(key) and key.endswith(text)
+            return stand_in[-len(text) :] if is_end else text
+
+        for name, folder in self._folders.items():
+            if name in folder.state:
+                self.tables[name] = _mapped(self.tables[name], (), replaced)
 
     def expanded(self, text: str, only: Mapping[str, str] | None = None) -> str:
         """With the variables and files filled in that it names, in any of the agents' ways.
