@@ -14,7 +14,7 @@ from goosepen.helpers.checkpoints.store import Store
 from goosepen.helpers.checkpoints.trees import Change
 from goosepen.tools.review.restoring import DRAFT, Restorer
 from support.patched import patched
-from support.sandbox import CANARY, GOOSEPEN, python, wait_for
+from support.sandbox import CANARY, GOOSEPEN, process_named, python, wait_for
 from support.terminal import Terminal
 
 ODD_NAMES = ["-rf", "a b", "new\nline", "\x1b[31m", "é", os.fsdecode(b"\xff\xfe"), "x" * 255]
@@ -437,3 +437,16 @@ def test_a_first_checkpoint_that_dies_is_said_before_the_command_runs(project):
     done = project.box.bare([dying.goosepen, "run", "--", "sh", "-c", "echo started >&2"])
     before, _, after = done.stderr.partition("started\n")
     assert "undo does not cover this session" in before and (done.returncode, after) == (0, "")
+
+
+def test_what_a_pen_does_after_its_recorder_was_killed_is_still_the_pens(project):
+    project.file("a", "old")
+    pen = project.open_pen("true", "echo pen > a; echo pen > b")
+    os.kill(process_named(pen.pid, "goosepen-checkpoints"), signal.SIGKILL)
+    project.pen("true")  # which must not take that session for ended
+    time.sleep(0.3)
+    assert "the last checkpoint was not taken" in pen.communicate("\n")[1]
+    time.sleep(0.05)
+    project.file("b", "later")
+    project.undo(sessions.id_of(sessions.names(Store(str(project.store)))[-1]))
+    assert [(project / name).read_text() for name in "ab"] == ["old", "later"]

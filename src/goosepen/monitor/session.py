@@ -8,6 +8,7 @@ names, joins them by descriptors, and passes on what they say. It takes over thi
 from __future__ import annotations
 
 import os
+import time
 
 from goosepen.base import wire
 from goosepen.base.errors import Refused
@@ -328,6 +329,8 @@ class Session:
                     self._warn("undo does not cover this session: its first checkpoint failed")
                 self._say_warnings()
             elif kind not in peer.heard:
+                for mark in peer.fds:  # its time says until when a change may be the pens'
+                    os.utime(mark, (time.time(),) * 2)
                 self._warnings.append("the last checkpoint was not taken; `goosepen diff` takes it")
             elif os.isatty(2):
                 self._warnings += filter(None, peer.heard.get("summary", ()))

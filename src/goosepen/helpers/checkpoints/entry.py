@@ -46,7 +46,7 @@ def main(
     else:
         helper.succeed(wire.Channel(fds[0], trusted=False), added, rules)
     helper.start()
-    monitor.send(READY, "")
+    monitor.send(READY, "", fds=[] if helper.mark is None else [helper.mark])
     kind, _, fds = helper.follow()
     if kind == HAND_OVER:
         helper.hand_over(wire.Channel(fds[0]))
@@ -59,7 +59,7 @@ class Helper:
     def __init__(self, monitor: wire.Channel, order: Order) -> None:
         self._monitor, self._order, self._cover = monitor, order, order.cover
         self.hooks: int | None = None
-        self._mark: int | None = None  # the session counts as running while this is open
+        self.mark: int | None = None  # the session counts as running while this is open
         self._state = _WAITING
         self._progress: Progress | None = None
         self._recorder: Recorder | None = None
@@ -77,7 +77,7 @@ class Helper:
             return
         self._state, (self._progress, names) = kind, values
         held = dict(zip(names, fds, strict=True))
-        self.hooks, self._mark = held.get("hooks"), held.get("mark")
+        self.hooks, self.mark = held.get("hooks"), held.get("mark")
         cover = self._progress.cover if self._progress else self._cover
         self._cover = widening.wider(cover, added, wire.loads(rules, trusted=True))
 
@@ -102,7 +102,7 @@ class Helper:
 
     def hand_over(self, successor: wire.Channel) -> None:
         progress = self._recorder.hand_over() if self._recorder else None
-        both = {"hooks": self.hooks, "mark": self._mark}
+        both = {"hooks": self.hooks, "mark": self.mark}
         held = {name: fd for name, fd in both.items() if fd is not None}
         successor.send(self._state, progress, list(held), fds=list(held.values()))
         successor.receive()  # macOS may shut a socket that is closed while it is on its way
@@ -116,19 +116,19 @@ class Helper:
 
     def _record(self, order: Order, cover: Cover) -> Recorder | None:
         folder = projects.claim(order.own_state, cover.project)
-        if self._progress and self._mark is not None:
+        if self._progress and self.mark is not None:
             name, store = self._progress.name, f"{folder}/{messages.PLACE}"
         else:
             _sweep_if_due(order.own_state)
             name = f"{time.time_ns():020}-{order.session}"
-            store, self._mark = messages.open_session(folder, name)
+            store, self.mark = messages.open_session(folder, name)
         if not order.wanted:
             messages.note_off(store, name)
             return None
         register = activity.make_register(order.own_state)  # only what exists can be granted
         confinement.to_files([*cover.folders(), "/proc", register], [store])
         label = " ".join(self._mask.words(order.command, recorder.LONGEST_LABEL))
-        lines = (self._monitor, self._mark)
+        lines = (self._monitor, self.mark)
         job = recorder.Job(store, cover, name, label, order.own_state, *lines, order.other_hooks)
         started = Recorder(job)
         if self._progress:
