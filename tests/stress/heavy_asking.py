@@ -68,7 +68,9 @@ def test_always_is_stored_whole_or_not_at_all(make_box, about, kind):
             assert was_used and "failed" not in shown, shown
             assert allowed != EARLIER or "No space left" in shown, shown
         box.must([GOOSEPEN, "allow", "--always", "--allow-host", "later.test"])
-        assert "later.test" in stored.read_text() and not [*stored.parent.glob("*.draft")]
+        assert "later.test" in stored.read_text()
+        if kind != KILL_CHILDREN:  # an orphan's draft stays until that process has been reaped
+            assert not [*stored.parent.glob("*.draft")]
 
     at_each_stage("prompt", kind, trial)
 
@@ -130,9 +132,10 @@ def test_a_sign_in_that_is_cut_short_leaves_the_last_one(make_box, sdk, kind):
 def test_a_renewal_that_is_cut_short_keeps_its_token_or_says_what_to_do(make_box, sdk, kind):
     def trial(fault):
         box = signed_in(make_box, fault, sdk)
-        oauth.age(box, 3590)
         with fault:
             session = oauth.Session(box, program=stopping_goosepen())
+            session.call()  # which pins its tools, while there is room
+            oauth.age(box, 3590)
             first = session.call()
         assert kind == KILL or first == oauth.SIGNED_IN, first
         assert_clear(session.end())

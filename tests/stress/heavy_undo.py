@@ -9,12 +9,31 @@ import pytest
 from stress.disks import Disk, in_own_mounts
 from stress.sessions import METHODS, assert_clear, temporary_files
 from stress.stages import FILL, KILL, KILL_ALL, at_each_stage, stopping_goosepen
+from support.goose import stand_in
 from support.sandbox import GOOSEPEN, UNPRIVILEGED
 from support.trees import picture
 
 pytestmark = pytest.mark.timeout(1800)
 WRECK = "rmdir a; echo x > a; chmod 755 b; rm -r b link; echo new > c; mkdir -m 700 made"
 FULL = ("No space left", "is full", "no room")
+
+
+# It speaks as Goose's hooks do, with no shell in between.
+THOUSAND_CALLS = """exec python3 - <<'END'
+import glob, json, os, re
+(hooks,) = glob.glob(os.path.expanduser("~/.agents/plugins/*/hooks/hooks.json"))
+fd = int(re.search(r"null >&(\\d+)", open(hooks).read())[1])
+for number in range(1, 1001):
+    call = {"tool_name": "write", "tool_call_id": number, "tool_input": {"path": str(number)}}
+    os.write(fd, json.dumps({"event": "PreToolUse"} | call).encode())
+    os.write(fd, b"1")
+    os.read(fd, 100)
+    for name in ("latest", f"{number // 50}/{number}"):
+        os.makedirs(f"steps/{number // 50}", exist_ok=True)
+        with open(f"steps/{name}", "w") as file:
+            file.write(str(number))
+    os.write(fd, json.dumps({"event": "PostToolUse"} | call).encode())
+END"""
 
 
 def furnished(box):
@@ -102,7 +121,9 @@ def test_fifty_sessions_change_one_project(user_box):
     for number in numbers:
         box.file(f"old/{number}", f"old {number}\n")
     before = picture(box.project / "old")
-    script = """echo up; read x; rm old/$0; echo $0 > new-$0; echo $0 > ~/.cache/pip/pens-$0
+    cache = "${XDG_CACHE_HOME:-$HOME/.cache}/pip"
+    script = f"""set -e; echo up; read x; rm old/$0; echo $0 > new-$0
+        mkdir -p {cache}; echo $0 > {cache}/pens-$0
         echo "true hook-$0." > .git/hooks/pre-$0; chmod +x .git/hooks/pre-$0"""
     pens = [
         box.start_pen(["sh", "-c", script, n], f"--sandbox={METHODS[n % 2]}", stdin=subprocess.PIPE)
@@ -113,7 +134,8 @@ def test_fifty_sessions_change_one_project(user_box):
         print(file=pen.stdin, flush=True)
     for pen in pens:
         assert_clear(said := pen.communicate(timeout=900)[1])
-        assert "goosepen: cannot" not in said and "does not cover" not in said, said
+        assert pen.returncode == 0 and "goosepen: cannot" not in said, said
+        assert "does not cover" not in said, said
     after = picture(box.project)
     assert len([*box.project.glob("new-*")]) == 50 and not os.listdir(box.project / "old")
 
@@ -122,7 +144,7 @@ def test_fifty_sessions_change_one_project(user_box):
     assert not os.listdir(box.project / ".git/hooks")
     assert os.listdir(box.home / ".cache/pip") == ["users"]
     for first, method in enumerate(METHODS):
-        cached = box.pen("cat ~/.cache/pip/pens-*", f"--sandbox={method}").stdout
+        cached = box.pen(f"cat {cache}/pens-*", f"--sandbox={method}").stdout
         assert sorted(map(int, cached.split())) == [*numbers[first::2]]
 
     listed = json.loads(box.must([GOOSEPEN, "ps", "--all", "--json"]))
@@ -149,3 +171,13 @@ for folder in range(1000):
     assert len(box.must([GOOSEPEN, "diff", "--stat"], timeout=900)) > 0
     assert len(box.must([GOOSEPEN, "undo", "--yes"], timeout=900).splitlines()) < 40
     assert not differences(box, before)
+
+
+def test_half_of_a_thousand_steps_are_taken_back(user_box):
+    box = user_box
+    stand_in(box, THOUSAND_CALLS)
+    provider = {"GOOSE_PROVIDER": "ollama", "GOOSE_DISABLE_KEYRING": "1"}
+    box.must([GOOSEPEN, "goose", "run", "--sandbox"], env=provider, timeout=900)
+    box.must([GOOSEPEN, "undo", "--step", "501", "--yes"], timeout=900)
+    assert sorted(int(path.name) for path in box.project.glob("steps/*/*")) == [*range(1, 501)]
+    assert (box.project / "steps/latest").read_text() == "500"

@@ -115,7 +115,10 @@ def _about_held(question: Question, person: Person) -> str:
             answer = person.ask(lines, {"o": "OK, apply it", "n": "no, keep it held"})
             noes = noes + 1 if answer == NO else 0
             if answer == ONCE:
-                review.apply(proposal)
+                try:
+                    review.apply(proposal)
+                except OSError as error:
+                    say(f"cannot apply the change to {held.path}: {error.strerror}")
             elif answer != NO or noes == MOST_NOES_IN_A_ROW:
                 break
     return answer

@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shlex
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ MAX_FILES, MAX_BYTES, MAX_RECIPES = 10_000, 32 << 20, 50
 TAG = re.compile(r"\{\{\s*(\w+)\s*\}\}")  # the one part of Goose's templates that is filled in here
 
 _NOT_CONTENT = (".git", "__pycache__")
+_TELLING_KEY = re.compile(rb"""(?:(?<![^\r\n]) {0,4}|")(title|instructions|prompt)"?\s*:""")
 _OTHER_TAG = re.compile(r"\{[{%#]")
 _INCLUDED = re.compile(r"""\{%[-+]?\s*(?:extends|include|import|from)\s+["']([^"'\n]+)["']""")
 # Filters that escape a value for a string in double quotes. They are valid in such a string too.
@@ -267,7 +269,7 @@ def is_titled(path: str) -> bool:
         text = read_bounded(path, document.MAX_BYTES)
     except OSError:
         return False
-    keys = set(re.findall(rb"""(?m)(?:^ {0,4}|")(title|instructions|prompt)"?\s*:""", text))
+    keys = set(_TELLING_KEY.findall(text.removeprefix(BOM_UTF8)))
     return b"title" in keys and len(keys) > 1
 
 

@@ -265,10 +265,12 @@ def _inline(script: str) -> Table | None:
     lines = _text(script).splitlines()
     if "# /// script" not in lines:
         return None
-    comments = [*takewhile(lambda line: line[:1] == "#", lines[lines.index("# /// script") + 1 :])]
+    start = lines.index("# /// script") + 1
+    comments = [*takewhile(lambda line: line[:1] == "#", lines[start:])]
     if "# ///" not in comments:
         raise Refused(f"{script} has no `# ///` line to end its `# /// script` block")
-    return _table("\n".join(line[2:] for line in comments[: comments.index("# ///")]), script)
+    block = "\n".join(line[2:] for line in comments[: comments.index("# ///")])
+    return _table("\n" * start + block, script)  # so that an error has the script's line number
 
 
 def _lock_text(checkout: Checkout) -> str:
@@ -288,5 +290,7 @@ def _text(path: str) -> str:
 def _table(text: str, path: str) -> Table:
     try:
         return tomllib.loads(text)
-    except (ValueError, RecursionError):
-        raise Refused(f"{path} does not have valid TOML; correct it") from None
+    except (ValueError, RecursionError) as error:  # its message may quote the file
+        line = re.search(r"at line \d+", str(error))
+        where = f" {line[0]}" if line else ""
+        raise Refused(f"{path} does not have valid TOML{where}; correct it") from None

@@ -94,7 +94,7 @@ class Logins:
         if not text:
             return None
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:  # it parses only files
-            copy.write(text)
+            copy.write(re.sub(r"(?m)^[ \t]*#.*", "", text))  # it fails at some comments
             copy.flush()
             try:
                 entry = netrc.netrc(copy.name).hosts.get(urlsplit(url).hostname or "")
