@@ -56,7 +56,7 @@ class Guard:
         self._told: set[str] = set()
         self._holds: dict[str, list[float]] = {}
         self._quarantine: Quarantine | None = None
-        self._git_worked = self._next_search = self._next_tips = 0.0
+        self._git_worked = self._next_search = self._next_tips = self._looked = 0.0
         self._git_stamps: dict[str, object] = {}
         self._unsearched, self._unpublished, self._underived = True, False, False
         self._unfinished = False
@@ -189,6 +189,7 @@ class Guard:
             return SLOWEST_CHECK_SECONDS
         busy = witness.begin_look() or at_end
         self._unsearched |= busy
+        self._looked = time.time()  # another pen's guard may hold what this look finds
         try:
             changed, first_seen = changes.look(afresh=busy)
             self._sort(changed, first_seen)
@@ -300,7 +301,8 @@ class Guard:
         """Under the project's lock. Returns whether the change was held."""
         quarantine, change = self._holding(), self._change(path)
         try:
-            if (now := files.read_at(path)) != change.new and not at_end:
+            now = files.read_at(path)
+            if now != change.new and (not at_end or quarantine.has_held(path, self._looked)):
                 if not (change.new and now and not change.new.whole):
                     self._changes.waiting[path].entry = now
                     change = self._change(path)

@@ -75,6 +75,9 @@ class Quarantine:
             refused = {entry.content for entry in held if entry}
             yield from (v for v in self._history.versions(path) if v.content not in refused)
 
+    def has_held(self, path: str, since: float) -> bool:
+        return any(held.time >= since for held in self._store.held(path)) if self._store else False
+
     def release_marks(self, exclusions: bool | None) -> None:
         """Let git see the files that have changed since a hold put them back."""
         with contextlib.suppress(OSError):  # the next look tries again
