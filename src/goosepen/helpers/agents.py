@@ -71,7 +71,9 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
         planner.send("done", Opened(home.path, history.tmp, home.seed()))
         if not (message := planner.receive())[0]:
             return
-        before = home.fill(*message[1])
+        folders, copies, links, pages = message[1]
+        before = home.fill(folders, copies, links)
+        home.copy_pages(pages)
     except (Refused, OSError) as error:
         planner.send("refused", f"cannot set up the folders of {order.agent}: {reason(error)}")
         return
@@ -119,6 +121,19 @@ class Home:
             write_atomically(record, json.dumps(links).encode())
         tables = {path: self._lay(path, copy) for path, copy in copies.items()}
         return {path: table for path, table in tables.items() if not copies[path].is_state}
+
+    def copy_pages(self, pages: Mapping[str, str]) -> None:
+        """`pages` has the user's file for each path. One that is no longer named is removed."""
+        record = f"{self._own}/pages.json"
+        copied = _parsed(record, read_if_possible(record, MAX_BYTES)) or {}
+        for path in copied.keys() - pages.keys():
+            with self._in(path) as (folder, name), contextlib.suppress(OSError):
+                os.unlink(name, dir_fd=folder)
+        for path, source in pages.items():
+            if (content := read_if_possible(source, MAX_BYTES) or b"") != self._read(path):
+                self._write(path, content)
+        if copied != pages:
+            write_atomically(record, json.dumps(pages).encode())
 
     def changed(self, before: Mapping[str, Any]) -> str:
         names = []

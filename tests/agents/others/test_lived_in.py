@@ -2,6 +2,7 @@
 
 import json
 
+from goosepen.helpers.agents import Home
 from goosepen.plan.agents import mentioned
 from goosepen.plan.agents.profiles import Folder, Place
 from support.agents import KEY
@@ -50,6 +51,17 @@ def test_the_settings_of_an_agent_that_is_installed_beside_them_are_hidden(user_
     assert box.goosepen("agent", "helper").stdout == "ran\n"
     granted = box.goosepen("agent", "helper", "--allow-read", box.home / ".helper/config.json")
     assert granted.stdout.count("plain") == 2
+
+
+def test_an_imported_page_is_a_copy_that_follows_the_users(tmp_path):
+    home, page = Home(str(tmp_path / "own/home")), tmp_path / "page.md"
+    copy = tmp_path / "own/home/a/page.md"
+    for text in ("first", "second"):
+        page.write_text(text)
+        home.copy_pages({"a/page.md": str(page)})
+        assert copy.read_text() == text and not copy.is_symlink()
+    home.copy_pages({})
+    assert not copy.exists()
 
 
 def test_only_pages_and_scripts_in_the_folder_are_found(tmp_path):

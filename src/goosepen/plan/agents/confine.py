@@ -55,7 +55,8 @@ def plan(
     policy, reach = agent.policy(opened)
     moved = {top: f"{opened.home}/{folder.place.lent}" for top, folder in agent.folders}
     lent = [folder.place.lent for folder in profile.folders]
-    errands.ask(helper, "fill", lent, agent.settings.copies(moved, reach.in_files), agent.links)
+    copies = agent.settings.copies(moved, reach.in_files)
+    errands.ask(helper, "fill", lent, copies, agent.links, agent.pages)
 
     told = briefing.text(plain, agent.method.mounts) + briefing.about_newcomers(new)
     socket = f"{opened.home}/{session}"
@@ -128,10 +129,8 @@ class _Agent:
             )
         ]
         self.hiding = [*self._hiding()]
-        used, home = (
-            [each.value for each in self.settings.find(*profile.uses)],
-            sources.folders.home,
-        )
+        used = [each.value for each in self.settings.find(*profile.uses)]
+        home = sources.folders.home
         shown = {
             f"{top}/{name.removesuffix('/*')}": (folder, name)
             for top, folder in self.folders
@@ -143,8 +142,13 @@ class _Agent:
         self._shown = trust.readable(shown, self._tops, self._hidden, self._origin)
         seen = {rule.path for rule in self._shown}
         self.links: dict[str, str] = {}  # by their paths in the agent's home
+        self.pages: dict[str, str] = {}  # copied, as Gemini CLI imports none through a link
         for path, (folder, name) in shown.items():
-            if follow(path)[0] in seen:
+            if follow(path)[0] not in seen:
+                continue
+            if name.endswith(mentioned.PAGES) and name not in folder.shown:
+                self.pages[f"{folder.place.lent}/{name}"] = path
+            else:
                 self.links |= _links(path, f"{folder.place.lent}/{name}")
 
     def policy(self, opened: agents.Opened) -> tuple[Policy, providers.Reach]:

@@ -15,7 +15,7 @@ from goosepen.base.files import read_if_possible
 from goosepen.base.paths import within
 from goosepen.plan.agents.profiles import Folder
 
-_PAGES = (".md", ".txt")
+PAGES = (".md", ".txt")
 _SCRIPTS = (".sh", ".bash", ".py", ".rb", ".js", ".mjs", ".cjs", ".ts")
 _HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/)")
 _IMPORT = re.compile(r"(?<!\S)@(\S+)")
@@ -30,10 +30,10 @@ def names(top: str, folder: Folder, used: list[object], home: str) -> list[str]:
         path = os.path.normpath(os.path.join(start, _HOME.sub(lambda _: home, text)))
         return path if within(path, top) and os.path.isfile(path) else None
 
-    found, pages = set(), [f"{top}/{name}" for name in folder.shown if name.endswith(_PAGES)]
+    found, pages = set(), [f"{top}/{name}" for name in folder.shown if name.endswith(PAGES)]
     for text in _texts(used):
         whole = text.removeprefix("{file:").removesuffix("}")
-        if whole.endswith(_PAGES) and (path := find(whole, top)):
+        if whole.endswith(PAGES) and (path := find(whole, top)):
             found.add(path)
         for word in _WORD.findall(re.sub("[\"']", "", text)):
             if (path := find(word, top)) and (path.endswith(_SCRIPTS) or os.access(path, os.X_OK)):
@@ -42,7 +42,7 @@ def names(top: str, folder: Folder, used: list[object], home: str) -> list[str]:
         text = (read_if_possible(page, _MAX_BYTES) or b"").decode(errors="replace")
         for word in _IMPORT.findall(text):
             path = find(word.rstrip(".,;:)"), os.path.dirname(page))
-            if path and path.endswith(_PAGES) and path not in pages and len(pages) < _MOST_PAGES:
+            if path and path.endswith(PAGES) and path not in pages and len(pages) < _MOST_PAGES:
                 pages.append(path)
     listed = {name.removesuffix("/*") for name in (*folder.files, *folder.shown, *folder.scripts)}
     below = {os.path.relpath(path, top) for path in (*found, *pages)}
