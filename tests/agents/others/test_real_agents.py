@@ -29,6 +29,8 @@ def test_it_edits_and_tests_with_its_key_only_at_the_provider(user_box, name):
         heard = agent.run(steps, "--sandbox-profile", "restrictive-closed")
 
         assert "passed 42" in heard and "You are running in a goosepen sandbox" in heard
+        if name == "gemini":  # it would not resume a prompt that began with a hook's words
+            assert agent.requests[0]["contents"][-1]["parts"][-2] == {"text": "go"}
         assert set(agent.keys) == {KEY} and KEY not in heard
         assert (box.project / "found").read_text() == "0\n"
         assert "/from-the-shell" not in [request.path for request in agent.server.requests]

@@ -96,6 +96,7 @@ class Server:
     def __init__(self, monitor: int, steps: int) -> None:
         self._monitor, self._steps = monitor, steps
         self._settings, self._has_hooks = settings(), False
+        self._briefed = ""  # the id of Gemini CLI's session
 
     def serve(self, listener: _socket.socket) -> None:
         """An empty request is a shim's. It is also told the agent's first variables."""
@@ -126,16 +127,26 @@ class Server:
         elif self._has_hooks:
             return b""
         if (kind := said["hook_event_name"]) == "SessionStart":
-            context = {"hookEventName": kind, "additionalContext": self._settings["briefing"]}
-            return b"\0" + json.dumps({"hookSpecificOutput": context}).encode()
+            return self._briefing(kind)
         event = in_our_words(said, self._settings["tools"], self._settings["servers"])
         text = json.dumps(event, ensure_ascii=False).encode(errors="replace")
         os.write(self._steps, text[:_LONGEST_EVENT])
+        # Gemini CLI puts what it is told at the start before the first prompt, and then leaves
+        # both out when it resumes. So it is told after that prompt.
+        if kind == "BeforeAgent" and said["session_id"] != self._briefed:
+            self._briefed = said["session_id"]
+            return self._briefing(kind)
         if event["event"] != "PreToolUse":
             return b""
         os.write(self._steps, b"1")
         verdict = os.read(self._steps, _LONGEST_EVENT).partition(b" ")[2]
         return bytes([_BLOCKED]) + json.loads(verdict)["reason"].encode() if verdict else b""
+
+    def _briefing(self, kind: str) -> bytes:
+        import json
+
+        context = {"hookEventName": kind, "additionalContext": self._settings["briefing"]}
+        return b"\0" + json.dumps({"hookSpecificOutput": context}).encode()
 
 
 def in_our_words(
