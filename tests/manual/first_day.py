@@ -83,6 +83,9 @@ def test_every_command(day):
     assert "checkpoints" in day("clean") and "usage" in day("desktop", "--help")
     day("allow", "--always", "--allow-host", "files.test")
     day("request", "--allow-host", "files.test", status=125)
+    day.box.file(day.box.home / "bin/codex", "#!/bin/sh\necho started\n", 0o755)
+    path = f"{day.box.home}/bin:{day.box.env['PATH']}"
+    assert day("agent", "codex", env={"PATH": path}) == "started\n"
     assert day.used == set(COMMANDS)
 
 
