@@ -133,9 +133,11 @@ def test_a_renewal_that_is_cut_short_keeps_its_token_or_says_what_to_do(make_box
     def trial(fault):
         box = signed_in(make_box, fault, sdk)
         with fault:
+            fault.is_armed = False
             session = oauth.Session(box, program=stopping_goosepen())
             session.call()  # which pins its tools, while there is room
             oauth.age(box, 3590)
+            fault.is_armed = True
             first = session.call()
         assert kind == KILL or first == oauth.SIGNED_IN, first
         assert_clear(session.end())

@@ -87,7 +87,7 @@ class Fault:
     def __init__(self, role, kind, stage):
         self.role, self.kind, self.stage = role, kind, stage
         self.seen, self.disk, self.top = {}, None, None
-        self._stack, self._is_armed = ExitStack(), True
+        self._stack, self.is_armed = ExitStack(), True
 
     @property
     def struck(self):
@@ -101,7 +101,7 @@ class Fault:
         return self
 
     def __exit__(self, *_):
-        self._is_armed = False
+        self.is_armed = False
         self._listener.shutdown(socket.SHUT_RDWR)
         self._stack.close()
 
@@ -114,13 +114,13 @@ class Fault:
         with suppress(ConnectionError), line, line.makefile() as stages:
             peer = line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
             for stage in map(str.strip, stages):
-                if stage == self.stage and self._is_armed and not self.struck:
-                    self._strike(struct.unpack("3i", peer)[0])
-                self.seen[stage] = None
+                if self.is_armed and stage not in self.seen:
+                    self.seen[stage] = None
+                    if stage == self.stage:
+                        self._strike(struct.unpack("3i", peer)[0])
                 line.send(b".")
 
     def _strike(self, pid):
-        self.seen[self.stage] = None
         if self.kind == FILL:
             self._stack.enter_context(self.disk.full())
             return
