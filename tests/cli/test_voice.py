@@ -88,12 +88,12 @@ def test_the_words_of_a_command_are_never_flags(command):
     parser.add_policy_flags()
     found = parser.read(["--sandbox", "--output", "-", *command.split()])
     assert found.operands == command.removeprefix("-- ").split()
-    assert (found.output, found.policy) == ("-", {"--sandbox": ["auto"]})
+    assert (found.output, found.policy) == ("-", {"--sandbox": ["true"]})
 
 
 def test_a_bare_sandbox_leaves_a_command_named_like_a_method():
     line = flags.read(["--sandbox", "docker", "ps"], command_follows=True)
-    assert (line.last("--sandbox"), line.operands) == ("auto", ["docker", "ps"])
+    assert (line.last("--sandbox"), line.operands) == ("true", ["docker", "ps"])
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_any_file_is_read_or_refused_by_name(data):
         (values.timeout, "250ms", 0.25),
         (values.timeout, "2H", 7200),
         (values.cpus, ".5", 0.5),
-        (values.method, "TRUE", "auto"),
+        (values.method, "TRUE", "on"),
         (values.method, "", "off"),
     ],
 )

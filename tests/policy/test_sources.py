@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from goosepen.cli.flags import parse_policy
+from goosepen.policy.sources import gather, method_of
 from support.sandbox import CANARY, GOOSEPEN
 from support.terminal import Terminal
 
@@ -31,6 +33,25 @@ def test_flags_then_environment_then_project_then_user(user_box):
     assert profile(**env) == ("permissive-closed", "SEATBELT_PROFILE")
     flag = "--sandbox-profile=permissive-open"
     assert profile(flag, **env) == ("permissive-open", "the command line")
+
+
+@pytest.mark.parametrize(
+    ("flags", "variable", "method"),
+    [
+        ("--sandbox", "0", "podman"),
+        ("--sandbox=true", "landlock", "landlock"),
+        ("", "1", "podman"),
+        ("--sandbox=docker --sandbox", "1", "docker"),
+        ("--sandbox=auto", "1", "auto"),
+    ],
+)
+def test_turning_the_sandbox_on_keeps_the_method(user_box, flags, variable, method):
+    box = user_box
+    box.file(box.home / CONFIG, "sandbox = 'podman'")
+    box.file(".goosepen.toml", "sandbox = 'auto'")
+    env = box.env | {"GOOSE_SANDBOX": variable}
+    sources = gather(parse_policy(flags.split()), env, str(box.project))
+    assert sources.method != "off" and method_of(sources.options)[0] == method
 
 
 def test_run_is_sandboxed_whatever_the_environment_says(user_box):

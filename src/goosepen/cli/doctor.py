@@ -11,6 +11,7 @@ from goosepen.cli.parser import Parser
 from goosepen.cli.progress import Progress
 from goosepen.policy.model import CONTAINERS, Options
 from goosepen.policy.sources import FLAGS, gather, method_of
+from goosepen.policy.values import ON
 from goosepen.tools.doctor import machine, selftest
 from goosepen.tools.doctor.selftest import FAILED, HELD, LACKED, UNTESTED
 
@@ -40,7 +41,8 @@ def main(arguments: list[str]) -> int:
     args = parser.read(arguments)
     if args.operands:
         raise Refused("doctor takes no operand")
-    name = flags.options(args.policy).method or _usual_method()
+    named = flags.options(args.policy).method
+    name = named if named and named != ON else _usual_method()
     facts, problem = machine.facts(), None
     lacks: dict[str, str] = {}
     results: list[selftest.Result] = []

@@ -80,7 +80,7 @@ def read(
                 raise Refused(f"{flag} needs a value")
             found.setdefault(flag, []).append(value)
         elif flag == "--sandbox" and flag in switches:  # its value comes only after an equals sign
-            found.setdefault(flag, []).append(value if equals else "auto")
+            found.setdefault(flag, []).append(value if equals else "true")
         elif flag in switches and not equals:
             found[flag] = [""]
         else:
@@ -105,6 +105,8 @@ def options(given: Given) -> Options:
         return tuple(reader(text, flag) for text in given.get(flag, ()))
 
     methods = each("--sandbox", values.method)
+    if methods[-1:] == (values.ON,):  # which keeps a method that an earlier flag names
+        methods = (values.ON, *(method for method in methods if method in METHODS))
     flag = "--sandbox-profile"
     profiles = [values.profile(text, flag) for text in given.get(flag, ())]
     limits = Limits()

@@ -74,7 +74,7 @@ class Parser(argparse.ArgumentParser):
         """`--` is dealt with here, since each version of argparse has its own way with it."""
         end = words.index("--") if "--" in words else len(words)
         # The value of --sandbox comes only after an equals sign, which argparse cannot express.
-        spelled = [f"{word}=auto" if word == "--sandbox" else word for word in words[:end]]
+        spelled = [f"{word}=true" if word == "--sandbox" else word for word in words[:end]]
         found, rest = self.parse_known_args(spelled, argparse.Namespace(policy={}, operands=[]))
         for word in rest:
             if word.startswith("-") and word != "-":

@@ -106,7 +106,7 @@ def parse(data: bytes, path: str) -> Ceiling:
 
 
 def _switch(text: str, origin: str) -> bool:
-    if (method := values.method(text, origin)) not in ("auto", OFF) or not text.strip():
+    if (method := values.method(text, origin)) not in (values.ON, "auto", OFF) or not text.strip():
         raise Refused(f"{origin}: must be true or false")
     return method != OFF
 

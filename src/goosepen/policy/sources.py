@@ -15,7 +15,7 @@ from goosepen.policy import allowed, values
 from goosepen.policy import folders as user_folders
 from goosepen.policy import project as projects
 from goosepen.policy.folders import Folders
-from goosepen.policy.model import FLOWS, OFF, Limits, Options, Profile
+from goosepen.policy.model import FLOWS, METHODS, OFF, Limits, Options, Profile
 from goosepen.policy.rules import expand
 
 TYPE_CHECKING = False
@@ -156,6 +156,8 @@ def gather(flags: Options, environment: Mapping[str, str], folder: str) -> Sourc
 
             approved = is_approved(folders, path, content)
         project_file = ProjectFile(path, content, widenings, approved)
+        if options.method == "auto":  # no approval has shown that as a change of method
+            options = options.replace(method=values.ON)
         in_force = options if approved else narrowed
         stored.insert(0, Layer(in_force, project, project, not approved, path))
     layers, is_named = (*asked, *stored), flags.project is not None
@@ -178,8 +180,8 @@ def profile_of(options: Iterable[Options]) -> tuple[Profile, str]:
 
 
 def method_of(options: Iterable[Options]) -> tuple[str, str]:
-    """For a pen that is going to be made, so "off" does not count."""
-    chosen = ((o.method, o.origin) for o in options if o.method and o.method != OFF)
+    """For a pen that is going to be made, so "on" and "off" do not count."""
+    chosen = ((o.method, o.origin) for o in options if o.method in METHODS)
     return next(chosen, ("auto", "the default"))
 
 
@@ -259,11 +261,11 @@ def _narrowing(asked: Options, below: list[Layer]) -> tuple[Options, tuple[str, 
     ]
     method = asked.method
     chosen = next((o.method for o in lower if o.method is not None), OFF)
-    if method == "auto" and chosen != OFF:
-        method = None  # already on, and perhaps by a stricter method
-    elif method not in (None, "auto", chosen):
+    if method in (values.ON, "auto"):
+        method = values.ON if chosen == OFF else None  # already on, perhaps by a stricter method
+    elif method not in (None, chosen):
         widenings.append("run Goose with no sandbox" if method == OFF else f"use {method}")
-        method = "auto" if chosen == OFF else None
+        method = values.ON if chosen == OFF else None
 
     profile, (current, _) = asked.profile, profile_of(lower)
     if profile is not None:

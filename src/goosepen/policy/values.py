@@ -16,7 +16,8 @@ PROFILES = {
 }
 DEFAULT_PROFILE = PROFILES["permissive-open"]
 
-_SWITCHES = {"1": "auto", "true": "auto", "0": OFF, "false": OFF, "": OFF}
+ON = "on"  # in place of a method: a sandbox, by whichever method a lower source names
+_SWITCHES = {"1": ON, "true": ON, "0": OFF, "false": OFF, "": OFF}
 _BYTES = {"": 1, "b": 1} | {
     letter + ending: 1024**power
     for power, letter in enumerate("kmgt", start=1)

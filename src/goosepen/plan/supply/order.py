@@ -9,7 +9,7 @@ from goosepen.base.paths import follow, within
 from goosepen.plan.supply.wanted import NPM, Package, Wanted
 from goosepen.policy.folders import Folders
 from goosepen.policy.rules import expand
-from goosepen.policy.sources import Sources
+from goosepen.policy.sources import Sources, method_of
 from goosepen.policy.toolchains import SYSTEM_FOLDERS
 
 SAY, END = "say", "end"  # the worker's messages; the text of the last is a refusal, or empty
@@ -47,7 +47,7 @@ def of(wanted: Wanted, sources: Sources) -> Order:
         wanted.replace(arguments=()),
         _with_registries(wanted, sources.environment),
         folders,
-        sources.method,
+        method_of(sources.options)[0],
         (sources.project,) if is_project else (),
         tuple(hidden),
         os.getpid(),

@@ -20,9 +20,9 @@ from goosepen.monitor import session
 from goosepen.plan import pens
 from goosepen.policy import resolve, stores, values
 from goosepen.policy.baseline import Baseline
-from goosepen.policy.model import COPY, HIDE, OFF, READ, Limits, Policy, Rule, Survey, kind_at
+from goosepen.policy.model import COPY, HIDE, READ, Limits, Policy, Rule, Survey, kind_at
 from goosepen.policy.rules import Namer, named
-from goosepen.policy.sources import Sources
+from goosepen.policy.sources import Sources, method_of
 
 ORIGIN = "a pen that only reads"
 INSIDE = "/run/goosepen-reading"  # where the job's own files are
@@ -69,9 +69,8 @@ def policy(
     rules |= {path: rule for path, rule in granted.items() if path not in rules}
     for name, content in files.items():
         rules[f"{INSIDE}/{name}"] = Rule(COPY, f"{INSIDE}/{name}", ORIGIN, content=content)
-    method = sources.method if sources.method and sources.method != OFF else "auto"
     return Policy(
-        method=method,
+        method=method_of(sources.options)[0],
         profile=_PROFILE,
         project="/tmp",
         folder="/tmp",
