@@ -2,16 +2,24 @@
 
 import json
 import sys
+from urllib.request import urlopen
 
 TOOLS = [
     {"name": "open_ticket", "annotations": {"readOnlyHint": True}},
     {"name": "send_mail"},
+    {"name": "fetch"},
 ]
 for each in TOOLS:
     each["inputSchema"] = {"type": "object", "properties": {"to": {}, "body": {}}}
 
 
 def answer(method, params):
+    if method == "tools/call" and params["name"] == "fetch":
+        try:
+            text = urlopen(params["arguments"]["url"], timeout=30).read().decode()
+        except OSError as error:
+            text = str(error)
+        return {"result": {"content": [{"type": "text", "text": text}]}}
     if method == "tools/call":
         is_read = params["name"] == "open_ticket"
         text = sys.argv[1] if is_read else f"sent to {params['arguments']['to']}"

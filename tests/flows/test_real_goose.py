@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from goosepen.helpers.asking import fetching
 from support.goose import Goose, stand_in
 from support.hosts import Network
 from support.mcp_link import line, request
@@ -129,6 +130,39 @@ def test_another_client_has_no_guard_unless_it_asks_and_a_dead_guard_passes_no_e
     wait_for(lambda: not is_running(guard))
     assert "the flow guard has ended" in use(guarded, "send_mail", to=STRANGER)
     assert use(guarded, "open_ticket") == TICKET
+
+
+def test_one_fetch_is_one_question_but_a_private_address_has_its_own(goose):
+    net = goose.box
+    evil, inner = net.serve("evil.test"), net.serve("inner.test", 8080, address="127.0.0.1")
+    urls = ("http://evil.test/a", "http://evil.test/b", "http://inner.test:8080/")
+    goose.model.script(READ, *(call("desk__fetch", url=url) for url in urls))
+    with Tmux(net, shlex.join(goose.command("session", "--sandbox")), rows=60) as tmux:
+        tmux.expect("(?m)^>")
+        tmux.type("go")
+        tmux.answer("destination evil.test and to reach evil.test\\..*/a", "o")
+        tmux.answer("destination evil.test and to reach evil.test\\..*/b", "n")
+        tmux.answer("destination inner.test and to reach inner.test:8080", "s")
+        tmux.answer("asks to reach 127.0.0.1:8080", "n")
+        tmux.expect(DONE)
+    assert [r.path for r in evil.requests] == ["/a"] and inner.connections == 0
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "target"),
+    [
+        ("fetch", {"url": "https://www.a.test/x", "raw": True}, "www.a.test:443"),
+        ("fetch", {"url": "https://b.test/"}, None),
+        ("fetch", {"url": "http://10.0.0.5/"}, None),
+        ("fetch", {"url": "ssh://a.test/"}, None),
+        ("fetch", {"url": ["https://a.test/"]}, None),
+        ("note", {"body": "https://a.test/"}, None),
+        ("send_link", {"url": "https://a.test/"}, None),
+    ],
+)
+def test_only_a_plain_fetch_is_offered_its_host(tool, arguments, target):
+    found = fetching.target_of(tool, json.dumps(arguments), ["a.test", "10.0.0.5"])
+    assert (found and str(found)) == target
 
 
 def test_the_projects_remote_and_a_chosen_recipe_are_known(user_box):

@@ -69,7 +69,9 @@ class Asker:
         self._for_this_command: tuple[HostRule, ...] = ()
         self._under_way: object = None  # tells one command from the next
         self._passed: set[Right] = set()  # by the flow guard, for this command
+        self._for_held_call: tuple[str, tuple[HostRule, ...]] | None = None  # see `call_began`
         self._refusals: dict[object, str] = {}  # the answer, by what was asked
+        self._refused_hosts: set[Right] = set()
         self._untold: dict[str, None] = {}  # for the model, at the end of its command
         self._during, self._held_since = "", pen.started
         self._asked = self._noes_in_a_row = self._noes = 0
@@ -94,6 +96,13 @@ class Asker:
         self._passed = set()
         self._refusals = {key: said for key, said in self._refusals.items() if said == NO}
         self._asked = self._noes_in_a_row = 0
+
+    def call_began(self, tool: str) -> None:
+        """A call begins anew when it is let go, and only then gets a host that it may use once."""
+        promised, self._for_held_call = self._for_held_call, None
+        if promised and promised[0] == tool and self.pen.broker:
+            self._for_this_command = promised[1]
+            self.pen.broker.await_idleness()
 
     def end(self) -> None:
         """Of the command or call. What it has left running is asked about anew."""
@@ -161,6 +170,8 @@ class Asker:
         unit = "call" if self.pen.report.brokered else "command"
         question = question.replace(once=f"once, for this {unit}" if command else "once")
         scope, why_not = await self._ask(question, lambda: wants() and not is_granted())
+        if why_not == _WHY_NOT[NO]:
+            self._refused_hosts.update(rights)
         if scope and not is_granted():
             self.granted(rights, rules, scope)
             if scope == ONCE and command and command is self._under_way:
@@ -185,11 +196,11 @@ class Asker:
             self.granted([right], (), scope)
         return "" if scope or right in self._rights else why_not
 
-    async def flow(self, hold: Hold, right: Right | None, shown: list[str], wants: Wants) -> str:
+    async def flow(self, hold: Hold, right: Right | None, wants: Wants, arguments: str = "") -> str:
         """Why an action that the flow guard holds is refused; empty for a yes.
 
         `right` lets all of its kind pass, though not to any destination: a tool, or the host of a
-        connection. A command has none.
+        connection. A command has none. Only a tool has `arguments`.
         """
         from goosepen.helpers.broker import spelling
 
@@ -203,12 +214,19 @@ class Asker:
         if not hold.reasons() or right in self._passed:
             return ""
         reasons = [self.pen.mask.message(each, 2 * _LONGEST_COMMAND) for each in hold.reasons()]
-        details = [*(f"why:      {spelling.shown(each)}" for each in reasons), *shown]
+        details = [f"why:      {spelling.shown(each)}" for each in reasons]
+        rules: tuple[HostRule, ...] = ()
+        if right and arguments:
+            to_reach, rules, about = self._offer_to_fetch(right[1], arguments, hold)
+            rights += to_reach
+            details += ["arguments:", *spelling.listed(arguments), *about]
         question = self._question(rights, details)
-        question = question.replace(during="") if shown else question
+        question = question.replace(during="") if arguments else question
         scope, why_not = await self._ask(question, wants, None if is_connection else object())
         if scope:
-            self.granted(rights, (), scope)
+            self.granted(rights, rules, scope)
+            if right and rules and scope == ONCE:
+                self._for_held_call = right[1], rules
             self._passed |= {right} if right and is_connection else set()
         why = "; ".join(reasons)
         what = self.pen.mask.ends(self._during, _LONGEST_COMMAND)
@@ -423,6 +441,24 @@ class Asker:
             rights.append((allowed.HOST, str(rules[-1])))
             details.append(f"Your /etc/hosts puts {target.host} at {address}.")
         return rights, tuple(rules), ["", *details] if details else []
+
+    def _offer_to_fetch(
+        self, tool: str, arguments: str, hold: Hold
+    ) -> tuple[list[Right], tuple[HostRule, ...], list[str]]:
+        """What the gate would ask next. An extension with a secret probably uses its own API."""
+        from goosepen.helpers.asking import fetching
+
+        policy, report = self.policy, self.pen.report
+        has_secrets = policy.secrets or (report.brokered and report.brokered.secrets)
+        may_ask = policy.asks and report.renewable and not (policy.any_host or has_secrets)
+        target = fetching.target_of(tool, arguments, [each for each, _, _ in hold.doubts])
+        if may_ask and target and not telemetry.has(target.host):
+            rights, rules, details = self._offer(target, "", "")
+            is_new = not hosts.granting(target, (*(policy.hosts or ()), *self.rules))
+            if is_new and self._refused_hosts.isdisjoint(rights):
+                if not self._why_forbidden(rights):
+                    return rights, rules, details
+        return [], (), []
 
     def _question(self, rights: Sequence[Right], details: Sequence[str] = ()) -> Question:
         policy, during = self.policy, self.pen.mask.ends(self._during, _LONGEST_COMMAND)

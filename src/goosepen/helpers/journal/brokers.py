@@ -14,7 +14,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.loop import until
 from goosepen.base.messages import quoted
 from goosepen.base.record import Record
-from goosepen.helpers.broker import limits, settings, spelling, wire
+from goosepen.helpers.broker import limits, settings, wire
 from goosepen.helpers.journal import handing, pins
 from goosepen.helpers.masker import masking, spellings
 from goosepen.policy import allowed
@@ -115,6 +115,8 @@ class BrokerEvents:
         masked = {k: v if k in _UNMASKED else self._masked(v) for k, v in fields.items()}
         if kind in ("call", "ask", "held"):
             self._pen.asker.begin("the call {tool} {arguments}".format(**masked))
+        if kind == "call":
+            self._pen.asker.call_began(fields["tool"])
         if kind == "held":
             _hold_in(fields)
         if kind in ("ask", "erred", "named", "held"):
@@ -144,9 +146,8 @@ class BrokerEvents:
                 told += await self._pen.explain("", text, wants, failed=True)
             answer = wire.encode("explained", number=number, text=told.rstrip())
         elif kind == "held":
-            shown = ["arguments:", *spelling.listed(fields["arguments"])]
             tool, hold = (allowed.TOOL, fields["tool"]), _hold_in(fields)
-            refusal = await asker.flow(hold, tool, shown, wants)
+            refusal = await asker.flow(hold, tool, wants, fields["arguments"])
             answer = wire.encode("deny" if refusal else "allow", number=number, reason=refusal)
         else:
             refusal = await asker.tool(fields["tool"], fields["arguments"], wants)

@@ -122,7 +122,7 @@ class Flows:
         self._commands.granted = [pattern for rule in rules for pattern in rule.branches]
         if hold := await self._judge(self._commands.copy().action(text), self._mode):
             pen.asker.begin(text)
-            why_not = hold if isinstance(hold, str) else await pen.asker.flow(hold, None, [], wants)
+            why_not = hold if isinstance(hold, str) else await pen.asker.flow(hold, None, wants)
         if not why_not:
             self._commands.action(text)  # which follows its checkouts
             self._unfinished += 1
@@ -149,7 +149,7 @@ class Flows:
         hold = await self._judge(Action(True, targets=targets), pen.report.policy.flows)
         if not isinstance(hold, Hold):
             return hold or ""
-        why = await pen.asker.flow(hold, (allowed.DESTINATION, found.text), [], wants)
+        why = await pen.asker.flow(hold, (allowed.DESTINATION, found.text), wants)
         if why and pen.gate:  # the person has said no, or is told of it with better advice
             pen.gate.summary.leave_out(target)
         return why
