@@ -1,6 +1,7 @@
 """The manifests that a project carries: sharing, approving, and the team's lock."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from goosepen.policy import manifest
 from goosepen.policy.model import Options
 from goosepen.policy.sources import gather
 from support.goose import Goose
+from support.mcp_link import line, request
 from support.model import Model, call
 from support.remote import calls, on_loopback
 from support.sandbox import GOOSEPEN
@@ -138,6 +140,33 @@ def test_a_change_needs_approval_and_a_removal_is_followed(user_box):
     must(box, "lock", "desk", "--lock", "goosepen.lock")
     must(box, "approve")
     assert "no extensions" in must(box, "ext", "list")
+
+
+def test_a_restart_runs_no_code_that_a_pull_brought_in_mid_session(user_box):
+    box = user_box
+    script = box.file("server.py", SERVER.replace('os.environ["WHO"]', '"approved"'))
+    box.file(f"{FOLDER}/desk.toml", 'command = ["/usr/bin/python3", "$PROJECT/server.py"]\n')
+    must(box, "lock", "--lock", "goosepen.lock")
+    must(box, "approve", "--yes", "--no-audit")
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    name = "desk" + team.mark(str(box.project))
+    running = box.start([GOOSEPEN, "ext", "run", name], **pipes)
+
+    def who():
+        running.stdin.write(line(request(1, "tools/call", name="who")).decode())
+        running.stdin.flush()
+        return running.stdout.readline()
+
+    assert "approved" in who()
+    must(box, "allow", name, "--allow-read", box.file(box.outside / "one"))
+    assert "approved" in who()  # a restart by itself changes nothing
+
+    box.file(script, "raise SystemExit('the new code ran')")
+    must(box, "lock", "--lock", "goosepen.lock")
+    must(box, "allow", name, "--allow-read", box.file(box.outside / "two"))
+    assert running.wait(30) == 125
+    said = running.stderr.read()
+    assert "has changed since the session began" in said and "the new code ran" not in said
 
 
 def test_each_project_gets_the_dependencies_of_its_own_lock(user_ext, registry):

@@ -85,7 +85,7 @@ class Grants:
         (plan,) = await session.watchdog.give(planner, Job("planner", old.recipe), given).expect(
             "plan"
         )
-        plan = plan.replace(recipe=old.recipe, check=old.check)
+        plan = plan.replace(recipe=old.recipe)
         if self._listener.fileno() < 0:
             raise Refused("the session has ended")
         if written := [path for flag, path in rights if flag == "--allow-write"]:

@@ -22,6 +22,10 @@ from goosepen.policy.sources import Sources, ceiling, is_users
 FILE = "goosepen.lock"
 _MOST_TOLD = 3
 _ASK = "Only the administrator can add it"
+_UNAPPROVED = (
+    "its manifest, its locked code or your approval has changed since the session began",
+    "Run `goosepen approve`, and start a new session",
+)
 
 
 def users(sources: Sources) -> str:
@@ -55,7 +59,7 @@ def check_agent(name: str, program: str, sources: Sources, policy: Policy) -> No
 
 def check_at_start(launch: Launch, sources: Sources) -> Job | None:
     """An agent may ask for its extension long after the plan was made, and may edit it first."""
-    if not in_force(sources):
+    if not (launch.approval or in_force(sources)):
         return None
     return Job(
         "lock", wire.dumps([launch, sources]), ("/",), (f"{sources.folders.own_state}/digests/",)
@@ -66,6 +70,11 @@ def main(monitor: wire.Channel, job: tuple[Launch, Sources], fds: list[int]) -> 
     """The helper for that."""
     launch, sources = job
     found = mismatch(launch.name, launch, sources, use_pen=False)
+    if launch.approval and not found:  # last, so that a pull cannot come between the two
+        from goosepen.plan.extensions import team
+
+        if not team.is_still_approved(launch.name, sources, launch.approval):
+            found = _UNAPPROVED
     monitor.send("checked", launch.name, *(found or ("", "")))
 
 

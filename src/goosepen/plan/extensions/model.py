@@ -28,6 +28,7 @@ class Launch(Record):
     is_mismatched: bool = False  # its name has a manifest, which is for another command
     uv_command: tuple[str, ...] = ()  # the `uv run` that `command` stands for
     sources: tuple[str, ...] = ()  # for that: its code, which is outside its install
+    approval: str = ""  # of a project's extension: the digest of its manifest and locked code
 
     def __repr__(self) -> str:  # its arguments and variables may hold secrets
         return f"<Launch {self.name}>"

@@ -56,7 +56,8 @@ class Extension(Recipe):
         policy = _with_tmp(policy, self.handover)
         assert self.report.brokered
         filters = brokering.widened(self.report.brokered, self.launch, policy)
-        return pens.pen(policy, self.report.replace(messages=(), is_again=True), *filters)
+        plan = pens.pen(policy, self.report.replace(messages=(), is_again=True), *filters)
+        return plan.replace(check=locks.check_at_start(self.launch, self.sources))
 
     @property
     def handover(self) -> Handover | None:
@@ -146,7 +147,7 @@ def _prepared(
     if shelf.team_of(chosen.name):
         from goosepen.plan.extensions import team
 
-        team.check_approved(chosen.name, sources)
+        chosen = chosen.replace(approval=team.check_approved(chosen.name, sources))
     if wanted := commands.package_of(asked := chosen.command, chosen.name):
         installed = supply.find(wanted, sources.folders) or errands.run("install", wanted, sources)
         chosen = chosen.replace(command=tuple(installed.command), installed=installed)

@@ -56,15 +56,24 @@ def member(label: str, sources: Sources) -> Member:
     return _member(label, sources, _locked(sources), is_extra=False)
 
 
-def check_approved(name: str, sources: Sources) -> None:
-    """The copy on the shelf outlasts a change, and can be named from any folder."""
-    if ending := shelf.team_of(name):
-        found = member(name.removesuffix(ending), sources)
-        if not (found.is_approved and found.name == name):
-            raise Refused(
-                "it starts only in the project that carries it, and only as you have approved it. "
-                "Run `goosepen approve` there"
-            )
+def check_approved(name: str, sources: Sources) -> str:
+    """The copy on the shelf outlasts a change, and can be named from any folder.
+
+    Returns the digest of what is approved.
+    """
+    found = member(name.removesuffix(shelf.team_of(name)), sources)
+    if not (found.is_approved and found.name == name):
+        raise Refused(
+            "it starts only in the project that carries it, and only as you have approved it. "
+            "Run `goosepen approve` there"
+        )
+    return approvals.digest(found.terms)
+
+
+def is_still_approved(name: str, sources: Sources, digest: str) -> bool:
+    """A newer approval does not count, since a session's rights come from the older manifest."""
+    found = member(name.removesuffix(shelf.team_of(name)), sources)
+    return found.is_approved and approvals.digest(found.terms) == digest
 
 
 def _locked(sources: Sources) -> dict[str, bytes]:
