@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from goosepen.policy.managed import Ceiling
 
 MANAGED_FILE = "/etc/goosepen/policy.toml"
-PROJECT_FILE = ".goosepen.toml"
+PROJECT_FILE, LOCK_FILE = ".goosepen.toml", "goosepen.lock"
 MAX_SETTINGS_BYTES = 64 * 1024
 FLAGS = "the command line"
 _ceiling: list[Ceiling | None] = []

@@ -44,6 +44,8 @@ def objection(form: str, path: str, old: Entry | None, new: Entry | None, past: 
             return None
     if new.is_link:
         return "it is a new link"
+    if new.is_file and form == watched.LOCK:
+        return "it decides which code may start"
     return "it can run a program" if new.is_file else "it is too large, or cannot be read"
 
 

@@ -17,9 +17,9 @@ from goosepen.plan.extensions.places import Places
 from goosepen.plan.pens import Recorded
 from goosepen.policy.model import Policy
 from goosepen.policy.plans import Job
-from goosepen.policy.sources import Sources, ceiling, is_users
+from goosepen.policy.sources import LOCK_FILE, Sources, ceiling, is_users
 
-FILE = "goosepen.lock"
+FILE = LOCK_FILE
 _MOST_TOLD = 3
 _ASK = "Only the administrator can add it"
 _UNAPPROVED = (

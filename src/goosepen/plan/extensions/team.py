@@ -17,10 +17,10 @@ from dataclasses import asdict, dataclass, replace
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import child, entries, follow, parent, within
-from goosepen.plan.extensions import locks, shelf
+from goosepen.plan.extensions import shelf
 from goosepen.policy import approvals
 from goosepen.policy import manifest as manifests
-from goosepen.policy.sources import Sources
+from goosepen.policy.sources import LOCK_FILE, Sources
 
 FOLDER = ".goosepen/extensions"
 IN_LOCK = "project/"
@@ -80,7 +80,7 @@ def _locked(sources: Sources) -> dict[str, bytes]:
     from goosepen.plan.supply import lockfile
 
     try:
-        listed = lockfile.read(child(sources.project, locks.FILE)).parts[lockfile.EXTENSIONS]
+        listed = lockfile.read(child(sources.project, LOCK_FILE)).parts[lockfile.EXTENSIONS]
     except Refused:  # there is none, or it is broken and stops every start
         return {}
     return {key: json.dumps(asdict(each), sort_keys=True).encode() for key, each in listed.items()}
