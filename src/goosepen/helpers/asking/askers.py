@@ -1,12 +1,11 @@
 """One pen's side of asking, for as long as the session lasts, however often the pen is started.
 
 An asker knows what the person has allowed and refused. It decides whether a want is worth a
-question, so that questions stay few, and it words what the pen's model is told.
+question, so that questions stay few.
 """
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 from goosepen.base.errors import Refused
 from goosepen.base.messages import quoted
 from goosepen.base.paths import follow, within
+from goosepen.helpers.asking.explaining import Explainer, as_flags
 from goosepen.helpers.asking.question import (
     ALWAYS,
     MOST_IN_A_COMMAND,
@@ -37,7 +37,6 @@ from goosepen.policy.hosts import HostRule, Target
 from goosepen.policy.model import OFF, Policy
 
 if TYPE_CHECKING:
-    from goosepen.helpers.denials.denial import Denial
     from goosepen.helpers.flows.holds import Hold
     from goosepen.helpers.journal.pens import Pen
     from goosepen.policy.allowed import Right
@@ -45,7 +44,7 @@ if TYPE_CHECKING:
     Wants = Callable[[], bool]
 
 PAUSE_SECONDS = 60  # after the noes in a row, unless the next command comes sooner
-_MOST_TOLD, _LONGEST_COMMAND = 8, 300
+_LONGEST_COMMAND = 300
 _ELSEWHERE = "to be asked, the user runs `goosepen ask` in another terminal"
 _WHY_NOT = {
     NO: "the user said no",
@@ -54,10 +53,7 @@ _WHY_NOT = {
     NOBODY: f"nobody is there to ask; {_ELSEWHERE}",
     WITHDRAWN: "the command ended first",
 }
-_READING_CALL = re.compile(r"the call (read|list|search|find|view|stat)(?![a-z])")
 _TOO_MANY = "there have been too many questions"
-_SHELL_ONLY = "It holds for shell commands only, not for your own tools that write or read files."
-_SERVERS = f"Servers from earlier commands run on, and only `{REQUEST} --stop-servers` ends them."
 
 
 class Asker:
@@ -72,13 +68,13 @@ class Asker:
         self._for_held_call: tuple[str, tuple[HostRule, ...]] | None = None  # see `call_began`
         self._refusals: dict[object, str] = {}  # the answer, by what was asked
         self._refused_hosts: set[Right] = set()
-        self._untold: dict[str, None] = {}  # for the model, at the end of its command
-        self._during, self._held_since = "", pen.started
+        self.explainer = Explainer(self)
+        self.during, self._held_since = "", pen.started
         self._asked = self._noes_in_a_row = self._noes = 0
         self.swapped: set[str] = set()  # the secrets that its gates have put into a request
-        self._last_no, self._told_of_servers = 0.0, False
+        self._last_no = 0.0
         if not (self.label or pen.report.brokered):
-            self._during = " ".join(map(quoted, pen.mask.words(pen.report.command, 1000)))
+            self.during = " ".join(map(quoted, pen.mask.words(pen.report.command, 1000)))
 
     @property
     def pen(self) -> Pen:
@@ -92,7 +88,7 @@ class Asker:
 
     def begin(self, command: str) -> None:
         """A shell command or a tool call. The person may be back, so only a firm no stands."""
-        self._during, self._for_this_command, self._under_way = command, (), object()
+        self.during, self._for_this_command, self._under_way = command, (), object()
         self._passed = set()
         self._refusals = {key: said for key, said in self._refusals.items() if said == NO}
         self._asked = self._noes_in_a_row = 0
@@ -229,17 +225,17 @@ class Asker:
                 self._for_held_call = right[1], rules
             self._passed |= {right} if right and is_connection else set()
         why = "; ".join(reasons)
-        what = self.pen.mask.ends(self._during, _LONGEST_COMMAND)
+        what = self.pen.mask.ends(self.during, _LONGEST_COMMAND)
         what = what if self.label or not is_connection else "a connection of the agent's own"
         self.pen.record("flow", {"what": what, "reason": why, "allowed": bool(scope)})
         if scope:
             return ""
         if why_not == _WHY_NOT[NO]:
-            return f"{why}, and {why_not}. {self._how('--flows', why_not)}"
+            return f"{why}, and {why_not}. {self.how('--flows', why_not)}"
         is_required = self.policy.ceiling and self.policy.ceiling.flows != OFF
         now = later = "be there to answer" if is_required else "pass --flows off"
         if rights:
-            flags = f"{self._extension} {_flags(rights)}"
+            flags = f"{self._extension} {as_flags(rights)}"
             now = f"run `goosepen allow {self.policy.session}{flags}` meanwhile, or {now}"
             later = f"run `goosepen allow --always{flags}`, or {later}"
         # An agent's pens are reported on when its session is over.
@@ -252,95 +248,7 @@ class Asker:
         self._held_since = since
         await self._ask(question, lambda: True)
 
-    def refused_host(self, where: str, why: str, flag: str) -> None:
-        if flag.startswith("--secret "):  # in a running session, the secret goes with the rule
-            flag = hosts.flag(flag.rstrip("'").partition("@")[2])
-        if len(self._untold) < _MOST_TOLD:
-            self._untold[f"refused {where}: {why}. {self._how(flag, why)}".strip()] = None
-
-    async def explain(self, command: str, output: str, wants: Wants, *, failed: bool) -> list[str]:
-        """What the model is told at the end of a command, or of a tool call that failed."""
-        from goosepen.helpers.asking import failures, lacks
-        from goosepen.helpers.denials import offers
-
-        lines, self._untold = list(self._untold), {}
-        if self.label == "shell":
-            self.end()
-        if self.label == "shell" and command.split()[:2] == REQUEST.split():
-            return [*lines, *await self._request(command, wants)]
-        reads = bool(self.pen.report.brokered and _READING_CALL.match(self._during))
-        denials = failures.refused(output, self.policy, command, failed=failed, reads=reads)
-        if self.pen.report.brokered and not denials:
-            unseen = "\n".join(lacks.unseen_files(self._during, output, self.policy))
-            denials = failures.refused(unseen, self.policy)
-            lines += [] if denials or lines else await self._other_lacks(output, wants)
-        for denial in denials:
-            self.pen.refused(denial)
-            lines += await self._after(denial, command, wants)
-        if failed and self.label == "shell":
-            for grant in offers.agents_worth_naming(self.policy, command, output):
-                lines.append(f"the user's keys are hidden. {self._how(str(grant))}")
-            if names := offers.removed_worth_naming(self.policy, command, output, guess=not lines):
-                flags = " ".join(f"{allowed.ENV} {name}" for name in names)
-                lines.append(f"the sandbox has removed {', '.join(names)}. {self._how(flags)}")
-        return list(dict.fromkeys(lines))
-
-    async def _other_lacks(self, error: str, wants: Wants) -> list[str]:
-        from goosepen.helpers.asking import lacks
-
-        policy, advice = self.policy, self.pen.report.advice
-        if not (advice and self.pen.report.renewable):
-            return []
-        if lacks.could_not_start_a_program(error, policy):
-            what, rights, flags = "refused to start a program", [allowed.SPAWN], allowed.SPAWN[0]
-        elif names := lacks.secrets_that_did_not_arrive(error, policy, self.swapped):
-            what = f"it has only a stand-in for {', '.join(names)}, and sent that in no header"
-            rights = [(allowed.ENV, name) for name in names]
-            flags = " ".join(f"--secret {name}" for name in names)
-        else:
-            return []
-        why_not = await self._widen(rights, "", wants) if policy.asks else "nobody is asked"
-        if not why_not:
-            return [f"{what}. The user has now allowed what it needs. Make the call again."]
-        mend = f"to allow what it needs: {advice.granting(flags)}"
-        self.pen.tell(f"{what}; {mend}")
-        return [f"{what}, and {why_not}. The user can run this, {mend}"]
-
-    async def _after(self, denial: Denial, command: str, wants: Wants) -> list[str]:
-        refusal = f"refused to {denial.what} {quoted(denial.subject)}: {denial.reason}"
-        if denial.has_a_way:
-            return [f"{refusal}."]
-        if not (grant := denial.grant) or grant.flag not in allowed.NEED_A_NEW_PEN:
-            return [f"{refusal}. Do not look for a way round it."]
-        value = follow(grant.value)[0] if grant.value.startswith("/") else grant.value  # a preset
-        right = (grant.flag, value + ("/" if grant.new == "folder" else ""))
-        if not (self.policy.asks and self.pen.report.renewable):
-            return [f"{refusal}. {self._how(_flags([right]))}"]
-        if why_not := await self._widen([right], command, wants):
-            return [f"{refusal}, and {why_not}. {self._how(_flags([right]), why_not)}"]
-        again = "Run the command again." if self.label == "shell" else "Make the call again."
-        return [f"{refusal}. The user has now allowed it. {again}", *self._after_widening([right])]
-
-    async def _request(self, command: str, wants: Wants) -> list[str]:
-        from goosepen.helpers.asking import requested
-
-        try:
-            rights = requested.rights(command, self.policy)
-        except ValueError as error:
-            return [str(error)]
-        lines = []
-        for text in (value for flag, value in rights if flag == allowed.HOST):
-            lines.append(f"{text}: {await self._request_host(text, wants)}")
-        others = [right for right in rights if right[0] != allowed.HOST]
-        if had := [right for right in others if self._has(*right)]:
-            lines.append(f"{_flags(had)}: shell commands have that already")
-        if new := [right for right in others if right not in had]:
-            why_not = await self._widen(new, command, wants)
-            lines.append(f"{_flags(new)}: {why_not or 'the user has allowed it'}")
-            lines += [self._how(_flags(new), why_not)] if why_not else self._after_widening(new)
-        return list(filter(None, lines))
-
-    def _has(self, flag: str, value: str) -> bool:
+    def has(self, flag: str, value: str) -> bool:
         """For the rest of the session. The latest pen may have more, but for one command."""
         from goosepen.policy import verdict
 
@@ -357,22 +265,7 @@ class Asker:
         above = [top.rstrip("/") for kind, top in self._rights if kind in (flag, allowed.WRITE)]
         return gives(self.policy) and (gives(first) or any(within(path, top) for top in above))
 
-    async def _request_host(self, text: str, wants: Wants) -> str:
-        if why := self._why_forbidden([(allowed.HOST, text)]):
-            return f"{why}. Do not look for a way round it."
-        if self.policy.shares_network or self.policy.any_host:
-            return (
-                "it can be reached already"
-                if self.policy.any_host
-                else "every host can be reached already"
-            )
-        if not self.policy.asks:
-            return (
-                f"this session asks about no hosts. {self._how(f'{allowed.HOST} {quoted(text)}')}"
-            )
-        return "connect to it, and the connection waits while the user is asked"
-
-    async def _widen(self, rights: Sequence[Right], command: str, wants: Wants) -> str:
+    async def widen(self, rights: Sequence[Right], command: str, wants: Wants) -> str:
         """Why not; empty once the monitor has a new pen with them."""
         question = self._question(rights).replace(once="once, for its next command")
         if self.label != "shell":
@@ -384,7 +277,7 @@ class Asker:
             question = question.replace(during=self.pen.mask.ends(command, _LONGEST_COMMAND))
         return (await self._ask(question, wants))[1]
 
-    def _why_forbidden(self, rights: Sequence[Right]) -> str:
+    def why_forbidden(self, rights: Sequence[Right]) -> str:
         if (ceiling := self.policy.ceiling) is None:
             return ""
         try:
@@ -393,21 +286,12 @@ class Asker:
             return "that is not a host"
         return "" if is_allowed else ceiling.forbids
 
-    def _after_widening(self, rights: Sequence[Right]) -> list[str]:
-        if self.label != "shell":
-            return []
-        has_path = any(flag in (allowed.READ, allowed.WRITE) for flag, _ in rights)
-        lines = [_SHELL_ONLY] if has_path else []
-        lines += [] if self._told_of_servers else [_SERVERS]
-        self._told_of_servers = True
-        return lines
-
     @property
     def _extension(self) -> str:
         """How `goosepen allow` is told which pen is meant."""
         return f" --extension {quoted(self.label.split()[1])}" if " " in self.label else ""
 
-    def _how(self, flags: str, why_not: str = "") -> str:
+    def how(self, flags: str, why_not: str = "") -> str:
         """How it can be allowed."""
         if not flags:
             return ""
@@ -456,18 +340,18 @@ class Asker:
             rights, rules, details = self._offer(target, "", "")
             is_new = not hosts.granting(target, (*(policy.hosts or ()), *self.rules))
             if is_new and self._refused_hosts.isdisjoint(rights):
-                if not self._why_forbidden(rights):
+                if not self.why_forbidden(rights):
                     return rights, rules, details
         return [], (), []
 
     def _question(self, rights: Sequence[Right], details: Sequence[str] = ()) -> Question:
-        policy, during = self.policy, self.pen.mask.ends(self._during, _LONGEST_COMMAND)
+        policy, during = self.policy, self.pen.mask.ends(self.during, _LONGEST_COMMAND)
         where = (policy.session, self.label, policy.project, self.pen.report.owner)
         return Question(*where, tuple(rights), during, tuple(details))
 
     async def _ask(self, question: Question, wants: Wants, key: object = None) -> tuple[str, str]:
         """For how long it is allowed, or else why it is not."""
-        if why := self._why_forbidden(question.rights):
+        if why := self.why_forbidden(question.rights):
             return "", why
         subject = (self.label, question.rights, question.details, question.held_since)
         if said := self._refusals.get(subject):
@@ -501,7 +385,3 @@ def _needs_a_rule(address: str) -> bool:
     from goosepen.helpers.gate import addresses
 
     return addresses.special(address, lambda _: False) in addresses.OFFERED
-
-
-def _flags(rights: Sequence[Right]) -> str:
-    return " ".join(f"{flag} {quoted(value)}" for flag, value in rights)

@@ -124,7 +124,9 @@ class Pen:
         """For the model, after a command or a tool call."""
         for gate in filter(None, (pen.gate for pen in self.asker.pens)):
             gate.catch_up()
-        lines = await self.asker.explain(command, output, self._while(wants), failed=failed)
+        lines = await self.asker.explainer.explain(
+            command, output, self._while(wants), failed=failed
+        )
         return "".join(text_of(self.mask.message(line, _LONGEST_LINE)).decode() for line in lines)
 
     def offer_held(self) -> None:
@@ -206,7 +208,7 @@ class Pen:
             host, flag = join(str(fields["host"]), int(fields.get("port") or 0)), fields.get("flag")
             if self.report.brokered and telemetry.has(str(fields["host"])):
                 return  # nothing needs mending
-            self.asker.refused_host(host, str(fields.get("reason")), str(flag or ""))
+            self.asker.explainer.refused_host(host, str(fields.get("reason")), str(flag or ""))
             is_new = host not in self._refused_hosts and len(self._refused_hosts) < _MOST_HOSTS_TOLD
             if self.report.advice and flag and is_new:
                 self._refused_hosts.add(host)
