@@ -1,6 +1,7 @@
 """Signals and the terminal behave as with no sandbox: most tests here run both ways."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -136,6 +137,16 @@ def test_a_hangup_reaches_the_command(box):
     with Terminal(box, [GOOSEPEN, "run", "sh", "-c", script]) as terminal:
         terminal.expect("up")
     wait_for((box.project / "hung-up").exists)
+
+
+@pytest.mark.parametrize("start", [[], [GOOSEPEN, "run"]], ids=["control", "pen"])
+def test_a_command_that_outlives_a_hangup_finds_its_terminal_gone(user_box, start):
+    script = "trap '' HUP; stty raw; echo up; sleep 1; cat; echo 2>/dev/null || touch gone"
+    with Terminal(user_box, [*start, "sh", "-c", script]) as terminal:
+        terminal.expect("up")
+        os.kill(terminal.process.pid, signal.SIGSTOP)  # so that it hears of it by the signal first
+    os.kill(terminal.process.pid, signal.SIGCONT)
+    assert terminal.process.wait(20) == 0 and (user_box.project / "gone").exists()
 
 
 def signalled(box, command, name, to_group=False):

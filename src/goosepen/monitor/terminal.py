@@ -104,6 +104,8 @@ class Terminal:
 
     def look(self) -> bool:
         """Follow the job and the pen's modes. Returns whether the job is in the foreground."""
+        if self._first and not (self.lent or os.isatty(self._outer)):
+            self.close()  # the user's terminal has hung up, so the pen's does too
         if self._closed or self.lent or self._first is None:
             return False
         try:
@@ -122,7 +124,7 @@ class Terminal:
             else:
                 self._restore_modes()
         except (OSError, termios.error):
-            front = False  # hung up, which the command hears as a signal
+            front = False  # it hung up just now
         self._listen(front and not self._waiting and not self._typed)
         return front
 
