@@ -138,4 +138,4 @@ def test_a_run_imports_nothing_slow(user_box):
 
     slow = ("re", "typing", "enum", "collections", "json", "pathlib", "hashlib")
     assert run_without(*slow) == (0, "")
-    assert "not taken" in run_without("goosepen.helpers.checkpoints.entry")[1]  # helpers count too
+    assert "checkpoint failed" in run_without("goosepen.helpers.checkpoints.entry")[1]  # a helper

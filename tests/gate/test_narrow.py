@@ -65,10 +65,10 @@ def test_another_protocol_does_not_get_past_a_narrow_rule(user_net, pen):
     for opening in (b"SSH-2.0-x\r\n", b"\0PUT / HTTP/1.1\r\n\r\n"):
         with inside.tunnel("a.test:8000") as tunnel:
             tunnel.sendall(opening)
-            tunnel.shutdown(socket.SHUT_WR)
             try:
+                tunnel.shutdown(socket.SHUT_WR)
                 assert b"goosepen refused" in tunnel.recv(999)
-            except ConnectionResetError:
+            except OSError:  # a reset, before the shutdown or after it
                 assert opening.startswith(b"SSH")
     assert "cannot read SSH" in inside.end() and not any(heard)
 

@@ -82,7 +82,7 @@ def test_credential_stores_stay_hidden_and_out_of_the_policy(box):
     key = box.file(box.home / ".ssh" / "id")
     done = learn(box, f"cat {key}; mkdir ~/.aws; echo key >~/.aws/config; echo >~/.netrc")
     assert shlex.split(done.stdout) == CLOSED and CANARY not in done.stderr
-    for attempt in (f"read {key}", f"write {box.home}/.aws", f"write {box.home}/.netrc"):
+    for attempt in (f"read {key}", f"{box.home}/.aws/config", f"write {box.home}/.netrc"):
         assert f"{attempt}: hidden (credential store" in done.stderr
 
 

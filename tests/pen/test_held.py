@@ -45,11 +45,11 @@ class Project:
         pen.stdout.readline()
         return pen
 
-    def wait_for_rest(self):
+    def wait_for_rest(self, seconds=0.5):
         """Until the guard has seen its pen idle."""
         running = self.box.home / ".local/state/goosepen/running"
         began = time.time()
-        wait_for(lambda: any(p.stat().st_mtime > began + 0.5 for p in running.glob("*.idle")))
+        wait_for(lambda: any(p.stat().st_mtime > began + seconds for p in running.glob("*.idle")))
 
     def commit(self, name, content):
         self.box.file(name, content)
@@ -466,7 +466,7 @@ def test_what_the_user_fetches_beside_an_idle_pen_is_the_users(project):
     project.box.must("echo more >> .nvim.lua; git commit -qam more", cwd=other)
     project.wait_for_rest()
     project.box.must("git -c maintenance.auto=false fetch -q")
-    project.wait_for_rest()
+    project.wait_for_rest(2)  # it reads the branches only now and then
     assert "held" not in pen.communicate("\n")[1]
     assert project.text(".nvim.lua") == "theirsmore\n"
 

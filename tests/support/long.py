@@ -32,6 +32,7 @@ _LONG = (
     r"test_a_package_is_pinned_upgraded_and_removed",
     r"test_each_project_gets_the_dependencies_of_its_own_lock",
     r"test_npm_ranges_tags_and_programs",
+    r"test_an_upgrade_shows_what_changes_and_keeps_to_the_configs_range",
     r"test_what_cannot_be_installed_says_why",
     r"test_a_sweep_spares_an_install_in_progress",
     r"test_a_new_request_for_what_is_there_shares_it",

@@ -119,7 +119,9 @@ class Judge:
     def _is_moved(self, path: str, kind: str) -> bool:
         """Whether the pen's own folder of this kind is at another path, in its scratch folder."""
         is_flat = self._policy.method in _WITHOUT_MOUNTS
-        return is_flat and kind in (model.TEMP, model.CACHE) and "/goosepen-" not in path
+        rule = rule_for(path, self._policy.rules)
+        in_scratch = bool(rule and path.startswith(f"{rule.path}/goosepen-"))  # as in /var/tmp
+        return is_flat and kind in (model.TEMP, model.CACHE) and not in_scratch
 
     def _elsewhere(self, event: Event, what: str, path: str) -> Denial:
         rule, pen = rule_for(path, self._policy.rules), f"a {self._policy.method} pen"

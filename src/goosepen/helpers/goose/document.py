@@ -85,14 +85,17 @@ class Document:
 
     def _compose(self) -> Any:
         from ruamel.yaml import YAML
+        from ruamel.yaml.composer import MaxDepthExceededError
         from ruamel.yaml.error import YAMLError
 
+        reader = YAML(typ="safe", pure=True)
+        reader.max_depth = MAX_DEPTH + 2  # it counts the root and the last value too
         try:
             with warnings.catch_warnings(action="ignore"):  # they quote the file
-                return YAML(typ="safe", pure=True).compose(decode(self.data))
+                return reader.compose(decode(self.data))
         except UnicodeError:
             raise self._broken("not UTF-8 text") from None
-        except RecursionError:
+        except MaxDepthExceededError:
             raise self._broken(f"nested more than {MAX_DEPTH} deep") from None
         except (YAMLError, ValueError, OverflowError, AssertionError) as error:
             raise self._broken("not valid YAML", getattr(error, "problem_mark", None)) from None

@@ -184,8 +184,10 @@ def _load(name: str, text: str) -> Any:
     if name.endswith((".yaml", ".yml")):
         from ruamel.yaml import YAML
 
+        reader = YAML(typ="safe", pure=True)
+        reader.max_depth = 64  # deeper nesting takes it seconds
         try:
-            return YAML(typ="safe", pure=True).load(text) or {}
+            return reader.load(text) or {}
         except Exception as error:  # a tag with a bad value raises KeyError, for one
             raise ValueError(error) from None
     if not name.endswith((".json", ".jsonc")):

@@ -76,10 +76,12 @@ class User:
         from ruamel.yaml import YAML
         from ruamel.yaml.error import YAMLError
 
+        reader = YAML(typ="base", pure=True)
+        reader.max_depth = 64  # deeper nesting takes it seconds
         try:
             with warnings.catch_warnings(action="ignore"):  # they quote the file
-                table = YAML(typ="base", pure=True).load(text)
-        except (YAMLError, ValueError, RecursionError, AssertionError):
+                table = reader.load(text)
+        except (YAMLError, ValueError, AssertionError):
             raise self.broken(path, "valid YAML") from None
         return table if isinstance(table, dict) else {}
 
