@@ -136,7 +136,8 @@ class Explainer:
                 else "every host can be reached already"
             )
         if not self._asker.policy.asks:
-            return f"this session asks about no hosts. {self._asker.how(f'{allowed.HOST} {quoted(text)}')}"
+            how = self._asker.how(as_flags([(allowed.HOST, text)]))
+            return f"this session asks about no hosts. {how}"
         return "connect to it, and the connection waits while the user is asked"
 
     def _after_widening(self, rights: Sequence[Right]) -> list[str]:
