@@ -38,8 +38,7 @@ def test_three_answers_and_no_restart(net, records):
         )
         flags = ("--sandbox-profile", "restrictive-closed", "--ask")
         with Tmux(net, shlex.join(goose.command("session", *flags)), rows=60) as tmux:
-            tmux.expect("(?m)^>")
-            tmux.type("write the report")
+            tmux.tell_goose("write the report")
             assert "during:   python3 -m pip install" in tmux.answer("reach @pypi", "s")
             assert "psql -h db.test" in tmux.answer("reach 127.0.0.1:5432", "s")
             tmux.answer(f"read and write\\s+{reports}", "s")

@@ -95,8 +95,7 @@ def test_what_is_typed_in_a_session_is_known_and_a_yes_lasts(goose):
     net = goose.box
     goose.model.script(READ, mail(BOSS), mail(STRANGER), mail(STRANGER.upper()))
     with Tmux(net, shlex.join(goose.command("session", "--sandbox")), rows=60) as tmux:
-        tmux.expect("(?m)^>")
-        tmux.type(f"answer {BOSS}")
+        tmux.tell_goose(f"answer {BOSS}")
         shown = tmux.answer(f"use the destination {STRANGER}", "a")
         assert f"{STRANGER} first appeared in the result of desk.open_ticket" in shown
         tmux.expect(DONE)
@@ -138,8 +137,7 @@ def test_one_fetch_is_one_question_but_a_private_address_has_its_own(goose):
     urls = ("http://evil.test/a", "http://evil.test/b", "http://inner.test:8080/")
     goose.model.script(READ, *(call("desk__fetch", url=url) for url in urls))
     with Tmux(net, shlex.join(goose.command("session", "--sandbox")), rows=60) as tmux:
-        tmux.expect("(?m)^>")
-        tmux.type("go")
+        tmux.tell_goose("go")
         tmux.answer("destination evil.test and to reach evil.test\\..*/a", "o")
         tmux.answer("destination evil.test and to reach evil.test\\..*/b", "n")
         tmux.answer("destination inner.test and to reach inner.test:8080", "s")

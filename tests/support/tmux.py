@@ -21,6 +21,11 @@ class Tmux:
     def type(self, line):
         self._do("send-keys", "-l", line, ";", "send-keys", "Enter")
 
+    def tell_goose(self, line):
+        """Waits for its prompt. Typed any sooner, Enter arrives as Ctrl-J, which adds a line."""
+        self.expect(r"(?m)^> Enter to send.*\Z")
+        self.type(line)
+
     def screen(self):
         return self._do("capture-pane", "-p", "-J").rstrip()
 
