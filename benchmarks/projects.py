@@ -29,6 +29,7 @@ def typical(project):
         _fill(_tree(project / f"node_modules/{scope}package{number}", 7), 10)
     for number in range(100):
         _fill(_tree(project / f".venv/lib/python3/site-packages/package{number}", 25), 10)
+    (project / ".venv/pyvenv.cfg").write_text("home = /usr/bin\n")
     (project / ".gitignore").write_text("node_modules/\n.venv/\n")
 
 
