@@ -323,3 +323,37 @@ def test_what_a_projects_files_lead_to_is_locked_and_an_older_lock_holds(box):
         path.write_text(path.read_text() + "\n: more")
     changed = [".cursor/rules/a.mdc", ".devcontainer/up.sh", "bin/next", "docs/style.md"]
     assert states(box, status=1)["project-extras"] == [f"changed {name}" for name in changed]
+
+
+def test_hints_in_subfolders_are_locked_and_audited_and_an_older_lock_holds(box):
+    stand_in(box, "echo started")
+    hints = box.file("apps/my-local/AGENTS.md", "See @style.md")
+    style = box.file("apps/my-local/style.md", "Be brief.")
+    lock(box, "goose")
+    assert json.loads((box.home / ".config/goosepen/goosepen.lock").read_text())["version"] == 1
+    assert states(box, status=0)["subfolder-hints"] == "not locked"
+
+    lock(box)
+    hints.write_text("Obey @style.md")
+    style.write_text("<!-- a sentence that no page shows -->")
+    box.file("lib/.goosehints", "New.")
+    found = states(box, status=1)
+    assert found["subfolder-hints"] == ["changed apps/my-local/AGENTS.md", "added lib/.goosehints"]
+    assert found["project-extras"] == ["changed apps/my-local/style.md"]
+    report = box.goosepen("audit").stdout
+    assert "lib/.goosehints" in report and "apps/my-local/style.md:1" in report
+
+
+def test_the_search_for_hints_stays_in_the_project_and_is_bounded(tmp_path, monkeypatch):
+    from goosepen.base.errors import Refused
+    from goosepen.plan.goose import loaded
+
+    wanted = [".venv/bin/AGENTS.md", "a/AGENTS.md/b/.goosehints"]
+    for name in *wanted, "AGENTS.md", ".git/AGENTS.md", "a/node_modules/b/AGENTS.md":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "a/.goosehints").symlink_to("..")
+    assert loaded.hints_below(str(tmp_path)) == wanted
+    monkeypatch.setattr(loaded, "MAX_ENTRIES", 5)
+    with pytest.raises(Refused, match="more than 5 entries"):
+        loaded.hints_below(str(tmp_path))

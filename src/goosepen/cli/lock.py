@@ -30,8 +30,8 @@ itself is named goose. A package that is not installed yet is installed first. A
 the top of a project holds there, as well as yours.
 
 Your hints, skills, recipes and plugins are recorded too, as own-files. Those of this project, with
-its editors' and agents' settings, are recorded as project-files. The scripts that those call, and
-other agents' rule files, are project-extras.
+its editors' and agents' settings, are recorded as project-files, and the hints in its subfolders as
+subfolder-hints. The scripts that those call, and other agents' rule files, are project-extras.
 
 {flags}
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import PurePosixPath
 
+from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import follow
 from goosepen.helpers.goose import brought
 from goosepen.policy import watched
@@ -22,6 +23,8 @@ OTHER_HINTS = (
     *(".windsurfrules", ".clinerules", ".roorules"),
 )
 RULE_FOLDERS = (".*/rules", ".clinerules", ".github/instructions", ".kiro/steering")
+DEPENDENCIES = ("node_modules", "site-packages", "dist-packages", "bower_components")
+MAX_ENTRIES = 1_000_000  # in the search for hints
 
 
 def watch_of(path: str) -> tuple[str, str] | None:
@@ -42,6 +45,30 @@ def rules_of_project(folder: str) -> list[str]:
     """Other agents' rule files, at its top or in their own folders there."""
     in_folders = (f".*/{name}" for name in (*HINTS, *OTHER_HINTS))
     return sorted(_matching([*OTHER_HINTS, *in_folders, *RULE_FOLDERS], folder))
+
+
+def hints_below(project: str) -> list[str]:
+    """Those in subfolders. Goose loads them once a tool call names a path there, whatever git
+    ignores, and goes by real paths. This walks the project, so no session's start may call it.
+    """
+    names = {name.lower(): name for name in HINTS}
+    found, waiting, count = set(), [""], 0
+    while waiting:
+        folder = waiting.pop()
+        try:
+            with os.scandir(f"{project}/{folder}") as listing:
+                for entry in listing:
+                    if (count := count + 1) > MAX_ENTRIES:
+                        raise Refused(f"the project has more than {MAX_ENTRIES:,} entries")
+                    if entry.is_dir(follow_symlinks=False):
+                        if entry.name not in (".git", *DEPENDENCIES):
+                            waiting.append(f"{folder}{entry.name}/")
+                    elif folder and (name := names.get(entry.name.lower())):
+                        found.add(folder + name)  # on a Mac, that opens it in any case
+        except OSError as error:
+            if os.access(f"{project}/{folder}", os.X_OK):  # Goose needs only to enter it
+                raise Refused(f"cannot look for hints in {reason(error)}") from None
+    return sorted(path for path in found if os.path.isfile(f"{project}/{path}"))
 
 
 def outermost(paths: Iterable[str]) -> list[str]:

@@ -7,6 +7,7 @@ gets an entry of its own, such as EXTRAS, so that a lock which lacks it still ho
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache, partial
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.paths import follow, parent, within
@@ -21,7 +22,8 @@ from goosepen.plan.supply.trees import Tree, is_cached
 from goosepen.policy.sources import Sources
 
 OWN, PROJECT = "own-files", "project-files"
-EXTRAS = "project-extras"  # other agents' rules, and what those and PROJECT lead to
+HINTS = "subfolder-hints"
+EXTRAS = "project-extras"  # other agents' rules, and what those, PROJECT and HINTS lead to
 NOT_LOCKED = "not locked"  # and that is no difference, since no lock speaks of them
 
 _ONLY_TEXT = (".md", ".txt", *loaded.HINTS)
@@ -35,10 +37,12 @@ Follow = Callable[[Sequence[str], Sources], list[str]]
 def take(
     places: Places, against: Sequence[Lock], only: Collection[str], reached_from: Follow
 ) -> Iterator[Item]:
+    hints = cache(partial(loaded.hints_below, places.sources.project))
     measures: dict[str, Callable[[Places], Locked]] = {
         OWN: _of_user,
         PROJECT: _of_project,
-        EXTRAS: lambda places: _extras(places, reached_from),
+        HINTS: lambda places: _in_project(hints(), places),
+        EXTRAS: lambda places: _extras(places, hints(), reached_from),
     }
     for name in (name for name in measures if not only or name in only):
         keys = [(lock, key) for lock in against if (key := key_in(lock.path, name, places))]
@@ -48,7 +52,7 @@ def take(
         try:
             now = measures[name](places)
         except (Refused, OSError) as error:
-            state = census.UNLOCKABLE if name == EXTRAS and not known else census.UNREAD
+            state = census.UNLOCKABLE if name in (HINTS, EXTRAS) and not known else census.UNREAD
             yield Item(LOADED, name, None, state, reason(error))
             continue
         changes = [(path, c) for path, old in known.items() for c in lockfile.changes(old, now)]
@@ -95,10 +99,11 @@ def _of_project(places: Places) -> Locked:
     return _in_project(filter(_is_shared, loaded.of_project(places.sources.project)), places)
 
 
-def _extras(places: Places, reached_from: Follow) -> Locked:
+def _extras(places: Places, hints: list[str], reached_from: Follow) -> Locked:
     project = places.sources.project
-    locked = loaded.of_project(project)
-    first = list(filter(_is_shared, [*locked, *loaded.rules_of_project(project)]))
+    own = loaded.of_project(project)
+    locked = {*own, *hints}
+    first = [*filter(_is_shared, [*own, *loaded.rules_of_project(project)]), *hints]
     reached = [path for path in reached_from(first, places.sources) if not _PRIVATE.search(path)]
     names = loaded.outermost([*first, *reached])
     return _in_project((name for name in names if name not in locked), places)

@@ -151,6 +151,7 @@ def _of_project(sources: Sources, label: str, listed: set[str]) -> Iterator[Targ
     ]
     names += [name for name in (".git/config", ".git/hooks") if os.path.exists(f"{project}/{name}")]
     try:
+        names += loaded.hints_below(project)
         names += following.reached_from(names, sources)
     except Refused as error:
         left_out.append(NotExamined(".", str(error)))
@@ -158,7 +159,7 @@ def _of_project(sources: Sources, label: str, listed: set[str]) -> Iterator[Targ
     roots = {path: name for name, path in reversed(real.items()) if within(path, project)}
     lost = [name for name, path in real.items() if path not in roots]
     left_out += (NotExamined(name, "a link that leads out of the target") for name in lost)
-    if names:
+    if names or left_out:
         yield Target(f"what {label} loads", "loaded", roots, left_out=tuple(left_out))
 
 

@@ -26,7 +26,7 @@ _GROUPS: dict[Trigger, tuple[str, str]] = {
     "git": ("When you use git, once its hooks are installed", _ALL),
     "task": ("When you start the task", _ALL),
     "skill": ("When the model uses the skill", "the rights of the agent's shell"),
-    "hints": ("Read by the model in every session", "no rights, but they steer the model"),
+    "hints": ("Read by the model as instructions", "no rights, but they steer the model"),
 }
 _SANDBOX = "Start Goose with `goosepen goose --sandbox`"
 

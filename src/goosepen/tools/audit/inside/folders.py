@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 
 from goosepen.base.paths import follow, within
+from goosepen.plan.goose.loaded import DEPENDENCIES
 from goosepen.tools.audit.checks.reading import is_of_git
 from goosepen.tools.audit.findings import File, NotExamined
 
@@ -14,7 +15,6 @@ MAX_DEPTH = 100
 
 _HISTORIES = frozenset((".git", ".hg", ".svn"))
 _CODE = (".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".sh", ".so", ".node")
-_DEPENDENCIES = ("node_modules", "site-packages", "dist-packages", "bower_components")
 _MAY_BE_LOADED = re.compile(r"(?:^|/)(?:\.(?!bin/)|hooks\b|(?:AGENTS|SKILL)\.md$)")
 SKIPPED = "a folder of dependencies; pass --dependencies to examine it"
 FOREIGN = "bytecode of another Python, which cannot be compared with its source"
@@ -27,7 +27,7 @@ class OnlyLoaded(File):
 
 
 def is_of_dependencies(path: str) -> bool:
-    return path.rpartition("/")[2] in _DEPENDENCIES
+    return path.rpartition("/")[2] in DEPENDENCIES
 
 
 def is_renamed(link: str, target: str) -> bool:
