@@ -1,12 +1,10 @@
 """A repository is sound after an undo, whatever the user has done in it since."""
 
+import shutil
 import time
+from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
-from goosepen.helpers.checkpoints import reftable
 
 COMMIT = "echo pen > b; git add -A; git commit -qm pen"
 
@@ -133,20 +131,9 @@ def test_a_commit_is_not_lost_with_its_tag(project, form):
     assert history["lost"] == [{"id": lost, "subject": "add second"}]
 
 
-def test_a_reftable_is_read():
-    """Laid out by the format's description: a symbolic ref, a shared prefix, then a deletion."""
-
-    def table(records):
-        size = 28 + len(records) + 5
-        head = b"REFT\x01\x00\x10\x00" + bytes(16) + b"r" + size.to_bytes(3)
-        return head + records + b"\x00\x00\x1c\x00\x01" + b"REFT"
-
-    first = b"\x00\x23HEAD\x00\x0crefs/heads/a" + b"\x00\x61refs/heads/a\x00" + b"\xaa" * 20
-    tables = [table(first + b"\x0b\x09b\x00" + b"\xbb" * 20), table(b"\x00\x60refs/heads/a\x00")]
-    assert reftable.refs(tables) == {"HEAD": "ref: refs/heads/a", "refs/heads/b": "bb" * 20}
-
-
-@given(st.binary(max_size=200))
-def test_any_bytes_give_refs_or_none(data):
-    found = reftable.refs([b"REFT\x01\x00\x00\x40" + bytes(16) + b"r\x00\x00" + data])
-    assert all(found.values())
+def test_refs_are_read_from_reftables_and_a_broken_one_is_absent(repository):
+    sample = Path(__file__).parents[1] / "samples/reftable/reftable"
+    shutil.copytree(sample, repository / "tables")
+    repository.pen("cp -R tables .git/reftable; echo absent.ref >> .git/reftable/tables.list")
+    (history,) = repository.report()["listing"]["repositories"]
+    assert {"name": "branch b13", "old": None, "new": "8ac5e4e3f0"} in history["moves"]

@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 from dulwich.index import read_index
 
 from fuzz.registry import SAMPLES, THEN, scratch, target
+from goosepen.helpers import reftable
 from goosepen.helpers.checkpoints import rebuildable
-from goosepen.helpers.checkpoints import reftable as held_reftable
 from goosepen.helpers.gate import git
-from goosepen.helpers.guard import history, indexes, objects, reftable
+from goosepen.helpers.guard import history, indexes, objects
 from goosepen.policy import gitconfig, hosts, scopes
 
 OLD, NEW = b"0" * 40, b"1" * 40
@@ -111,7 +111,6 @@ def git_objects(data):
 
 @target(*(path.read_bytes() for path in sorted(SAMPLES.glob("reftable/reftable/*.ref"))))
 def git_reftable(data):
-    held_reftable.refs([data])
     with suppress(ValueError):
         reftable.refs(data)
 

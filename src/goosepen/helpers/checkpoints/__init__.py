@@ -19,7 +19,6 @@ changes       a session's changes, by step and by path
 overview      the same, sorted into files, rebuildable folders and repositories
 history       what happened to branches and commits
 repository    a git folder, as a checkpoint holds it
-reftable      the newer of git's two ways to store refs
 summary       what the user is told when a session ends
 undone        what each undo changed
 pruning       the bounds on one store's size and age

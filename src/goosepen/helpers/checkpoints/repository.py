@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from dulwich.index import read_index
@@ -10,7 +11,8 @@ from dulwich.object_format import SHA1, SHA256
 from dulwich.objects import Commit, ObjectID, ShaFile, Tag
 from dulwich.pack import Pack, PackData, load_pack_index
 
-from goosepen.helpers.checkpoints import reftable, trees
+from goosepen.helpers import reftable
+from goosepen.helpers.checkpoints import trees
 from goosepen.helpers.checkpoints.store import Damaged, Store
 
 _LARGEST_OBJECT, _LARGEST_FILE = 16 << 20, 256 << 20
@@ -38,8 +40,7 @@ class Repository:
             if name.startswith("refs/"):
                 found[name] = value
         found |= {name: self._line(name) for name in self._files("refs") if ".lock" not in name}
-        tables = os.fsdecode(self._read("reftable/tables.list")).split()
-        found |= reftable.refs(self._read(f"reftable/{name}") for name in tables)
+        found |= {os.fsdecode(n): os.fsdecode(value) for n, value in self._tabled_refs() if value}
         return {n: value for n, value in found.items() if n == "HEAD" or n.startswith("refs/")}
 
     def commit(self, name: str) -> Commit | None:
@@ -61,6 +62,14 @@ class Repository:
             return [(e.name, e.mode, e.sha, e.stage(), e.extended_flags) for e in entries]
         except Exception:  # dulwich has no one error for a broken file
             return data
+
+    def _tabled_refs(self) -> Iterable[tuple[bytes, bytes]]:
+        found: dict[bytes, bytes] = {}
+        for name in os.fsdecode(self._read("reftable/tables.list")).split():  # the oldest first
+            table = self._read(f"reftable/{name}")
+            with suppress(ValueError):
+                found |= reftable.refs(table)
+        return found.items()
 
     def _object(self, name: str) -> ShaFile | None:
         try:

@@ -14,7 +14,7 @@ scanner     looking at the watched paths
 changes     what has been accepted, and what waits to be judged
 witness     who may have made a change
 judge       whether a change may stand, by `formats` and `git`
-history     the versions in the user's commits, by `ledger`, `refs`, `reftable` and `objects`
+history     the versions in the user's commits, by `ledger`, `refs` and `objects`
 holding     holding a change, in `store`
 tracking    keeping git from taking a hold for an edit
 copies      the pens' own copy of git's config and hooks, by `own_git`

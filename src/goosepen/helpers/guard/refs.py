@@ -45,7 +45,7 @@ def _refs(git_folder: str, unread: list[str]) -> dict[bytes, bytes]:
         name = os.fsencode(path[len(git_folder) + 1 :])
         found[name] = _read(path, 4096, unread).strip()
     if tables := _read(f"{git_folder}/reftable/tables.list", 1 << 14, unread):
-        from goosepen.helpers.guard import reftable
+        from goosepen.helpers import reftable
 
         for table in tables.split():  # the oldest first
             path = f"{git_folder}/reftable/{os.fsdecode(table)}"
