@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from goosepen.base import yaml
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
 
 Table: TypeAlias = dict[str, Any]
 
 MAX_BYTES = 256 * 1024  # fifty times a large config.yaml, and a few seconds of parsing
-MAX_DEPTH = 32
+MAX_DEPTH = 32  # with aliases expanded, which the reader's own bound does not count
 MAX_VALUES = 100_000  # with aliases expanded
 _NULL = "tag:yaml.org,2002:null"
 _NO_TEXT = re.compile(r"(?ai)true|false|[-+]?\.?\d[\d.]*(?:e[-+]?\d+)?")
@@ -37,12 +38,11 @@ class Document:
 
         A list's items are keyed by their numbers, as text. Comments go.
         """
-        from ruamel.yaml import YAML
         from ruamel.yaml.nodes import MappingNode, SequenceNode
 
-        writer = YAML(typ="safe", pure=True)
+        writer = yaml.reader()
         writer.width = MAX_BYTES
-        new = YAML(typ="safe", pure=True).representer.represent_data
+        new = yaml.reader().representer.represent_data
 
         def edit(node: Any, keys: tuple[str, ...], over: Any) -> Any:
             if not isinstance(over, dict) or (over and node.id == "scalar"):
@@ -84,15 +84,12 @@ class Document:
         return written(self._root) if self.table else "{}"
 
     def _compose(self) -> Any:
-        from ruamel.yaml import YAML
         from ruamel.yaml.composer import MaxDepthExceededError
         from ruamel.yaml.error import YAMLError
 
-        reader = YAML(typ="safe", pure=True)
-        reader.max_depth = MAX_DEPTH + 2  # it counts the root and the last value too
         try:
             with warnings.catch_warnings(action="ignore"):  # they quote the file
-                return reader.compose(decode(self.data))
+                return yaml.reader().compose(decode(self.data))
         except UnicodeError:
             raise self._broken("not UTF-8 text") from None
         except MaxDepthExceededError:

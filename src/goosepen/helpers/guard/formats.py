@@ -15,6 +15,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
+from goosepen.base import yaml
 from goosepen.base.files import decode
 from goosepen.policy import watched
 
@@ -182,10 +183,7 @@ def _load(name: str, text: str) -> Any:
     if name.endswith(".toml"):
         return tomllib.loads(text)
     if name.endswith((".yaml", ".yml")):
-        from ruamel.yaml import YAML
-
-        reader = YAML(typ="safe", pure=True)
-        reader.max_depth = 64  # deeper nesting takes it seconds
+        reader = yaml.reader()
         try:
             return reader.load(text) or {}
         except Exception as error:  # a tag with a bad value raises KeyError, for one

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from goosepen.base import yaml
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import decode, read_bounded
 from goosepen.base.paths import follow, parent, within
@@ -73,14 +74,11 @@ class User:
         """Every scalar is text."""
         if not (text := self.text(path)):
             return {}
-        from ruamel.yaml import YAML
         from ruamel.yaml.error import YAMLError
 
-        reader = YAML(typ="base", pure=True)
-        reader.max_depth = 64  # deeper nesting takes it seconds
         try:
             with warnings.catch_warnings(action="ignore"):  # they quote the file
-                table = reader.load(text)
+                table = yaml.reader("base").load(text)
         except (YAMLError, ValueError, AssertionError):
             raise self.broken(path, "valid YAML") from None
         return table if isinstance(table, dict) else {}

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from goosepen.base import yaml
 from goosepen.base.errors import Refused
 from goosepen.plan.clients import documents
 from goosepen.plan.clients.documents import Keys, Table, entry_at
@@ -65,7 +66,6 @@ def _by_spans(text: str, todo: Mapping[Keys, list[Step]], outline: Callable[...,
 
 
 def _yaml_outline(text: str, only: Collection[Keys] | None = None) -> Span:
-    from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     def span(key: Any, node: Any) -> Span:
@@ -85,7 +85,7 @@ def _yaml_outline(text: str, only: Collection[Keys] | None = None) -> Span:
 
     try:
         with warnings.catch_warnings(action="ignore"):  # they quote the file
-            return span(None, YAML(typ="safe", pure=True).compose(text))
+            return span(None, yaml.reader().compose(text))
     except YAMLError:
         raise ValueError from None
 

@@ -4,10 +4,10 @@ import io
 import os
 import stat
 
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.error import YAMLError
 
+from goosepen.base import yaml
 from goosepen.base.errors import Refused
 from goosepen.base.files import decode, write_atomically
 from goosepen.helpers.goose import changes, document
@@ -36,7 +36,7 @@ def apply(change: Change, path: str) -> None:
 
 
 def _with_setting(text: str, change: Change) -> str:
-    root = YAML(typ="safe", pure=True).compose(text)
+    root = yaml.reader().compose(text)
     for key, node in root.value if root else ():
         if key.value == change.name:
             start, end = node.start_mark.index, node.end_mark.index
@@ -47,9 +47,9 @@ def _with_setting(text: str, change: Change) -> str:
 
 
 def _with_level(text: str, change: Change) -> str:
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, document.MAX_BYTES
-    table, written = yaml.load(text), io.StringIO()
+    editor = yaml.reader("rt")
+    editor.preserve_quotes, editor.width = True, document.MAX_BYTES
+    table, written = editor.load(text), io.StringIO()
     if table is None:  # it can only have comments
         table = {}
         written.write(text.rstrip() + "\n" if text.strip() else "")
@@ -65,7 +65,7 @@ def _with_level(text: str, change: Change) -> str:
     if comment:
         tools.fa.set_block_style()
         tools.ca.items[len(tools) - 1] = comment
-    yaml.dump(table, written)
+    editor.dump(table, written)
     return written.getvalue()
 
 
