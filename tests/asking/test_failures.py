@@ -51,6 +51,15 @@ def test_a_path_that_was_wrapped_onto_the_next_line_is_found(user_box):
     assert denial.subject == path
 
 
+@pytest.mark.parametrize("start", ["/var/tmp/goosepen-", "{home}/.local/state/goosepen/pens/"])
+def test_a_failure_in_the_pens_own_scratch_folder_is_no_refusal(user_box, start):
+    options, start = Options("test", method="landlock"), start.format(home=user_box.home)
+    policy = resolve(gather(options, user_box.env, str(user_box.project)), ())
+    text = f"touch: cannot touch '{start}1-a/tmp/f': Permission denied"
+    assert failures.refused(text, policy)
+    assert not failures.refused(text, policy, scratch=start)
+
+
 def test_any_text_is_judged_without_a_fault(user_box):
     policy = resolve(gather(Options("test"), user_box.env, str(user_box.project)), ())
     parts = [

@@ -66,7 +66,8 @@ def pen(policy: Policy, report: Report, *filters: Job, runs: tuple[str, ...] = (
     notes += [f"made the folder {rule.path} ({rule.origin})" for rule in new]
     messages = (*report.messages, *((note,) for note in notes))
     report = report.replace(policy=policy.replace(rules={}, home_index=b""), messages=messages)
-    report = report.replace(owner=report.owner or allowed.project(policy.project))
+    owner = report.owner or allowed.project(policy.project)
+    report = report.replace(owner=owner, scratch=method.scratch(policy))
 
     is_guarded = policy.flows != OFF and any(rule.host == "*" for rule in policy.hosts or ())
     if is_guarded or (policy.asks and not report.brokered):

@@ -49,10 +49,13 @@ class Explainer:
         if self._asker.label == "shell" and command.split()[:2] == REQUEST.split():
             return [*lines, *await self._request(command, wants)]
         reads = bool(self._asker.pen.report.brokered and _READING_CALL.match(self._asker.during))
-        denials = failures.refused(output, self._asker.policy, command, failed=failed, reads=reads)
+        policy, scratch = self._asker.policy, self._asker.pen.report.scratch
+        denials = failures.refused(
+            output, policy, command, failed=failed, reads=reads, scratch=scratch
+        )
         if self._asker.pen.report.brokered and not denials:
             unseen = "\n".join(lacks.unseen_files(self._asker.during, output, self._asker.policy))
-            denials = failures.refused(unseen, self._asker.policy)
+            denials = failures.refused(unseen, policy, scratch=scratch)
             lines += [] if denials or lines else await self._other_lacks(output, wants)
         for denial in denials:
             self._asker.pen.refused(denial)

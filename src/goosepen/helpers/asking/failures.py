@@ -57,11 +57,18 @@ def mentions_an_error(text: str) -> bool:
 
 
 def refused(
-    text: str, policy: Policy, command: str = "", *, failed: bool = True, reads: bool = False
+    text: str,
+    policy: Policy,
+    command: str = "",
+    *,
+    failed: bool = True,
+    reads: bool = False,
+    scratch: str = "",
 ) -> list[Denial]:
     """Unless the command has `failed`, only writes count: any search meets missing files.
 
     Where it is known that it `reads`, a file that is simply missing is not taken for a new one.
+    `scratch` is how the path of the pen's scratch folder begins, of which the policy says nothing.
     """
     found: dict[str, Denial] = {}
     if not mentions_an_error(text):
@@ -70,6 +77,8 @@ def refused(
     for line, error, word in islice(dict.fromkeys(_candidates(text)), _MOST_PATHS):
         with suppress(OSError, ValueError):  # such as a name that is too long
             path = absolute(word, folder, policy)
+            if scratch and path.startswith(scratch):
+                continue
             if error == errno.ENOENT and _ONLY_READS.search(line):
                 path = _PATTERN.sub("", path) or "/"  # the shell could not list its folder
             denial = _judged(denials, line, error, path)

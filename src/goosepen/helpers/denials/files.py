@@ -78,7 +78,7 @@ class Judge:
             return _for_root(what, path)
         if kind not in (model.HIDE, model.TEMP, model.OWN) or within(path, "/proc"):
             return None
-        if kind == model.TEMP and event.error != errno.ENOENT and not self._is_moved(path, kind):
+        if kind == model.TEMP and event.error != errno.ENOENT and not self._is_moved(kind):
             return None  # the pen's own file of the same name
         rule = rule_for(path, self._policy.rules)
         grant: Grant | None = Grant(places.READ, event.subject)
@@ -101,7 +101,7 @@ class Judge:
             return self._held(event, path)
         if event.action != events.CHANGE and _takes_privilege(changed, os.W_OK):
             return _for_root(what, path)
-        if event.error == errno.EACCES and self._is_moved(path, kind):
+        if event.error == errno.EACCES and self._is_moved(kind):
             return self._elsewhere(event, what, path)
         if kind in (model.WRITE, model.CACHE) or event.error == errno.EBUSY:
             return None
@@ -116,12 +116,9 @@ class Judge:
             return self._refusal(what, path, None, more=f"; it would take all of {changed}")
         return self._refusal(what, path, replace(grant, value=spelled(grant.value, event.subject)))
 
-    def _is_moved(self, path: str, kind: str) -> bool:
-        """Whether the pen's own folder of this kind is at another path, in its scratch folder."""
-        is_flat = self._policy.method in _WITHOUT_MOUNTS
-        rule = rule_for(path, self._policy.rules)
-        in_scratch = bool(rule and path.startswith(f"{rule.path}/goosepen-"))  # as in /var/tmp
-        return is_flat and kind in (model.TEMP, model.CACHE) and not in_scratch
+    def _is_moved(self, kind: str) -> bool:
+        """Whether the pen's own folder of this kind is at another path."""
+        return self._policy.method in _WITHOUT_MOUNTS and kind in (model.TEMP, model.CACHE)
 
     def _elsewhere(self, event: Event, what: str, path: str) -> Denial:
         rule, pen = rule_for(path, self._policy.rules), f"a {self._policy.method} pen"

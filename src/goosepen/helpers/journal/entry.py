@@ -234,7 +234,8 @@ class Session:
         if (report := self._pens[number].report).lists_refusals and report.policy:
             from goosepen.helpers.asking import failures
 
-            for denial in failures.refused(text, report.policy, report.command[-1], failed=False):
+            said = (text, report.policy, report.command[-1])
+            for denial in failures.refused(*said, failed=False, scratch=report.scratch):
                 self._pens[number].refused(denial)
 
     def on_traced(self, number: int, text: str) -> None:

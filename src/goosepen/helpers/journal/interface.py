@@ -19,6 +19,7 @@ class Report(Record):
     label: str
     policy: Policy | None = None  # less its rules; None for a sibling that cannot be planned
     command: tuple[str, ...] = ()
+    scratch: str = ""  # how the path of its scratch folder begins, if it has one
     name: str | None = None  # of the session
     any_name: bool = False  # several may have it at once, as when clients share an extension
     own_work: bool = False
