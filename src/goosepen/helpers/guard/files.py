@@ -122,21 +122,6 @@ def set_aside(path: str) -> str | None:
     return os.path.join(parent(path), aside)
 
 
-def move_to(folder: str, path: str) -> str:
-    """Returns where the file is afterwards, which is where it was if it cannot be moved."""
-    name, opened = os.path.basename(path), []
-    try:
-        for each in (parent(path), folder):
-            opened.append(open_folder(each))
-        os.rename(name, name, src_dir_fd=opened[0], dst_dir_fd=opened[1])
-    except OSError:
-        return path
-    finally:
-        for fd in opened:
-            os.close(fd)
-    return f"{folder}/{name}"
-
-
 def swap(path: str, entry: Entry) -> str | None:
     """As `set_aside` and then `replace`, but with no moment in which a file is missing."""
     name, aside, draft = os.path.basename(path), _unused_name(), _unused_name()

@@ -152,8 +152,6 @@ class Quarantine:
                 and os.path.exists(copy := self._store.place_of(path, instead))
             ):
                 note += f"; it is in {copy}, after the first byte"
-        if aside and checkout:  # storing it takes a while, in which `git add -A` would take it
-            aside = files.move_to(checkout.git_folder, aside)
         if aside and checkout and self._reach.writable(checkout.git_folder):
             aside = files.move_into(checkout.git_folder, aside)  # or `git add -A` would take it
         self._mark(change, instead, aside)
