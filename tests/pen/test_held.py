@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.patched import patched
 from support.sandbox import GOOSEPEN, process_named, wait_for, words
 
 WATCHED = """
@@ -655,6 +656,18 @@ def test_an_index_cannot_have_the_users_git_write_outside(project):
     assert not target.exists()
     box.must(f"git reset -q; python3 forge.py {target}; git checkout .")
     assert target.exists()
+
+
+def test_a_link_that_cannot_be_removed_stops_no_other_check(linux):
+    box, line = linux.box, "                files.replace(path, None)"
+    fault = "                if path.endswith('/stuck'): raise OSError(0, 'a test')"
+    faulty = patched({"helpers.guard.git_folders": (line, f"{fault}\n{line}")})
+    box.file("forge.py", FORGE)
+    script = """git clone -q . lib; cd lib; python3 ../forge.py ../written
+        ln -s ../a .git/stuck; ln -s ../../a .git/logs/link"""
+    said = box.bare([faulty.goosepen, "run", "--", "sh", "-c", script]).stderr
+    assert "cannot remove the new link" in said and "could lead git out of the project" in said
+    assert linux.text("lib/.git/index") is None and linux.text("lib/.git/logs/link") is None
 
 
 def test_the_users_commit_writes_through_no_link_of_a_pens(project):

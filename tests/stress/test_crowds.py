@@ -8,9 +8,7 @@ from support.patched import patched
 from support.sandbox import GOOSEPEN
 
 LOOKING_SLOWLY = """
-def _follow_git(self, *, busy):
-    time.sleep(1 if self._changes.waiting else 0)
-Guard._follow_git = _follow_git
+GitFolders.follow = lambda self, busy, is_awaited: time.sleep(1 if is_awaited else 0)
 Guard.check = lambda self: Outcome(SLOWEST_CHECK_SECONDS, ())"""
 
 

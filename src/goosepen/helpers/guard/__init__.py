@@ -21,7 +21,7 @@ copies      the pens' own copy of git's config and hooks, by `own_git`
 lending     held git settings and hooks, where there is no such copy
 review      showing and applying what is held, for `goosepen approve`
 steps       keeping the commands of a rebase to the pens
-links       links among git's own files, which git would write through
+git_folders new tips, links that git would write through, and the next two
 indexes     an index that would lead git out of the work tree
 other_trees the state of work trees outside the project, where a pen can delete it
 search      repositories that are new or renamed

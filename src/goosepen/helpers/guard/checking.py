@@ -21,12 +21,9 @@ from goosepen.helpers.guard.changes import BRIEF_SETTLE_SECONDS, Changes, is_git
 from goosepen.helpers.guard.copies import Copies
 from goosepen.helpers.guard.covers import Covers
 from goosepen.helpers.guard.git import Reach
-from goosepen.helpers.guard.indexes import Indexes
+from goosepen.helpers.guard.git_folders import GitFolders
 from goosepen.helpers.guard.interface import Brief, Outcome
-from goosepen.helpers.guard.ledger import Ledger
-from goosepen.helpers.guard.links import Links
 from goosepen.helpers.guard.lock import Turn
-from goosepen.helpers.guard.other_trees import OtherTrees
 from goosepen.helpers.guard.search import Repositories
 from goosepen.helpers.guard.steps import keep_to_pens
 from goosepen.helpers.guard.witness import Witness
@@ -35,15 +32,13 @@ from goosepen.policy.watched import GIT_STEPS, LOCK, SETTINGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from goosepen.helpers.guard.holding import Change, Quarantine
 
 MAX_HOLDS, HOLD_SECONDS = 20, 120  # a pen that makes one path so often is trying to win a race
 MAX_NOTES = 40
 CHECK_SECONDS, SLOWEST_CHECK_SECONDS = 0.2, 2
 TIME_SHARE = 0.02  # at most this much of the time goes to checks, and as much to searches
-_TIPS_SECONDS, _SLOW_SECONDS = 1, 0.2
+_SLOW_SECONDS = 0.2
 _MAX_ROUNDS = 10  # an accepted config can name another, which is then watched and judged
 
 
@@ -56,14 +51,11 @@ class Guard:
         self._told: set[str] = set()
         self._holds: dict[str, list[float]] = {}
         self._quarantine: Quarantine | None = None
-        self._git_worked = self._next_search = self._next_tips = self._looked = 0.0
-        self._git_stamps: dict[str, object] = {}
+        self._next_search = self._looked = 0.0
         self._unsearched, self._unpublished, self._underived = True, False, False
-        self._unfinished = False
         self._too_large: dict[str, bool] = {}  # and whether a pen may have made it so
         self._state = _claim(brief) if self._roots else None
-        self._ledger = Ledger(self._state) if self._state else None
-        self._copies, self._other_trees = Copies(brief), OtherTrees(brief)
+        self._copies = Copies(brief)
         with Turn(self._state):
             self._copies.make(self._state)
             self.rules, self.sources = self._copies.rules, self._copies.sources
@@ -85,7 +77,7 @@ class Guard:
         return not name.startswith(files.ASIDE) and self._changes.scanner.concerns(folder, name)
 
     def check(self) -> Outcome:
-        self._notes += self._other_trees.check()
+        self._git.check_other_trees()
         covers, watches = self._covers.check()
         self._changes.watch(watches, self._rules)
         if covers:
@@ -103,14 +95,22 @@ class Guard:
 
     def finish(self) -> list[str]:
         """Call when nothing in the pen is running. Returns what to say."""
-        steps = (self._watch_what_is_new, self._check_to_the_end, self._judge_what_is_left)
-        for step in (*steps, self._check_git_folders):
+        steps = (
+            self._git.check_other_trees,
+            lambda: self._changes.watch(self._covers.check()[1], self._rules),
+            lambda: self._search(at_end=True),
+            self._check_to_the_end,
+            self._judge_what_is_left,
+            self._git.check,
+        )
+        failed = False
+        for step in steps:
             try:
                 step()
             except Exception as error:  # a pen must not get one change past by way of another
                 self._notes.append(f"not all that the pen changed could be judged: {reason(error)}")
-                self._unfinished = True
-        if not self._unfinished:  # otherwise the next guard goes on, as for one that was killed
+                failed = True
+        if not (failed or self._git.missed_tips):  # else the next guard goes on, as after a kill
             self._witness.leave()
         return self._take_notes()
 
@@ -124,11 +124,6 @@ class Guard:
     def close(self) -> None:
         self._witness.close()
 
-    def _watch_what_is_new(self) -> None:
-        self._notes += self._other_trees.check()
-        self._changes.watch(self._covers.check()[1], self._rules)
-        self._search(at_end=True)
-
     def _check_to_the_end(self) -> None:
         for _ in range(_MAX_ROUNDS):
             if self._check(at_end=True):
@@ -140,10 +135,6 @@ class Guard:
                 for path in sorted(self._changes.waiting):
                     self._judge(path, at_end=True)
 
-    def _check_git_folders(self, *, at_end: bool = True) -> None:
-        self._notes += self._links.check(self._repositories.git_folders)
-        self._notes += self._indexes.check(self._repositories.git_folders, at_end=at_end)
-
     def _begin(self) -> None:
         brief = self._brief
         self._covers = Covers(brief, self.rules)
@@ -151,8 +142,8 @@ class Guard:
         self._rules = self._covers.effective_rules() | _under_other_names(brief)
         self._witness = witness = Witness(brief, self._roots, self._covers.sealed())
         self._repositories = Repositories(brief, witness.peers)
-        self._indexes = Indexes(() if witness.peers else self._repositories.git_folders)
-        self._links = Links(self._repositories.git_folders, witness)
+        git_folders = self._repositories.git_folders
+        self._git = GitFolders(brief, self._state, witness, git_folders, self._notes)
         self._changes = changes = Changes(self._roots)
         try:
             watches = self._repositories.watches(self._rules) if self._roots else []
@@ -164,7 +155,7 @@ class Guard:
             self._refuse_unjudged_settings()
             self._release_marks(exclusions=True)
             self._copies.lent_hooks_changed()
-            self._note_tips(self._repositories.git_folders, by_user=not witness.peers)
+            self._git.note_tips(by_user=not witness.peers)
             for copy in self._copies.due(at_once=True):
                 self._notes += self._copies.merge(copy, self._holding, alone=witness.is_alone())
             self._publish()
@@ -194,7 +185,7 @@ class Guard:
             changed, first_seen = changes.look(afresh=busy)
             self._sort(changed, first_seen)
             self._deal_with_too_large(at_end=at_end)
-            self._follow_git(busy=busy)
+            self._git.follow(busy=busy, is_awaited=bool(changes.waiting))
             due, copies = self._due(at_end), self._copies.due(at_once=at_end)
             lent = self._copies.lent_hooks_changed()
             if due or copies or lent or changed or at_end:
@@ -210,7 +201,7 @@ class Guard:
         finally:
             self._let_go()
         if busy and not at_end:
-            self._check_git_folders(at_end=False)
+            self._git.check(at_end=False)
         more = self._derive()
         if self._unpublished and not at_end:
             self._publish()
@@ -253,42 +244,11 @@ class Guard:
         if not at_end:
             found.refuse_too_large()
 
-    def _follow_git(self, *, busy: bool) -> None:
-        """Enter new tips in the ledger, and note whether git is at work."""
-        stamps = {folder: _git_stamp(folder) for folder in self._repositories.git_folders}
-        moved = [folder for folder in stamps if stamps[folder] != self._git_stamps.get(folder)]
-        at_work = bool(moved and self._git_stamps)
-        self._git_stamps = stamps
-        if busy:
-            self._note_tips(stamps, by_user=False)
-        elif moved or time.monotonic() >= self._next_tips:  # a fetch moves neither stamp
-            self._note_tips(stamps, by_user=True)
-            self._next_tips = time.monotonic() + _TIPS_SECONDS
-        if self._changes.waiting and not at_work:
-            at_work = "git" in self._witness.programs()
-        if at_work:
-            self._git_worked = time.monotonic()
-
-    def _note_tips(self, git_folders: Iterable[str], *, by_user: bool) -> None:
-        if self._ledger is None:
-            return
-
-        def vouched() -> bool:
-            running = bool(self._git_stamps)
-            return by_user and not (running and self._witness.suspects())
-
-        try:
-            for folder in git_folders:
-                self._ledger.note(folder, vouched)
-        except OSError as error:
-            self._notes.append(f"cannot note which commits are a pen's: {reason(error)}")
-            self._unfinished = True
-
     def _due(self, at_end: bool) -> list[str]:
         due = []
         for path, waiting in self._changes.waiting.items():
             in_git = self._repositories.git_folder_of(path) is not None
-            settled = waiting.is_due(in_git_folder=in_git, git_worked=self._git_worked)
+            settled = waiting.is_due(in_git_folder=in_git, git_worked=self._git.last_worked)
             if at_end or (settled and not self._waits_for_the_end(path)):
                 due.append(path)
         return sorted(due)  # a link before what it has taken the place of
@@ -433,7 +393,8 @@ class Guard:
 
     def _take_notes(self) -> list[str]:
         new = [note for note in dict.fromkeys(self._notes) if note not in self._told]
-        room, self._notes = max(0, MAX_NOTES - len(self._told)), []
+        room = max(0, MAX_NOTES - len(self._told))
+        self._notes.clear()
         self._told.update(new)
         more = f"{len(new) - room} more changes were held or noted; `goosepen approve` lists them"
         return new[:room] + ([more] if len(new) > room else [])
@@ -456,12 +417,5 @@ def _under_other_names(brief: Brief) -> dict[str, Rule]:
 def _claim(brief: Brief) -> str | None:
     try:
         return projects.claim(brief.folders.own_state, brief.project)
-    except OSError:
-        return None
-
-
-def _git_stamp(folder: str) -> object:
-    try:
-        return [os.stat(f"{folder}/{name}").st_ctime_ns for name in (".", "refs/heads")]
     except OSError:
         return None

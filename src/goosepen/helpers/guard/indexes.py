@@ -34,22 +34,21 @@ class Indexes:
         self._first = dict(_stamped(git_folders))
         self._last = dict(self._first)
 
-    def check(self, git_folders: Iterable[str], *, at_end: bool) -> list[str]:
-        """Returns what to say. A write through a mapping may leave no new time, hence `at_end`."""
-        notes, known = [], self._first if at_end else self._last
-        for path, stamp in _stamped(git_folders):
+    def check(self, git_folder: str, at_end: bool) -> Iterator[str]:
+        """Yields what to say. A write through a mapping may leave no new time, hence `at_end`."""
+        known = self._first if at_end else self._last
+        for path, stamp in _stamped([git_folder]):
             if known.get(path) != stamp and not _is_sound(path):
                 try:
                     aside = files.set_aside(path)
                 except OSError as error:
                     problem = f"{path} could lead git out of the project, and cannot be moved"
                     raise Refused(f"{problem}: {reason(error)}") from None
-                notes.append(
+                yield (
                     f"moved {path} to {aside}: git did not write it, and it could lead git out of "
                     "the project. `git reset` makes a new one"
                 )
             self._last[path] = stamp
-        return notes
 
 
 def _stamped(git_folders: Iterable[str]) -> Iterator[tuple[str, object]]:
