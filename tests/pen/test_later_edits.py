@@ -1,9 +1,11 @@
 """A running pen sees what the user changes, and nothing that was hidden comes to show."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from support.patched import patched
 from support.sandbox import CANARY, wait_for
 
 KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{CANARY}\n-----END OPENSSH PRIVATE KEY-----\n"
@@ -87,6 +89,7 @@ SAVES = {
     "append": "echo pen >> $F",
     "sed": "sed -i '$a pen' $F",
     "mkstemp": f'python -c "{REPLACE}" $F',
+    "from afar": "T=$(mktemp) && (cat $F; echo pen) > $T && mv $T $F && test ! -e $T",
     "mv": "T=$(mktemp $F.XXXXXX) && (cat $F; echo pen) > $T && mv $T $F",
 }
 
@@ -116,6 +119,7 @@ def test_a_granted_file_opens_nothing_beside_it(box, method):
     pen = Running(box, f"--sandbox={method}", "--allow-write", file)
     rename = "python -c 'import os, sys; os.rename(*sys.argv[1:])'"
     attempts = [f"{rename} {path} {file}" for path in (hidden, other)]
+    attempts += [f"ln -s {hidden} a; {rename} a {file}", f"ln -s ~ b; {rename} b/other.tmp {file}"]
     attempts += [f"echo x > {other}", f"rm {other}", "echo x > ~/new.txt", f"cat {hidden}"]
     for attempt in attempts:
         assert pen(f"({attempt}) 2> /dev/null || echo refused") == "refused", attempt
@@ -127,7 +131,39 @@ def test_a_granted_file_opens_nothing_beside_it(box, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_temporary_file_that_is_never_renamed_is_reported(box, method):
-    file = box.file(box.home / "todo.txt")
-    done = box.pen(f"echo draft > {file}.tmp", f"--sandbox={method}", "--allow-write", file)
-    assert f"{file}.tmp is not kept" in done.stderr
+def test_a_temporary_file_that_is_never_renamed_is_kept(user_box, method):
+    box, file = user_box, user_box.file(user_box.home / "todo.txt")
+    script = f"""echo draft > {file}.tmp; : > {file}.lock; sed -i s/^/new/ {file}
+        for room in /dev/.drafts "$(dirname "$(readlink /proc/$$/fd/3)")"; do
+            echo x > $room/.envrc; done 3< {file}.tmp"""
+    done = box.pen(script, f"--sandbox={method}", "--allow-write", file)
+    kept = Path(done.stderr.partition("never renamed is kept as ")[2].split()[0])
+    assert kept.read_text() == "draft\n" and list(kept.parent.iterdir()) == [kept]
+    assert file.read_text() == f"new{CANARY}"
+
+
+# The granted file is the second to be written, and the fault comes after its first bytes.
+FAULTY = """
+_whole_copy, _copies = _copy, []
+
+def _copy(source, target):
+    _copies.append(target)
+    if len(_copies) == 2:
+        os.pwrite(target, b"half of a longer text", 0)
+        if os.pread(source, 4, 0) == b"kill":
+            os._exit(1)
+        raise OSError(errno.ENOSPC, "full")
+    _whole_copy(source, target)
+"""
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_save_that_is_cut_short_loses_no_old_content(user_box, method):
+    box, file = user_box, user_box.file(user_box.home / "todo.txt", "old\n")
+    goosepen = patched({"backends.linux.saving": FAULTY}).goosepen
+    run = [goosepen, "run", f"--sandbox={method}", "--allow-write", file, "--", "sed", "-i"]
+    done = box.bare([*run, "s/old/full/", file])
+    assert "No space left" in done.stderr and "cut short" not in done.stderr
+    assert file.read_text() == "old\n"
+    done = box.bare([*run, "s/old/kill/", file])
+    assert Path(done.stderr.partition("old content is in ")[2].split()[0]).read_text() == "old\n"

@@ -32,7 +32,7 @@ class Layout:
         planned = plan.make(policy)
         self._steps = {OWN: Step(plan.EMPTY, OWN)}
         for step in planned.steps:
-            if step.path not in (*_OF_THE_ENGINE, plan.DRAFTS):
+            if step.path not in _OF_THE_ENGINE:
                 self._add(step)
         for step in list(self._steps.values()):
             if step.kind in (plan.LINK, plan.FOLDER) and not self._outer(step.path):

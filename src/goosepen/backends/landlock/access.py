@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from goosepen.backends.linux import kernel, landlock
-from goosepen.backends.linux.plan import STEADY
+from goosepen.backends.linux.plan import DRAFTS, STEADY
 from goosepen.base.errors import Refused
 from goosepen.base.paths import ancestors, entries, follow, parent, within
 from goosepen.policy.model import HIDE, OWN, READ, SOCKET, WRITE, Policy, is_writable, rule_above
@@ -38,7 +38,9 @@ def grants(policy: Policy) -> dict[str, int]:
             continue  # it only lifts a protection, and need not exist
         if rule.kind == WRITE:
             is_device = within(rule.path, "/dev") and not within(rule.path, "/dev/shm")
-            found[rule.path] = landlock.USE if is_device else landlock.WRITE
+            found[rule.path] = (
+                landlock.USE if is_device or rule.purpose == DRAFTS else landlock.WRITE
+            )
         elif rule.kind == SOCKET:
             found[rule.path] = landlock.CONNECT
     waiting = [rule.path for rule in policy.of_kind(READ)]

@@ -62,7 +62,7 @@ class Pen(common.LinuxPen):
         if files := access.granted_files(policy):
             from goosepen.backends.landlock.saving import Saving
 
-            self._saving = Saving(files, f"{memory.path}/.drafts")
+            self._saving = Saving(files, policy)
             verdicts = self._saving.added_to(verdicts)
         direct = Direct(gate, loopback) if gate and loopback else None
         parts = (policy, servers, memory, loopback, can_take, objects, self._saving, direct)
@@ -88,7 +88,10 @@ class Pen(common.LinuxPen):
         self._objects.remove_all()
 
     def end(self) -> list[str]:
-        return super().end() + (self._saving.notes() if self._saving else [])
+        notes = super().end()
+        if self._saving:
+            self._saving.finish()
+        return notes
 
 
 def _check_yama() -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from goosepen.backends.linux.sockets.listener import Call, Listener
+    from goosepen.policy.model import Policy
 
 _FLAGS_AT = {"open": 1, "openat": 2}
 # By the argument that is a path. The granted file keeps its own mode, owner and times.
@@ -28,10 +29,8 @@ _METADATA = {"chmod": 0, "chown": 0, "lchown": 0, "fchmodat": 1, "fchownat": 1, 
 
 
 class Saving(saving.Saving):
-    def __init__(self, files: Sequence[str], room: str) -> None:
-        """`room` is made for the drafts. It must be where the pen may change a file's mode."""
-        os.mkdir(room, 0o700)
-        super().__init__(files, dict.fromkeys(map(parent, files)), room)
+    def __init__(self, files: Sequence[str], policy: Policy) -> None:
+        super().__init__(files, dict.fromkeys(map(parent, files)), policy)
         self._also_passed: set[str] = set()
 
     def added_to(self, usual: Mapping[str, Verdict]) -> dict[str, Verdict]:

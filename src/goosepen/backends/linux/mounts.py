@@ -142,7 +142,8 @@ class View:
         if step.kind in (plan.WRITE, plan.SHARED):
             if within(step.source, "/dev") and not within(step.source, "/dev/shm"):
                 return bind(step.source, DEVICE), landlock.USE
-            return bind(step.source, PLAIN, link=False), landlock.WRITE
+            rights = landlock.USE if step.path == plan.DRAFTS else landlock.WRITE
+            return bind(step.source, PLAIN, link=False), rights
         if step.kind == plan.SOCKET:
             return bind(step.source, READ_ONLY), landlock.CONNECT
         if step.kind == plan.CACHE:
@@ -151,8 +152,8 @@ class View:
             return kernel.fsmount("proc", PLAIN | kernel.MOUNT_ATTR_NOEXEC), landlock.USE
         if step.kind == plan.FILE:
             return self._file(step.content, step.mode), 0
-        rights = {plan.EMPTY: 0, plan.TEMP: landlock.WRITE, plan.DEVICES: landlock.USE}
-        return bind("/" + self._folder(step.mode), 0, self._stage), rights[step.kind]
+        rights = {plan.EMPTY: 0, plan.TEMP: landlock.WRITE, plan.DEVICES: landlock.USE}[step.kind]
+        return bind("/" + self._folder(step.mode), 0, self._stage), rights
 
     def _insulated(self, step: Step) -> int:
         mode = os.lstat(step.source).st_mode

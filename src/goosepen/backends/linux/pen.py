@@ -76,7 +76,7 @@ class Pen(common.LinuxPen):
         servers = sockets.servers_of(granted, own_network) if with_sockets else None
         direct = Direct(gate, Loopback(), name_port) if gate else None
         if files:
-            self._saving = saving = Saving(files, sealed)
+            self._saving = saving = Saving(files, sealed, policy)
             self.interceptor = saving.interceptor(servers, direct)
         elif servers or direct or policy.unlisted:
             self.interceptor = sockets.interceptor(servers, direct)
@@ -90,7 +90,10 @@ class Pen(common.LinuxPen):
         return [self.policy, self._plan] if self._plan.followed or self._plan.open_folders else None
 
     def end(self) -> list[str]:
-        return super().end() + (self._saving.notes() if self._saving else [])
+        notes = super().end()
+        if self._saving:
+            self._saving.finish()
+        return notes
 
     def _planned(self) -> plan.Plan:
         wanted, own = plan.make(self.policy), plan.own_copies(self.launch.sources)

@@ -32,7 +32,8 @@ FOLDER = "folder"  # only a place to start in
 DEVICES = "devices"
 PROCESSES = "processes"
 
-DRAFTS = "/dev/.drafts"  # see `saving`
+DRAFTS = "/dev/.drafts"  # see `saving`; also the purpose of that folder's rule
+OLD, PARTIAL = "old-", "partial"  # there: how a file's old content is named, once whole and before
 NAME_SERVERS = "/etc/resolv.conf"
 _MOST_BESIDE = 1000  # entries of a folder that is rebuilt for a granted file in it
 
@@ -116,8 +117,7 @@ class _Planner:
             self._steps[path] = self._steps[path].replace(without=tuple(without))
         if model.kind_at(self._start, self._rules) in (model.HIDE, model.TEMP):
             self._steps.setdefault(self._start, Step(FOLDER, self._start))
-        if files := self._granted_files:
-            self._steps[DRAFTS] = Step(TEMP, DRAFTS, mode=0o700)
+        files = self._granted_files
         steps = sorted(self._steps.values(), key=lambda step: step.path.split("/"))
         return Plan(
             tuple(steps),

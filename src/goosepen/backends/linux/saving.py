@@ -4,31 +4,38 @@ Such a file is a mount in a read-only folder, and that gets in the way twice:
 
 - Programs save by writing a temporary file beside it, and renaming that over it. So a new file
   there whose name is plainly a temporary one is made in DRAFTS, with a link in its place. When it
-  is renamed, its content is copied into the granted file. Any other new file still fails.
+  is renamed, its content is copied into the granted file, as is that of a file which is moved
+  there from a writable folder. Any other new file still fails.
 - Landlock's leave is for one inode, and the user's editor saves to a new one, which `refresh`
   mounts. So the file is opened here, and the pen is handed the descriptor.
+
+A copy is not atomic, so the old content lies in DRAFTS until the new is whole. That folder is on
+disk, and `helpers.storage.unsaved` keeps what is left there.
 
 Only a pen with such a grant has its opens for writing, renames and unlinks passed here. All that
 do not concern those files are let through. That is safe whatever the caller changes meanwhile,
 since the kernel then judges them as in any pen. Landlock does not hold this process, so it opens
-only a granted file or a draft, by one name in a folder that it opened before the command began.
+only a granted file or a draft, by one name in a folder that it opened before the command began, or
+a file in a writable folder, through no link.
 """
 
 from __future__ import annotations
 
+import _thread
 import errno
 import os
 import stat
 import time
 
-from goosepen.backends.linux import sockets
-from goosepen.backends.linux.plan import DRAFTS
+from goosepen.backends.linux import kernel, sockets
+from goosepen.backends.linux.plan import DRAFTS, OLD, PARTIAL
 from goosepen.backends.linux.seccomp.bpf import ALLOW, NOTIFY, Argument, Verdict
 from goosepen.backends.linux.sockets import caller
 from goosepen.backends.linux.sockets.listener import Call, Listener
 from goosepen.backends.linux.sockets.servers import Servers
 from goosepen.backends.linux.sockets.supervisor import Supervisor
-from goosepen.base.paths import entries, parent
+from goosepen.base.paths import entries, parent, within
+from goosepen.policy.model import CACHE, TEMP, WRITE, Policy, kind_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,16 +63,19 @@ _SAFELY = os.O_NOFOLLOW | os.O_NONBLOCK
 _NO_REPLACE = 1
 _SECONDS_FOR_REFRESH = 1.5
 _MOST_DRAFTS = 100
+_LONGEST_NAME = 60  # characters, of up to four bytes
 
 
 class Saving:
     def __init__(
-        self, files: Sequence[str], sealed: Mapping[str, int | None], room: str = DRAFTS
+        self, files: Sequence[str], sealed: Mapping[str, int | None], policy: Policy
     ) -> None:
         """`sealed` has the files' folders that are read-only, each with any writable view of it."""
-        self._files, self._sealed = set(files), sealed
+        self._files, self._sealed, self._rules = set(files), sealed, policy.rules
         self._folders = {parent(path): os.open(parent(path), os.O_PATH) for path in files}
-        self._room = os.open(room, os.O_PATH)
+        rooms = [rule.path for rule in policy.rules.values() if rule.purpose == DRAFTS]
+        self._room = os.open(rooms[0], os.O_RDONLY) if rooms else -1
+        self._copying = _thread.allocate_lock()
         self._drafts: dict[str, str] = {}  # the name in DRAFTS, by the path that the pen gave
         self._count = 0
 
@@ -74,12 +84,9 @@ class Saving:
         verdicts = VERDICTS | sockets.verdicts_for(servers, direct)
         return sockets.Interceptor(verdicts, lambda it: _Supervisor(it, servers, direct, self))
 
-    def notes(self) -> list[str]:
-        """What to say at the end, of the drafts that were neither renamed nor removed."""
-        return [
-            f"{path} is not kept: it was taken for a temporary file, and never renamed"
-            for path in sorted(self._drafts)
-        ]
+    def finish(self) -> None:
+        """As the pen ends: wait for a save that has begun, and let no other begin."""
+        self._copying.acquire()
 
     def serve(self, listener: Listener, call: Call) -> bool:
         """Answer one of VERDICTS if it concerns a granted file. Returns whether it did."""
@@ -120,25 +127,21 @@ class Saving:
         if (target := _path(call, new)) not in self._files:
             return False
         source, flags = _path(call, old), call.integer(4) if call.name == "renameat2" else 0
-        if parent(source) != parent(target) or source in self._files or flags & ~_NO_REPLACE:
+        is_own = source in self._drafts or self._is_movable(source)
+        if not is_own or self._room < 0 or flags & ~_NO_REPLACE:
             return False
         if flags:
             raise OSError(errno.EEXIST, "it would be replaced")
-        folder, name = self._folders[parent(source)], os.path.basename(source)
         if source in self._drafts:
-            folder, name = self._room, self._drafts[source]
-        elif parent(source) in self._sealed:
-            return False
-        draft = os.open(name, os.O_RDONLY | _SAFELY, dir_fd=folder)
-        try:
-            info = os.fstat(draft)
-            if not stat.S_ISREG(info.st_mode) or os.fstatvfs(draft).f_flag & os.ST_RDONLY:
-                return False
-            self._copy(draft, info.st_size, target)
-            self._redirect(listener, call, info, target)
-        finally:
-            os.close(draft)
-        self._remove(source)
+            self._save(listener, call, self._room, self._drafts[source], target)
+            self._remove(source)
+        else:
+            folder = kernel.open_exactly(parent(source))
+            try:
+                self._save(listener, call, folder, os.path.basename(source), target)
+                os.unlink(os.path.basename(source), dir_fd=folder)
+            finally:
+                os.close(folder)
         listener.answer(call, 0)
         return True
 
@@ -148,6 +151,13 @@ class Saving:
         self._remove(path)
         listener.answer(call, 0)
         return True
+
+    def _is_movable(self, path: str) -> bool:
+        """Whether the pen could itself read and remove it."""
+        if not path.startswith("/") or path in self._files or within(path, "/dev"):
+            return False
+        kind = kind_at(parent(path), self._rules)
+        return kind in (WRITE, TEMP, CACHE) and os.access(parent(path), os.W_OK)
 
     def _draft_named(self, call: Call, index: int) -> str | None:
         path = _path(call, index) if self._drafts else ""
@@ -172,14 +182,13 @@ class Saving:
         return fd
 
     def _is_new_draft(self, path: str) -> bool:
-        if parent(path) not in self._sealed or os.path.lexists(path):
+        if self._room < 0 or parent(path) not in self._sealed or os.path.lexists(path):
             return False
         beside = [os.path.basename(file) for file in self._files if parent(file) == parent(path)]
         return len(self._drafts) < _MOST_DRAFTS and is_temporary(os.path.basename(path), beside)
 
     def _make_draft(self, path: str, flags: int) -> int:
-        self._count += 1
-        name = str(self._count)
+        name = self._name_for(path)
         fd = os.open(name, flags | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._room)
         try:
             if (view := self._sealed[parent(path)]) is not None:
@@ -190,28 +199,46 @@ class Saving:
         self._drafts[path] = name
         return fd
 
-    def _remove(self, path: str) -> None:
-        if (view := self._sealed.get(parent(path), self._folders[parent(path)])) is not None:
-            os.unlink(os.path.basename(path), dir_fd=view)
-        if name := self._drafts.pop(path, None):
-            os.unlink(name, dir_fd=self._room)
+    def _name_for(self, path: str) -> str:
+        self._count += 1
+        return f"{self._count}-{os.path.basename(path)[-_LONGEST_NAME:]}"
 
-    def _copy(self, draft: int, size: int, target: str) -> None:
-        """The room is taken first, so that a full disk leaves the old content as it was."""
-        fd = self._open_granted(target, os.O_WRONLY)
+    def _remove(self, path: str) -> None:
+        if (view := self._sealed[parent(path)]) is not None:
+            os.unlink(os.path.basename(path), dir_fd=view)
+        os.unlink(self._drafts.pop(path), dir_fd=self._room)
+
+    def _save(self, listener: Listener, call: Call, folder: int, name: str, target: str) -> None:
+        with open(os.open(name, os.O_RDONLY | _SAFELY, dir_fd=folder), "rb", 0) as file:
+            info = os.fstat(draft := file.fileno())
+            if not stat.S_ISREG(info.st_mode) or os.fstatvfs(draft).f_flag & os.ST_RDONLY:
+                raise OSError(errno.EACCES, "not a file of the pen's")
+            with self._copying, open(self._open_granted(target, os.O_RDWR), "wb", 0) as granted:
+                self._replace(granted.fileno(), draft, OLD + self._name_for(target))
+            self._redirect(listener, call, info, target)
+
+    def _replace(self, granted: int, draft: int, kept: str) -> None:
+        """If it fails, `granted` has its old content, or else that stays in DRAFTS as `kept`."""
+        room = self._room
+        old = os.open(PARTIAL, os.O_RDWR | os.O_CREAT | os.O_TRUNC | _SAFELY, 0o600, dir_fd=room)
         try:
-            if size > (before := os.fstat(fd).st_size):
-                try:
-                    os.posix_fallocate(fd, before, size - before)
-                except OSError:
-                    os.ftruncate(fd, before)
-                    raise
-            done = 0
-            while done < size and (sent := os.sendfile(fd, draft, done, size - done)):
-                done += sent
-            os.ftruncate(fd, done)
+            try:
+                _copy(granted, old)
+            except OSError:
+                os.unlink(PARTIAL, dir_fd=room)
+                raise
+            os.rename(PARTIAL, kept, src_dir_fd=room, dst_dir_fd=room)
+            os.fsync(room)
+            try:
+                _copy(draft, granted)
+            except OSError:
+                os.ftruncate(granted, os.fstat(old).st_size)  # this frees the room that was taken
+                _copy(old, granted)
+                os.unlink(kept, dir_fd=room)
+                raise
+            os.unlink(kept, dir_fd=room)
         finally:
-            os.close(fd)
+            os.close(old)
 
     def _redirect(self, listener: Listener, call: Call, draft: os.stat_result, target: str) -> None:
         """A program may go on writing to a file that it has renamed."""
@@ -243,6 +270,15 @@ class _Supervisor(Supervisor):
             super()._handle(call)
         elif not self._saving.serve(self._listener, call):
             self._listener.let_through(call)
+
+
+def _copy(source: int, target: int) -> None:
+    """Over the old content, whose room on a full disk might not be had again."""
+    done, size = os.lseek(target, 0, os.SEEK_SET), os.fstat(source).st_size
+    while done < size and (sent := os.sendfile(target, source, done, size - done)):
+        done += sent
+    os.ftruncate(target, done)
+    os.fsync(target)
 
 
 def is_temporary(name: str, files: Sequence[str]) -> bool:

@@ -8,6 +8,8 @@ The monitor stops when the command does, while the rest of the pen runs on. So t
 long for the monitor: notes and mounts are kept for later, and the checks go on.
 """
 
+from __future__ import annotations
+
 import os
 import select
 import sys
@@ -22,12 +24,15 @@ from goosepen.helpers.guard.checking import Guard
 from goosepen.helpers.guard.interface import PORT_MARK, Authorities, Order, adapted, brief
 from goosepen.helpers.hardlinks.watch import HardLinks
 from goosepen.helpers.storage import InUse
-from goosepen.policy.model import COPY, Policy
+from goosepen.policy.model import COPY, WRITE, Policy
 from goosepen.policy.plans import Changes, Cover
 
 if sys.platform == "linux":
     from goosepen.backends.linux.inotify import Watcher
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goosepen.helpers.storage.unsaved import Unsaved
 
 _FIRST_CHECK_SECONDS = 0.02  # a command that is over by then needs only the last one
 _PAUSE_SECONDS = 0.002  # lets the changes of a busy build gather
@@ -53,6 +58,7 @@ class Work:
         self._links, self._storage = HardLinks(policy, self._tell), InUse(self._tell)
         self._guard: Guard | None = None
         self._scratch = ""
+        self._unsaved: Unsaved | None = None
         self._untold: dict[str, None] = {}
         self._uncovered: dict[str, Cover] = {}  # by path
         self._asked: tuple[wire.Channel, Cover] | None = None  # a mounter that is late
@@ -79,6 +85,8 @@ class Work:
 
                 for note in scratch.remove(self._scratch):
                     self._tell(note, "note")
+            for note in self._unsaved.close() if self._unsaved else ():
+                self._tell(note, "note")
             self._storage.close()
 
     def _prepare(self, port: int, certificate: str) -> None:
@@ -104,11 +112,25 @@ class Work:
                 files = flat.flatten(policy, command, place)
             scratch.fill(place, files)
             self._scratch, policy, command = place, files.policy, tuple(files.command)
+        if any(rule.asked and os.path.isfile(rule.path) for rule in policy.of_kind(WRITE)):
+            policy = self._with_drafts(policy)
         before = self._planned.rules
         changed = tuple(rule for path, rule in policy.rules.items() if before.get(path) is not rule)
         removed = tuple(before.keys() - policy.rules.keys())
         changes = Changes(changed, removed, guard.sources, policy.folder, self._scratch)
         self._monitor.send("ready", changes, wire.dumps([command, policy.environment]))
+
+    def _with_drafts(self, policy: Policy) -> Policy:
+        if policy.method not in ("linux", "landlock"):
+            return policy
+        from goosepen.helpers.storage.unsaved import Unsaved
+
+        try:
+            self._unsaved = Unsaved(policy)
+        except OSError as error:
+            self._tell(f"the pen cannot save a granted file by a rename: {reason(error)}")
+            return policy
+        return policy.with_rules([self._unsaved.rule(mounts=self._order.mounts)])
 
     def _narrow(self) -> None:
         """Of the files outside, it still needs those that tell it what git would run."""
