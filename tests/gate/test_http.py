@@ -192,12 +192,36 @@ def test_a_body_of_known_length_is_masked_wherever_it_is_cut(parts, data):
 
 @given(st.sampled_from([0, 200, 70_000]), st.integers(1, 40))
 def test_a_websockets_frame_is_masked_wherever_it_is_cut_and_never_waits_at_its_end(padding, cut):
-    size, frames = padding + 10, Frames(Mask([b"real-value"]))
+    size, frames = padding + 10, Frames([b"real-value"])
     length = {0: bytes([size % 256]), 200: b"~" + size.to_bytes(4)[2:]}
     head = b"\x81" + length.get(padding, b"\x7f" + size.to_bytes(8))
     sent = b"\x89\x00" + head + b"x" * padding + b"real-value"
     passed = frames.stream(sent[:-cut]) + frames.stream(sent[-cut:])
     assert passed == sent.replace(b"real-value", b"*" * 10)
+
+
+def frames_in(data):
+    while data:
+        start = 2 + {126: 2, 127: 8}.get(data[1], 0)
+        end = start + int.from_bytes(data[2:start] or data[1:2])
+        assert end <= len(data)
+        yield data[0], data[start:end]
+        data = data[end:]
+
+
+@given(st.sampled_from([0, 200, 70_000]), st.integers(0, 10), st.integers(0, 10), st.integers(1, 60))
+def test_a_value_is_masked_across_fragments_and_a_ping_between_them_does_not_wait(
+    padding, one, other, cut
+):
+    value, frames, (one, other) = b"real-value", Frames([b"real-value"]), sorted((one, other))
+    start = b"\x01\x7f" + (padding + one).to_bytes(8) + b"x" * padding + value[:one]
+    passed = frames.stream(start + b"\x89\x0a" + value)
+    assert passed.endswith(b"\x89\x0a" + b"*" * 10)
+    rest = bytes([0, other - one]) + value[one:other] + bytes([0x80, 10 - other]) + value[other:]
+    passed += b"".join(frames.stream(rest[at : at + cut]) for at in range(0, len(rest), cut))
+    flags, parts = zip(*(each for each in frames_in(passed) if each[0] != 0x89), strict=True)
+    assert flags == (1, *[0] * (len(flags) - 2), 0x80)
+    assert b"".join(parts) == b"x" * padding + b"*" * 10
 
 
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"

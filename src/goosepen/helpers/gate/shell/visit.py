@@ -218,7 +218,7 @@ class Visit:
         client.unread = exchange.after_request + client.unread
         if exchange.switched:
             link.stream.unread = exchange.after_response + link.stream.unread
-            masked = Frames(mask).stream if exchange.is_websocket else mask.stream
+            masked = Frames(echoes).stream if exchange.is_websocket else mask.stream
             tunnel(client, link.stream, masked if mask else None)
             return None
         if exchange.reusable and (following := self._next_head(link)):
