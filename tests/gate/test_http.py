@@ -209,7 +209,9 @@ def frames_in(data):
         data = data[end:]
 
 
-@given(st.sampled_from([0, 200, 70_000]), st.integers(0, 10), st.integers(0, 10), st.integers(1, 60))
+@given(
+    st.sampled_from([0, 200, 70_000]), st.integers(0, 10), st.integers(0, 10), st.integers(1, 60)
+)
 def test_a_value_is_masked_across_fragments_and_a_ping_between_them_does_not_wait(
     padding, one, other, cut
 ):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CONFINED_IMPORTS = ("ruamel", "tomlkit", "dulwich")
-_COMMON_IMPORTS = "dataclasses hashlib ipaddress json signal socket typing urllib.parse"
+_COMMON_IMPORTS = "dataclasses email.utils hashlib ipaddress json queue signal socket typing uuid"
 
 
 class Child:

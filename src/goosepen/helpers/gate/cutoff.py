@@ -4,10 +4,10 @@ Nobody else can: the gate is not dumpable, so its sockets are out of reach. It t
 signal, which shows in /proc, and waits to be stopped.
 """
 
+import _socket
 import ctypes
-import signal
-import socket
-from functools import partial
+
+from goosepen.base.signals import signal
 
 _WAIT_MILLISECONDS = 500
 _NO_ADDRESS = bytes(16)  # AF_UNSPEC
@@ -18,16 +18,16 @@ _VALUE, _SIZE = ctypes.byref(_value), ctypes.byref(ctypes.c_uint(ctypes.sizeof(_
 
 def listen(descriptors: int) -> None:
     """`descriptors` is how many this process may have open."""
-    signal.signal(signal.SIGUSR1, partial(_cut, descriptors))
+    signal.signal(signal.SIGUSR1, lambda *_: _cut(descriptors))
 
 
-def _cut(descriptors: int, number: int, frame: object) -> None:
+def _cut(descriptors: int) -> None:
     # A list, since one failure must not spare the rest. Without an answer, the gate is killed.
     failures = [
         _libc.connect(fd, _NO_ADDRESS, len(_NO_ADDRESS))
         for fd in range(descriptors)
-        if _option(fd, socket.SO_PROTOCOL) == socket.IPPROTO_TCP
-        and not _option(fd, socket.SO_ACCEPTCONN)
+        if _option(fd, _socket.SO_PROTOCOL) == _socket.IPPROTO_TCP
+        and not _option(fd, _socket.SO_ACCEPTCONN)
     ]
     if not any(failures):
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
@@ -37,6 +37,6 @@ def _cut(descriptors: int, number: int, frame: object) -> None:
 
 def _option(fd: int, name: int) -> int:
     """0 for a descriptor that is no socket."""
-    _libc.getsockopt(fd, socket.SOL_SOCKET, name, _VALUE, _SIZE)
+    _libc.getsockopt(fd, _socket.SOL_SOCKET, name, _VALUE, _SIZE)
     value, _value.value = _value.value, 0
     return value

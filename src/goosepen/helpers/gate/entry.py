@@ -2,15 +2,15 @@
 
 Loading takes longer than the rest of a pen's start. So a gate with nothing granted yet gives up
 nearly as much at once, and loads only when the pen first uses it. Its authority cannot wait, since
-the pen must trust that from its start.
+the pen must trust that from its start. What it loads before then avoids `socket` and `threading`.
 """
 
 from __future__ import annotations
 
+import _socket
 import binascii
 import os
 import resource
-import socket
 import sys
 
 from goosepen.backends import confinement
@@ -41,7 +41,7 @@ def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> Non
         keeper=fds[2] if fds[2:] else -1,
         published=tuple((_publish(outer, inner), inner) for outer, inner in settings.published),
     )
-    journal, gate = Control(socket.socket(fileno=fds[0])), None
+    journal, gate = Control(_socket.socket(fileno=fds[0])), None
     try:
         cutoff.listen(descriptors := _most_descriptors())
         certificate, issue = _authority(set(settings.vouches_for))
@@ -61,7 +61,7 @@ def main(monitor: lines.Channel, settings: config.Config, fds: list[int]) -> Non
     monitor.socket.close()
     if gate:
         gate.run([])
-    elif (deliveries := standby.wait(journal, settings.channel, asks=settings.asks)) is not None:
+    elif (deliveries := standby.wait(journal, settings.channel)) is not None:
         _load(settings, journal, descriptors, files, issue).run(deliveries)
     journal.tell("finished")
 
@@ -94,12 +94,16 @@ def _load(
 
 
 def _free_port() -> int:
+    import socket
+
     with socket.socket() as probe:
         probe.bind((_LOOPBACK, 0))
         return int(probe.getsockname()[1])
 
 
 def _publish(outer: int, inner: int) -> int:
+    import socket
+
     try:
         return socket.create_server((_LOOPBACK, outer), backlog=_BACKLOG).detach()
     except OSError as error:

@@ -1,7 +1,7 @@
 """The gate's line to the journal. If that stops reading, connections wait: none goes untold."""
 
-import socket
-import threading
+import _socket
+import _thread
 
 from goosepen.base import wire as lines
 from goosepen.helpers.gate import limits, wire
@@ -12,16 +12,18 @@ class Answer:
     """Every connection that waits for the same target shares one."""
 
     def __init__(self) -> None:
+        import threading  # a gate on standby has no use for it
+
         self.rules: tuple[HostRule, ...] = ()  # that hold for these connections
         self.why_not = "the command ended first"
         self.given = threading.Event()
 
 
 class Control:
-    def __init__(self, host: socket.socket) -> None:
+    def __init__(self, host: _socket.socket) -> None:
         self.socket, self._reader = host, lines.Reader()
         self.granted: tuple[HostRule, ...] = ()  # since the pen started
-        self._telling = threading.Lock()
+        self._telling = _thread.allocate_lock()
         self._awaited: dict[Target | str, Answer] = {}
 
     def tell(self, kind: str, target: Target | None = None, **fields: str | int | None) -> None:

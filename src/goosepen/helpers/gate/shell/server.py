@@ -1,6 +1,7 @@
 """Accepts connections, from the pen and for its published ports, and gives each a thread."""
 
 import _thread
+import array  # noqa: F401 - `recv_fds` could not import it later
 import os
 import select
 import socket
