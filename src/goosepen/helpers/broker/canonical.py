@@ -25,6 +25,7 @@ _STRIDE = 1 << 20
 LARGE = 256 * 1024  # bytes, from which a message is worth a `LargeLine`
 _PIECE = 32 * 1024  # characters, few enough to stay in the processor's cache
 _STEPS = 2048  # values on one level; for more, the library's loop is faster than one here
+_SLICE = 256  # items of a list: they stay in the cache, and an odd one slows only its own slice
 _ESCAPES = [
     (c.encode(), _encode(c)[1:-1].encode()) for c in ("\\", '"', "\x7f", *map(chr, range(32)))
 ]
@@ -135,9 +136,13 @@ class LargeLine:
                 self._out.write(b"," if index else b"[")
                 self._write(item, steps // len(value))
             self._out.write(b"]")
-        elif isinstance(value, dict | list):
-            self._parts += (self._out.getvalue(), self._many(value))
-            self._out = io.BytesIO()
+        elif isinstance(value, list) and value:
+            for at in range(0, len(value), _SLICE):
+                self._out.write(b"," if at else b"[")
+                self._out.write(self._many(value[at : at + _SLICE])[1:-1])
+            self._out.write(b"]")
+        elif isinstance(value, dict):
+            self._out.write(self._many(value))
         else:
             self._out.write(serialise(value))
 
