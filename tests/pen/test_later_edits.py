@@ -79,6 +79,14 @@ def test_new_entries_show_but_no_secret_does(box):
     assert len(box.must(f"grep -rls {CANARY} ~").split()) == 7
 
 
+def test_a_secret_that_is_appended_to_a_start_up_file_is_covered(user_box):
+    box = user_box
+    box.file(box.home / ".bashrc", "alias a=b\n")
+    pen = Running(box)
+    box.must(f"printf 'export API_TOKEN={CANARY}\\nalias c=d\\n' >> ~/.bashrc")
+    pen.sees("cat ~/.bashrc", 'alias a=b\nexport API_TOKEN="${API_TOKEN-}"\nalias c=d')
+
+
 REPLACE = (
     "import os, sys, tempfile; f = sys.argv[1]; "
     "fd, t = tempfile.mkstemp(dir=os.path.dirname(f)); os.close(fd); "

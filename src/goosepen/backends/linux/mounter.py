@@ -84,7 +84,8 @@ def _replace(namespace: int, entries: list[Entry]) -> None:
     kernel.setns(namespace, kernel.CLONE_NEWNS)
     for entry in (entry for entry in entries if entry.path in ready):
         try:
-            if not (os.path.lexists(entry.path) and _is_judged(os.lstat(entry.path), entry)):
+            there = os.path.lexists(entry.path) and _is_judged(os.lstat(entry.path), entry)
+            if not (there and entry.shown):
                 _replace_entry(entry.path, ready[entry.path])
         except OSError:
             pass

@@ -8,6 +8,7 @@ change in the pen.
 Nothing that was hidden may come to show. An entry is left out if it is a hidden one under another
 name, or if a pen that started now would not be shown it. A new one must also have stood for a
 moment, which an editor's temporary copy of a hidden file does not, and must not be a dot-file.
+A dot-file that is edited in place is judged again, since that is how a secret is added to one.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
-    Version = tuple[int, int, int]  # device, inode, and for a copy the time of change
+    Version = tuple[int, int, int]  # device, inode, and the time of change if edits count
 
 _PAUSE_SECONDS = 0.002  # lets the changes of a busy folder gather
 _SWEEP_SECONDS = 0.5  # between looks at every folder, since inotify can miss a change
@@ -103,8 +104,8 @@ class Refresher:
         return step.content != before
 
     def _may_have_changed(self, folder: str) -> bool:
-        copies = [path for path, step in self._steps[folder].items() if step.kind == plan.FILE]
-        found = filter(None, map(_lstat, (folder, *copies)))
+        files = [path for path, step in self._steps[folder].items() if _edits_count(step)]
+        found = filter(None, map(_lstat, (folder, *files)))
         return bool(self._settling.get(folder)) or any(
             info.st_ctime_ns >= self._looked[folder] for info in found
         )
@@ -215,8 +216,14 @@ def _is_for_a_shell(path: str, policy: Policy) -> bool:
     return any(within(path, follow(place)[0]) for place in places)
 
 
+def _edits_count(step: Step) -> bool:
+    is_dot_file = step.kind == plan.READ and os.path.basename(step.path).startswith(".")
+    return step.kind == plan.FILE or is_dot_file
+
+
 def _version(step: Step, info: os.stat_result) -> Version:
-    return info.st_dev, info.st_ino, info.st_ctime_ns if step.kind == plan.FILE else 0
+    counts = _edits_count(step) and not stat.S_ISDIR(info.st_mode)
+    return info.st_dev, info.st_ino, info.st_ctime_ns if counts else 0
 
 
 def _lstat(path: str) -> os.stat_result | None:
