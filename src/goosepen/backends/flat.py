@@ -102,6 +102,7 @@ class _Flattener:
             self._copy(rule)
         if any(rule.cause == FOUND for rule in policy.of_kind(COPY)):
             self._lead_git()
+            command = self._lead_shells(command)
         self._lead_past_stores()
         if any(path.startswith(OWN) for path in policy.rules):
             rules[f"{self._scratch}/run"] = Rule(READ, f"{self._scratch}/run", _ORIGIN)
@@ -125,6 +126,17 @@ class _Flattener:
             self._files |= files
             self._rules[folder] = Rule(READ, folder, _ORIGIN)
             self._environment["GIT_CONFIG_GLOBAL"] = f"{folder}/{flat_git.FIRST}"
+
+    def _lead_shells(self, command: Sequence[str]) -> Sequence[str]:
+        from goosepen.backends.flat_shells import Shells
+
+        shells = Shells(self._policy, folder := f"{self._scratch}/shells")
+        self._environment |= shells.variables()
+        command = shells.command(command)
+        if shells.files:
+            self._files |= shells.files
+            self._rules[folder] = Rule(READ, folder, _ORIGIN)
+        return command
 
     def _lead_node(self) -> None:
         folder = f"{self._scratch}/node"

@@ -222,3 +222,18 @@ def test_a_login_to_npm_during_the_run_stays_hidden(user_pens):
     pen.stdout.readline()
     settings.write_text(f"fund=false\n_authToken={CANARY}\n")
     assert pen.communicate("\n", 60)[0] == "fund=false\n"
+
+
+def test_shells_read_the_copies_of_start_up_files_that_hold_a_secret(user_box):
+    box, zsh = user_box, user_box.need("zsh")
+    for name in (".bashrc", ".for-scripts", ".dotfiles/zshenv", ".config/zsh/.zshrc"):
+        box.file(box.home / name, f"export A_TOKEN={CANARY}\nread=${{read}}{name[-4:]},\n")
+    box.link(box.home / ".zshenv", box.home / ".dotfiles/zshenv")
+    box.must("echo 'ZDOTDIR=~/.config/zsh' >> ~/.zshenv")
+    box.file(box.home / ".config/zsh/.zlogin", "read=$read${ZDOTDIR#$HOME}\n")
+    show = 'echo "$read$A_TOKEN"'
+    command = ["bash", "-ic", f"{show}; bash -c '{show}'; {zsh} -lic '{show}'"]
+    env = {"BASH_ENV": str(box.home / ".for-scripts")}
+    done = box.pen(command, "--sandbox=landlock", env=env)
+    assert done.stdout.split() == ["shrc,", "ipts,", "henv,shrc,/.config/zsh"], done.stderr
+    assert box.must(command, env=env).replace(CANARY, "") == done.stdout
