@@ -148,6 +148,7 @@ def test_a_temporary_file_that_is_never_renamed_is_kept(user_box, method):
     kept = Path(done.stderr.partition("never renamed is kept as ")[2].split()[0])
     assert kept.read_text() == "draft\n" and list(kept.parent.iterdir()) == [kept]
     assert file.read_text() == f"new{CANARY}"
+    assert f"your data, in {kept.parents[1]}" in box.must("goosepen clean --yes") and kept.exists()
 
 
 # The granted file is the second to be written, and the fault comes after its first bytes.

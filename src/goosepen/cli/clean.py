@@ -25,8 +25,8 @@ HELP = """\
 usage: goosepen clean [--checkpoints] [--caches] [--installs] [--project FOLDER] [--yes]
 
 Shows what goosepen keeps on disk, and asks whether to free it. What a running session or an
-extension uses stays, and so do Goose's history and extensions' homes. Once checkpoints are freed,
-their sessions cannot be undone.
+extension uses stays, and so do Goose's history, extensions' homes and unfinished saves. Once
+checkpoints are freed, their sessions cannot be undone.
 
 {flags}
 
@@ -43,6 +43,7 @@ _WORDS = {
     upkeep.CACHE: "cache",
     upkeep.TEMPORARY: "Goose's /tmp",
     upkeep.HISTORY: "Goose's history",
+    upkeep.UNSAVED: "unfinished saves",
 }
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from goosepen.policy.folders import Folders
 
-CACHE, TEMPORARY, HISTORY, HOME = "cache", "temporary", "history", "home"
+CACHE, TEMPORARY, HISTORY, HOME, UNSAVED = "cache", "temporary", "history", "home", "unsaved"
 MOST_BYTES, MOST_BYTES_IN_ALL, MOST_DAYS = 10 << 30, 20 << 30, 30
 # The stores in a project's folder, all of which are bounded.
 _OF_PROJECT = {CACHES: CACHE, AGENT_CACHES: CACHE, "tmp": TEMPORARY}
@@ -39,7 +39,7 @@ class Store(Record):
     @property
     def is_data(self) -> bool:
         """Whether it holds what cannot be made again, so that only the user may free it."""
-        return self.kind in (HISTORY, HOME)
+        return self.kind in (HISTORY, HOME, UNSAVED)
 
 
 def listed(folders: Folders) -> list[Store]:
@@ -50,6 +50,8 @@ def listed(folders: Folders) -> list[Store]:
         for folder, project in known.items()
         for name, kind in _OF_PROJECT.items()
     ]
+    unsaved = {f"{folder}/{UNSAVED}": project for folder, project in known.items()}
+    found += [(UNSAVED, project, path) for path, project in unsaved.items() if entries(path)]
     owners = {read_link(f"{folder}/history"): project for folder, project in known.items()}
     for entry in entries(f"{data}/goose/v1"):
         found.append((HISTORY, owners.get(entry.name, entry.name.rpartition("-")[0]), entry.path))
