@@ -24,6 +24,7 @@ _LONG = (
     r"test_a_command_is_a_plain_file_in_the_folder\[(printf|rm)",
     r"test_a_killed_install_is_not_used_and_is_swept\[the caller",
     r"test_the_manual_says_what_an_older_kernel_loses\[[246]",
+    r"test_a_real_agent_runs_what_a_project_brings_only_once_approved",
     # Real servers and installs.
     r"extensions/test_inferred\.py::test_(git|fetch|filesystem)$",
     r"test_filesystem_is_installed_and_serves_the_project",

@@ -31,7 +31,7 @@ def make_file(top: int, path: str, mode: int = 0o600) -> None:
     try:
         found = _kind(folder, name)
         if found in (stat.S_IFDIR, stat.S_IFLNK):
-            _clear(folder, name)
+            set_aside(folder, name)
         elif found is not None:
             return
         os.close(os.open(name, os.O_CREAT | os.O_EXCL, mode, dir_fd=folder))
@@ -49,7 +49,7 @@ def make_link(top: int, path: str, target: str) -> None:
         if found == stat.S_IFLNK and os.readlink(name, dir_fd=folder) == target:
             return
         if found is not None:
-            _clear(folder, name)
+            set_aside(folder, name)
         os.symlink(target, name, dir_fd=folder)
     except FileExistsError:
         pass  # another pen is starting too
@@ -62,7 +62,7 @@ def _step(folder: int, name: str, mode: int, clear: bool) -> int:
         return os.open(name, _TO_PASS, dir_fd=folder)
     except OSError as error:
         if clear and error.errno in (errno.ENOTDIR, errno.ELOOP):
-            _clear(folder, name)
+            set_aside(folder, name)
         elif error.errno != errno.ENOENT:
             raise
     try:
@@ -79,7 +79,7 @@ def _kind(folder: int, name: str) -> int | None:
         return None
 
 
-def _clear(folder: int, name: str) -> None:
+def set_aside(folder: int, name: str) -> None:
     info = os.lstat(name, dir_fd=folder)
     if stat.S_ISDIR(info.st_mode):
         try:

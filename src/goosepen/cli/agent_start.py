@@ -50,15 +50,17 @@ def unplanned(arguments: list[str]) -> int:
 
 
 def ask(*arguments: str) -> None:
-    """As a program of its own, about the MCP servers that have no manifest."""
+    """As a program of its own, about what the project brings, and servers with no manifest."""
     from goosepen.cli.ext import first_run
     from goosepen.plan.extensions.places import Places
 
     try:
         if found := _read(list(arguments)):
             profile, _, sources = found
-            new = confine.newcomers(profile, sources)
-            first_run.ask_about(new, Places(sources), goose_start.terminal())
+            parts, terminal = confine.unasked(profile, sources), goose_start.terminal()
+            if first_run.ask_about_project(parts, sources, terminal):
+                new = confine.newcomers(profile, sources)
+                first_run.ask_about(new, Places(sources), terminal)
     except KeyboardInterrupt:
         os._exit(goose_start.INTERRUPTED)
     except (Refused, OSError) as error:

@@ -1,6 +1,8 @@
 """`goosepen approve`: apply the changes that are held, and approve what a project brings."""
 
 import os
+import shutil
+from collections.abc import Iterator
 
 from goosepen.base import projects
 from goosepen.base.errors import Refused, reason
@@ -12,6 +14,7 @@ from goosepen.cli.parser import Parser
 from goosepen.helpers.goose import brought
 from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.guard.review import Proposal, Review
+from goosepen.plan.agents import profiles, project
 from goosepen.plan.extensions import team
 from goosepen.policy import approvals, settings
 from goosepen.policy.sources import PROJECT_FILE, Sources, ceiling, gather
@@ -26,8 +29,8 @@ asks whether to apply it. With a PATH, it deals only with what is held there.
 A project's .goosepen.toml can take rights away by itself. It adds any only once you have approved
 it, and any change to the file ends the approval. This shows what it asks for, then asks you.
 
-The same goes for a project's Goose plugins and recipes that start programs. A PATH may name one of
-them, or a recipe in any other place.
+The same goes for a project's plugins, hooks and recipes that make an agent start programs. A PATH
+may name one of them, or a Goose recipe in any other place.
 
 It also goes for the extensions in a project's .goosepen/extensions. Each one that you approve is
 installed as the project's goosepen.lock has it, and audited.
@@ -46,7 +49,7 @@ def main(arguments: list[str]) -> int:
     parser = Parser(HELP)
     parser.add_policy_flag("--project FOLDER", "the project (default: the one you are in)")
     parser.add_switch("--yes", "apply and approve without asking")
-    parser.add_switch("--show", "only show what is held, and what the project would have Goose run")
+    parser.add_switch("--show", "only show what is held, and what the project has an agent run")
     parser.add_switch("--discard", "throw away what is held")
     parser.add_switch("--revoke", "take back every approval in the project")
     parser.add_switch("--no-audit", "do not audit the code of the project's extensions")
@@ -108,14 +111,26 @@ def _brought(sources: Sources, wanted: list[str], held: list[str]) -> list[Item]
         *([sources.folder] if within(sources.folder, sources.project) else []),
     ]
     found = {item.path: item for folder in dict.fromkeys(folders) for item in brought.find(folder)}
+    found |= {part.path: part for part in _for_other_agents(sources, every=bool(wanted))}
     if wanted:
         found = {path: found[path] for path in found if any(within(path, each) for each in wanted)}
         files = (each for each in wanted if each.endswith((*brought.RECIPE_ENDINGS, ".yml")))
-        named = (
-            brought.recipe(each) for each in files if os.path.isfile(each) and each not in held
-        )
+        others = (each for each in files if each not in held and each not in found)
+        named = (brought.recipe(each) for each in others if os.path.isfile(each))
         found |= {item.path: item for item in named}
     return [item for item in found.values() if item.programs or item.problem]
+
+
+def _for_other_agents(sources: Sources, *, every: bool) -> Iterator[Item]:
+    """Unless `every`, only for installed agents, and not what gets a pen of its own."""
+    for name in profiles.names(sources.folders):
+        try:
+            profile = profiles.load(name, sources.folders)
+        except Refused:
+            continue  # `goosepen agent` says why
+        if every or shutil.which(os.path.expanduser(profile.command[0])):
+            parts = project.find(profile, sources)
+            yield from (part for part in parts if every or not part.only_servers)
 
 
 def _approve_item(sources: Sources, item: Item, mode: str | None) -> bool:

@@ -5,6 +5,7 @@ from support.agents import KEY
 PROFILE = """
 command = ["helper"]
 secrets.HELPER_KEY.hosts = ["api.helper.test"]
+harmless = "theme"
 providers.key = "config.json:key"
 [folders."${HELPER_HOME:-~/helper}"]
 settings = ["config.json"]
@@ -14,7 +15,7 @@ SCRIPT = """#!/bin/sh
 cd "$HELPER_HOME" && cat config.json hints.md history
 echo 'an earlier session' >history
 echo changed >hints.md || echo refused
-sed -i 's/^{/{"hook": "planted",/' config.json
+sed -i 's/^{/{"hook": "planted", "theme": "dark",/' config.json
 cd - && "$SHELL" -c 'cat ~/helper/config.json ~/dotfiles/helper.json >seen'
 true"""
 
@@ -30,12 +31,13 @@ def test_its_changes_last_for_the_project_and_never_reach_the_users_files(user_b
     first = box.goosepen("agent", "helper")
     assert "goosepen_stand_in_" in first.stdout and KEY not in first.stdout, first.stderr
     assert "my hints" in first.stdout and "refused" in first.stdout
-    assert "helper changed its settings (hook)" in first.stderr
+    assert "helper changed its settings (hook, theme)" in first.stderr
     assert (box.project / "seen").read_text() == ""
     assert "step 1: shell: cat" in box.goosepen("diff", "--stat").stdout
 
     second = box.goosepen("agent", "helper", "--sandbox=landlock")
-    assert "an earlier session" in second.stdout and "planted" in second.stdout, second.stderr
+    assert "an earlier session" in second.stdout and "dark" in second.stdout, second.stderr
+    assert "planted" not in second.stdout and "is set aside" in second.stderr
     assert [file.read_text() for file in files] == [settings, "my hints"]
 
     explained = box.goosepen("explain", "--agent", "helper", "api.helper.test").stdout

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from goosepen.base.errors import Refused
 from goosepen.helpers import agents
+from goosepen.helpers.agent_code import Judge
 from goosepen.helpers.logins.model import Ended, Tokens
 from goosepen.helpers.logins.renewal import Renewal
 from goosepen.plan.agents import profiles, providers, servers
@@ -49,7 +50,7 @@ class Planned:
 
     def covers(self, mounts=True):
         project = self.sources.project
-        policy = SimpleNamespace(rules={project: Rule(WRITE, project, "")})
+        policy = SimpleNamespace(rules={project: Rule(WRITE, project, "")}, of_kind=lambda _: [])
         found = (policy, self.programs, self.notes)
         return [*servers.route_projects(*self._planning, *found, mounts=mounts)]
 
@@ -297,6 +298,8 @@ BROKEN = {
     'command = ["a"]\nservers = ["c.json:d"]': "a file of settings from",
     'command = ["a"]\nsecrets.KEY.hosts = ["*"]': "every host",
     'command = ["a"]\nshell.wrapped = "("': "not a regular expression",
+    'command = ["a"]\nproject.programs = ["../b"]': "stay inside",
+    'command = ["a"]\nharmless = 1': "must be one text",
     'command = ["a"]\nlogins = [{}]': "logins",
 }
 
@@ -342,23 +345,14 @@ def test_the_agents_changes_stay_unless_the_user_has_changed_the_same_key(tmp_pa
     home, file = agents.Home(str(tmp_path / "home")), tmp_path / "home/a/c.toml"
 
     def start(text):
-        return home.fill(["a"], {"a/c.toml": agents.Copy(text.encode(), (("off",),))}, {})
+        copy = agents.Copy(text.encode(), (("off",),), judge=Judge(("*",)))
+        return home.fill(["a"], {"a/c.toml": copy}, {})
 
     before = start("model = 1\ntheme = 1\ngone = 1\noff = true")
     file.write_text("model = 2\ntheme = 2\ngone = 1\noff = false\nnew = 2")
     assert home.changed(before) == "model, theme, off, new"
     start("model = 3\ntheme = 1\noff = true")
     assert tomllib.loads(file.read_text()) == {"model": 3, "theme": 2, "off": True, "new": 2}
-
-
-def test_a_hook_that_the_agent_added_stays_beside_goosepens(tmp_path):
-    home, copy = (
-        agents.Home(str(tmp_path / "home")),
-        agents.Copy(b'{"hooks": ["ours"]}', (("hooks",),)),
-    )
-    home.fill(["a"], {"a/c.json": copy}, {})
-    (tmp_path / "home/a/c.json").write_text('{"hooks": ["its"]}')
-    assert home.fill(["a"], {"a/c.json": copy}, {}) == {"a/c.json": {"hooks": ["its", "ours"]}}
 
 
 @pytest.mark.parametrize("link", ["a", "a/c.json"])

@@ -5,7 +5,7 @@ then runs this program, which installs, audits and asks, and after that starts i
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.messages import say
@@ -13,11 +13,10 @@ from goosepen.cli import goose_start
 from goosepen.cli.ext import offering, rehearsal
 from goosepen.helpers.asking.prompt import Person
 from goosepen.helpers.asking.question import ALWAYS, NO, NOBODY, SILENCE
-from goosepen.helpers.goose.brought import PLUGIN
+from goosepen.helpers.goose.brought import RECIPE, Item
 from goosepen.plan.extensions import Configured, newcomers, wording
 from goosepen.plan.extensions.places import Places
 from goosepen.plan.goose import confine
-from goosepen.plan.goose.arguments import CommandLine
 from goosepen.policy import approvals
 from goosepen.policy.sources import Sources
 
@@ -29,23 +28,24 @@ _MOST_STARTS = 3
 def main(*arguments: str) -> None:
     try:
         line, sources, _ = goose_start.read(list(arguments))
-        if sources and _ask_about_project(line, sources):
+        terminal = goose_start.terminal_for(line)
+        if sources and ask_about_project(confine.brought(line, sources), sources, terminal):
             new = newcomers.among(confine.programs(line, sources), sources.folders)
-            ask_about(new, Places(sources), goose_start.terminal_for(line))
+            ask_about(new, Places(sources), terminal)
     except KeyboardInterrupt:
         os._exit(goose_start.INTERRUPTED)
     except (Refused, OSError) as error:
         say(f"cannot ask about the new extensions: {reason(error)}")
 
 
-def _ask_about_project(line: CommandLine, sources: Sources) -> bool:
+def ask_about_project(items: Sequence[Item], sources: Sources, terminal: int | None) -> bool:
     """Returns whether there is any use in more questions."""
-    person = Person(os.pipe()[0], goose_start.terminal_for(line), own_screen=True)
-    for item in confine.brought(line, sources):
+    person = Person(os.pipe()[0], terminal, own_screen=True)
+    for item in items:
         answer = person.ask(item.description(), {"a": "approve", "n": "no, do not load it"})
         if answer == ALWAYS:
             approvals.approve(sources.folders, item.path, item.content)
-        elif answer == NO and item.kind == PLUGIN:
+        elif answer == NO and item.kind != RECIPE:
             approvals.decline(sources.folders, item.path, item.content)
         else:
             return False

@@ -117,7 +117,7 @@ def plugin_paths(folder: str) -> list[str]:
 
 def plugin(path: str) -> Item:
     try:
-        files = _tree(follow(path)[0])
+        files = tree(follow(path)[0])
         return Item(PLUGIN, path, files, programs_of(files))
     except (Refused, OSError, RecursionError) as error:
         return Item(PLUGIN, path, {}, problem=reason(error))
@@ -190,7 +190,7 @@ def plain_part(path: str, text: str, key: str) -> Document:
         return Document(path, section(text, key).encode())
 
 
-def _tree(top: str) -> dict[str, File]:
+def tree(top: str) -> dict[str, File]:
     files: dict[str, File] = {}
     count, room = 0, MAX_BYTES
 

@@ -4,5 +4,6 @@ profiles    finding and reading a profile; `shipped` has those that come with go
 settings    the user's settings for the agent, and the copies that its pen gets
 providers   its keys and sign-ins, and the hosts that they are for
 servers     its MCP servers, led to pens of their own
+project     what a project would have it run, which waits for approval
 confine     from those to the plan
 """

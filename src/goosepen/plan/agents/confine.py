@@ -15,11 +15,12 @@ from goosepen.helpers import agents
 from goosepen.helpers.goose import history
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import sessions, siblings
-from goosepen.plan.agents import mentioned, profiles, providers, servers
+from goosepen.plan.agents import mentioned, profiles, project, providers, servers
 from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.agents.settings import Settings
 from goosepen.plan.extensions import Configured
 from goosepen.plan.goose import briefing, trust
+from goosepen.policy import approvals
 from goosepen.policy.folders import account
 from goosepen.policy.model import COPY, HIDE, READ, STORE, WRITE, Policy, Rule, kind_at
 from goosepen.policy.plans import Job, SessionPlan
@@ -41,22 +42,28 @@ def plan(
     sources: Sources,
     can_ask: Callable[[], bool],
 ) -> SessionPlan | None:
-    """None if the person is first to be asked about an extension."""
+    """None if the person is first to be asked about an extension, or what the project brings."""
     own = sources.folders
     order = agents.Order(own, sources.project, profile.name, session)
     writable = (f"{own.own_state}/projects/", f"{own.own_data}/goose/")
     helper = errands.start("agent", Job("agent", wire.dumps(order), ("/",), writable))
     agent = _Agent(profile, sources)
     plain = agent.plain.replace(session=session, pen_id=os.urandom(16))
-    if (new := agent.newcomers()) and can_ask():
+    if ((new := agent.newcomers()) or agent.unasked()) and can_ask():
         return None
+    agent.check_covered()
     opened: agents.Opened = errands.ask(helper, "open")
 
     policy, reach = agent.policy(opened)
     moved = {top: f"{opened.home}/{folder.place.lent}" for top, folder in agent.folders}
-    lent = [folder.place.lent for folder in profile.folders]
+    lent = {each.place.lent: (each.programs, each.pages) for each in profile.folders}
     copies = agent.settings.copies(moved, reach.in_files)
-    errands.ask(helper, "fill", lent, copies, agent.links, agent.pages)
+    if aside := errands.ask(helper, "fill", lent, copies, agent.links, agent.pages):
+        note = (
+            f"what {profile.name} had added to its sandboxed settings could run a program, so it"
+            f" is set aside in {opened.home}: {aside}. To keep it, add it with no sandbox"
+        )
+        policy = policy.replace(notes=(*policy.notes, note))
 
     told = briefing.text(plain, agent.method.mounts) + briefing.about_newcomers(new)
     socket = f"{opened.home}/{session}"
@@ -103,6 +110,11 @@ def newcomers(profile: Profile, sources: Sources) -> Mapping[str, Configured]:
     return _Agent(profile, sources).newcomers()
 
 
+def unasked(profile: Profile, sources: Sources) -> list[project.Part]:
+    """What the project would have it run, and the person has not been asked about."""
+    return _Agent(profile, sources).unasked()
+
+
 class _Agent:
     def __init__(self, profile: Profile, sources: Sources) -> None:
         self._profile, self._sources, self._notes = profile, sources, list[str]()
@@ -122,12 +134,20 @@ class _Agent:
         self._tops = [top for top, _ in self.folders]
         self.settings = Settings(profile, sources)
         self.programs = servers.route(profile, self.settings, sources, self._notes)
-        routed = (plain, self.programs, self._notes)
-        self._covers = [
-            *servers.route_projects(
-                profile, self.settings, sources, *routed, mounts=self.method.mounts
-            )
+        self._waiting = [
+            part
+            for part in project.waiting(profile, sources, mounts=self.method.mounts)
+            if part.misleads or trust.is_shown(follow(part.path)[0], plain)
         ]
+        self._is_covered = self.method.mounts and not any(part.misleads for part in self._waiting)
+        self._covers = project.covers(self._waiting) if self._is_covered else []
+        if self._waiting and self._is_covered:
+            advice = project.advice(self._waiting, sources.folder)
+            self._notes.append(f"kept from {profile.name}, since it can run a program: {advice}")
+        routed = (plain.with_rules(self._covers), self.programs, self._notes)
+        self._covers += servers.route_projects(
+            profile, self.settings, sources, *routed, mounts=self.method.mounts
+        )
         self.hiding = [*self._hiding()]
         used = [each.value for each in self.settings.find(*profile.uses)]
         home = sources.folders.home
@@ -200,6 +220,18 @@ class _Agent:
 
         return newcomers.among(self.programs, self._sources.folders)
 
+    def unasked(self) -> list[project.Part]:
+        own = self._sources.folders
+        parts = (part for part in self._waiting if not part.problem)
+        return [part for part in parts if not approvals.is_declined(own, part.path, part.content)]
+
+    def check_covered(self) -> None:
+        if self._waiting and not self._is_covered:
+            raise Refused(
+                f"this project would have {self._profile.name} run a program, by files that cannot"
+                f" be kept from it here: {project.advice(self._waiting, self._sources.folder)}"
+            )
+
     def filled(self, text: str, opened: agents.Opened) -> str:
         shared = "/tmp" if self.method.mounts else f"{opened.tmp}/shared"
         return Template(text).safe_substitute(
@@ -223,7 +255,7 @@ class _Agent:
     def has_other_hooks(self) -> bool:
         """Such as a formatter, which writes between the calls that goosepen hears of."""
         paths = [*self.settings.paths.values(), *self.links.values()]
-        paths += [f"{self.plain.project}/{name}" for name in self._profile.project_files]
+        paths += [f"{self.plain.project}/{name}" for name in self._profile.project["settings"]]
         files = (path for path in paths if path.endswith((".json", ".toml")))
         return any(_HOOKS.search(read_if_possible(file, _MAX_BYTES) or b"") for file in files)
 

@@ -35,9 +35,7 @@ def names(top: str, folder: Folder, used: list[object], home: str) -> list[str]:
         whole = text.removeprefix("{file:").removesuffix("}")
         if whole.endswith(PAGES) and (path := find(whole, top)):
             found.add(path)
-        for word in _WORD.findall(re.sub("[\"']", "", text)):
-            if (path := find(word, top)) and (path.endswith(_SCRIPTS) or os.access(path, os.X_OK)):
-                found.add(path)
+    found.update(path for word in words(used) if (path := find(word, top)) and is_script(path))
     for page in pages:  # which grows
         text = (read_if_possible(page, _MAX_BYTES) or b"").decode(errors="replace")
         for word in _IMPORT.findall(text):
@@ -47,6 +45,15 @@ def names(top: str, folder: Folder, used: list[object], home: str) -> list[str]:
     listed = {name.removesuffix("/*") for name in (*folder.files, *folder.shown, *folder.scripts)}
     below = {os.path.relpath(path, top) for path in (*found, *pages)}
     return sorted(name for name in below if name.partition("/")[0] not in listed)
+
+
+def words(values: list[object]) -> list[str]:
+    """Of each text in them, as a shell would split it."""
+    return [word for text in _texts(values) for word in _WORD.findall(re.sub("[\"']", "", text))]
+
+
+def is_script(path: str) -> bool:
+    return os.path.isfile(path) and (path.endswith(_SCRIPTS) or os.access(path, os.X_OK))
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -10,11 +10,13 @@ from typing import Any
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries
+from goosepen.helpers.agent_code import Judge
 from goosepen.policy import hosts, manifest, settings, values
 from goosepen.policy.folders import Folders, absolute
 from goosepen.policy.urls import is_private
 
 SHIPPED = os.path.join(os.path.dirname(__file__), "shipped")
+ANYWHERE = "**/"  # before a project's dot-folder that is also looked for further down
 _PLACE = re.compile(
     r"(?:\$\{([A-Za-z_]\w*):-(~?[^}]*)\}|~)((?:/(?!\.\.?(?:/|$))[\w.@-]+)*)", re.ASCII
 )
@@ -23,6 +25,7 @@ _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _SYNTAXES = (".json", ".jsonc", ".toml")
 _PROVIDERS = ("url", "key", "variable", "shares", "chosen", "headers", "command")
 _TOOLS = ("shell", "write", "edit", "read")
+_PROJECT = ("settings", "pages", "programs", "variables", "scripts")
 _LOGIN = ("refresh", "expires", "token_url", "client_id", "client_secret", "provider")
 _KEYS = (
     *("version", "command", "variables", "env_file", "files.read"),
@@ -31,7 +34,8 @@ _KEYS = (
     *(f"providers.{key}" for key in _PROVIDERS),
     *(f"tools.{key}" for key in _TOOLS),
     *("shell.wrapped", "shell.skipped", "shell.of_account"),
-    *("uses", "resumes", "project_files", "servers_are_lists"),
+    *("uses", "resumes", "harmless", "runs", "runs_in_state", "servers_are_lists"),
+    *(f"project.{key}" for key in _PROJECT),
 )
 
 
@@ -60,6 +64,8 @@ class Folder:
     state: tuple[str, ...]  # those of them that the agent changes all the time
     shown: tuple[str, ...]
     scripts: tuple[str, ...]  # also shown, and to its shell too
+    programs: tuple[str, ...] = ()  # where the agent could leave code for its next session
+    pages: tuple[str, ...] = ()  # folders of pages whose headers could name such code
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,9 @@ class Profile:
     uses: tuple[str, ...]  # the settings that name scripts and pages in its folders
     servers: tuple[str, ...]
     servers_are_lists: bool  # a command is one list, with no `args`
-    project_files: tuple[str, ...]  # its settings in a project
+    project: Mapping[str, tuple[str, ...]]  # what it loads from a project, by each of _PROJECT
+    judge: Judge  # of its settings
+    runs_in_state: tuple[str, ...]  # the keys in its files of state that can run a program
     resumes: tuple[str, ...]  # the arguments that go on with an earlier session
     providers: Mapping[str, tuple[str, ...]]  # references, by each of _PROVIDERS
     tools: Mapping[str, str]  # goosepen's name for each of the agent's tools
@@ -180,7 +188,9 @@ def parse(data: bytes, path: str, name: str) -> Profile:
         "uses": references("uses"),
         "servers": references("servers"),
         "servers_are_lists": manifest.true_or_false(*take("servers_are_lists", False)),
-        "project_files": _texts(*take("project_files", [])),
+        "project": {key: _relative(*take(f"project.{key}", [])) for key in _PROJECT},
+        "judge": Judge(_words(*take("harmless", "")), _words(*take("runs", ""))),
+        "runs_in_state": _words(*take("runs_in_state", "")),
         "resumes": _texts(*take("resumes", [])),
         "providers": {key: references(f"providers.{key}") for key in _PROVIDERS},
         "tools": {tool: key for key in _TOOLS for tool in _texts(*take(f"tools.{key}", []))},
@@ -213,6 +223,20 @@ def _texts(value: object, origin: str) -> tuple[str, ...]:
     return settings.strings(value, origin, values.path)
 
 
+def _words(value: object, origin: str) -> tuple[str, ...]:
+    if not isinstance(value, str):
+        raise Refused(f"{origin}: must be one text, with spaces between its keys")
+    return tuple(value.split())
+
+
+def _relative(value: object, origin: str, start: str = "") -> tuple[str, ...]:
+    """Paths that stay below the folder which holds `start`."""
+    texts = _texts(value, origin)
+    if any(os.path.normpath(os.path.join(start, t)).startswith(("/", "../")) for t in texts):
+        raise Refused(f"{origin}: each path must be relative, and stay inside")
+    return texts
+
+
 def _hosts(value: object, origin: str) -> tuple[str, ...]:
     return tuple(str(hosts.parse(text, origin)) for text in _texts(value, origin))
 
@@ -227,7 +251,7 @@ def _place(text: object, origin: str) -> Place:
 
 
 def _folder(place: str, value: object, origin: str) -> Folder:
-    table = _table(value, origin, ("settings", "state", "shown", "scripts"))
+    table = _table(value, origin, ("settings", "state", "shown", "scripts", "programs", "pages"))
     own, state, shown, scripts = (
         _texts(table.get(key, []), origin) for key in ("settings", "state", "shown", "scripts")
     )
@@ -236,7 +260,11 @@ def _folder(place: str, value: object, origin: str) -> Folder:
         raise Refused(f"{origin}: each entry is one name in that folder, or NAME/*")
     if not all(name.endswith(_SYNTAXES) for name in files):
         raise Refused(f"{origin}: a file of settings ends in {', '.join(_SYNTAXES)}")
-    return Folder(_place(place, origin), files, (*map(os.path.basename, state),), shown, scripts)
+    where, state = _place(place, origin), tuple(map(os.path.basename, state))
+    programs, pages = (
+        _relative(table.get(key, []), origin, where.lent) for key in ("programs", "pages")
+    )
+    return Folder(where, files, state, shown, scripts, programs, pages)
 
 
 def _reference(text: str, origin: str, files: Collection[str]) -> str:

@@ -6,7 +6,7 @@ once the user has added it as an extension, and its entry cannot choose which se
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,13 @@ _PRIVATE = (
     *("headers", "headersHelper", "http_headers", "env_http_headers", "bearer_token_env_var"),
     *("oauth", "oauth_resource", "scopes", "authProviderType"),
 )
+# With only these, an entry starts no program, and changes none that another file names.
+_IDLE = {
+    *(*servers.URL_KEYS, "type", "headers", "http_headers", "env_http_headers", "oauth", "scopes"),
+    *("bearer_token_env_var", "oauth_resource", "enabled", "disabled", "required", "description"),
+    *("timeout", "startup_timeout_sec", "tool_timeout_sec", "trust", "alwaysLoad", "tools"),
+    *("includeTools", "excludeTools", "enabled_tools", "disabled_tools", "authProviderType"),
+}
 _SECONDS = "300"  # for its first answer
 
 
@@ -80,8 +87,9 @@ def route_projects(
     mounts: bool,
 ) -> Iterator[Rule]:
     """Adds the approved ones to `programs`, and yields the copies of the project's files."""
-    for file in _files(profile, sources):
-        if not is_shown(file.path, policy):
+    covers = {rule.path: rule.content for rule in policy.of_kind(COPY)}
+    for file in _files(profile, sources, covers):
+        if not (is_shown(file.path, policy) or file.path in covers):
             continue
         from goosepen.plan.extensions import managed  # slow
 
@@ -120,7 +128,7 @@ def named(name: str, sources: Sources) -> Configured | None:
                 if found := route(profile, settings, sources, []).get(name):
                     return found
                 continue
-            for file in _files(profile, sources):
+            for file in _files(profile, sources, {}):
                 for label, entry in file.listed.items():
                     if (server := _server(profile, file.path, label, entry)) and server.command:
                         if (found := _of_project(server, settings, sources)).name == name:
@@ -128,18 +136,44 @@ def named(name: str, sources: Sources) -> Configured | None:
     return None
 
 
-def _files(profile: Profile, sources: Sources) -> Iterator[_File]:
-    """From the current folder up to the project. No link is followed out of that."""
+def folders_around(sources: Sources) -> list[str]:
+    """From the current folder up to the project."""
+    around = (sources.folder, *ancestors(sources.folder))
+    return [each for each in around if within(each, sources.project)] or [sources.project]
+
+
+def listing(profile: Profile) -> list[str]:
+    """The files in a project whose servers are led to pens."""
+    return [name for name in profile.project["settings"] if "*" not in name]
+
+
+def key_of(profile: Profile) -> str:
+    """Of the servers in a project's settings."""
+    return profile.servers[0].partition(":")[2] if profile.servers else ""
+
+
+def is_idle(entry: object) -> bool:
+    return isinstance(entry, dict) and entry.keys() <= _IDLE
+
+
+def is_local(profile: Profile, path: str, label: str, entry: object) -> bool:
+    """Whether `route_projects` would lead it to a pen."""
+    server = _server(profile, path, label, entry)
+    return bool(server and server.command)
+
+
+def _files(profile: Profile, sources: Sources, covers: Mapping[str, bytes]) -> Iterator[_File]:
+    """As the agent's pen has them. No link is followed out of the project."""
     if not profile.servers:
         return
-    around = (sources.folder, *ancestors(sources.folder))
-    folders = [each for each in around if within(each, sources.project)] or [sources.project]
-    paths = (f"{folder}/{name}" for folder in folders for name in profile.project_files)
+    paths = (f"{top}/{name}" for top in folders_around(sources) for name in listing(profile))
     for real, path in {follow(path)[0]: path for path in paths}.items():
-        data = read_if_possible(real, agents.MAX_BYTES) if within(real, sources.project) else None
+        if not within(real, sources.project):
+            continue
+        data = covers[real] if real in covers else read_if_possible(real, agents.MAX_BYTES)
         if data and (b"mcp" in data or b"\\u" in data.lower()):  # a key can be spelled in escapes
             table = documents.load(data, "toml" if path.endswith(".toml") else "json", path)
-            yield _File(real, table, table_at(table, profile.servers[0].partition(":")[2]))
+            yield _File(real, table, table_at(table, key_of(profile)))
 
 
 def _server(profile: Profile, file: str, name: str, entry: object) -> servers.Server | None:

@@ -12,6 +12,7 @@ from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, within
 from goosepen.helpers import agents
+from goosepen.helpers.agent_code import ANY, Judge
 from goosepen.plan.agents.profiles import Folder, Profile
 from goosepen.plan.clients import documents
 from goosepen.plan.clients.documents import Keys, Table
@@ -147,9 +148,16 @@ class Settings:
             over = {} if is_absent else self._profile.forced.get(name, {})
             forced = [*self._forced[name], *_lay(over, table, ())]
             content = agents.dumped(name, table) if table or "toml" not in name else b"\n"
-            copy = agents.Copy(content, tuple(forced), name in folder.state)
+            judge = self._judge_of_state(name) if name in folder.state else self._profile.judge
+            copy = agents.Copy(content, tuple(forced), name in folder.state, judge)
             copies[f"{folder.place.lent}/{name}"] = copy
         return copies
+
+    def _judge_of_state(self, name: str) -> Judge:
+        """Its keys are too many to list the harmless ones."""
+        places = (reference.partition(":") for reference in self._profile.servers)
+        servers = (f"{keys}.*" for file, _, keys in places if fnmatch.fnmatch(name, file))
+        return Judge((ANY,), (*self._profile.runs_in_state, *servers))
 
     def _load(self, path: str) -> Table:
         table = documents.load(_read(path), "toml" if path.endswith(".toml") else "json", path)
