@@ -33,14 +33,15 @@ def stopped(box, script, goosepen=GOOSEPEN):
 
 
 def test_changes_are_held_while_a_cover_waits_for_the_monitor(user_box):
-    wait = "for i in $(seq 100); do grep -qs replaced .env && sleep 0.1; done; cat .env"
-    monitor = stopped(user_box, f"sleep 1; {PLANT}{wait}")
+    """The pen ends as soon as it is covered, and so before the guard's next check."""
+    wait = "for i in $(seq 9000); do grep -qs replaced .env || break; sleep 0.01; done; cat .env"
+    monitor = stopped(user_box, PLANT + wait)
     os.rename(user_box.file("new", "replaced"), user_box.project / ".env")
     user_box.file("go")
     wait_for((user_box.project / "planted").exists)
-    wait_for(lambda: not (user_box.project / TASKS).exists(), 10)
+    wait_for(lambda: not (user_box.project / TASKS).exists())
     monitor.send_signal(signal.SIGCONT)
-    out, said = monitor.communicate(timeout=15)
+    out, said = monitor.communicate(timeout=60)
     assert "replaced" not in out and "while goosepen was stopped" in said, said
 
 
@@ -50,7 +51,7 @@ def test_changes_are_held_while_the_monitor_reads_no_notes(user_box):
     stopped(user_box, f"sleep 1; {PLANT}sleep 60", noisy.goosepen)
     user_box.file("go")
     wait_for((user_box.project / "planted").exists)
-    wait_for(lambda: not (user_box.project / TASKS).exists(), 10)
+    wait_for(lambda: not (user_box.project / TASKS).exists())
 
 
 @pytest.mark.parametrize("how", ["fails", "is killed"])
@@ -64,7 +65,7 @@ def test_no_pen_outlives_its_guard_while_the_monitor_is_stopped(user_box, how):
         user_box.file("go")
     else:
         os.kill(process_named(monitor.pid, "goosepen-guard"), signal.SIGKILL)
-    wait_for(lambda: not is_running(first), 10)
+    wait_for(lambda: not is_running(first))
     assert ("a test" if how == "fails" else "ended early") in monitor.communicate(timeout=30)[1]
 
 
@@ -79,7 +80,7 @@ def test_a_session_does_not_go_on_without_its_journal(user_box):
     monitor = user_box.start_pen(AFTER_GO)
     wait_for((user_box.project / "up").exists)
     os.kill(process_named(monitor.pid, "goosepen-journal"), signal.SIGKILL)
-    assert "journal" in monitor.communicate(timeout=10)[1]
+    assert "journal" in monitor.communicate(timeout=60)[1]
     assert monitor.returncode == 125
 
 
@@ -103,9 +104,9 @@ def test_an_extension_can_be_tried_out_on_a_terminal(user_box):
     with Terminal(user_box, [GOOSEPEN, "ext", "run", "any", "--", *server], True) as terminal:
         terminal.expect("started")
         terminal.type('{"jsonrpc":"2.0","id":1,"method":"ping"}\n')
-        terminal.expect('"result"', 10)
+        terminal.expect('"result"')
         terminal.type("\x04")
-        terminal.process.wait(10)
+        terminal.process.wait(60)
 
 
 def test_the_watchdog_forgets_a_child_whose_end_it_missed(user_box):

@@ -38,8 +38,8 @@ _FIRST_CHECK_SECONDS = 0.02  # a command that is over by then needs only the las
 _PAUSE_SECONDS = 0.002  # lets the changes of a busy build gather
 _ANSWER_SECONDS, _ORPHANED_SECONDS = 2, 90
 _LATE = (
-    "{} was written anew while goosepen was stopped or busy. It is covered again now, but until "
-    "then the pen could have read or changed it"
+    "{} was written anew while goosepen was stopped or busy. Until it was covered again, the pen "
+    "could have read or changed it"
 )
 
 
@@ -73,6 +73,7 @@ class Work:
                 self._follow(*values)
         finally:
             self._links.stop()
+            self._note_late_covers()
             for note in self._untold:
                 self._tell(note, "held")
             if self._guard and (started or self._guard.has_killed_peers):
@@ -205,6 +206,18 @@ class Work:
             if exposed and cover.note:
                 self._untold[cover.note] = None
         self._tell_without_waiting()
+
+    def _note_late_covers(self) -> None:
+        """The pen may end before the next check, or before the mounter has answered."""
+        if not self._asked:
+            return
+        mounter, asked = self._asked
+        late = [asked, *self._uncovered.values()]
+        if select.select([mounter], [], [], 0)[0]:
+            kind, values, _ = mounter.receive()
+            if kind == "done" and not values[0]:
+                late.remove(asked)
+        self._untold |= {_LATE.format(cover.path): None for cover in late if cover.note}
 
     def _tell_without_waiting(self) -> None:
         while self._untold and select.select([], [self._monitor], [], 0)[1]:
