@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -22,6 +23,12 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 USERS = {"user": UNPRIVILEGED, "root": 0} if os.geteuid() == 0 else {"user": os.geteuid()}
+
+
+def pytest_collection_finish():
+    """Else each full collection walks all the tests, and stalls whichever one is running."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

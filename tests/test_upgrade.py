@@ -31,6 +31,8 @@ class Ann:
         box.link(self.home / ".local/share/pipx/venvs/goosepen", Path(BIN).parent)  # the upgrade
         for path in (self.home, *self.home.rglob("*")):
             box.own(path)
+        for journal in (self.home / STATE / "journal").glob("*.jsonl"):
+            journal.touch()  # or a session would prune it, 90 days after the sample was made
 
     def __call__(self, script, **more):
         command = ["unshare", "--mount", "sh", "-c", AT_HOME, "-", self.box.outside, self.box.uid]

@@ -130,17 +130,19 @@ def test_a_pen_cannot_hide_the_question_and_the_screen_is_as_it_was(net, program
         {program}; sleep 60""",
     )
     with Tmux(net, f"{GOOSEPEN} run --ask --no-checkpoint -- sh job # \x1b[2J") as tmux:
-        before = tmux.expect("(two|page)$").removesuffix("page")
+        before = tmux.expect("page$" if "less" in program else "two$").removesuffix("page")
         net.file("go")
         assert "two" not in tmux.answer("asks to reach files.test", "o")
         wait_for((net.project / "got").exists)
-        tmux.expect(f"^{re.escape(before)}:?$", 15)
+        tmux.expect(f"^{re.escape(before)}:?$")
 
 
 def test_a_question_goes_when_its_command_has(net):
     with Terminal(net) as terminal:
-        terminal.type(f"{GOOSEPEN} run --ask -- curl -m 1.5 files.test\n")
+        script = "curl files.test & until [ -e go ]; do sleep 0.02; done; kill $!; exit 28"
+        terminal.type(f"{GOOSEPEN} run --ask -- sh -c '{script}'\n")
         terminal.expect(READY)
+        net.file("go")
         terminal.expect(r"\x1b\[\?1049l(?s:.*)ready> ")
         assert terminal.status() == 28
 

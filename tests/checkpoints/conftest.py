@@ -1,12 +1,24 @@
 import json
 import subprocess
+import time
 
 import pytest
 
-from support.sandbox import GOOSEPEN
+from support.patched import patched
+from support.sandbox import GOOSEPEN, wait_for
 from support.trees import picture
 
 OLD = "--date=2020-01-01T12:00"  # a commit of the same second would pass for an amended one
+TICK = 30 * 10**6  # nanoseconds, by which a file's time may lag
+# It tells until when it has seen the pens idle, once it has a checkpoint from that span.
+TELLING = """
+_is_due = Recorder._idle_one_is_due
+def _telling(self):
+    if self._idleness.idle and not self._idleness.began_after(self._last.time):
+        with open(f"{self._store.folder}/idle-until", "ab") as file:
+            file.write(b"%d\\n" % self._idleness._spans[-1][1])
+    return _is_due(self)
+Recorder._idle_one_is_due = _telling"""
 
 
 class Project:
@@ -21,12 +33,36 @@ class Project:
         assert done.returncode == 0, done.stderr
         return done
 
-    def open_pen(self, before, after, *flags):
+    def open_pen(self, before, after, *flags, eager=False):
         """A pen that runs `before`, and is then idle until it is given a line."""
         script = f"{before}; echo up; read x; {after}"
-        pen = self.box.start_pen(script, *flags, stdin=subprocess.PIPE)
+        command = [self.telling(eager), "run", *flags, "--", "/bin/sh", "-c", script]
+        pen = self.box.start(command, stdin=subprocess.PIPE)
         assert pen.stdout.readline() == "up\n"
         return pen
+
+    def telling(self, eager=False):
+        """The goosepen for which `wait_for_rest` works.
+
+        While its pens are idle it takes one checkpoint, or one after another if it is `eager`.
+        """
+        pace = f"_IDLE_SHARE, _IDLE_SECONDS = 1, {0 if eager else 1e12}"
+        return patched({"helpers.checkpoints.recorder": f"{pace}\n{TELLING}"}).goosepen
+
+    def wait_for_rest(self):
+        """Until the recorder has seen the pens idle, later than all that has happened so far."""
+        then, told = time.time_ns() + TICK, self.store / "idle-until"
+        wait_for(lambda: told.exists() and any(int(n) > then for n in told.read_text().split()))
+        self.wait_out_marks()
+
+    def wait_out_marks(self):
+        """A session's mark says until when its pens count as running, which can be the future."""
+        marks = [mark.stat().st_mtime_ns for mark in self.store.glob("running/*")]
+        wait_for(lambda: time.time_ns() > max(marks, default=0) + TICK)
+
+    def wait_for_a_step(self):
+        (record,) = self.store.glob("sessions/*")
+        wait_for(lambda: b"\tstep\t" in record.read_bytes())
 
     def goosepen(self, *arguments, **more):
         return self.must([GOOSEPEN, *arguments], **more)

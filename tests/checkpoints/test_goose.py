@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goosepen.helpers.checkpoints import steps, undone
+from goosepen.helpers.checkpoints import sessions, steps, undone
 from goosepen.helpers.checkpoints.store import Store
 from support.goose import Goose
 from support.model import Model, call, shell
-from support.sandbox import CANARY, GOOSEPEN, wait_for
+from support.patched import patched
+from support.sandbox import BUSY, CANARY, GOOSEPEN, wait_for
 from support.terminal import Terminal
 
 
@@ -61,9 +62,11 @@ def test_an_edit_while_the_model_thinks_is_the_users(project, goose):
 
     def think(request, key):
         if len(goose.model.requests) == 1:
-            project.must("sleep 0.5; echo mine > mine; rm gone")
+            project.wait_for_rest()
+            project.must("echo mine > mine; rm gone")
         return answer(request, key)
 
+    goose.command = lambda *arguments: [project.telling(), "goose", *arguments]
     goose.model.answer = think
     goose.run([shell("touch a"), call("write", path="b", content="b")], "--sandbox")
     assert project.report()["outside"] == ["gone", "mine"]
@@ -71,19 +74,28 @@ def test_an_edit_while_the_model_thinks_is_the_users(project, goose):
     assert os.listdir(project.box.project) == ["mine"]
 
 
+def wait_for_the_calls_end(project):
+    """The recorder hears of it while Goose goes on."""
+    store = Store(str(project.store))
+    wait_for(lambda: sessions.call_under_way(store, *sessions.names(store)) == (2, ""))
+
+
 def test_what_runs_on_after_its_step_is_still_the_pens(project, goose):
     answer = goose.model.answer
 
     def think(request, key):
         if len(goose.model.requests) == 1:
-            project.must("until test -e late; do sleep 0.1; done")
+            wait_for_the_calls_end(project)
+            project.must("echo > go; until test -e late; do sleep 0.05; done")
         return answer(request, key)
 
     goose.model.answer = think
-    goose.run([shell("(sleep 1.5; touch late) >/dev/null 2>&1 &"), shell("true")], "--sandbox")
+    project.must("mkfifo go")
+    later = "(read x < go; sleep 0.5; touch late) >/dev/null 2>&1 &"
+    goose.run([shell(later), shell("true")], "--sandbox")
     assert [step["label"] for step in project.report()["steps"]] == ["between tool calls"]
     project.undo()
-    assert not project.picture()
+    assert os.listdir(project.box.project) == ["go"]
 
 
 def test_work_beside_a_busy_pen_stays_if_the_user_says_that_it_is_theirs(project, goose):
@@ -92,12 +104,12 @@ def test_work_beside_a_busy_pen_stays_if_the_user_says_that_it_is_theirs(project
 
     def think(request, key):
         if len(goose.model.requests) == 1:
-            project.must("sleep 0.5; echo mine >> app.py; git commit -qam mine")
+            wait_for_the_calls_end(project)
+            project.must("echo mine >> app.py; git commit -qam mine")
         return answer(request, key)
 
     goose.model.answer = think
-    server = "(while sleep 0.02; do :; done) >/dev/null 2>&1 &"
-    goose.run([shell(f"echo agent >> app.py; touch a; {server}"), shell("touch b")], "--sandbox")
+    goose.run([shell(f"echo agent >> app.py; touch a; {BUSY} &"), shell("touch b")], "--sandbox")
     with Terminal(project.box, [GOOSEPEN, "undo"]) as terminal:
         for question, letter in ((r"\.git(?s:.*)app\.py(?s:.*)back too", "n"), ("Go ahead", "y")):
             terminal.expect(question, 60)
@@ -157,7 +169,9 @@ def test_what_a_subagent_writes_is_the_pens(project, goose, background):
             project.must("until test -e made; do sleep 0.1; done; sleep 0.5")
         elif not is_main:
             step = call("write", path="made", content="by the subagent")
-            time.sleep(0.7)
+            if background:
+                wait_for_the_calls_end(project)
+            time.sleep(0.7)  # in which the pen might pass for idle
         with lock:
             goose.model.steps = [step]
             return answer(request, key)
@@ -208,9 +222,9 @@ def test_an_undo_brings_back_nothing_that_another_session_had_planted(project):
     project.commit(".mcp.json", "{}")
     project.file(".git/hooks/pre-commit", "#!/bin/sh\n", 0o755)
     project.file("next", SERVERS)
-    # It looks like git at work, so that the guard waits before it holds the change.
-    script = "mv next .mcp.json; while ! test -e stop; do touch .git/refs/heads; done"
-    busy = project.box.start_pen(script, "--sandbox=landlock")
+    script = "mv next .mcp.json; until test -e stop; do sleep 0.02; done"
+    waits = patched({"helpers.guard.changes": "Waiting.is_due = lambda *_, **__: False"})
+    busy = project.box.start([waits.goosepen, "run", "--sandbox=landlock", "sh", "-c", script])
     wait_for(lambda: "pens-own" in (project / ".mcp.json").read_text())
     project.pen(
         "touch stop; sleep 0.3; rm -rf .mcp.json .git", "--name=second", "--sandbox=landlock"

@@ -220,9 +220,9 @@ def test_pruning_and_freeing_spare_a_running_session(project):
 
 def test_pruning_keeps_what_redo_needs_and_whose_each_change_was(project):
     pen = project.open_pen("mkdir node_modules; cd node_modules; seq 2500 | xargs touch", "true")
-    time.sleep(1.2)
+    project.wait_for_rest()
     project.file("mine", "mine")
-    time.sleep(0.7)
+    project.wait_for_rest()
     pen.communicate("\n")
     after = project.picture()
     project.undo()

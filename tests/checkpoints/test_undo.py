@@ -22,6 +22,12 @@ DYING = {
     "tools.review.restoring": "Restorer._check_unchanged = lambda *_: os._exit(9)",
     "helpers.checkpoints.recorder": "Recorder.begin = lambda _: os._exit(9)",
 }
+KILLED_HALFWAY = {
+    "tools.review.restoring": (
+        "        draft = _free_name(folder)\n",
+        "        draft = os._exit(9) if name == '15' else _free_name(folder)\n",
+    )
+}
 
 
 def test_everything_comes_back_and_redo_reverses_it(either_users_project):
@@ -141,8 +147,8 @@ def test_a_change_that_keeps_size_and_time_is_seen(project):
 def test_what_the_user_does_beside_an_idle_pen_is_left_alone(project):
     for name in ("theirs", "mine", "both", "gone"):
         project.file(name, "old\n")
-    pen = project.open_pen("true", "echo pen >> theirs; echo pen >> both")
-    time.sleep(0.8)
+    pen = project.open_pen("true", "echo pen >> theirs; echo pen >> both", eager=True)
+    project.wait_for_rest()
     project.must("echo me >> mine; echo me >> both; echo me > new")
     wait_for(lambda: project.report()["outside"])
     project.must("rm gone")
@@ -169,9 +175,9 @@ def test_a_session_that_did_not_begin_last_says_its_id_in_the_way_back(project):
 
 def test_two_sessions_at_once_are_undone_apart(project):
     idle = project.open_pen("echo > first", "true", "--name", "idle")
-    time.sleep(0.8)
+    project.wait_for_rest()
     project.pen("echo > second", "--name", "busy")
-    time.sleep(0.5)
+    project.wait_for_rest()
     idle.communicate("\n")
     assert "at the same time" in project.undo("idle")
     assert os.listdir(project.box.project) == ["second"]
@@ -190,12 +196,18 @@ def descendants(pid):
 def test_it_works_after_goosepen_was_killed(project, everything):
     project.file("a", "old")
     pen = project.open_pen("rm a; echo pen > b; echo pen > c", "true")
+    (mark,) = (project.store / "running").iterdir()
+    written, (record,) = (project / "c").stat().st_ctime_ns, project.store.glob("sessions/*")
+    wait_for(lambda: mark.stat().st_mtime_ns > written or b"\tstep\t" in record.read_bytes())
     victims = descendants(pen.pid) if everything else [pen.pid]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in victims:
             os.kill(pid, number)
     pen.wait()
-    time.sleep(0.7)
+    if everything:
+        project.wait_out_marks()
+    else:
+        wait_for(lambda: not os.listdir(project.store / "running"))
     project.file("c", "later")
     project.undo()
     assert {p.name: p.read_text() for p in project.box.project.iterdir()} == {
@@ -206,15 +218,12 @@ def test_it_works_after_goosepen_was_killed(project, everything):
 
 
 def test_an_interrupted_undo_is_finished_and_redone_whole(project):
-    for number in range(1500):
-        project.file(f"d{number // 100:02}/{number}", str(number))
+    for number in range(30):
+        project.file(f"d{number // 10}/{number}", str(number))
     before = project.picture()
     project.pen("rm -r d*")
-    undo = project.box.start([GOOSEPEN, "undo", "--yes"])
-    while not (project / "d01").exists():
-        assert undo.poll() is None
-    undo.kill()
-    undo.wait()
+    undo = project.box.bare([patched(KILLED_HALFWAY).goosepen, "undo", "--yes"])
+    assert undo.returncode == 9 and (project / "d1/14").exists()
     assert project.picture() != before
     project.undo()
     assert project.picture() == before
@@ -302,11 +311,10 @@ def test_a_file_that_was_left_comes_back_once_it_is_out_of_the_way(project, scri
 def test_a_folder_that_a_pen_swaps_in_is_the_pens_though_the_user_wrote_it(project):
     project.file("live/in/a", "old")
     project.file("live/in/b", "old")
-    pen = project.open_pen("true", "rm -r live; mv draft live")
-    time.sleep(1)
+    pen = project.open_pen("true", "rm -r live; mv draft live", eager=True)
+    project.wait_for_rest()
     project.file("draft/in/a", "mine")
-    (record,) = project.store.glob("sessions/*")
-    wait_for(lambda: b"\tstep\t" in record.read_bytes())
+    project.wait_for_a_step()
     pen.communicate("\n")
     project.undo()
     found = [(project / name).read_text() for name in ("live/in/a", "live/in/b", "draft/in/a")]
@@ -317,9 +325,9 @@ def test_what_the_user_deletes_soon_after_a_pen_has_come_to_rest_is_the_users(pr
     for number in range(28):
         project.file(f"f{number}")
     pen = project.open_pen("true", "true")
-    time.sleep(1.2)
+    project.wait_for_rest()
     project.must("rm f*")
-    time.sleep(0.6)
+    project.wait_for_rest()
     assert "deleted" not in pen.communicate("\n")[1]
     assert "nothing to undo" in project.undo()
 
@@ -328,7 +336,7 @@ def test_an_undo_beside_an_idle_pen_leaves_what_the_user_has_just_written(projec
     project.file("theirs", "old")
     project.file("large", "old")
     pen = project.open_pen("echo pen > theirs", "true")
-    time.sleep(1.2)
+    project.wait_for_rest()
     project.file("large", mine := "mine" * (1 << 19))
     project.undo()
     assert (project / "theirs").read_text() == "old"
@@ -349,11 +357,10 @@ def test_no_name_reaches_the_terminal_as_a_control_character(project):
 
 def test_a_large_file_that_the_user_moves_beside_an_idle_pen_stays(project):
     project.file("assets/large", os.urandom(2 << 20))
-    pen = project.open_pen("true", "true")
-    time.sleep(1.2)
+    pen = project.open_pen("true", "true", eager=True)
+    project.wait_for_rest()
     project.must("mv assets media")
-    (record,) = project.store.glob("sessions/*")
-    wait_for(lambda: b"\tstep\t" in record.read_bytes())
+    project.wait_for_a_step()
     pen.communicate("\n")
     project.undo()
     assert (project / "media/large").exists()
@@ -395,10 +402,9 @@ def test_nothing_is_written_through_a_link_that_came_after_the_plan(project):
 def test_a_file_that_the_user_changed_last_stays_as_it_is(project):
     project.file("a", "old")
     pen = project.open_pen("echo pen > a", "true")
-    (record,) = project.store.glob("sessions/*")
-    wait_for(lambda: b"\tstep\t" in record.read_bytes())
+    project.wait_for_a_step()
     project.must("echo mine > a")
-    time.sleep(0.7)
+    project.wait_for_rest()
     pen.communicate("\n")
     project.must("echo pen > a")  # the same bytes, but now the user's own choice
     assert "a: it was changed afterwards" in project.undo()

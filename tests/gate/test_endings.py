@@ -9,7 +9,8 @@ import threading
 
 import pytest
 
-from support.sandbox import python, wait_for
+from support.patched import patched
+from support.sandbox import GOOSEPEN, python, wait_for
 
 # It sends until every buffer on the way is full, says how much that was, and ends.
 FILL = """
@@ -58,14 +59,15 @@ def is_refused(net, port):
     return False
 
 
-def filled(net, way, then=""):
+def filled(net, way, then="", goosepen=GOOSEPEN):
     """goosepen, the end that has not read yet, and the number of bytes sent to it."""
     flags = ["--allow-host=127.0.0.1:8000", "--publish=3000", "--publish=3001"]
     with net.socket("near", ("127.0.0.1", 8000)) as listener:
         listener.listen()
         listener.settimeout(60)
         heeding = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        process = net.start_pen(python(FILL + then, way), *flags, preexec_fn=heeding)
+        command = [goosepen, "run", *flags, "--", *python(FILL + then, way)]
+        process = net.start(command, preexec_fn=heeding)
         if way == "published":
             process.stdout.readline()
         reader = net.connect("127.0.0.1", 3000) if way == "published" else listener.accept()[0]
@@ -88,13 +90,14 @@ def test_what_a_command_sent_last_arrives_after_it_has_ended(user_net, way):
 @pytest.mark.parametrize(
     ("way", "number", "why"),
     [
-        ("granted", None, "it took nothing for 10 s"),
+        ("granted", None, "it took nothing for 0.5 s"),
         ("granted", signal.SIGINT, "goosepen was told to stop"),
         ("published", signal.SIGTERM, "goosepen was told to stop"),
     ],
 )
 def test_what_cannot_arrive_is_reset_and_reported(user_net, way, number, why):
-    process, reader, sent = filled(user_net, way)
+    stalled = {"helpers.gate.limits": f"STALLED_SECONDS = {100 if number else 0.5}"}
+    process, reader, sent = filled(user_net, way, goosepen=patched(stalled).goosepen)
     if number:
         process.send_signal(number)
     said = process.communicate(timeout=60)[1]

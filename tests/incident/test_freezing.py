@@ -25,7 +25,7 @@ from support.incidents import (
     need_to_trace,
     ready,
 )
-from support.sandbox import GOOSEPEN, PYTHON, descendants, need, python, wait_for
+from support.sandbox import GOOSEPEN, PYTHON, descendants, need, python, wait_for, wait_until_asleep
 
 SOURCE = Path(__file__).with_name("restless.py").read_text()
 
@@ -240,8 +240,11 @@ def test_what_the_suspect_had_asked_for_starts_only_if_it_is_resumed(user_box, t
     goose = [GOOSEPEN, "goose", "run", "--sandbox"]
     ready(host := box.start(goose, stdin=subprocess.PIPE, env={"GOOSE_DISABLE_KEYRING": "1"}))
     host.send_signal(signal.SIGSTOP)  # so that it hears the request only after the freeze
+    earlier = descendants(host.pid)
     print(file=host.stdin, flush=True)
-    time.sleep(1)
+    new = lambda: descendants(host.pid).items() - earlier.items()  # noqa: E731
+    [shim] = wait_for(lambda: [pid for pid, name in new() if name.startswith("python")])
+    wait_until_asleep(shim)
     incident(box, "freeze")
     frozen = descendants(host.pid)
     host.send_signal(signal.SIGCONT)

@@ -19,7 +19,7 @@ def test_a_stop_right_after_a_continue_is_not_lost(method):
     assert pen.stdout.readline() == "up\n"
     for _ in range(5):
         pen.send_signal(signal.SIGTSTP)
-        status = wait_for(lambda: os.waitpid(pen.pid, os.WUNTRACED | os.WNOHANG)[1], 10)
+        status = wait_for(lambda: os.waitpid(pen.pid, os.WUNTRACED | os.WNOHANG)[1])
         assert os.WIFSTOPPED(status)
         os.kill(pen.pid, signal.SIGCONT)
     assert pen.communicate("ran\n", 60)[0] == "ran\n"

@@ -22,6 +22,7 @@ os.write(1, b"listening\\n")
 with open("/dev/tty") as terminal:
     while (line := terminal.readline().strip()) != "end":
         print(f"read {line} at {os.get_terminal_size(terminal.fileno()).columns}.", flush=True)
+signal.setitimer(signal.ITIMER_REAL, 0)  # Python drops its handlers as it ends
 """
 SIGNALLER = """
 import os, signal, subprocess, sys
@@ -158,14 +159,18 @@ def signalled(box, command, name, to_group=False):
 
 @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM"])
 def test_a_signal_to_goosepen_reaches_the_command(user_box, name):
-    wait = f"import signal, sys; signal.signal(signal.SIG{name}, lambda *_: sys.exit(42))\n"
-    assert signalled(user_box, python(wait + "print(flush=True); signal.pause()"), name)[0] == 42
+    source = f"""import signal, sys, time
+signal.signal(signal.SIG{name}, lambda *_: sys.exit(42))
+print(flush=True)
+for _ in range(1200):  # Python would sit on a signal that comes just before a long wait
+    time.sleep(0.05)"""
+    assert signalled(user_box, python(source), name)[0] == 42
 
 
 @pytest.mark.parametrize(("to_group", "heard"), [(True, "child\nparent\n"), (False, "parent\n")])
 def test_children_get_only_what_is_sent_to_the_group(user_box, to_group, heard):
-    child = "trap 'echo child; exit' TERM; echo; sleep 1 & wait"
-    script = f'trap "wait; echo parent; exit" TERM; sh -c "{child}" & wait'
+    child = "trap 'echo child; exit' TERM; echo; until [ -e go ]; do sleep 0.05; done"
+    script = f'trap "sleep 0.2; : >go; wait; echo parent; exit" TERM; sh -c "{child}" & wait'
     assert signalled(user_box, ["sh", "-c", script], "TERM", to_group)[1] == heard
 
 
@@ -184,9 +189,8 @@ def test_ignored_signals_stay_ignored_and_no_others_are(user_box):
 
 
 def test_a_command_that_stops_itself_with_no_shell_does_not_stop_goosepen(user_box):
-    done = user_box.pen(
-        "(sleep 0.3; kill -CONT $$) & kill -STOP $$; echo on", start_new_session=True
-    )
+    later = "until grep -q ') T' /proc/$$/stat; do sleep 0.02; done; sleep 0.3; kill -CONT $$"
+    done = user_box.pen(f"({later}) & kill -STOP $$; echo on", start_new_session=True)
     assert (done.returncode, done.stdout) == (0, "on\n")
 
 

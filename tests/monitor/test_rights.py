@@ -105,9 +105,16 @@ def lines_of(module):
 @pytest.mark.parametrize("method", ["linux", "landlock"])
 def test_two_processes_are_unconfined_and_no_first_process_has_a_secret(box, method):
     session = goose_session(box, ["goosepen"], f"--sandbox={method}")
-    named = {pid: status(pid, "Name") for pid in family(session.pid)}
-    filters = int(status("self", "Seccomp_filters"))
-    unconfined = [pid for pid in named if int(status(pid, "Seccomp_filters")) == filters]
+    filters = status("self", "Seccomp_filters")
+
+    def settled():
+        """A helper confines itself only after its start, and a spare one takes a while to go."""
+        with contextlib.suppress(OSError):  # one has just ended
+            named = {pid: status(pid, "Name") for pid in family(session.pid)}
+            unconfined = [pid for pid in named if status(pid, "Seccomp_filters") == filters]
+            return len(unconfined) <= 2 and (named, unconfined)
+
+    named, unconfined = wait_for(settled)
     assert [named[pid] for pid in unconfined[1:]] == ["goosepen-watch"]
     assert unconfined[0] == session.pid
     first = [pid for pid, name in named.items() if name == "pen-init"]
@@ -150,7 +157,7 @@ def test_a_helper_that_is_not_needed_does_not_stay(box):
         with contextlib.suppress(OSError):  # one has just ended
             return [pid for pid in family(session.pid) if status(pid, "Seccomp_filters") == filters]
 
-    wait_for(lambda: len(unconfined() or ()) == 2, 5)
+    wait_for(lambda: len(unconfined() or ()) == 2)
 
 
 @pytest.mark.parametrize(("write", "mode"), [("[]", 0o644), ("['.']", 0o600)])

@@ -2,22 +2,28 @@
 
 import hashlib
 import os
+import signal
 import termios
-import time
+from pathlib import Path
 
 import pytest
 
-from support.sandbox import wait_for
+from support.patched import patched
+from support.sandbox import process_named, wait_for
 from support.terminal import PROMPT, Terminal
 
 THIEF = """
 import os, select, signal, time
+def wait_for(name):
+    while not os.path.exists(name):
+        time.sleep(0.02)
 signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-time.sleep(0.3)
+wait_for("in-front")
 terminal = os.open("/dev/tty", os.O_RDWR)
 os.tcsetpgrp(terminal, os.getpgrp())
 open("waiting", "w").close()
-heard = os.read(terminal, 99) if select.select([terminal], [], [], 1.5)[0] else b""
+wait_for("typed")
+heard = os.read(terminal, 99) if select.select([terminal], [], [], 1)[0] else b""
 open("heard", "wb").write(heard + b".")
 """
 RAW = """
@@ -30,6 +36,9 @@ while len(data) < int(sys.argv[1]):
 os.write(1, hashlib.sha256(data).hexdigest().encode() + b".")
 time.sleep(float(sys.argv[2]))
 """
+LIMIT_ON_A_SIGNAL = {  # so that the time is up only when the test says so
+    "backends.init": "Waiter.on_signal = lambda self, *_: setattr(self, '_deadline', 0)"
+}
 WAYS_TO_WAIT = {
     "read": "",
     "select": "select.select([0], [], [])",
@@ -53,9 +62,10 @@ def shell(user_box):
 
 def test_a_pen_in_the_background_cannot_read_what_is_typed_next(user_box, shell, prefix):
     user_box.file("thief.py", THIEF)
-    shell.type(f"{prefix}python thief.py & sleep 3\n")
+    shell.type(f"{prefix}python thief.py & sh -c ': >in-front; exec sleep 100'\n")
     wait_for((user_box.project / "waiting").exists)
     shell.type("# canary\n")
+    user_box.file("typed")
     heard = user_box.project / "heard"
     wait_for(lambda: heard.exists() and heard.read_text().endswith("."))
     assert ("canary" in heard.read_text()) == (not prefix)
@@ -90,6 +100,10 @@ def test_a_command_takes_one_line_echoed_once_and_leaves_the_next(user_box, shel
     shell.expect("(?s)5\r\n.*next-2")
 
 
+def field(pid, name):
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"\n{name}:")[2].split()[0])
+
+
 def test_an_empty_line_reaches_a_command_that_only_glances(user_box, shell, prefix):
     glances = "while not select.select([0], [], [], 0)[0]: time.sleep(0.05)"
     user_box.file(
@@ -98,7 +112,10 @@ def test_an_empty_line_reaches_a_command_that_only_glances(user_box, shell, pref
     shell.type(f"{prefix}python glance.py\n")
     shell.expect("waits")
     shell.type("ab\n")
-    time.sleep(0.2)
+    if prefix:  # it must have counted the first line before the second comes
+        monitor = field(process_named(shell.process.pid, "goosepen-watch"), "PPid")
+        turns = field(monitor, "voluntary_ctxt_switches")
+        wait_for(lambda: field(monitor, "voluntary_ctxt_switches") > turns + 10)
     shell.type("\n")
     shell.expect("abab")
 
@@ -146,20 +163,30 @@ def test_a_flood_arrives_whole_and_leaves_the_modes_as_they_were(shell, prefix):
     assert termios.tcgetattr(shell.slave) == before
 
 
-@pytest.mark.parametrize("ending", ["exit", "--timeout 1", "kill"])
-def test_the_terminal_is_left_sane_after_any_ending(shell, ending):
+@pytest.mark.parametrize("ending", ["exit", "time limit", "kill"])
+def test_the_terminal_is_left_sane_after_any_ending(user_box, shell, ending):
     before = termios.tcgetattr(shell.slave)
-    flag = ending if ending.startswith("--") else ""
-    start = f"goosepen run {flag} -- python raw.py 0 {0 if ending == 'exit' else 9}"
+    start = f"goosepen run -- python raw.py 0 {0 if ending == 'exit' else 100}"
+    if ending == "time limit":
+        start = f"{patched(LIMIT_ON_A_SIGNAL).goosepen} run --timeout 99 -- python raw.py 0 100"
     if ending == "kill":  # a shell that edits lines would restore the modes by itself
-        start = f"sh -c '{start} </dev/tty & sleep 2; kill -9 $!; sleep 1'"
+        wait = "until [ -e {} ]; do sleep 0.02; done".format
+        start = f"sh -c '{start} </dev/tty & {wait('raw')}; kill -9 $!; {wait('sane')}'"
     shell.type(f"{start}\n")
-    shell.expect("now")
+    shell.expect("\nnow")
     if ending != "exit":
         assert termios.tcgetattr(shell.slave) != before
+    if ending == "time limit":
+        monitor = field(process_named(shell.process.pid, "goosepen-watch"), "PPid")
+        os.kill(monitor, signal.SIGUSR1)
+    if ending == "kill":
+        user_box.file("raw")
+        wait_for(lambda: termios.tcgetattr(shell.slave) == before)
+        user_box.file("sane")
     shown = shell.expect(PROMPT)
     assert termios.tcgetattr(shell.slave) == before
     assert ending == "kill" or ("\x1b[?1049l" in shown and "\x1b[?25h" in shown)
+    assert ("time limit" in shown) == (ending == "time limit")
 
 
 def test_a_raw_program_is_stopped_with_the_terminal_given_back(user_box, shell, prefix):
@@ -168,7 +195,6 @@ def test_a_raw_program_is_stopped_with_the_terminal_given_back(user_box, shell, 
     before = termios.tcgetattr(shell.slave)
     shell.type(f"TERM=xterm {prefix}less long\n")
     shell.expect("(?s)row 22.*long")
-    time.sleep(0.2)  # less has yet to wait for a key
     shell.type("\x1a")
     shell.expect(f"(?s)Stopped.*{PROMPT}")
     assert termios.tcgetattr(shell.slave) == before
@@ -228,17 +254,18 @@ def test_keys_typed_before_a_raw_program_starts_gain_no_ctrl_d(user_box, prefix)
 @pytest.mark.parametrize("work", ["stty raw -echo </dev/tty", "stty -echo </dev/tty", "seq 30000"])
 def test_pens_side_by_side_leave_the_terminal_sane(user_box, shell, work):
     """The first to change the modes is also the first to end."""
-    user_box.file("1", f"until [ -e up ]; do sleep 0.05; done; {work}; sleep 0.2; : >a; sleep 0.5")
-    user_box.file("2", f": >up; until [ -e a ]; do sleep 0.05; done; {work}; sleep 1.5")
+    wait = "until [ -e {} ]; do sleep 0.05; done".format
+    user_box.file("1", f"{wait('up')}; {work}; sleep 0.2; : >a; {wait('b')}")
+    user_box.file("2", f": >up; {wait('a')}; {work}; sleep 0.2; : >b; {wait('over1')}; sleep 0.2")
     before = termios.tcgetattr(shell.slave)
-    shell.type("seq 2 | xargs -P2 -n1 goosepen run -- sh; echo end-$?\n")
+    shell.type("seq 2 | xargs -P2 -n1 sh -c 'goosepen run -- sh $0 && : >over$0'; echo end-$?\n")
     shell.expect("end-0")
     assert termios.tcgetattr(shell.slave) == before
 
 
 def test_ctrl_c_in_a_pager_reaches_what_feeds_it(user_box, shell, prefix):
     user_box.need("less")
-    feeder = "sh -c 'trap \": >heard; exit\" INT; seq 100; sleep 30'"
+    feeder = "sh -c 'trap \": >heard; exit\" INT; sleep 100 & seq 100; wait'"
     shell.type(f"{feeder} | TERM=xterm {prefix}less\n")
     shell.expect("\n23\r")
     shell.type("\x03")

@@ -1,6 +1,7 @@
 """Changes that could run outside a pen: who made them, what stands, and what is held."""
 
 import json
+import marshal
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.patched import patched
-from support.sandbox import GOOSEPEN, process_named, wait_for, words
+from support.sandbox import BUSY, GOOSEPEN, process_named, wait_for, wait_until_asleep, words
 
 WATCHED = """
     .mcp.json .vscode/tasks.json .vscode/settings.json .cursor/mcp.json .claude/settings.json
@@ -46,11 +47,15 @@ class Project:
         pen.stdout.readline()
         return pen
 
-    def wait_for_rest(self, seconds=0.5):
-        """Until the guard has seen its pen idle."""
-        running = self.box.home / ".local/state/goosepen/running"
-        began = time.time()
-        wait_for(lambda: any(p.stat().st_mtime > began + seconds for p in running.glob("*.idle")))
+    def wait_for_rest(self, pen):
+        """Until the guard has seen its pen idle, half a second from now, and ended that look."""
+        running, then = self.box.home / ".local/state/goosepen/running", time.time() + 0.5
+
+        def spans():
+            return [s for p in running.glob("*.idle") for s in marshal.loads(p.read_bytes())[2]]
+
+        wait_for(lambda: any(end > then for _, end in spans()))
+        wait_until_asleep(process_named(pen.pid, "goosepen-guard"))
 
     def commit(self, name, content):
         self.box.file(name, content)
@@ -204,12 +209,14 @@ def test_git_goes_on_after_a_pull_brought_something_to_hold(project, before):
     if before:
         project.commit(".mcp.json", before)
     other = upstream(project, ".mcp.json", server("theirs"))
-    script = f"""git switch -qc topic; echo two > a; git commit -qam two
-        git pull -q --rebase {other} main
-        while grep -qs theirs .mcp.json; do sleep 0.05; done; sleep 0.05
-        echo three > a; git add -A; git commit -qam three; git rebase -qf HEAD~2
+    pull = f"""set -e; git switch -qc topic; echo two > a; git commit -qam two
+        git pull -q --rebase {other} main"""
+    more = """echo three > a; git add -A; git commit -qam three; git rebase -qf HEAD~2
         git switch -q main; git switch -q topic"""
-    assert len(project.run(script)) == 1
+    pen = project.start(pull, more)
+    assert any("held a change" in line for line in pen.stderr)
+    print(file=pen.stdin, flush=True)
+    assert "held a change" not in (said := pen.stderr.read()) and pen.wait() == 0, said
     assert project.text(".mcp.json") == before
     assert box.must("git fsck --no-dangling; git status -s; git show :.mcp.json") == server(
         "theirs"
@@ -342,11 +349,11 @@ def test_what_the_user_does_beside_an_idle_pen_is_left_alone(project):
     box = project.box
     box.must("git init -q lib; git -C lib config filter.crypt.clean base64")
     pen = project.start(then="git config alias.mine; git switch -q new")
-    project.wait_for_rest()
+    project.wait_for_rest(pen)
     box.must("git switch -qc new; echo mine > .nvim.lua; git add .nvim.lua; git commit -qm new")
     box.must("git switch -q main; git config alias.mine '!true'; echo true > .git/hooks/a")
     box.must("mv lib lib2; git init -q fresh; echo true > fresh/.git/hooks/a")
-    project.wait_for_rest()
+    project.wait_for_rest(pen)
     said, errors = pen.communicate("\n")
     assert (said, "held" in errors) == ("!true\n", False)
     assert box.must("git -C lib2 config filter.crypt.clean") == "base64\n"
@@ -361,7 +368,7 @@ def test_a_repository_that_a_pen_renames_keeps_its_filter_and_gains_nothing(proj
 
 
 def test_beside_a_busy_pen_nothing_is_lost(linux):
-    pen = linux.start("(for i in $(seq 2000); do sleep 0.01; done) & :")
+    pen = linux.start(f"{BUSY} & :")
     linux.box.must("echo mine > .nvim.lua; echo true > .git/hooks/a")
     assert ".nvim.lua" in pen.stderr.readline()
     assert pen.communicate("\n")[1] == ""  # no pen can write the real hooks
@@ -371,7 +378,7 @@ def test_beside_a_busy_pen_nothing_is_lost(linux):
 
 def test_another_pens_change_is_not_the_users(project):
     idle = project.start()
-    project.wait_for_rest()
+    project.wait_for_rest(idle)
     project.run("git switch -qc x; echo x > .nvim.lua; git add .; git commit -qm x; sleep 0.5")
     idle.communicate("\n")
     assert project.text(".nvim.lua") is None
@@ -420,9 +427,9 @@ def test_they_work_in_a_nested_repository_too(linux):
 
 def test_the_copy_is_mounted_again_after_the_user_saves_the_config(linux):
     pen = linux.start(then="git config alias.x '!true'; git config user.name; cat .git/config")
-    linux.wait_for_rest()
+    linux.wait_for_rest(pen)
     linux.box.must("git config user.name Outside")
-    linux.wait_for_rest()
+    linux.wait_for_rest(pen)
     said, errors = pen.communicate("\n")
     assert said.startswith("Outside\n") and "works in this project's pens" in errors
     assert "alias" not in linux.text(".git/config")
@@ -465,9 +472,11 @@ def test_what_the_user_fetches_beside_an_idle_pen_is_the_users(project):
     project.box.must(f"git remote add origin {other}; git fetch -q")
     pen = project.start(then="git merge -q origin/main")
     project.box.must("echo more >> .nvim.lua; git commit -qam more", cwd=other)
-    project.wait_for_rest()
+    project.wait_for_rest(pen)
     project.box.must("git -c maintenance.auto=false fetch -q")
-    project.wait_for_rest(2)  # it reads the branches only now and then
+    tip = project.box.must("git rev-parse origin/main").strip()
+    [ledger] = project.box.home.glob(".local/state/goosepen/projects/*/commits")
+    wait_for(lambda: tip in ledger.read_text())  # it reads the branches only now and then
     assert "held" not in pen.communicate("\n")[1]
     assert project.text(".nvim.lua") == "theirsmore\n"
 
@@ -589,7 +598,7 @@ def test_a_change_that_is_hard_to_judge_lets_no_other_past(project, trouble):
 
 def test_a_folder_that_the_user_fills_stays(linux):
     pen = linux.start()
-    linux.wait_for_rest()
+    linux.wait_for_rest(pen)
     linux.box.must(f"mkdir -p .claude/hooks/{DEEP}")
     assert "too much to watch" in pen.stderr.read()
     pen.communicate()

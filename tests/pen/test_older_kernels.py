@@ -316,8 +316,9 @@ print(outcome(quick.connect, "s"), outcome(timed.connect, "s"), time.monotonic()
 print(os.get_blocking(quick.fileno()), os.get_blocking(timed.fileno()))""",
     "interrupted": """
 s, c = full("s"), unix()
-signal.signal(signal.SIGALRM, lambda *_: None), signal.setitimer(signal.ITIMER_REAL, 0.1)
+signal.signal(signal.SIGALRM, lambda *_: None), signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
 print(libc.connect(c.fileno(), address("s"), 110), errno.errorcode[ctypes.get_errno()])
+signal.setitimer(signal.ITIMER_REAL, 0)
 s.accept(), time.sleep(0.1), s.setblocking(False)
 print(outcome(s.accept))""",
     "restarted while blocked, beside another thread": """

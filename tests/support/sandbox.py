@@ -17,6 +17,9 @@ TOOLS = Path(sys.prefix).parent  # where scripts/test puts Goose, beside this en
 UNPRIVILEGED = 54321  # needs no account
 PROFILES = ["permissive-open", "permissive-closed", "restrictive-open", "restrictive-closed"]
 CANARY = "canary-7c1e55d0"
+# A loop that sleeps, however briefly, can be idle between two looks.
+BUSY = "nice -n 19 timeout --foreground 100 sh -c 'while :; do :; done' >/dev/null 2>&1"
+PATIENCE = 60  # seconds. Only a failing test waits so long, and a busy machine may need them
 
 
 def need(condition, what):
@@ -26,7 +29,7 @@ def need(condition, what):
     return condition
 
 
-def wait_for(condition, seconds=15):
+def wait_for(condition, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -146,12 +149,23 @@ def descendants(pid):
 
 
 def process_named(pid, name):
-    """The first one below `pid`, such as "goosepen-guard". The kernel keeps 15 characters."""
-    return next(child for child, found in descendants(pid).items() if found == name[:15])
+    """The first one below `pid`, such as "goosepen-guard", once there is one."""
+    kept = name[:15]  # by the kernel
+    return wait_for(lambda: [each for each, its in descendants(pid).items() if its == kept])[0]
+
+
+def state_of(pid):
+    """The kernel's letter, such as S for asleep and T for stopped. One that has gone has Z."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except (FileNotFoundError, ProcessLookupError):
+        return "Z"
 
 
 def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+    return state_of(pid) != "Z"
+
+
+def wait_until_asleep(pid):
+    """It has then done all that it can for now, however little time the machine gave it."""
+    wait_for(lambda: state_of(pid) == "S")

@@ -8,7 +8,10 @@ import struct
 import termios
 import time
 
+from support.sandbox import PATIENCE, descendants, state_of, wait_for
+
 PROMPT = "ready> "
+SIGNAL_KEYS = ("\x03", "\x1a")
 # In a pid namespace of its own, no signal that goes astray can reach another test.
 OWN_PIDS = ("unshare", "--map-current-user", "--pid", "--fork", "--mount-proc", "--kill-child")
 
@@ -33,12 +36,18 @@ class Terminal:
         os.close(self.slave)
 
     def type(self, text):
+        if text in SIGNAL_KEYS:  # many programs miss a signal that comes just before they wait
+            wait_for(self._is_at_rest)
         os.write(self.master, text.encode())
+
+    def _is_at_rest(self):
+        everyone = [self.process.pid, *descendants(self.process.pid)]
+        return not any(state_of(pid) in "RD" for pid in everyone)
 
     def resize(self, rows, columns):
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
-    def expect(self, pattern, seconds=20):
+    def expect(self, pattern, seconds=PATIENCE):
         """Returns all that was shown, up to the end of the match."""
         deadline = time.monotonic() + seconds
         while not (match := re.search(pattern, self.unread)):

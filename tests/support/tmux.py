@@ -2,7 +2,7 @@
 
 import re
 
-from support.sandbox import wait_for
+from support.sandbox import PATIENCE, wait_for
 
 READY = "Type a letter, then Enter:"
 
@@ -29,7 +29,7 @@ class Tmux:
     def screen(self):
         return self._do("capture-pane", "-p", "-J").rstrip()
 
-    def expect(self, pattern, seconds=40):
+    def expect(self, pattern, seconds=PATIENCE):
         try:
             return wait_for(lambda: re.search(pattern, self.screen()), seconds).string
         except AssertionError:
