@@ -6,10 +6,8 @@ Under `linux` they come before the system's, and so overrule those. Otherwise th
 from __future__ import annotations
 
 import binascii
-import hmac
 import os
 import sys
-from fnmatch import fnmatchcase
 
 from goosepen.backends import choice, container
 from goosepen.base.files import read_bounded, read_if_possible
@@ -110,10 +108,14 @@ def _is_granted(name: str, rules: Sequence[HostRule]) -> bool:
 def _matches(name: str, pattern: str) -> bool:
     if "*" not in pattern and "?" not in pattern:
         return name == pattern
+    from fnmatch import fnmatchcase  # a closed pen's start would wait for `re`
+
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def _is_hash_of(field: str, name: str) -> bool:
+    import hmac
+
     try:
         salt, digest = map(binascii.a2b_base64, field[3:].split("|"))
     except ValueError:
