@@ -208,6 +208,14 @@ def test_a_long_list_is_checked_as_a_short_one_is(link, odd):
     assert answered(b"1e300,%d" % 2**70)[0]["result"]["rows"][-2:] == [1e300, 2**70]
 
 
+def test_a_large_failure_is_explained_as_a_small_one_is(link):
+    link.client(link.call(1, "a"))
+    content = [{"type": "text", "text": "EACCES"}, {"type": "image", "data": "QUJD" * 100_000}]
+    link.explanation = "why"
+    [reply], _ = link.server(result(1, content=content))
+    assert reply["result"]["content"] == [*content, {"type": "text", "text": "why"}]
+
+
 def test_both_ways_of_writing_agree_on_every_ascii_character():
     text = "".join(map(chr, range(128))) * 600
     assert bytes(canonical.LargeLine(text, line(text))) == canonical.line(text)

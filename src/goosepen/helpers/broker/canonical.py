@@ -22,7 +22,7 @@ _decode_leniently = json.JSONDecoder(
     strict=False,
 ).decode
 _STRIDE = 1 << 20
-LARGE = 256 * 1024  # bytes, from which a message is worth a `LargeLine`
+LARGE = 32 * 1024  # bytes, from which a message is worth a `LargeLine`
 _PIECE = 32 * 1024  # characters, few enough to stay in the processor's cache
 _STEPS = 2048  # values on one level; for more, the library's loop is faster than one here
 _SLICE = 256  # items of a list: they stay in the cache, and an odd one slows only its own slice

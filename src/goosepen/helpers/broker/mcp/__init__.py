@@ -150,7 +150,7 @@ class Mcp(Endpoint):
                 self._screen(request, message)
                 if self._calls.flows:
                     self._calls.flows.saw_reply(request, message)
-                is_call = request.method == "tools/call" and not (sender.large or request.cancelled)
+                is_call = request.method == "tools/call" and not request.cancelled
                 if is_call and self._calls.failures.holds(request, message):
                     return
         except Blocked as refusal:
