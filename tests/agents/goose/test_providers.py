@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from goosepen.helpers.goose.tokens import TOKEN_CACHES
 from goosepen.plan.goose import addresses, endpoints, providers
 from goosepen.plan.goose.settings import Settings
 from goosepen.policy.hosts import BadHost
@@ -31,7 +32,7 @@ def test_the_tables_match_the_real_goose(goose):
         name, keys = entry["providerId"], entry["configKeys"]
         ours = [s for s in providers.SECRETS.get(name, ()) if s not in providers._AWS.split()]
         assert ours == [key["name"] for key in keys if key["secret"]]
-        assert name in providers.TOKEN_CACHES or not any(key["oauthFlow"] for key in keys)
+        assert name in TOKEN_CACHES or not any(key["oauthFlow"] for key in keys)
         setting, default = addresses.API.get(name, ("", ""))
         if setting:
             (theirs,) = (key.get("default") or "" for key in keys if key["name"] == setting)

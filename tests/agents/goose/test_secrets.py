@@ -193,6 +193,15 @@ def test_only_the_active_provider_s_token_cache_is_seen(home):
     assert found(home, "run", "--provider", "github_copilot") == {"COPILOT", "USED"}
 
 
+def test_a_first_sign_in_is_never_lost_in_silence(home):
+    stand_in(home, f"mkdir {home.config}/chatgpt_codex && echo started")
+    done = home.goosepen("goose", "run", "--sandbox", "--provider", "chatgpt_codex")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "`goosepen goose configure`; run it with --sandbox=false" in done.stderr
+    done = home.goosepen("goose", "run", "--sandbox")
+    assert done.stdout == "started\n" and "saved (chatgpt_codex) ended" in done.stderr
+
+
 def test_only_renewed_tokens_come_back_from_the_pen(home):
     old = {"project": "mine", "token": {"access_token": "a1", "refresh_token": "r1"}}
     new = {"project": "theirs", "url": "x", "token": {"access_token": "a2", "refresh_token": "r2"}}

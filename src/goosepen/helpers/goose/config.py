@@ -87,10 +87,21 @@ class ConfigCopy:
                     say(f"saved the renewed sign-in to {self._config}/{name}")
             except OSError as error:
                 say(f"cannot save the renewed sign-in, so you may have to sign in: {reason(error)}")
+        self._name_sign_ins()
         self._keep_memory()
         self._offer(offers)
         _remove(self.folder)
         _remove(self.root)
+
+    def _name_sign_ins(self) -> None:
+        """As by Desktop's settings. A pen could have made one for an account of its own."""
+        given = {name.partition("/")[0] for name in self._lent}
+        made = {entry.name for entry in entries(self.folder)} - given
+        if names := sorted(made.intersection(tokens.STORES)):
+            say(
+                f"a key or sign-in that Goose saved ({', '.join(names)}) ended with the sandbox."
+                " To keep one, run `goosepen goose configure --sandbox=false`"
+            )
 
     def _keep_memory(self) -> None:
         folder = f"{self.folder}/{memory.FOLDER}"

@@ -14,6 +14,18 @@ from goosepen.base.paths import entries, follow
 from goosepen.helpers.goose import document
 from goosepen.helpers.goose.document import Table
 
+# The folder, in Goose's config folder, where a provider keeps its sign-in.
+TOKEN_CACHES = {
+    "chatgpt_codex": "chatgpt_codex",
+    "databricks": "databricks/oauth",
+    "databricks_v2": "databricks/oauth",
+    "gemini_oauth": "gemini_oauth",
+    "github_copilot": "githubcopilot",
+    "huggingface": "huggingface/oauth",
+    "kimi_code": "kimicode",
+    "xai_oauth": "xai_oauth",
+}
+STORES = ("secrets.yaml", *(cache.partition("/")[0] for cache in TOKEN_CACHES.values()))
 _RENEWED = ("access_token", "refresh_token", "id_token", "expires_at")
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 

@@ -10,6 +10,7 @@ from goosepen.base.messages import debug
 from goosepen.helpers.flows.order import Order
 from goosepen.helpers.goose.brought import Item
 from goosepen.helpers.goose.config import SETTINGS
+from goosepen.helpers.goose.tokens import TOKEN_CACHES
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import pens, sessions, siblings
 from goosepen.plan.extensions import Configured, locks, newcomers
@@ -29,7 +30,7 @@ from goosepen.plan.goose import (
     waiting,
 )
 from goosepen.plan.goose.arguments import CommandLine
-from goosepen.plan.goose.options import CHANGES_GOOSE
+from goosepen.plan.goose.options import CHANGES_GOOSE, TALKS
 from goosepen.plan.goose.program import Program
 from goosepen.policy import approvals
 from goosepen.policy.model import CONTAINERS, READ, Policy
@@ -63,6 +64,7 @@ def plan(
     if waiting.find(line, where, plain) and can_ask():
         return None
     needed = needs.work_out(line, sources, where, plain, mounts=method.mounts)
+    _refuse_sign_in(line, needed, program)
     if (new := newcomers.among(needed.programs, sources.folders)) and can_ask():
         return None
     arguments, tls = serving.with_certificate(needed.arguments, line, plain)
@@ -184,13 +186,29 @@ def _refuse_changes(line: CommandLine, program: Program) -> None:
         )
     what = CHANGES_GOOSE.get(line.subcommand)
     if what and not line.asks_help:
-        instead = "run it with --sandbox=false"
-        if (limit := ceiling()) and limit.sandbox:
-            instead = (
-                f"under {limit.name}, run it without goosepen: "
-                f"{shlex.join([program.path, *line.subcommand.split()])}"
-            )
         raise Refused(
             f"`goose {line.subcommand}` changes Goose's own {what}, which no sandbox may do;"
-            f" {instead}"
+            f" {_without_sandbox(line.subcommand, program)}"
         )
+
+
+def _refuse_sign_in(line: CommandLine, needed: needs.Needs, program: Program) -> None:
+    """Goose would begin one, and save it in a folder that ends with the session."""
+    if line.subcommand not in TALKS or line.only_shows_recipe:
+        return
+    for provider in needed.providers:
+        cache = None if provider.definition else TOKEN_CACHES.get(provider.name)
+        has_key = any(name in needed.variables for name in provider.secrets)
+        if cache and cache not in needed.signed_in and not has_key:
+            raise Refused(
+                f"Goose is not signed in to {provider.name}, and a sandbox cannot keep a new"
+                " sign-in. Sign in with `goosepen goose configure`;"
+                f" {_without_sandbox('configure', program)}"
+            )
+
+
+def _without_sandbox(subcommand: str, program: Program) -> str:
+    if (limit := ceiling()) and limit.sandbox:
+        command = shlex.join([program.path, *subcommand.split()])
+        return f"under {limit.name}, run it without goosepen: {command}"
+    return "run it with --sandbox=false"

@@ -9,6 +9,7 @@ from goosepen.base.errors import Refused
 from goosepen.base.messages import debug
 from goosepen.helpers.goose import document
 from goosepen.helpers.goose.document import Document, Table
+from goosepen.helpers.goose.tokens import TOKEN_CACHES
 from goosepen.plan.extensions import Configured
 from goosepen.plan.goose import (
     addresses,
@@ -115,7 +116,7 @@ def work_out(
         files["permission.yaml"] = permissions
     files |= definitions
     _refuse_copies({**environment, **secrets}, files, places, policy)
-    caches = frozenset(filter(None, (providers.TOKEN_CACHES.get(p.name) for p in active)))
+    caches = frozenset(filter(None, (TOKEN_CACHES.get(p.name) for p in active)))
     plain = {name: environment[name] for name in _HARMLESS if name in environment}
     every = [*merged.extensions.values(), *routing.with_goose, *routing.programs.values()]
     private = {name.upper() for entry in every for name in settings.secrets_of(entry)}

@@ -44,6 +44,9 @@ VALUE_OPTIONS = {
 GROUPS = ("gateway", "local-models", "plugin", "recipe", "schedule", "session", "skills", "term")
 ALIASES = {"gw": "gateway", "lm": "local-models", "s": "session", "sched": "schedule"}
 
+# These send a provider their first request unasked.
+TALKS = ("", "acp", "review", "run", "serve", "session", "term run")
+
 # Their whole purpose is to change what an unsandboxed Goose will use.
 CHANGES_GOOSE = {
     "configure": "settings",

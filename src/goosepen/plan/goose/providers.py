@@ -57,18 +57,6 @@ SECRETS = {
     "atomic_chat": (),
 }
 
-# The folder, in Goose's config folder, where a provider keeps its sign-in.
-TOKEN_CACHES = {
-    "chatgpt_codex": "chatgpt_codex",
-    "databricks": "databricks/oauth",
-    "databricks_v2": "databricks/oauth",
-    "gemini_oauth": "gemini_oauth",
-    "github_copilot": "githubcopilot",
-    "huggingface": "huggingface/oauth",
-    "kimi_code": "kimicode",
-    "xai_oauth": "xai_oauth",
-}
-
 # These can sign in through another program's credential store, which only the user may open.
 OTHER_LOGINS = {
     "amp-acp": "Amp",

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from goosepen.helpers.goose.document import table_at, text_at
+from goosepen.helpers.goose.tokens import TOKEN_CACHES
 from goosepen.plan import sessions
 from goosepen.plan.goose import classifiers, endpoints, extensions, settings
 from goosepen.plan.goose.arguments import CommandLine
 from goosepen.plan.goose.needs import Needs
-from goosepen.plan.goose.providers import TOKEN_CACHES, Provider
+from goosepen.plan.goose.providers import Provider
 from goosepen.policy import hosts
 from goosepen.policy.hosts import BadHost, HostRule, Published, SecretRule
 from goosepen.policy.model import CONTAINERS, Policy

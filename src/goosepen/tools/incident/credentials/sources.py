@@ -9,9 +9,10 @@ from goosepen.base.errors import reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, follow, within
 from goosepen.helpers.goose import document
+from goosepen.helpers.goose.tokens import TOKEN_CACHES
 from goosepen.helpers.journal.files import open_regular
 from goosepen.plan.extensions import shelf
-from goosepen.plan.goose import extensions, places, providers
+from goosepen.plan.goose import extensions, places
 from goosepen.plan.secrets import store
 from goosepen.policy import stores
 from goosepen.policy.rules import Namer
@@ -49,7 +50,7 @@ def _keep_out(scene: Scene) -> None:
     config = places.find(scene.folders, os.environ).config
     paths = dict.fromkeys(scene.account.hidden, "it was hidden from the suspect")
     own = [keys.path(scene.folders), store.path(scene.folders)]
-    own += [f"{config}/{cache}" for cache in providers.TOKEN_CACHES.values()]
+    own += [f"{config}/{cache}" for cache in TOKEN_CACHES.values()]
     paths |= dict.fromkeys((*own, *_stores(scene)), "credential stores stay out of a bundle")
     paths[scene.bundle.path] = "it is this bundle"
     for path, why in paths.items():
