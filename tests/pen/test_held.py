@@ -696,5 +696,5 @@ def test_the_users_commit_writes_through_no_link_of_a_pens(project):
 
 def test_a_repository_deep_in_a_package_is_found(linux):
     deep = "node_modules/a/b/c"
-    [held] = linux.run(f"git init -q {deep}; git -C {deep} config core.fsmonitor x; sleep 1")
+    [held] = linux.run(f"git init -q {deep}; git -C {deep} config core.fsmonitor x")
     assert deep in held

@@ -19,18 +19,18 @@ if TYPE_CHECKING:
 MAX_POINTER_BYTES = 1024 * 1024  # git's own limit
 _CLOCK_SLACK = 3  # seconds: some file systems keep time roughly
 
-# Package managers fill these with most of a large project's folders. Only each package's own top
-# is checked. They are known by name: a marker file is something that a pen could plant.
+# Package managers fill these with most of a large project's folders. Before a pen starts, only each
+# package's own top is checked. They are known by name, since a pen could plant a marker file.
 _PACKAGE_FOLDERS = ("node_modules", "site-packages")
 
 
-def survey(rules: Mapping[str, Rule], *, packages_too: bool = False, since: float = 0) -> Survey:
+def survey(rules: Mapping[str, Rule], *, since: float = 0) -> Survey:
     """Every work tree and git folder that the rules make writable.
 
     Those that were already there at `since` may be left out. With `since`, a pen has been at work,
-    so git's own folders are searched too: git enters whatever path an index gives as a submodule.
+    so packages and git's own folders are searched too: a commit can make a submodule of any path.
     """
-    started, search = time.time(), _Search(rules, packages_too, since - _CLOCK_SLACK)
+    started, search = time.time(), _Search(rules, since - _CLOCK_SLACK)
     for path, rule in rules.items():
         if rule.kind == WRITE and rule.source is None:
             search.walk(path)
@@ -74,9 +74,9 @@ def checkout_of(path: str) -> Checkout | None:
 
 
 class _Search:
-    def __init__(self, rules: Mapping[str, Rule], packages_too: bool, since: float) -> None:
+    def __init__(self, rules: Mapping[str, Rule], since: float) -> None:
         self._rules, self._since = rules, since
-        self._shallow = () if packages_too else _PACKAGE_FOLDERS
+        self._shallow = () if since > 0 else _PACKAGE_FOLDERS
         self.work_trees: list[str] = []
         self.git_folders: dict[str, None] = {}
         self.unlisted: list[str] = []

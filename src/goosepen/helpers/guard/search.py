@@ -7,7 +7,6 @@ A pen may make a repository, but may not leave one that runs a program for the u
 from __future__ import annotations
 
 import os
-import time
 
 from goosepen.base import projects
 from goosepen.base.files import read_bounded
@@ -25,9 +24,6 @@ if TYPE_CHECKING:
     from goosepen.helpers.guard.witness import Peer
 
 _MOST_LOCKED_LEVELS = 8  # one inside another; each takes a search
-# A commit can make a submodule of a repository anywhere. But to search all of `node_modules` would
-# double the time of a run as brief as this.
-_BRIEF_SECONDS = 1
 _SUBMODULE_MODE = (0o160000).to_bytes(4)
 
 
@@ -66,9 +62,8 @@ class Repositories:
     ) -> tuple[list[Watch], list[tuple[str, str]], list[str]]:
         """The watches for what is new, the folders that were renamed, and what to say."""
         opened: list[str] = []
-        packages_too = time.time() - since > _BRIEF_SECONDS or self.could_be_submodules()
         for rounds_left in reversed(range(_MOST_LOCKED_LEVELS + 1)):
-            found = repositories.survey(rules, packages_too=packages_too, since=since)
+            found = repositories.survey(rules, since=since)
             if not (unlock and rounds_left and (more := list(filter(unlock, found.unlisted)))):
                 break
             opened += more
