@@ -255,6 +255,30 @@ def test_git_sees_a_file_that_the_user_makes_where_one_is_held(linux):
     assert linux.box.must("git status -s") == " M .nvim.lua\n"
 
 
+def test_git_sees_edits_to_a_held_file_that_the_user_has_checked_out(linux):
+    linux.run("echo pens > .nvim.lua; git add .; git commit -qm pens")
+    linux.box.must("git -c core.autocrlf=true checkout -q .")  # so that its size is another
+    linux.box.file(".nvim.lua", "mine")
+    linux.approve("--discard")
+    assert linux.box.must("git status -s") == " M .nvim.lua\n"
+
+
+def test_pre_commit_brings_back_unstaged_work_after_a_hold(linux):
+    box = linux.box
+    box.need("pre-commit")
+    held = "grep -qs mine .nvim.lua && git diff-files --quiet"
+    box.file("wait", f"for n in $(seq 150); do {held} && break; sleep 0.1; done")
+    hook = "{id: x, name: x, entry: sh wait, language: system}"
+    box.file(".pre-commit-config.yaml", f"repos: [{{repo: local, hooks: [{hook}]}}]")
+    linux.commit(".nvim.lua", "mine\n")
+    box.file("a", "an hour of work")
+    stage = (
+        "git update-index --cacheinfo 100644,$(echo pens | git hash-object -w --stdin),.nvim.lua"
+    )
+    assert linux.run(f"{stage}; pre-commit run || true")
+    assert (linux.text("a"), linux.text(".nvim.lua")) == ("an hour of work", "mine\n")
+
+
 def test_a_restraint_goes_with_a_switch_to_the_users_commit_that_lacks_it(project):
     name = ".claude/settings.json"
     project.box.must("git branch old")

@@ -15,6 +15,7 @@ from __future__ import annotations
 import fcntl
 import marshal
 import os
+import sys
 import time
 
 from goosepen.base.paths import read_link, within
@@ -31,6 +32,7 @@ MAX_THREADS = 2000  # a pen with more is taken to be busy
 REMEMBERED_SECONDS = 60
 AGENT = "agent"  # the role of the pen in which an agent itself runs
 _ENDED = ".ended"
+_START_TICK = 19  # among the fields of `stat` that follow the name
 
 
 def sample(pids: Iterable[int]) -> Sample | None:
@@ -52,15 +54,26 @@ def sample(pids: Iterable[int]) -> Sample | None:
     return frozenset(found) or None  # a command that is yet to start could come and go unseen
 
 
-def programs(pids: Iterable[int]) -> set[str]:
-    """What these processes and their descendants call themselves."""
-    found = set()
-    try:
-        for thread in _threads(pids):
-            found.add(os.fsdecode(_read(f"{thread}/comm")).strip())
-    except OSError:
-        pass  # one has just ended
-    return found - {""}
+class Command(Record):
+    name: str
+    words: tuple[str, ...]
+    began: float  # at the latest
+
+
+def commands(pids: Iterable[int]) -> list[Command]:
+    """What these processes and their descendants run. Only Linux tells."""
+    found = []
+    if sys.platform == "linux":
+        booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+        try:
+            for thread in _threads(pids):
+                name, _, fields = _read(f"{thread}/stat").partition(b"(")[2].rpartition(b")")
+                began = booted + (int(fields.split()[_START_TICK]) + 1) / os.sysconf("SC_CLK_TCK")
+                words = os.fsdecode(_read(f"{thread}/cmdline")).split("\0")
+                found.append(Command(os.fsdecode(name), tuple(words), began))
+        except OSError:
+            pass  # one has just ended
+    return found
 
 
 def _threads(pids: Iterable[int]) -> Iterator[str]:

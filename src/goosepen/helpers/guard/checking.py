@@ -274,7 +274,7 @@ class Guard:
             if patient and not waiting.put_off and time.monotonic() - began > _SLOW_SECONDS:
                 waiting.put_off = True
                 return False
-            self._notes += quarantine.hold(change, ruling)
+            self._notes += quarantine.hold(change, ruling, self._git.stasher_of(path))
             # Not what is there by now: the pen may have written it again, and that is a new change.
             self._accept(path, ruling.instead if ruling.instead and ruling.instead.whole else None)
         except Exception as error:

@@ -22,10 +22,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Iterator
 
+    from goosepen.helpers.activity import Command
     from goosepen.helpers.guard.interface import Brief
     from goosepen.helpers.guard.witness import Witness
 
 _TIPS_SECONDS = 1
+PRE_COMMIT, PREK = "pre-commit", "prek"
+_PRE_COMMITS = ("/bin/pre-commit", "/pre_commit", "/-mpre_commit")
 # The folders that git writes in. Any other may be a work tree, as in a bare repository.
 _GITS_FOLDERS = """
     info lfs logs objects rebase-apply rebase-merge refs reftable rr-cache sequencer
@@ -86,8 +89,17 @@ class GitFolders:
         elif moved or time.monotonic() >= self._next_tips:  # a fetch moves neither stamp
             self.note_tips(by_user=True)
             self._next_tips = time.monotonic() + _TIPS_SECONDS
-        if at_work or (is_awaited and "git" in self._witness.programs()):
+        if at_work or (is_awaited and any(map(_is_git, self._witness.commands()))):
             self.last_worked = time.monotonic()
+
+    def stasher_of(self, path: str) -> str | None:
+        """The hook manager, if one is running that began before this file was written."""
+        try:
+            written = os.lstat(path).st_mtime
+        except OSError:
+            return None
+        earlier = (command for command in self._witness.commands() if command.began < written)
+        return next(filter(None, map(_stasher, earlier)), None)
 
     def note_tips(self, *, by_user: bool) -> None:
         if self._ledger is None:
@@ -118,6 +130,18 @@ class GitFolders:
                 yield f"removed the new link {path}, by which your git would write to {key[1]}"
         if problem:
             raise Refused(problem)
+
+
+def _is_git(command: Command) -> bool:
+    return command.name == "git" or _stasher(command) is not None
+
+
+def _stasher(command: Command) -> str | None:
+    """These keep all unstaged edits in one patch while hooks run, and must then apply it again."""
+    if command.name == PREK:
+        return PREK
+    first = command.words[:3]  # after Python and its -m, perhaps
+    return PRE_COMMIT if any(f"/{word}".endswith(_PRE_COMMITS) for word in first) else None
 
 
 def _stamp(folder: str) -> object:

@@ -13,6 +13,7 @@ from goosepen.base.errors import reason
 from goosepen.base.paths import ancestors, parent, within
 from goosepen.helpers.guard import files, git, judge, lending, own_git
 from goosepen.helpers.guard.files import Entry
+from goosepen.helpers.guard.git_folders import PREK
 from goosepen.helpers.guard.history import Absence, History, Memo
 from goosepen.helpers.guard.own_git import Kept
 from goosepen.helpers.guard.store import Held, Store
@@ -125,8 +126,11 @@ class Quarantine:
             why = f"it cannot be judged ({reason(error)})"
         return Ruling(why, old) if why else None
 
-    def hold(self, change: Change, ruling: Ruling) -> list[str]:
-        """Returns what to say. Raises OSError if the change is still in place."""
+    def hold(self, change: Change, ruling: Ruling, stasher: str | None = None) -> list[str]:
+        """Returns what to say. Raises OSError if the change is still in place.
+
+        `stasher` is the hook manager that has checked the file out, and is still running.
+        """
         path, instead, notes = change.path, ruling.instead, []
         self.remember(change.watch, path, instead)
         blocking = (each for each in ancestors(path) if not os.path.isdir(each))
@@ -135,7 +139,8 @@ class Quarantine:
             notes += self.hold(in_the_way, Ruling(f"it is in the way of {path}", None))
         self._lend_first(change, ruling)
         checkout = checkout_of(path)
-        if self._marks and not instead:
+        marked = stasher != PREK  # it checks a file out again only if git shows it as changed
+        if self._marks and marked and not instead:
             with contextlib.suppress(OSError):  # git then shows the file as removed
                 self._marks.cover_ahead(path)
         note = _note(path, change.watch.origin, ruling.why)
@@ -154,7 +159,8 @@ class Quarantine:
                 note += f"; it is in {copy}, after the first byte"
         if aside and checkout and self._reach.writable(checkout.git_folder):
             aside = files.move_into(checkout.git_folder, aside)  # or `git add -A` would take it
-        self._mark(change, instead, aside)
+        if marked:
+            self._mark(change, instead, aside, is_stashed=bool(stasher))
         try:
             self._keep(change, ruling, aside)
         except OSError as error:
@@ -193,7 +199,9 @@ class Quarantine:
             return None
         return self._history.absence(change.path)
 
-    def _mark(self, change: Change, instead: Entry | None, aside: str | None) -> None:
+    def _mark(
+        self, change: Change, instead: Entry | None, aside: str | None, *, is_stashed: bool
+    ) -> None:
         if self._marks is None or self._history is None:
             return
         committed = self._history.versions(change.path, pens_too=True)
@@ -201,7 +209,7 @@ class Quarantine:
             return  # git must see an edit that is in no commit, or it would overwrite it
         with contextlib.suppress(OSError):  # git then shows the file as changed
             if aside:
-                self._marks.cover_change(change.path, os.lstat(aside))
+                self._marks.cover_change(change.path, os.lstat(aside), is_stashed=is_stashed)
             elif self._absence(change):
                 self._marks.cover_removal(change.path)
 

@@ -97,10 +97,30 @@ def stays_inside(data: bytes, name_size: int) -> bool:
     """
     if data[:4] != b"DIRC":
         return True  # git refuses it
-    is_folded, count = _number(data, 4) == 4, _number(data, 8)
-    at, path, total = _HEADER, b"", 0
-    whole: dict[int, int] = {}  # the places of entries that need no earlier one, and their numbers
-    for number in range(count):
+    end, whole = _HEADER, {}  # the places of entries that need no earlier one, and their numbers
+    try:
+        for number, (at, path, flags, is_whole, following) in enumerate(listed(data, name_size)):
+            if _leads_out(path):
+                return False
+            if following is None:
+                return True
+            if flags & _LONG_PATH != min(len(path), _LONG_PATH):
+                return False
+            if is_whole:
+                whole[at] = number
+            end = following
+    except ValueError:
+        return False
+    return _has_no_other_entries(data, name_size, end, whole, _number(data, 8))
+
+
+def listed(data: bytes, name_size: int) -> Iterator[tuple[int, bytes, int, bool, int | None]]:
+    """Each entry's place, path and flags, whether it needs no earlier one, and where it ends.
+
+    One that is cut short has no end. Raises ValueError if the paths are too long together.
+    """
+    is_folded, at, path, total = _number(data, 4) == 4, _HEADER, b"", 0
+    for _ in range(_number(data, 8)):
         start = at + _STATUS + name_size + 2
         flags, kept = int.from_bytes(data[start - 2 : start]), 0
         start += 2 if flags & _EXTENDED else 0
@@ -110,16 +130,14 @@ def stays_inside(data: bytes, name_size: int) -> bool:
         end = data.find(0, start)
         path = path[:kept] + data[start : end if end >= 0 else len(data)]
         total += len(path)
-        if total > _MOST_PATH_BYTES or _leads_out(path):
-            return False
+        if total > _MOST_PATH_BYTES:
+            raise ValueError("an index that unfolds too far")
         if end < 0:
-            return True
-        if flags & _LONG_PATH != min(len(path), _LONG_PATH):
-            return False
-        if not kept:
-            whole[at] = number
-        at = end + 1 if is_folded else at + (end - at + 8) // 8 * 8
-    return _has_no_other_entries(data, name_size, at, whole, count)
+            yield at, path, flags, not kept, None
+            return
+        following = end + 1 if is_folded else at + (end - at + 8) // 8 * 8
+        yield at, path, flags, not kept, following
+        at = following
 
 
 def _leads_out(path: bytes) -> bool:

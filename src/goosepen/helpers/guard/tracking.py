@@ -6,7 +6,9 @@ marked, in one of three ways:
 
 - The file that came back: the index entry gets that file's times, inode and size, by which git
   knows an unchanged file. Any later save changes those, and git sees it as usual.
-- No file came back: the entry gets git's "assume unchanged" bit.
+- No file came back: the entry gets git's "assume unchanged" bit. So it does if pre-commit has
+  checked the file out, to set the unstaged edits aside. To bring any of those back it must check it
+  out again, which git does in spite of the bit, but not for a file that it takes to be unchanged.
 - The file came back but the commit lacks it: it is listed in `info/exclude`, so that git may
   overwrite it. That is only so while a pen runs, since nothing else would notice an edit to it.
 
@@ -27,7 +29,7 @@ from typing import BinaryIO
 from goosepen.base.files import read_if_possible, write_atomically
 from goosepen.base.paths import parent
 from goosepen.helpers.guard import files
-from goosepen.helpers.guard.indexes import object_format
+from goosepen.helpers.guard.indexes import listed, object_format
 from goosepen.policy.hidden import MAX_INDEX_BYTES
 from goosepen.policy.repositories import Checkout, checkout_of
 
@@ -39,6 +41,7 @@ _ASSUME_UNCHANGED = 0x80  # in the byte after the object's name
 _EXCLUDED = b"\n# goosepen holds the removal of this file\n/%b\n"
 
 Key = list[int]  # an entry's mtime, inode and size
+_BY_THE_BIT: Key = []  # git keeps the bit through a checkout, so such an entry is found by its path
 
 
 class Marks:
@@ -48,19 +51,19 @@ class Marks:
         self._path, self._project = f"{project_state}/{files.MARKS}", project
         self._writable = writable
 
-    def cover_change(self, path: str, taken: os.stat_result) -> None:
+    def cover_change(self, path: str, taken: os.stat_result, *, is_stashed: bool) -> None:
         """`taken` is the file that the guard has just moved away from `path`."""
         self.release(path)
         if (checkout := checkout_of(path)) and self._writable(f"{checkout.git_folder}/index"):
             with _opened(checkout) as index:
                 if (at := index.find(_key(taken))) is None:
                     return
-                if os.path.lexists(path):
+                if os.path.lexists(path) and not is_stashed:
                     now = _backdate(path, index.saved)
                     self._note(path, _key(now))
                     index.set_status(at, now)
                 else:
-                    self._note(path, _key(taken))
+                    self._note(path, _BY_THE_BIT)
                     index.assume_unchanged(at)
 
     def cover_ahead(self, path: str) -> None:
@@ -85,14 +88,19 @@ class Marks:
             self._set_exclusion(path, on=False)
         elif (checkout := checkout_of(path)) and self._writable(f"{checkout.git_folder}/index"):
             with contextlib.suppress(FileNotFoundError), _opened(checkout) as index:
-                if (at := index.find(mark["entry"])) is not None:
-                    index.invalidate(at, only_the_bit=mark["file"] is None)
+                if mark["entry"] == _BY_THE_BIT:
+                    index.stop_assuming(os.fsencode(os.path.relpath(path, checkout.tree)))
+                elif (at := index.find(mark["entry"])) is not None:
+                    index.invalidate(at)
         self._save(marks)
 
     def release_changed(self) -> None:
         for name, mark in self._load().items():
             path = os.path.normpath(os.path.join(self._project, name))
-            if mark["file"] != _stamp(path):
+            if mark["file"] == _stamp(path):
+                continue
+            # The git that wrote the file may be about to save its index, with the bit still set.
+            if mark["entry"] != _BY_THE_BIT or not _is_locked(path):
                 self.release(path)
 
     def set_exclusions(self, *, on: bool) -> None:
@@ -158,15 +166,18 @@ class _Index:
         self._data[at + _ENTRY.size + self._name_size] |= _ASSUME_UNCHANGED
         self._save(at)
 
-    def invalidate(self, at: int, *, only_the_bit: bool) -> None:
-        """With no times and no size, git compares the content.
+    def stop_assuming(self, name: bytes) -> None:
+        with contextlib.suppress(ValueError):  # git did not write it, and it is moved away
+            for at, path, _, _, end in listed(bytes(self._data), self._name_size):
+                if path == name and end:
+                    self._data[at + _ENTRY.size + self._name_size] &= ~_ASSUME_UNCHANGED
+                    self._save(at)
+                    return
 
-        Where the bit was the mark, these stay: they may by now be a new checkout's, in that inode.
-        """
-        if not only_the_bit:
-            mode = _ENTRY.unpack_from(self._data, at)[_MODE]
-            _ENTRY.pack_into(self._data, at, 0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
-        self._data[at + _ENTRY.size + self._name_size] &= ~_ASSUME_UNCHANGED
+    def invalidate(self, at: int) -> None:
+        """With no times and no size, git compares the content."""
+        mode = _ENTRY.unpack_from(self._data, at)[_MODE]
+        _ENTRY.pack_into(self._data, at, 0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
         self._save(at)
 
     def _save(self, start: int) -> None:
@@ -184,6 +195,11 @@ class _Index:
 def _opened(checkout: Checkout) -> Iterator[_Index]:
     with open(files.open_file(f"{checkout.git_folder}/index", os.O_RDWR), "r+b") as file:
         yield _Index(checkout, file)
+
+
+def _is_locked(path: str) -> bool:
+    checkout = checkout_of(path)
+    return checkout is not None and os.path.lexists(f"{checkout.git_folder}/index.lock")
 
 
 def _places(data: bytearray, wanted: bytes) -> Iterator[int]:

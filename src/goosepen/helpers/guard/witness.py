@@ -89,8 +89,8 @@ class Witness:
         pens = self._register.pens(ended_too=False)
         return all(pen.ended or pen.name == self._name for pen in pens)
 
-    def programs(self) -> set[str]:
-        return activity.programs(pen.pid for pen in self._now.pens.values() if pen.pid)
+    def commands(self) -> list[activity.Command]:
+        return activity.commands(pen.pid for pen in self._now.pens.values() if pen.pid)
 
     def vouches_for(self, path: str, changed: int) -> bool:
         """Whether a file that was not being watched is the user's, by its change time.
