@@ -51,7 +51,7 @@ class Opened(Record):
 class Copy(Record):
     """Of one of the user's files of settings."""
 
-    content: bytes  # in the file's own syntax
+    content: bytes  # as JSON, since a writer of TOML is slow to load and seldom needed
     forced: tuple[tuple[str, ...], ...] = ()  # the keys that the agent cannot change for long
     is_state: bool = False  # the agent changes it all the time, which is not worth a word
     judge: Judge = Judge()  # which of the agent's changes may last
@@ -205,19 +205,19 @@ class Home:
     def _lay(self, path: str, copy: Copy) -> Any:
         record = f"{self._own}/given/{path}"
         last, present = read_if_possible(record, MAX_BYTES), self._read(path)
-        given, own = _parsed(path, copy.content) or {}, _parsed(path, present)
-        table = given if own is None else merged(_parsed(path, last) or {}, own, given)
+        given, own = json.loads(copy.content), _parsed(path, present)
+        table = given if own is None else merged(_parsed(".json", last) or {}, own, given)
         for keys in copy.forced:
             table = _forced(table, given, keys)
         whole, table = table, copy.judge.kept(table, given)
-        if not copy.is_state and present and present != copy.content:
+        if not copy.is_state and present and present != dumped(".json", given):
             if agent_code.may_hide_keys(present + json.dumps(table, default=str).encode()):
                 own, table = None, given
         if added := [".".join(keys) for keys, _ in agent_code.left_out(whole, table)]:
             self._write(f"{path}.{os.urandom(4).hex()}.aside", present or b"")
             self.aside += added
         if table != own and (table or present is not None):
-            self._write(path, copy.content if table == given else dumped(path, table))
+            self._write(path, dumped(path, table))
         if last != copy.content:
             write_atomically(record, copy.content)
         return table
@@ -270,6 +270,8 @@ def _forced(table: Any, given: Any, keys: tuple[str, ...]) -> Any:
 def dumped(path: str, table: Mapping[str, Any]) -> bytes:
     if not path.endswith(".toml"):
         return json.dumps(table, indent=2).encode() + b"\n"
+    if not table:
+        return b"\n"
     import tomlkit  # slow
 
     return tomlkit.dumps(table).encode()

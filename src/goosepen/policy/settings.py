@@ -44,7 +44,8 @@ class Document:
     def __init__(self, data: bytes, path: str, keys: Sequence[str]) -> None:
         self.path, self._keys = path, keys
         self._tables = {key.partition(".")[0] for key in keys if "." in key}
-        self._text, document = _document(data, path)
+        text, document = _document(data, path)
+        self._lines = _keys_by_line(text)
         self.found: dict[str, object] = {}
         for key, value in _flattened(document, self._tables):
             if key in self.found:
@@ -62,15 +63,11 @@ class Document:
 
     def place(self, key: str) -> str:
         """The file, with the line where `key` or else its table is set, if that can be told."""
-        key, table, around = key.lower(), "", self.path
-        for number, line in enumerate(self._text.lower().split("\n"), start=1):
-            name = line.partition("=")[0].partition("#")[0].strip().replace('"', "")
-            if name.startswith("["):
-                table, name = name.strip("[] "), ""
-            here = ".".join(filter(None, (table, name)))
+        key, around = key.lower(), self.path
+        for number, here, is_header in self._lines:
             if here == key or here.startswith(f"{key}."):
                 return f"{self.path}:{number}"
-            if name and key.startswith(f"{here}."):
+            if not is_header and key.startswith(f"{here}."):
                 around = f"{self.path}:{number}"
         return around
 
@@ -134,6 +131,18 @@ def _with_secret(options: Options, name: str, table: object, place: str) -> Opti
     named = strings(next(iter(table.values())), origin, values.path)
     uses = (values.secret(f"{name}@{host}", origin) for host in named)
     return options.replace(secrets=(*options.secrets, *uses))
+
+
+def _keys_by_line(text: str) -> list[tuple[int, str, bool]]:
+    """Each line's number and dotted key, and whether it begins a table."""
+    found, table = [], ""
+    for number, line in enumerate(text.lower().split("\n"), start=1):
+        name = line.partition("=")[0].partition("#")[0].strip().replace('"', "")
+        if name.startswith("["):
+            found.append((number, table := name.strip("[] "), True))
+        elif name:
+            found.append((number, f"{table}.{name}" if table else name, False))
+    return found
 
 
 def _document(data: bytes, path: str) -> tuple[str, dict[str, object]]:

@@ -143,7 +143,7 @@ def test_a_providers_headers_and_ordinary_commands_stay(tmp_path):
     config = f"""notify = ["sh", "-c", "say --token $TOKEN https://b.test/é"]
     {OWN_CODEX}http_headers.X-Key = "{KEY}"
     env_http_headers.X-Team = "TEAM\""""
-    copy = tomllib.loads(
+    copy = json.loads(
         Planned(tmp_path, "codex", {".codex/config.toml": config}).copies["config.toml"]
     )
     assert tomllib.loads(config).items() <= copy.items()
@@ -345,7 +345,9 @@ def test_the_agents_changes_stay_unless_the_user_has_changed_the_same_key(tmp_pa
     home, file = agents.Home(str(tmp_path / "home")), tmp_path / "home/a/c.toml"
 
     def start(text):
-        copy = agents.Copy(text.encode(), (("off",),), judge=Judge(("*",)))
+        copy = agents.Copy(
+            json.dumps(tomllib.loads(text)).encode(), (("off",),), judge=Judge(("*",))
+        )
         return home.fill(["a"], {"a/c.toml": copy}, {})
 
     before = start("model = 1\ntheme = 1\ngone = 1\noff = true")

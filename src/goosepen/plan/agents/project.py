@@ -11,7 +11,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -205,7 +205,7 @@ def _settings(path: str, folder: str, profile: Profile) -> Part | None:
         is_clear = False
     if not is_clear:
         whole = Program("", "settings that cannot be read for sure", _WHOLE)
-        return Part(profile.name, path, {name: File(data)}, (whole,), cover=_cover(path, {}))
+        return Part(profile.name, path, {name: File(data)}, (whole,), cover=agents.dumped(path, {}))
     key = servers.key_of(profile)
     listed = table_at(table, key)
     plain = profile.judge.kept({k: v for k, v in table.items() if k != key or not listed}, ABSENT)
@@ -224,11 +224,7 @@ def _settings(path: str, folder: str, profile: Profile) -> Part | None:
     files |= _scripts([value for _, value in running], path, folder, profile)
     if plain == table:
         return Part(profile.name, path, files, programs, only_servers=True)
-    return Part(profile.name, path, files, programs, cover=_cover(path, plain))
-
-
-def _cover(path: str, table: Mapping[str, object]) -> bytes:
-    return agents.dumped(path, table) if table or not path.endswith(".toml") else b"\n"
+    return Part(profile.name, path, files, programs, cover=agents.dumped(path, plain))
 
 
 def _scripts(values: list[object], path: str, folder: str, profile: Profile) -> dict[str, File]:

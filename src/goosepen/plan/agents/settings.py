@@ -1,6 +1,7 @@
 """The user's settings for an agent, and the copies of them that its pen gets."""
 
 import fnmatch
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -147,7 +148,7 @@ class Settings:
             is_absent = name in folder.state and not table  # and its presence would mislead
             over = {} if is_absent else self._profile.forced.get(name, {})
             forced = [*self._forced[name], *_lay(over, table, ())]
-            content = agents.dumped(name, table) if table or "toml" not in name else b"\n"
+            content = json.dumps(table, default=str).encode()
             judge = self._judge_of_state(name) if name in folder.state else self._profile.judge
             copy = agents.Copy(content, tuple(forced), name in folder.state, judge)
             copies[f"{folder.place.lent}/{name}"] = copy
