@@ -1,7 +1,8 @@
-"""A reference server on Python's SDK that the real Goose does not lose on a busy machine.
+"""Reference servers that the real Goose does not lose on a busy machine.
 
-Goose waits 10 s for an answer to `server/discover`, then sends `initialize`. That SDK reads both,
-and refuses the second. So a server that has started slowly is kept from seeing the first.
+Goose waits 10 s for an answer to `server/discover`, then sends `initialize`. Python's SDK reads both,
+and refuses the second. So a server that has started slowly is kept from seeing the first. In a pen,
+the broker sees to that.
 """
 
 from support.registry import SERVERS
@@ -29,3 +30,17 @@ def patient(box, name, seconds=3):
     need((SERVERS / f"python/bin/mcp-server-{name}").exists(), "the reference servers")
     source = _START.format(module=f"mcp_server_{name}", seconds=seconds)
     return [f"{SERVERS}/python/bin/python", str(box.file(box.home / f"code/run_{name}.py", source))]
+
+
+_BEFORE_NODE = """
+const emit = process.stdin.emit.bind(process.stdin)
+const probe = /^.*"server.discover".*\\n/m
+const spared = (data) => Buffer.from(data.toString("latin1").replace(probe, ""), "latin1")
+process.stdin.emit = (event, data) =>
+    emit(event, event === "data" && process.uptime() > 7 ? spared(data) : data)
+"""
+
+
+def patient_node(box):
+    """Options for Node. Its SDK answers the first late, and Goose then gives the server up."""
+    return ["--require", str(box.file(box.home / "code/patient.js", _BEFORE_NODE))]

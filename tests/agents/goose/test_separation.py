@@ -13,7 +13,7 @@ from goosepen.helpers.acp import messages
 from goosepen.plan.goose import extensions
 from support.goose import KEY, Goose, stand_in
 from support.model import call, shell
-from support.patience import patient
+from support.patience import patient, patient_node
 from support.sandbox import CANARY, GOOSEPEN, PYTHON, TOOLS
 
 # Says which of the secrets and files named in its call it can find, and whether it reaches a port.
@@ -83,7 +83,7 @@ def test_the_reference_servers_work_and_a_nosy_one_finds_nothing(user_box, model
     commands = {
         "time": patient(box, "time"),
         "git": patient(box, "git"),
-        "files": [box.need("node"), files, box.project],
+        "files": [box.need("node"), *([] if flags else patient_node(box)), files, box.project],
     }
     manifest(box, "git", commands["git"], '[files]\nread = ["$PROJECT"]\n[process]\nspawn = true')
     manifest(box, "files", commands["files"], '[files]\nwrite = ["$PROJECT"]')
@@ -122,7 +122,7 @@ def test_the_shell_has_the_profiles_network_and_none_of_gooses_things(goose, pro
     box.need("curl")
     steps = [
         shell("(python -m http.server -b 127.0.0.1 0 > /tmp/log 2>&1 &) ; echo $$ > /tmp/first"),
-        shell("for i in $(seq 200); do grep -q port /tmp/log || sleep 0.05; done; echo up"),
+        shell("for i in $(seq 1200); do grep -q port /tmp/log || sleep 0.05; done; echo up"),
         shell("curl -so /dev/null -w '%{http_code}' 127.0.0.1:$(grep -oP 'port \\K\\d+' /tmp/log)"),
         shell(f"curl -s {url}/v1/models"),
         shell("env; cat ~/.config/goose/*; ls -R ~/.local/share/goose ~/.local/state/goose"),
