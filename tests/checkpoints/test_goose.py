@@ -66,7 +66,7 @@ def test_an_edit_while_the_model_thinks_is_the_users(project, goose):
             project.must("echo mine > mine; rm gone")
         return answer(request, key)
 
-    goose.command = lambda *arguments: [project.telling(), "goose", *arguments]
+    goose.goosepen = project.telling()
     goose.model.answer = think
     goose.run([shell("touch a"), call("write", path="b", content="b")], "--sandbox")
     assert project.report()["outside"] == ["gone", "mine"]

@@ -16,7 +16,7 @@ class Extensions:
     """A box's manifests, and the nosy extension in `~/servers`."""
 
     def __init__(self, box, registry):
-        self.box = box
+        self.box, self.goosepen = box, GOOSEPEN
         box.env |= registry.env
         self.folder = box.home / ".config/goosepen/extensions"
         self.script = box.file(box.home / "servers/nosy.py", NOSY)
@@ -43,7 +43,7 @@ class Extensions:
 
     def tries(self, *attempts, run=("nosy",), **more):
         """What came of each attempt: its result, or the name of its error."""
-        return self._attempt([GOOSEPEN, "ext", "run", *run], attempts, more)
+        return self._attempt([self.goosepen, "ext", "run", *run], attempts, more)
 
     def control(self, *attempts, **more):
         """The same with no pen."""

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from goosepen.plan.gate import authorities
+from support.patience import with_patient_gates
 from support.sandbox import CANARY, GOOSEPEN
 
 ABSENT, READ_ONLY, FORBIDDEN = "FileNotFoundError", "OSError", "PermissionError"
@@ -90,6 +91,7 @@ def test_settings_hide_from_it_and_never_widen_it(user_ext, registry):
     box.must([GOOSEPEN, "approve", "--yes"])
     ext.write('[files]\nread = ["$PROJECT/a"]')
     attempts = [("read", other), ("read", hidden), ("read", shown), ("connect", registry.port)]
+    ext.goosepen = with_patient_gates()
     *found, variables = ext.tries(*attempts, ["env"], env={"MY_TOKEN": SECRET})
     assert found == [ABSENT, ABSENT, CANARY, "ConnectionRefusedError"]
     assert "MY_TOKEN" not in variables
@@ -138,6 +140,7 @@ def test_it_reaches_only_the_hosts_and_sockets_that_are_granted(ext):
         attempts = [("connect", place) for place in (*ports, path)]
         assert ext.control(*attempts) == ["done"] * 3
         ext.write()
+        ext.goosepen = with_patient_gates()
         assert "done" not in ext.tries(*attempts)
         ext.write(f'[network]\nhosts = ["127.0.0.1:{ports[0]}"]\nsockets = ["{path}"]')
         assert ext.tries(*attempts) == ["done", "ConnectionRefusedError", "done"]

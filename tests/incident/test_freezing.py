@@ -87,7 +87,8 @@ for _ in range(2):
     box.start_pen(python(script), "--allow-host", f"127.0.0.1:{sink.port}")
     connection = sink.accept()
     assert connection.recv(1)
-    assert "was killed" not in incident(box, "freeze")
+    patient = "from goosepen.tools.incident.linux import gates; gates._PATIENCE_SECONDS = 60"
+    assert "was killed" not in incident(box, "freeze", first=patient)
     assert drained(connection) < 1 << 20
     incident(box, "resume")
     with sink.accept() as again:

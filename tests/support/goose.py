@@ -23,7 +23,7 @@ def stand_in(box, script='printf "%s\\n" "$@"', folder="bin"):
 
 class Goose:
     def __init__(self, box, model):
-        self.box, self.model = box, model
+        self.box, self.model, self.goosepen = box, model, GOOSEPEN
         self.config = box.home / ".config/goose"
         box.env |= {
             "PATH": f"{real_goose().parent}:{box.env['PATH']}",
@@ -42,7 +42,7 @@ class Goose:
         return self.box.file(self.config / "config.yaml", base + more)
 
     def command(self, *arguments):
-        return [GOOSEPEN, "goose", *arguments]
+        return [self.goosepen, "goose", *arguments]
 
     def run(self, steps, *flags, **more):
         """Have Goose carry out `steps`, and return what its tools answered."""

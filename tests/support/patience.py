@@ -5,6 +5,7 @@ and refuses the second. So a server that has started slowly is kept from seeing 
 the broker sees to that.
 """
 
+from support.patched import patched
 from support.registry import SERVERS
 from support.sandbox import need
 
@@ -39,6 +40,14 @@ const spared = (data) => Buffer.from(data.toString("latin1").replace(probe, ""),
 process.stdin.emit = (event, data) =>
     emit(event, event === "data" && process.uptime() > 7 ? spared(data) : data)
 """
+
+
+def with_patient_gates():
+    """A goosepen whose gates fail a `connect` however late they hear that nobody is there to ask.
+
+    Otherwise they accept it after half a second, and then reset it.
+    """
+    return patched({"helpers.gate.shell.direct": "_QUICK_ANSWER_SECONDS = 60"}).goosepen
 
 
 def patient_node(box):

@@ -166,7 +166,7 @@ class Terminal:
             return text.encode() in self.text
 
         try:
-            wait_for(shown, 30)
+            wait_for(shown)
         except AssertionError:
             pytest.fail(f"no {text!r} in {self.text.decode(errors='replace')}")
         self.text = self.text.partition(text.encode())[2]

@@ -13,7 +13,7 @@ from goosepen.helpers.acp import messages
 from goosepen.plan.goose import extensions
 from support.goose import KEY, Goose, stand_in
 from support.model import call, shell
-from support.patience import patient, patient_node
+from support.patience import patient, patient_node, with_patient_gates
 from support.sandbox import CANARY, GOOSEPEN, PYTHON, TOOLS
 
 # Says which of the secrets and files named in its call it can find, and whether it reaches a port.
@@ -79,6 +79,7 @@ def manifest(box, name, command, rest=""):
 def test_the_reference_servers_work_and_a_nosy_one_finds_nothing(user_box, model, flags):
     box = user_box
     goose, servers = Goose(box, model), TOOLS / "servers"
+    goose.goosepen = with_patient_gates()
     files = servers / "node/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
     commands = {
         "time": patient(box, "time"),

@@ -30,7 +30,7 @@ def all_at_once(files, deadline, progress):
     return each_file(files, deadline, lambda path: progress(""))
 
 
-def run(check, names, seconds=60, patience=1):
+def run(check, names, seconds=60, patience=60):
     files = [File(name, "", 0, 0) for name in names]
     bounds = isolation.Bounds(time.monotonic() + seconds, patience)
     results = list(map(wire.decode, isolation.run("test", check, files, bounds, len)))
@@ -39,7 +39,7 @@ def run(check, names, seconds=60, patience=1):
 
 
 def test_each_kind_of_failure():
-    assert run(each_file, ["a", *FAULTS, "z"]) == (
+    assert run(each_file, ["a", *FAULTS, "z"], patience=1) == (
         ["a", "z"],
         {
             **dict.fromkeys(("killed", "raise"), "the test check crashed"),
@@ -55,5 +55,5 @@ def test_the_file_is_found_when_work_on_several_fails():
 
 
 def test_what_was_found_in_time_is_kept():
-    seen, missed = run(each_file, ["a", "hang", "z"], seconds=0, patience=60)
+    seen, missed = run(each_file, ["a", "hang", "z"], seconds=0)
     assert (seen, missed) == (["a"], {".": "the test check did not finish: the time ran out"})

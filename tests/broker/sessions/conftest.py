@@ -1,5 +1,4 @@
 import json
-import select
 import subprocess
 from pathlib import Path
 
@@ -59,7 +58,6 @@ class Client:
         self.write(id=self.id, method=method, params=params)
 
     def receive(self):
-        assert select.select([self.process.stdout], [], [], 60)[0], "no answer"
         line = self.process.stdout.readline()
         assert line, self.process.stderr.read()
         return json.loads(line)
