@@ -4,12 +4,12 @@ import fnmatch
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries
+from goosepen.base.record import Record
 from goosepen.helpers.agent_code import Judge
 from goosepen.policy import hosts, manifest, settings, values
 from goosepen.policy.folders import Folders, absolute
@@ -39,8 +39,7 @@ _KEYS = (
 )
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Record):
     """`${VARIABLE:-USUAL}/BELOW`. In a pen, that variable leads the agent to another folder."""
 
     variable: str
@@ -57,8 +56,7 @@ class Place:
         return self.variable.lower() + self.below
 
 
-@dataclass(frozen=True)
-class Folder:
+class Folder(Record):
     place: Place
     files: Mapping[str, Place | None]  # of settings, by name, with their place if it is another
     state: tuple[str, ...]  # those of them that the agent changes all the time
@@ -68,14 +66,12 @@ class Folder:
     pages: tuple[str, ...] = ()  # folders of pages whose headers could name such code
 
 
-@dataclass(frozen=True)
-class Secret:
+class Secret(Record):
     hosts: tuple[str, ...]
     provider: str
 
 
-@dataclass(frozen=True)
-class Login:
+class Login(Record):
     access: str  # a reference; the next two are keys beside it
     hosts: tuple[str, ...]
     refresh: str = ""
@@ -91,8 +87,7 @@ class Login:
         return self.access.partition(":")[2].rpartition(".")[2]
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Record):
     """A reference is `$VARIABLE`, or `FILE:KEY.KEY` with * for any name."""
 
     name: str

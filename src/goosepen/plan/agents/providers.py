@@ -8,10 +8,11 @@ provider's URL if the user has set one, and else to the hosts that the profile n
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from goosepen.base import projects
 from goosepen.base.paths import follow
+from goosepen.base.record import Record
 from goosepen.plan.agents.profiles import Login, Profile
 from goosepen.plan.agents.settings import WITHHELD, Found, Settings
 from goosepen.plan.clients import documents
@@ -42,8 +43,7 @@ class Reach:
         return frozenset((*self.values, *others))
 
 
-@dataclass(frozen=True)
-class _Key:
+class _Key(Record):
     found: Found
     provider: str
     hosts: tuple[str, ...] = ()
@@ -123,7 +123,7 @@ def _keys(profile: Profile, settings: Settings) -> Iterator[_Key]:
         yield _Key(found, found.name, usual.get(found.name, ()))
     for found in settings.texts(*profile.providers["command"]):
         if said := _ECHO.fullmatch(found.value.strip()):
-            yield _Key(replace(found, value=said[2]), "", usual.get("", ()), before="echo ")
+            yield _Key(found.replace(value=said[2]), "", usual.get("", ()), before="echo ")
     for login in profile.logins:
         yield from (
             _Key(f, login.provider, login.hosts, login) for f in settings.texts(login.access)

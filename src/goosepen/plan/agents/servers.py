@@ -7,12 +7,12 @@ once the user has added it as an extension, and its entry cannot choose which se
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import ancestors, follow, within
+from goosepen.base.record import Record
 from goosepen.helpers import agents
 from goosepen.helpers.goose.document import table_at
 from goosepen.plan.agents import profiles
@@ -44,8 +44,7 @@ _IDLE = {
 _SECONDS = "300"  # for its first answer
 
 
-@dataclass(frozen=True)
-class _File:
+class _File(Record):
     """One of the project's that lists servers."""
 
     path: str

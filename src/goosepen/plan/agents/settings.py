@@ -5,13 +5,13 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from goosepen.base.errors import Refused, reason
 from goosepen.base.files import read_bounded
 from goosepen.base.paths import entries, within
+from goosepen.base.record import Record
 from goosepen.helpers import agents
 from goosepen.helpers.agent_code import ANY, Judge
 from goosepen.plan.agents.profiles import Folder, Profile
@@ -31,8 +31,7 @@ _JWT = re.compile(r"(eyJ[\w-]+\.eyJ[\w-]+\.)[\w-]+")
 NAMED = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)|\{env:(\w+)\}|\{file:([~/][^}]*)\}")
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Record):
     """A value, and where it is: at `keys` in `file`, or in the variable `keys[0]`."""
 
     value: Any

@@ -9,8 +9,13 @@ import _socket
 import ctypes
 import os
 import select
-import signal
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # an agent waits for this pen, and `signal` is slow to load
 
 _PR_SET_DUMPABLE, _PR_SET_NAME = 4, 15
 _PIDFD_OPEN = 434
