@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from goosepen.helpers.broker.remote import bounds
+from goosepen.helpers.broker.remote import bounds, session
 from goosepen.helpers.broker.remote.relay import FAILED, Relay
 from goosepen.helpers.broker.remote.web import Endpoint
 from support.sandbox import CANARY, wait_for
@@ -71,7 +71,7 @@ class Client:
     def __init__(self, url):
         self.lines, self.count = queue.Queue(), 0
         reading, self.writing = os.pipe()
-        relay = Relay(Endpoint(url, {"X-Key": "k"}, None), self.lines.put, "sign in")
+        self.relay = relay = Relay(Endpoint(url, {"X-Key": "k"}, None), self.lines.put, "sign in")
 
         def serve():
             with open(reading, "rb") as file:
@@ -108,6 +108,8 @@ def server(monkeypatch):
     monkeypatch.setattr(bounds, "RETRY", 0.001)
     monkeypatch.setattr(bounds, "SOONEST_RETRY", 0.001)
     monkeypatch.setattr(bounds, "LAST_ANSWERS", 0.1)
+    monkeypatch.setattr(bounds, "FAREWELL", 15)
+    monkeypatch.setattr(session, "_STREAM_OPENS_WITHIN", 15)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.seen, server.session, server.script = [], None, lambda _: False
         server.handle_error = lambda *_: None
@@ -139,7 +141,9 @@ def test_a_probe_that_fails_is_followed_by_a_session_from_start_to_end(server, c
     server.script = lambda h: h.method == "server/discover" and h.reply(400, refusal)
     assert client.ask("server/discover", **MODERN) == {"jsonrpc": "2.0", "id": 1, "error": error}
     client.open()
-    assert client.ask("ping")["result"] == client.ask("ping")["result"] == {}
+    for _ in range(2):
+        assert client.ask("ping")["result"] == {}
+        wait_for(lambda: not client.relay._working)  # only then is its connection free again
     client.leave()
     methods = [method for method, _, _ in server.seen]
     assert methods[1:] == [
