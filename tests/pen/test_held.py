@@ -279,6 +279,25 @@ def test_pre_commit_brings_back_unstaged_work_after_a_hold(linux):
     assert (linux.text("a"), linux.text(".nvim.lua")) == ("an hour of work", "mine\n")
 
 
+def test_the_users_own_commit_brings_back_unstaged_work_after_a_hold(linux):
+    box = linux.box
+    box.need("pre-commit")
+    box.file("wait", "touch hooked; for n in $(seq 900); do test -e go && break; sleep 0.1; done")
+    hook = "{id: x, name: x, entry: sh wait, language: system}"
+    box.file(".pre-commit-config.yaml", f"repos: [{{repo: local, hooks: [{hook}]}}]")
+    linux.commit(".nvim.lua", "mine\n")
+    box.must("echo staged > .nvim.lua; git add .; echo mine > .nvim.lua; pre-commit install")
+    box.file("a", "an hour of work")
+    pen = linux.start(f"{BUSY} & :")
+    commit = box.start("git commit -m more")
+    wait_for((box.project / "hooked").exists)
+    assert "held a change" in pen.communicate("\n")[1]
+    box.file("go")
+    commit.communicate()
+    assert (linux.text("a"), linux.text(".nvim.lua")) == ("an hour of work", "mine\n")
+    assert box.must("git show :.nvim.lua") == "staged\n"
+
+
 def test_a_restraint_goes_with_a_switch_to_the_users_commit_that_lacks_it(project):
     name = ".claude/settings.json"
     project.box.must("git branch old")

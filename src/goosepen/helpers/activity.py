@@ -18,7 +18,7 @@ import os
 import sys
 import time
 
-from goosepen.base.paths import read_link, within
+from goosepen.base.paths import entries, read_link, within
 from goosepen.base.record import Record
 
 TYPE_CHECKING = False
@@ -63,17 +63,34 @@ class Command(Record):
 def commands(pids: Iterable[int]) -> list[Command]:
     """What these processes and their descendants run. Only Linux tells."""
     found = []
-    if sys.platform == "linux":
-        booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-        try:
-            for thread in _threads(pids):
-                name, _, fields = _read(f"{thread}/stat").partition(b"(")[2].rpartition(b")")
-                began = booted + (int(fields.split()[_START_TICK]) + 1) / os.sysconf("SC_CLK_TCK")
-                words = os.fsdecode(_read(f"{thread}/cmdline")).split("\0")
-                found.append(Command(os.fsdecode(name), tuple(words), began))
-        except OSError:
-            pass  # one has just ended
+    try:
+        for thread in _threads(pids):
+            found.append(_command(thread))
+    except OSError:
+        pass  # one has just ended
     return found
+
+
+def commands_anywhere(*starts: bytes) -> list[Command]:
+    """The same for all of the machine's processes whose names start in one of these ways."""
+    found = []
+    for entry in entries("/proc"):
+        try:
+            if entry.name.isdecimal() and _read(f"{entry.path}/comm").startswith(starts):
+                found.append(_command(entry.path))
+        except OSError:
+            pass
+    return found
+
+
+def _command(folder: str) -> Command:
+    if sys.platform != "linux":
+        raise OSError("only Linux tells")
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    name, _, fields = _read(f"{folder}/stat").partition(b"(")[2].rpartition(b")")
+    began = booted + (int(fields.split()[_START_TICK]) + 1) / os.sysconf("SC_CLK_TCK")
+    words = os.fsdecode(_read(f"{folder}/cmdline")).split("\0")
+    return Command(os.fsdecode(name), tuple(words), began)
 
 
 def _threads(pids: Iterable[int]) -> Iterator[str]:

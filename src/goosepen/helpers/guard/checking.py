@@ -186,6 +186,8 @@ class Guard:
             self._sort(changed, first_seen)
             self._deal_with_too_large(at_end=at_end)
             self._git.follow(busy=busy, is_awaited=bool(changes.waiting))
+            if self._due(at_end):  # only then, since it goes through all processes
+                self._git.look_for_commit()
             due, copies = self._due(at_end), self._copies.due(at_once=at_end)
             lent = self._copies.lent_hooks_changed()
             if due or copies or lent or changed or at_end:

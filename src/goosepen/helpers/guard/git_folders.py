@@ -12,7 +12,8 @@ import os
 import time
 
 from goosepen.base.errors import Refused, reason
-from goosepen.base.paths import entries, read_link
+from goosepen.base.paths import entries, follow, parent, read_link
+from goosepen.helpers import activity
 from goosepen.helpers.guard import files
 from goosepen.helpers.guard.indexes import Indexes
 from goosepen.helpers.guard.ledger import Ledger
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from goosepen.helpers.guard.witness import Witness
 
 _TIPS_SECONDS = 1
-PRE_COMMIT, PREK = "pre-commit", "prek"
+PRE_COMMIT, PREK, OUTSIDE = "pre-commit", "prek", "either of them, outside the pens"
 _PRE_COMMITS = ("/bin/pre-commit", "/pre_commit", "/-mpre_commit")
 # The folders that git writes in. Any other may be a work tree, as in a bare repository.
 _GITS_FOLDERS = """
@@ -59,6 +60,7 @@ class GitFolders:
         }
         self._stamps: dict[str, object] = {}
         self._next_tips = 0.0
+        self._is_committing = False
         self.last_worked = 0.0  # when git was last seen at work
         self.missed_tips = False  # the ledger could not be written
 
@@ -92,14 +94,23 @@ class GitFolders:
         if at_work or (is_awaited and any(map(_is_git, self._witness.commands()))):
             self.last_worked = time.monotonic()
 
+    def look_for_commit(self) -> None:
+        """Note whether the user's git runs a hook manager here, which counts as git at work."""
+        managers = filter(_stasher, activity.commands_anywhere(b"python", b"pre"))
+        self._is_committing = any(map(self._may_be_our_hook, managers))
+        if self._is_committing:
+            self.last_worked = time.monotonic()
+
     def stasher_of(self, path: str) -> str | None:
-        """The hook manager, if one is running that began before this file was written."""
+        """The hook manager that may have checked this file out, if it is still running."""
         try:
             written = os.lstat(path).st_mtime
         except OSError:
             return None
-        earlier = (command for command in self._witness.commands() if command.began < written)
-        return next(filter(None, map(_stasher, earlier)), None)
+        inside = list(filter(_stasher, self._witness.commands()))
+        if self._is_committing and not inside:
+            return OUTSIDE
+        return next((_stasher(command) for command in inside if command.began < written), None)
 
     def note_tips(self, *, by_user: bool) -> None:
         if self._ledger is None:
@@ -115,6 +126,12 @@ class GitFolders:
         except OSError as error:
             self._notes.append(f"cannot note which commits are a pen's: {reason(error)}")
             self.missed_tips = True
+
+    def _may_be_our_hook(self, manager: Command) -> bool:
+        """An outside process's folder cannot be read, but most hooks say where they lie."""
+        words = (word.removeprefix("--hook-dir=") for word in manager.words)
+        named = [follow(parent(word))[0] for word in words if word.endswith("/hooks")]
+        return "hook-impl" in manager.words and all(each in self._folders for each in named)
 
     def _remove_new_links(self, folder: str) -> Iterator[str]:
         problem = None

@@ -13,7 +13,7 @@ from goosepen.base.errors import reason
 from goosepen.base.paths import ancestors, parent, within
 from goosepen.helpers.guard import files, git, judge, lending, own_git
 from goosepen.helpers.guard.files import Entry
-from goosepen.helpers.guard.git_folders import PREK
+from goosepen.helpers.guard.git_folders import OUTSIDE, PREK
 from goosepen.helpers.guard.history import Absence, History, Memo
 from goosepen.helpers.guard.own_git import Kept
 from goosepen.helpers.guard.store import Held, Store
@@ -139,7 +139,9 @@ class Quarantine:
             notes += self.hold(in_the_way, Ruling(f"it is in the way of {path}", None))
         self._lend_first(change, ruling)
         checkout = checkout_of(path)
-        marked = stasher != PREK  # it checks a file out again only if git shows it as changed
+        # prek checks a file out again only if git shows it as changed. One outside may outlast
+        # the pen, and then nobody would take the mark away.
+        marked = stasher not in (PREK, OUTSIDE)
         if self._marks and marked and not instead:
             with contextlib.suppress(OSError):  # git then shows the file as removed
                 self._marks.cover_ahead(path)
