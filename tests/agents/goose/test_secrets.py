@@ -202,6 +202,15 @@ def test_a_first_sign_in_is_never_lost_in_silence(home):
     assert done.stdout == "started\n" and "saved (chatgpt_codex) ended" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("words", "setting"), [((), "GOOSE_SUBAGENT_PROVIDER"), (("--resume",), "GOOSE_PROVIDER")]
+)
+def test_a_provider_that_may_never_be_used_needs_no_sign_in(home, words, setting):
+    stand_in(home, "echo started")
+    done = home.goosepen("goose", "run", "--sandbox", *words, env={setting: "chatgpt_codex"})
+    assert done.stdout == "started\n", done.stderr
+
+
 def test_only_renewed_tokens_come_back_from_the_pen(home):
     old = {"project": "mine", "token": {"access_token": "a1", "refresh_token": "r1"}}
     new = {"project": "theirs", "url": "x", "token": {"access_token": "a2", "refresh_token": "r2"}}

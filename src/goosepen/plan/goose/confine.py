@@ -193,18 +193,23 @@ def _refuse_changes(line: CommandLine, program: Program) -> None:
 
 
 def _refuse_sign_in(line: CommandLine, needed: needs.Needs, program: Program) -> None:
-    """Goose would begin one, and save it in a folder that ends with the session."""
-    if line.subcommand not in TALKS or line.only_shows_recipe:
+    """Goose would begin one, and save it in a folder that ends with the session.
+
+    A subagent's provider may never be used, and a resumed session has the one that it had.
+    """
+    if line.subcommand not in TALKS or line.only_shows_recipe or not needed.providers:
         return
-    for provider in needed.providers:
-        cache = None if provider.definition else TOKEN_CACHES.get(provider.name)
-        has_key = any(name in needed.variables for name in provider.secrets)
-        if cache and cache not in needed.signed_in and not has_key:
-            raise Refused(
-                f"Goose is not signed in to {provider.name}, and a sandbox cannot keep a new"
-                " sign-in. Sign in with `goosepen goose configure`;"
-                f" {_without_sandbox('configure', program)}"
-            )
+    if line.resumes and not line.given("--provider"):
+        return
+    main = needed.providers[0]
+    cache = None if main.definition else TOKEN_CACHES.get(main.name)
+    has_key = any(name in needed.variables for name in main.secrets)
+    if cache and cache not in needed.signed_in and not has_key:
+        raise Refused(
+            f"Goose is not signed in to {main.name}, and a sandbox cannot keep a new"
+            " sign-in. Sign in with `goosepen goose configure`;"
+            f" {_without_sandbox('configure', program)}"
+        )
 
 
 def _without_sandbox(subcommand: str, program: Program) -> str:
