@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.patched import patched
-from support.sandbox import CANARY, wait_for
+from support.sandbox import CANARY, GOOSEPEN, python, wait_for
 
 KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{CANARY}\n-----END OPENSSH PRIVATE KEY-----\n"
 METHODS = ["linux", "landlock"]
@@ -136,6 +136,20 @@ def test_a_granted_file_opens_nothing_beside_it(box, method):
     assert CANARY not in pen(f"cat {file}; echo x > {file}")
     assert hidden.read_text() == CANARY
     box.must(attempts[0])
+
+
+def test_moves_that_fail_do_not_use_up_the_supervisors_descriptors(user_box):
+    box, file = user_box, user_box.file(user_box.home / "todo.txt")
+    source = f"""import os, contextlib
+for _ in range(400):
+    with contextlib.suppress(OSError):
+        os.rename("folder", "{file}")
+os.rename("new", "{file}")"""
+    box.folder("folder")
+    box.file("new", "saved")
+    run = [GOOSEPEN, "run", "--allow-write", file, "--", *python(source)]
+    box.must(["prlimit", "--nofile=300", *run])
+    assert file.read_text() == "saved"
 
 
 @pytest.mark.parametrize("method", METHODS)

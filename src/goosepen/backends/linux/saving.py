@@ -209,13 +209,16 @@ class Saving:
         os.unlink(self._drafts.pop(path), dir_fd=self._room)
 
     def _save(self, listener: Listener, call: Call, folder: int, name: str, target: str) -> None:
-        with open(os.open(name, os.O_RDONLY | _SAFELY, dir_fd=folder), "rb", 0) as file:
-            info = os.fstat(draft := file.fileno())
+        draft = os.open(name, os.O_RDONLY | _SAFELY, dir_fd=folder)
+        try:
+            info = os.fstat(draft)
             if not stat.S_ISREG(info.st_mode) or os.fstatvfs(draft).f_flag & os.ST_RDONLY:
                 raise OSError(errno.EACCES, "not a file of the pen's")
             with self._copying, open(self._open_granted(target, os.O_RDWR), "wb", 0) as granted:
                 self._replace(granted.fileno(), draft, OLD + self._name_for(target))
             self._redirect(listener, call, info, target)
+        finally:
+            os.close(draft)
 
     def _replace(self, granted: int, draft: int, kept: str) -> None:
         """If it fails, `granted` has its old content, or else that stays in DRAFTS as `kept`."""
