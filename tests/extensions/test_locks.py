@@ -344,6 +344,15 @@ def test_hints_in_subfolders_are_locked_and_audited_and_an_older_lock_holds(box)
     assert "lib/.goosehints" in report and "apps/my-local/style.md:1" in report
 
 
+def test_an_audit_follows_imports_although_a_folder_cannot_be_searched_for_hints(user_box):
+    user_box.file("AGENTS.md", "See @style.md")
+    user_box.file("style.md", "<!-- a sentence that no page shows -->")
+    user_box.must("mkdir -m 111 dark")
+    report = user_box.goosepen("audit").stdout
+    user_box.must("rmdir dark")
+    assert "cannot look for hints" in report and "style.md:1" in report
+
+
 def test_the_search_for_hints_stays_in_the_project_and_is_bounded(tmp_path, monkeypatch):
     from goosepen.base.errors import Refused
     from goosepen.plan.goose import loaded

@@ -152,6 +152,9 @@ def _of_project(sources: Sources, label: str, listed: set[str]) -> Iterator[Targ
     names += [name for name in (".git/config", ".git/hooks") if os.path.exists(f"{project}/{name}")]
     try:
         names += loaded.hints_below(project)
+    except Refused as error:
+        left_out.append(NotExamined(".", str(error)))
+    try:
         names += following.reached_from(names, sources)
     except Refused as error:
         left_out.append(NotExamined(".", str(error)))
