@@ -1,8 +1,8 @@
 """Reference servers that the real Goose does not lose on a busy machine.
 
-Goose waits 10 s for an answer to `server/discover`, then sends `initialize`. Python's SDK reads both,
-and refuses the second. So a server that has started slowly is kept from seeing the first. In a pen,
-the broker sees to that.
+Goose waits 10 s for an answer to `server/discover`, then sends `initialize`. Python's SDK reads
+both, and refuses the second. So a server that has started slowly is kept from seeing the first. In
+a pen, the broker sees to that.
 """
 
 from support.patched import patched
