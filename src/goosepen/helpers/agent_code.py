@@ -30,7 +30,7 @@ class Judge(Record):
 
     def kept(self, value: Any, trusted: Any, keys: Keys = ()) -> Any:
         """`value` where it is harmless, and `trusted` elsewhere. Either may be ABSENT."""
-        if value is False and (trusted is ABSENT or trusted is True):
+        if value is False and _switches_off(value, trusted):
             return value
         if _covers(self.runs, keys):
             return trusted
@@ -38,7 +38,8 @@ class Judge(Record):
         is_mixed = not keys or _leads_to(self.runs if is_harmless else self.harmless, keys)
         if is_mixed and isinstance(trusted if value is ABSENT else value, dict):
             return self._table(value, trusted, keys)
-        return value if is_harmless or (trusted is ABSENT and value in ({}, [])) else trusted
+        is_empty = trusted is ABSENT and value in ({}, [])
+        return value if is_harmless or is_empty or _switches_off(value, trusted) else trusted
 
     def _table(self, value: Any, trusted: Any, keys: Keys) -> Any:
         own, other = (each if isinstance(each, dict) else {} for each in (value, trusted))
@@ -95,6 +96,17 @@ def running_header(page: bytes) -> str:
     if len(keys) == len(tops):
         return header if any(re.fullmatch(_RUNS_IN_A_HEADER, key) for key in keys) else ""
     return header if re.search(rf"{_RUNS_IN_A_HEADER}|\\[xu\r\n]|!!|!<", header) else ""
+
+
+def _switches_off(value: Any, trusted: Any) -> bool:
+    """Whether `value` differs only by what it sets to false, such as one plugin of several."""
+    if not (value and isinstance(value, dict)):
+        return value is False and (trusted is ABSENT or trusted is True)
+    other = {} if trusted is ABSENT else trusted
+    if not isinstance(other, dict):
+        return False
+    pairs = ((value.get(key, ABSENT), other.get(key, ABSENT)) for key in value | other)
+    return all(own == given or _switches_off(own, given) for own, given in pairs)
 
 
 def _covers(patterns: tuple[str, ...], keys: Keys) -> bool:

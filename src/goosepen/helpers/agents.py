@@ -76,7 +76,9 @@ def main(monitor: wire.Channel, order: Order, fds: list[int]) -> None:
         planner.send("done", Opened(home.path, history.tmp, home.seed()))
         if not (message := planner.receive())[0]:
             return
-        folders, copies, links, pages = message[1]
+        folders, copies, links, pages, stores = message[1]
+        for path in stores:
+            os.makedirs(path, mode=0o700, exist_ok=True)
         for folder, (programs, with_headers) in folders.items():
             home.set_code_aside(folder, programs, with_headers, {*links, *pages})
         before = home.fill([*folders], copies, links)

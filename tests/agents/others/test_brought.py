@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import tomllib
 
@@ -174,6 +175,7 @@ def test_a_cover_keeps_the_rules_and_an_approval_is_of_all_that_runs(tmp_path):
     found = Project(tmp_path, "claude", files)
     (part,) = found.waiting()
     assert json.loads(part.cover) == rules
+    assert part.description()[1].startswith('  hooks.SessionStart.hooks: {"type": "command"')
     approvals.approve(found.sources.folders, part.path, part.content)
     write(found.top, {path: {"model": "b"} | running})
     assert not found.waiting()
@@ -215,7 +217,7 @@ def test_nothing_but_the_harmless_is_added_to_what_is_trusted(table, trusted):
     kept = judge.kept(table, trusted)
     assert kept.get("ok") == table.get("ok") and judge.kept(trusted, trusted) == trusted
     for keys, value in agent_code.left_out(kept, trusted):
-        assert "bad" not in keys[:1] or value in (False, [], {})
+        assert "bad" not in keys[:1] or not re.search(r'true|"a"', json.dumps(value))
 
 
 class Sessions:

@@ -115,6 +115,9 @@ _STEERS_GEMINI = re.compile(
     r"|GIT_(?:CONFIG|SSH|EXEC|EXTERNAL|TEMPLATE|ASKPASS|DIR|COMMON_DIR|EDITOR|PAGER)\w*"
     r"|RIPGREP_CONFIG_PATH|EDITOR|VISUAL)(?=\s*[=:])"
 )
+_OWN_PACKAGE = re.compile(
+    rb'\{\s*"dependencies":\s*\{\s*"@opencode-ai/plugin":\s*"\^?\d+\.\d+\.\d+"\s*\}\s*\}\s*'
+)
 _TOOL_VERSIONS = re.compile(r"[\w.+\- \t]*(#[^{]*)?")
 
 
@@ -168,6 +171,13 @@ def is_plain_prompt(name: str, content: bytes) -> bool:
     if header is None and text.lstrip().startswith(("---", "+++")):
         return False  # some readers take a header in another language, and run it
     return keys.keys() <= _PLAIN_HEADER_KEYS
+
+
+def is_agents_own(name: str, content: bytes) -> bool:
+    """One of the two files that OpenCode writes in a project's .opencode as it starts."""
+    return name == ".gitignore" or (
+        name == "package.json" and bool(_OWN_PACKAGE.fullmatch(content))
+    )
 
 
 def is_plain_tool_versions(content: bytes) -> bool:

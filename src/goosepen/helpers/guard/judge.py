@@ -24,6 +24,8 @@ class Past(Protocol):
 def objection(form: str, path: str, old: Entry | None, new: Entry | None, past: Past) -> str | None:
     """Why the change from `old` to `new` must be held. None if it may stand."""
     name = os.path.basename(path)
+    if form == watched.PROMPTS and name in ("opencode.json", "opencode.jsonc"):
+        form = watched.AGENT  # OpenCode adds "$schema" to it
     if old and new and old.essence == new.essence:
         return None
     if lost := _lost_restraints(form, name, old, new):
@@ -65,7 +67,7 @@ def _is_harmless(form: str, name: str, content: bytes) -> bool:
     if form == watched.GIT_OPTIONS:
         return git.has_plain_options(name, content)
     if form == watched.PROMPTS:
-        return formats.is_plain_prompt(name, content)
+        return formats.is_plain_prompt(name, content) or formats.is_agents_own(name, content)
     return form == watched.TOOL_VERSIONS and formats.is_plain_tool_versions(content)
 
 

@@ -5,5 +5,6 @@ settings    the user's settings for the agent, and the copies that its pen gets
 providers   its keys and sign-ins, and the hosts that they are for
 servers     its MCP servers, led to pens of their own
 project     what a project would have it run, which waits for approval
+saved       what it saves in a project by itself, which the guard would hold
 confine     from those to the plan
 """

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from string import Template
 
 from goosepen.backends import choice
-from goosepen.base import errands, wire
+from goosepen.base import errands, projects, wire
 from goosepen.base.errors import Refused
 from goosepen.base.files import read_if_possible
 from goosepen.base.paths import entries, follow
@@ -15,7 +15,7 @@ from goosepen.helpers import agents
 from goosepen.helpers.goose import history
 from goosepen.helpers.journal.interface import Report
 from goosepen.plan import sessions, siblings
-from goosepen.plan.agents import mentioned, profiles, project, providers, servers
+from goosepen.plan.agents import mentioned, profiles, project, providers, saved, servers
 from goosepen.plan.agents.profiles import Profile
 from goosepen.plan.agents.settings import Settings
 from goosepen.plan.extensions import Configured
@@ -32,6 +32,9 @@ from goosepen.policy.variables import looks_secret
 
 _BRIEFING = f"{siblings.FOLDER}/briefing.md"
 _HOOKS = re.compile(rb'"hooks"|\[hooks\b')  # as a key in JSON or TOML
+_USERS = "users-"  # before the name of a copy, so that the agent's own file of that name lasts
+_NO_LOCK = {"npm_config_package_lock": "false"}
+_NO_INSTALLS = {"npm_config_dry_run": "true", "npm_config_offline": "true"}
 _ACCOUNTS, _MAX_BYTES = "/etc/passwd", 1 << 20
 
 
@@ -58,9 +61,10 @@ def plan(
     moved = {top: f"{opened.home}/{folder.place.lent}" for top, folder in agent.folders}
     lent = {each.place.lent: (each.programs, each.pages) for each in profile.folders}
     copies = agent.settings.copies(moved, reach.in_files)
-    if aside := errands.ask(helper, "fill", lent, copies, agent.links, agent.pages):
+    stores = [rule.source for rule in agent.package_stores(opened)]
+    if aside := errands.ask(helper, "fill", lent, copies, agent.links, agent.pages, stores):
         note = (
-            f"what {profile.name} had added to its sandboxed settings could run a program, so it"
+            f"what {profile.name} had added to its sandboxed settings might run a program, so it"
             f" is set aside in {opened.home}: {aside}. To keep it, add it with no sandbox"
         )
         policy = policy.replace(notes=(*policy.notes, note))
@@ -133,6 +137,8 @@ class _Agent:
         ]
         self._tops = [top for top, _ in self.folders]
         self.settings = Settings(profile, sources)
+        saved.lay_choices(profile, self.settings, sources)
+        self._packages = saved.package_folders(profile, sources, plain)
         self.programs = servers.route(profile, self.settings, sources, self._notes)
         self._waiting = [
             part
@@ -156,13 +162,27 @@ class _Agent:
             for top, folder in self.folders
             for name in (*folder.shown, *folder.scripts, *mentioned.names(top, folder, used, home))
         }
-        self._refuse_changeable([*self._tops, *self.settings.paths.values(), *shown])
+        rules = {
+            f"{folder.place.lent}/{name}/{_USERS}{entry.name}": entry.path
+            for top, folder in self.folders
+            for name in folder.rules
+            for entry in entries(f"{top}/{name}")
+            if os.path.isfile(entry.path)
+        }
+        holders = (f"{top}/{name}" for top, folder in self.folders for name in folder.rules)
+        own = [*self._tops, *self.settings.paths.values(), *holders, *rules.values()]
+        self._refuse_changeable([*own, *shown])
         trust.refuse_hiding(filter(os.path.exists, shown), profile.name, sources, plain)
         self._hidden = plain.with_rules(self.hiding)
         self._shown = trust.readable(shown, self._tops, self._hidden, self._origin)
         seen = {rule.path for rule in self._shown}
         self.links: dict[str, str] = {}  # by their paths in the agent's home
-        self.pages: dict[str, str] = {}  # copied, as Gemini CLI imports none through a link
+        # These are copied, as the agents read no rule and import no page through a link.
+        self.pages = {
+            lent: path
+            for lent, path in rules.items()
+            if trust.readable([path], self._tops, self._hidden, self._origin)
+        }
         for path, (folder, name) in shown.items():
             if follow(path)[0] not in seen:
                 continue
@@ -185,7 +205,7 @@ class _Agent:
             variables[place.variable] = f"{opened.home}/{place.variable.lower()}"
         closed = {} if self.plain.shares_network else profile.closed_variables
         variables |= {n: self.filled(v, opened) for n, v in {**profile.variables, **closed}.items()}
-        policy = resolve(sources, [self.program], variables=variables)
+        policy = resolve(sources, [self.program], variables=variables | self._installing())
         places = {"start": sources.folder, "home": sources.folders.home, "project": sources.project}
         read = [expand(text, profile.path, **places) for text in profile.read]
         is_own = not profile.path.startswith(f"{profiles.SHIPPED}/")
@@ -204,12 +224,13 @@ class _Agent:
                 *self._covers,
                 *self._account_shell(),
                 home.replace(source=home.path),
+                *self.package_stores(opened),
             ]
         )
         policy = sessions.without(policy, reach.holders(policy.environment) - variables.keys())
         policy = policy.replace(
             given={**policy.given, **reach.values},
-            notes=(*policy.notes, *self._notes, *reach.notes),
+            notes=(*policy.notes, *self._notes, *self._about_packages(), *reach.notes),
         )
         return sessions.reaching(policy, reach.hosts, reach.secrets), reach
 
@@ -251,6 +272,30 @@ class _Agent:
                 if rules and self.method.mounts and os.path.isdir(rules[0].path):
                     lent = f"{opened.home}/{folder.place.lent}/{name}"
                     yield Rule(READ, lent, self._origin, source=rules[0].path)
+
+    def package_stores(self, opened: agents.Opened) -> list[Rule]:
+        """They lie beside its home, where no pen can put a link in their place."""
+        origin = f"the packages that {self._profile.name} installs"
+        stores = f"{os.path.dirname(opened.home)}/packages"
+        return [
+            Rule(WRITE, path, origin, source=f"{stores}/{projects.digest(path)}", to_make=True)
+            for path in self._packages
+            if path not in self._unlent()
+        ]
+
+    def _unlent(self) -> list[str]:
+        return [path for path, can in self._packages.items() if not (can and self.method.mounts)]
+
+    def _installing(self) -> dict[str, str]:
+        return _NO_INSTALLS if self._unlent() else _NO_LOCK if self._packages else {}
+
+    def _about_packages(self) -> Iterator[str]:
+        for path in self._unlent()[:1] if self.plain.shares_network else ():
+            yield (
+                f"{self._profile.name} installs no plugins or other packages here, since all that"
+                f" it put in {os.path.relpath(path, self._sources.folder)} would be held. If you"
+                " need them, have it fill that folder once, with no sandbox"
+            )
 
     def has_other_hooks(self) -> bool:
         """Such as a formatter, which writes between the calls that goosepen hears of."""

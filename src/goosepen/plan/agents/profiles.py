@@ -25,7 +25,7 @@ _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _SYNTAXES = (".json", ".jsonc", ".toml")
 _PROVIDERS = ("url", "key", "variable", "shares", "chosen", "headers", "command")
 _TOOLS = ("shell", "write", "edit", "read")
-_PROJECT = ("settings", "pages", "programs", "variables", "scripts")
+_PROJECT = ("settings", "pages", "programs", "variables", "scripts", "choices", "packages")
 _LOGIN = ("refresh", "expires", "token_url", "client_id", "client_secret", "provider")
 _KEYS = (
     *("version", "command", "variables", "env_file", "files.read"),
@@ -64,6 +64,7 @@ class Folder(Record):
     scripts: tuple[str, ...]  # also shown, and to its shell too
     programs: tuple[str, ...] = ()  # where the agent could leave code for its next session
     pages: tuple[str, ...] = ()  # folders of pages whose headers could name such code
+    rules: tuple[str, ...] = ()  # folders where it saves files of its own beside the user's
 
 
 class Secret(Record):
@@ -246,12 +247,11 @@ def _place(text: object, origin: str) -> Place:
 
 
 def _folder(place: str, value: object, origin: str) -> Folder:
-    table = _table(value, origin, ("settings", "state", "shown", "scripts", "programs", "pages"))
-    own, state, shown, scripts = (
-        _texts(table.get(key, []), origin) for key in ("settings", "state", "shown", "scripts")
-    )
+    entry_keys = ("settings", "state", "shown", "scripts", "rules")
+    table = _table(value, origin, (*entry_keys, "programs", "pages"))
+    own, state, shown, scripts, rules = (_texts(table.get(key, []), origin) for key in entry_keys)
     files = {os.path.basename(t): _place(t, origin) if "/" in t else None for t in (*own, *state)}
-    if not all(map(_ENTRY.fullmatch, (*files, *shown, *scripts))):
+    if not all(map(_ENTRY.fullmatch, (*files, *shown, *scripts, *rules))):
         raise Refused(f"{origin}: each entry is one name in that folder, or NAME/*")
     if not all(name.endswith(_SYNTAXES) for name in files):
         raise Refused(f"{origin}: a file of settings ends in {', '.join(_SYNTAXES)}")
@@ -259,7 +259,7 @@ def _folder(place: str, value: object, origin: str) -> Folder:
     programs, pages = (
         _relative(table.get(key, []), origin, where.lent) for key in ("programs", "pages")
     )
-    return Folder(where, files, state, shown, scripts, programs, pages)
+    return Folder(where, files, state, shown, scripts, programs, pages, rules)
 
 
 def _reference(text: str, origin: str, files: Collection[str]) -> str:

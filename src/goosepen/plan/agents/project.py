@@ -217,14 +217,30 @@ def _settings(path: str, folder: str, profile: Profile) -> Part | None:
     for label, entry in listed.items():
         if is_led and servers.is_local(profile, path, label, entry):
             plain[key][label] = entry  # `servers` then leads it to a pen
-    programs = tuple(
-        Program("", ".".join(keys), json.dumps(value, default=str)) for keys, value in running
-    )
+    programs = tuple(each for keys, value in running for each in _lines(".".join(keys), value))
     files = {name: File(json.dumps(running, default=str).encode())}
     files |= _scripts([value for _, value in running], path, folder, profile)
     if plain == table:
         return Part(profile.name, path, files, programs, only_servers=True)
     return Part(profile.name, path, files, programs, cover=agents.dumped(path, plain))
+
+
+def _lines(name: str, value: object) -> Iterator[Program]:
+    """One for each innermost table, such as a hook."""
+    pairs = []
+    if isinstance(value, dict):
+        pairs = [(f"{name}.{key}", each) for key, each in value.items()]
+    elif isinstance(value, list):
+        pairs = [(name, each) for each in value]
+    if any(_has_table(each) for _, each in pairs):
+        for pair in pairs:
+            yield from _lines(*pair)
+    else:
+        yield Program("", name, json.dumps(value, default=str))
+
+
+def _has_table(value: object) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_has_table, value)))
 
 
 def _scripts(values: list[object], path: str, folder: str, profile: Profile) -> dict[str, File]:

@@ -87,6 +87,7 @@ def route_projects(
 ) -> Iterator[Rule]:
     """Adds the approved ones to `programs`, and yields the copies of the project's files."""
     covers = {rule.path: rule.content for rule in policy.of_kind(COPY)}
+    new: dict[str, str] = {}  # each one's name as an extension
     for file in _files(profile, sources, covers):
         if not (is_shown(file.path, policy) or file.path in covers):
             continue
@@ -107,14 +108,20 @@ def route_projects(
             elif server.enabled and _is_approved(configured, sources):
                 programs[name := _free(label, programs)] = configured
             elif server.enabled:
-                notes.append(
-                    f"the project's MCP server {label} is new or changed, so it is not started."
-                    f" To see it and decide, run `goosepen ext add {name}`"
-                )
+                new[label] = name
             file.listed[label] = _shim(name, profile, entry)
         if file.listed != before:
             content = agents.dumped(file.path, file.table)
             yield Rule(COPY, file.path, "leads the project's MCP servers to pens", content=content)
+    if new:
+        first = f"`goosepen ext add {next(iter(new.values()))}`"
+        notes.append(
+            f"the project's MCP server {', '.join(new)} is new or changed, so it is not started."
+            f" To see it and decide, run {first}"
+            if len(new) == 1
+            else f"the project's MCP servers {', '.join(new)} are new or changed, so they are not"
+            f" started. To see the first and decide, run {first}, and likewise for the others"
+        )
 
 
 def named(name: str, sources: Sources) -> Configured | None:
