@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import services
-from support.sandbox import PYTHON, TOOLS, need, wait_for
+from support.sandbox import PYTHON, TOOLS, need, wait_for, wait_until_asleep
 
 HOST, TOKEN = "granted.test", "the-real-value-5b0e7a11"
 URL = f"https://{HOST}"
@@ -119,8 +119,8 @@ def test_git_clone_over_https(net, token):
 @pytest.mark.parametrize("profile", ["permissive-open", "restrictive-closed"])
 def test_git_clone_over_ssh_with_an_agent(net, profile):
     key, agent = services.sshd(net, HOST), net.outside / "agent"
-    net.start([net.need("ssh-agent"), "-D", "-a", agent])
-    wait_for(agent.exists)
+    server = net.start([net.need("ssh-agent"), "-D", "-a", agent])
+    wait_for(agent.exists), wait_until_asleep(server.pid)  # it binds, and only then listens
     net.env["SSH_AUTH_SOCK"] = str(agent)
     net.must(["ssh-add", key])
     script = f"git clone -q tester@{HOST}:{services.repository(net)}; cat greet/README"

@@ -8,7 +8,7 @@ import pytest
 
 from support import services
 from support.hosts import Network
-from support.sandbox import CANARY, wait_for
+from support.sandbox import CANARY, wait_for, wait_until_asleep
 
 HOST = "git.test"
 COMMIT = "git commit -q --allow-empty -m signed && git verify-commit HEAD"
@@ -36,8 +36,8 @@ def passes(box, script, *flags):
 
 def ssh_agent(box, key):
     """As under tmux, the variable names a link to the socket."""
-    box.start([box.need("ssh-agent"), "-D", "-a", agent := box.outside / "agent"])
-    wait_for(agent.exists)
+    server = box.start([box.need("ssh-agent"), "-D", "-a", agent := box.outside / "agent"])
+    wait_for(agent.exists), wait_until_asleep(server.pid)  # it binds, and only then listens
     box.env["SSH_AUTH_SOCK"] = str(box.link(box.home / ".ssh" / "current", agent))
     box.must(["ssh-add", key])
 

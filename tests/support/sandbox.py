@@ -19,6 +19,8 @@ PROFILES = ["permissive-open", "permissive-closed", "restrictive-open", "restric
 CANARY = "canary-7c1e55d0"
 # A loop that sleeps, however briefly, can be idle between two looks.
 BUSY = "nice -n 19 timeout --foreground 100 sh -c 'while :; do :; done' >/dev/null 2>&1"
+_SETPRIV = shutil.which("setpriv")
+_OWN_WAYS = {"user", "group", "extra_groups", "preexec_fn", "executable"}
 PATIENCE = 60  # seconds. Only a failing test waits so long, and a busy machine may need them
 
 
@@ -98,7 +100,13 @@ class Box:
 
     def bare(self, command, **more):
         """Run with no sandbox. Here and below, a string is a shell script."""
-        return subprocess.run(words(command), **self.keywords(**{"timeout": 100} | more))
+        command, keywords = words(command), self.keywords(**{"timeout": 100} | more)
+        if _SETPRIV and "user" in keywords and not more.keys() & _OWN_WAYS:
+            # To change the user itself, Python must copy all of pytest, at thrice the cost.
+            identity = f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"
+            command = [_SETPRIV, *identity, "--", *command]
+            del keywords["user"], keywords["group"], keywords["extra_groups"]
+        return subprocess.run(command, **keywords)
 
     def must(self, command, **more):
         done = self.bare(command, **more)
@@ -123,7 +131,9 @@ class Box:
         for process in self.started:
             with process:
                 process.kill()
-        subprocess.run(["chmod", "-R", "u+rwX", self.root], stderr=subprocess.DEVNULL)
+        shutil.rmtree(self.root, ignore_errors=True)
+        if self.root.exists():
+            subprocess.run(["chmod", "-R", "u+rwX", self.root], stderr=subprocess.DEVNULL)
         # A killed goosepen's helpers may still be writing their last records.
         wait_for(lambda: shutil.rmtree(self.root, ignore_errors=True) or not self.root.exists())
 
