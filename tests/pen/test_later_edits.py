@@ -2,9 +2,16 @@
 
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from goosepen.backends.linux import plan
+from goosepen.backends.linux.refresh import Refresher
+from goosepen.plan.supply import reading
+from goosepen.policy.model import READ, Options, Rule
+from goosepen.policy.resolve import resolve
+from goosepen.policy.sources import gather
 from support.patched import patched
 from support.sandbox import CANARY, GOOSEPEN, python, wait_for
 
@@ -190,3 +197,19 @@ def test_a_save_that_is_cut_short_loses_no_old_content(user_box, method):
     assert file.read_text() == "old\n"
     done = box.bare([*run, "s/old/kill/", file])
     assert Path(done.stderr.partition("old content is in ")[2].split()[0]).read_text() == "old\n"
+
+
+def test_a_file_that_goosepen_has_granted_for_its_secret_stays_whole(user_box):
+    """As Goose's login is, or a config that is being audited."""
+    box, path = user_box, str(user_box.file(user_box.home / ".tool/login", "token = old"))
+    sources = gather(Options("test"), box.env, str(box.project))
+    policies = [
+        resolve(sources, (), grants=[Rule(READ, path, "test")]),
+        reading.policy(sources, [path], {}, 1),
+    ]
+    step = plan.Step(plan.READ, path, path)
+    wanted = SimpleNamespace(open_folders=(), steps=[step], followed=[step])
+    views = [Refresher(policy, wanted, lambda folder: None) for policy in policies]
+    box.file(path, f'api_token = "{CANARY}1"')
+    for view in views:
+        assert [(entry.path, entry.shown) for entry in view.look([])] == [(path, True)]

@@ -74,7 +74,7 @@ class Rule(Record):
     asked: bool = False  # a flag, settings or a manifest named this very path
     to_make: bool = False  # WRITE only: a folder that is made as the pen starts
     cause: str | None = None  # STORE, UNLISTED, FOUND or OWN_FOLDER
-    examined: str | None = None  # a COPY that is FOUND: how, in the terms of `policy.home.ways`
+    examined: str | None = None  # how it is searched for secrets if it changes: `policy.home.ways`
     purpose: str | None = None  # USERS, FOR_PROGRAMS and so on, or OWN_FOLDER
     file: str | None = None  # the settings file that asked for it
 
