@@ -31,7 +31,7 @@ from goosepen.policy.folders import Folders
 
 MAX_BYTES = 64 << 20
 SHARED = ".agent"  # in the shared /tmp, for what an agent has its shell write
-_NO_CODE = (".md", ".txt", ".json")  # unless a profile says so
+_NO_CODE = (".md", ".txt", "keybindings.json")  # other JSON can say where a plugin is
 _MOST_NAMED, _LONGEST_NAME = 8, 60
 
 
@@ -301,7 +301,8 @@ def _read(folder: int, name: str) -> bytes | None:
 
 
 def _listed(names: Sequence[str]) -> str:
-    listed = ", ".join(name[-_LONGEST_NAME:] for name in names[:_MOST_NAMED])
+    ends = (n if len(n) <= _LONGEST_NAME else f"...{n[-_LONGEST_NAME:]}" for n in names)
+    listed = ", ".join([*ends][:_MOST_NAMED])
     return listed + (" and more" if len(names) > _MOST_NAMED else "")
 
 

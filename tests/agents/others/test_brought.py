@@ -17,7 +17,7 @@ from goosepen.policy import approvals
 from goosepen.policy.model import Options
 from goosepen.policy.sources import gather
 from support.agents import AGENTS
-from support.sandbox import GOOSEPEN
+from support.sandbox import GOOSEPEN, wait_for
 from support.terminal import PROMPT, Terminal
 from support.tmux import READY
 
@@ -188,6 +188,13 @@ def test_a_cover_keeps_the_rules_and_an_approval_is_of_all_that_runs(tmp_path):
         assert found.waiting()
 
 
+def test_a_mistake_in_a_projects_settings_is_named_as_one(tmp_path):
+    parts = Project(tmp_path, "claude", {".claude/settings.json": '{\n"model": '}).waiting()
+    (note,) = project.notes(parts, "claude", str(tmp_path))
+    for text in (note, project.refusal(parts, "claude", str(tmp_path))):
+        assert "settings.json, line 2: not valid JSON" in text and "run a program" not in text
+
+
 def test_a_local_server_waits_only_where_it_can_have_no_pen(tmp_path):
     found = Project(tmp_path, "claude", {".mcp.json": {"mcpServers": {"a": {"command": "a"}}}})
     assert not found.waiting() and found.waiting(mounts=False)
@@ -264,6 +271,21 @@ def test_what_the_agent_added_that_runs_is_set_aside_and_the_rest_lasts(tmp_path
     planted = [path for path in top.rglob("*") if path.is_file() and "its" in path.read_text()]
     assert len(planted) == 4 and all(".aside" in str(path) for path in planted)
     assert (top / "agents/a.md").exists() and not sessions.start()
+
+
+def test_the_agent_cannot_move_a_plugin_of_the_users(tmp_path):
+    names = ("plugins/installed_plugins.json", "keybindings.json")
+    write(tmp_path / "users", dict.fromkeys(names, "mine"))
+    home = agents.Home(str(tmp_path / "home"))
+    changed = os.stat(tmp_path / "users" / names[-1]).st_ctime
+    wait_for(
+        lambda: (
+            write(tmp_path / "home", dict.fromkeys(names, "its"))
+            or os.stat(tmp_path / "home" / names[0]).st_ctime > changed
+        )
+    )
+    home.fill([], {}, {name: str(tmp_path / "users" / name) for name in names})
+    assert [(tmp_path / "home" / name).read_text() for name in names] == ["mine", "its"]
 
 
 def test_no_half_of_a_server_is_left(tmp_path):

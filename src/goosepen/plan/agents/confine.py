@@ -147,9 +147,8 @@ class _Agent:
         ]
         self._is_covered = self.method.mounts and not any(part.misleads for part in self._waiting)
         self._covers = project.covers(self._waiting) if self._is_covered else []
-        if self._waiting and self._is_covered:
-            advice = project.advice(self._waiting, sources.folder)
-            self._notes.append(f"kept from {profile.name}, since it can run a program: {advice}")
+        if self._is_covered:
+            self._notes += project.notes(self._waiting, profile.name, sources.folder)
         routed = (plain.with_rules(self._covers), self.programs, self._notes)
         self._covers += servers.route_projects(
             profile, self.settings, sources, *routed, mounts=self.method.mounts
@@ -243,15 +242,12 @@ class _Agent:
 
     def unasked(self) -> list[project.Part]:
         own = self._sources.folders
-        parts = (part for part in self._waiting if not part.problem)
+        parts = (part for part in self._waiting if not (part.problem or part.mistake))
         return [part for part in parts if not approvals.is_declined(own, part.path, part.content)]
 
     def check_covered(self) -> None:
         if self._waiting and not self._is_covered:
-            raise Refused(
-                f"this project would have {self._profile.name} run a program, by files that cannot"
-                f" be kept from it here: {project.advice(self._waiting, self._sources.folder)}"
-            )
+            raise Refused(project.refusal(self._waiting, self._profile.name, self._sources.folder))
 
     def filled(self, text: str, opened: agents.Opened) -> str:
         shared = "/tmp" if self.method.mounts else f"{opened.tmp}/shared"

@@ -48,6 +48,7 @@ class Part(Item):
     cover: bytes = b""
     only_servers: bool = False  # which get pens of their own, wherever a file can be covered
     misleads: bool = False  # it is a link that leads elsewhere in a pen, so it cannot be covered
+    mistake: str = ""  # in its syntax; it can still be approved, as the agent may be more forgiving
 
     def description(self) -> list[str]:
         if self.problem:
@@ -80,7 +81,24 @@ def covers(parts: Sequence[Part]) -> list[Rule]:
     ]
 
 
-def advice(parts: Sequence[Part], folder: str) -> str:
+def notes(parts: Sequence[Part], agent: str, folder: str) -> Iterator[str]:
+    """About those that are covered."""
+    for part in parts:
+        if part.mistake:
+            yield f"{part.mistake}. That file is kept from {agent} until you mend it"
+    if running := [part for part in parts if not part.mistake]:
+        yield f"kept from {agent}, since it can run a program: {_advice(running, folder)}"
+
+
+def refusal(parts: Sequence[Part], agent: str, folder: str) -> str:
+    """For those that cannot be covered."""
+    return next((part.mistake for part in parts if part.mistake), "") or (
+        f"this project would have {agent} run a program, by files that cannot be kept from it"
+        f" here: {_advice(parts, folder)}"
+    )
+
+
+def _advice(parts: Sequence[Part], folder: str) -> str:
     """The end of a sentence about them."""
     names = [os.path.relpath(part.path, folder) for part in parts]
     if problem := next((part for part in parts if part.problem), None):
@@ -198,14 +216,16 @@ def _variables(path: str, folder: str, profile: Profile) -> Part | None:
 
 def _settings(path: str, folder: str, profile: Profile) -> Part | None:
     data, name = read_bounded(path, brought.MAX_BYTES), os.path.relpath(path, folder)
+    mistake = ""
     try:
         table = documents.load(data, "toml" if path.endswith(".toml") else "json", path)
         is_clear = not agent_code.may_hide_keys(data + json.dumps(table, default=str).encode())
-    except Refused:  # the agent may be more forgiving
-        is_clear = False
+    except Refused as error:
+        is_clear, mistake = False, str(error)
     if not is_clear:
         whole = Program("", "settings that cannot be read for sure", _WHOLE)
-        return Part(profile.name, path, {name: File(data)}, (whole,), cover=agents.dumped(path, {}))
+        files, cover = {name: File(data)}, agents.dumped(path, {})
+        return Part(profile.name, path, files, (whole,), cover=cover, mistake=mistake)
     key = servers.key_of(profile)
     listed = table_at(table, key)
     plain = profile.judge.kept({k: v for k, v in table.items() if k != key or not listed}, ABSENT)

@@ -24,7 +24,7 @@ _LOCK = "package-lock.json"
 
 def lay_choices(profile: Profile, settings: Settings, sources: Sources) -> None:
     """Into the copy of the agent's first file of settings. Each ends when it is no longer held."""
-    for keys, value in _held_choices(profile, sources):
+    for keys, value in _held_choices(profile, sources) if settings.tables else ():
         file = next(iter(settings.tables))
         own = _at(settings.tables[file], keys)
         if isinstance(value, list) and all(isinstance(each, str) for each in value):
@@ -57,7 +57,7 @@ def _held_choices(profile: Profile, sources: Sources) -> Iterator[tuple[tuple[st
     """The oldest first. Each held version lacks the choices of those before it."""
     wanted = [reference.partition(":") for reference in profile.project["choices"]]
     state = projects.find(sources.folders.own_state, sources.project) if wanted else None
-    if not (state and profile.folders and entries(f"{state}/held")):
+    if not (state and entries(f"{state}/held")):
         return
     from goosepen.helpers.guard.store import Store  # slow
 
