@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from functools import cache, partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +24,7 @@ PEERS = TOOLS / "scanners"
 KEPT = TOOLS / "scanned"  # the peers' results, since the packages never change
 RULES = os.environ.get("GOOSEPEN_SEMGREP_RULES")  # a file or folder; Semgrep ships with none
 _NEAR = 40  # columns, in a minified line
+_PATIENCE = 300  # seconds, for one step of a download
 _COPIES = (1, 2, 4, 8)
 _ANALYSE = """
 import pathlib, resource, sys, time
@@ -54,7 +57,10 @@ def _download(package, work):
     name, version, files = package.name, package.version, work / "files"
 
     def run(*command):
-        subprocess.run(command, cwd=work, check=True, capture_output=True)
+        env = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
+        subprocess.run(
+            command, cwd=work, env=env, check=True, capture_output=True, timeout=_PATIENCE
+        )
 
     if package.registry == "pypi":
         pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
@@ -73,14 +79,37 @@ def _download(package, work):
 
 
 def unpacked(package):
-    """The package's files. Nothing in it is installed or run."""
-    folder = TOOLS / "audited" / f"{package.name.replace('/', '+')}-{package.version}"
-    if not folder.exists():
-        folder.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+    """Where the package's files are kept. Nothing in it is installed or run."""
+    return TOOLS / "audited" / f"{package.name.replace('/', '+')}-{package.version}"
+
+
+@cache
+def _failure(package):
+    """Downloads it if it is not kept yet. If that fails, this returns a line that says why."""
+    if (folder := unpacked(package)).exists():
+        return ""
+    folder.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+        try:
             _download(package, Path(work))
+        except subprocess.CalledProcessError as error:
+            said = error.stderr.decode(errors="replace").splitlines()
+            why = next((line for line in said if re.search("(?i)error|fatal", line)), str(error))
+        except (subprocess.TimeoutExpired, OSError) as error:
+            why = str(error)
+        else:
             Path(work, "files").rename(folder)
-    return folder
+            return ""
+    return f"{package.name} {package.version} could not be downloaded: {why}"
+
+
+def _failure_of(bug):
+    return _failure(bug.affected) or _failure(bug.fixed)
+
+
+def _left_out(measured, listed):
+    count = len(listed) - len(measured)
+    return f" ({count} more left out)" if count else ""
 
 
 def _run(scene, command, folder):
@@ -137,8 +166,10 @@ def _semgrep_on_all(scene):
     """In one run, since it is slow to start. It reads each file by itself, so of a package with a
     bug it needs only the file that has it.
     """
-    names = {unpacked(package).name: {""} for package in cases.UNSEEN_SERVERS}
-    for bug in cases.UNSEEN_BUGS:
+    names = {
+        unpacked(package).name: {""} for package in filterfalse(_failure, cases.UNSEEN_SERVERS)
+    }
+    for bug in filterfalse(_failure_of, cases.UNSEEN_BUGS):
         for package, place in (bug.affected, bug.faulty), (bug.fixed, bug.mended or "package.json"):
             names.setdefault(unpacked(package).name, set()).add(place.partition(":")[0])
     targets = [f"{name}/{path}" for name, paths in names.items() for path in sorted(paths)]
@@ -211,7 +242,13 @@ def _growth(scene):
     )
 
 
-def _part(scans, bugs, servers):
+def _part(scans, all_bugs, all_servers):
+    if failures := list(filter(None, [*map(_failure_of, all_bugs), *map(_failure, all_servers)])):
+        yield "\n".join(f"- Left out, since {line}" for line in failures)
+    bugs, servers = (
+        list(filterfalse(_failure_of, all_bugs)),
+        list(filterfalse(_failure, all_servers)),
+    )
     verdicts = {name: [_verdict(scan, bug) for bug in bugs] for name, scan in scans.items()}
     rows = [
         [f"{bug.advisory}, {bug.affected.name}", *(verdicts[name][number] for name in scans)]
@@ -228,16 +265,20 @@ def _part(scans, bugs, servers):
         [name, hit.rule, f"{hit.path}:{hit.lines[0]}", "yes" if is_worth else "no"]
         for (name, hit), is_worth in zip(found, worth, strict=True)
     ]
-    is_labelled = servers is cases.UNSEEN_SERVERS
+    is_labelled = all_servers is cases.UNSEEN_SERVERS
     if is_labelled:
         yield report.table(["well-kept server", "finding", "at", "worth acting on"], rows)
 
     def column(name):
         read = [one for one in servers if name != "Bandit" or one.registry == "pypi"]
+        of_bugs = [
+            str(sum(word in one for one in verdicts[name])) for word in ("flagged", "cleared")
+        ]
+        if not read:
+            return [*of_bugs, *["not measured"] * 4]
         seconds = statistics.median(scans[name](one).seconds for one in read)
         return [
-            str(sum("flagged" in one for one in verdicts[name])),
-            str(sum("cleared" in one for one in verdicts[name])),
+            *of_bugs,
             f"{statistics.mean(len(counted(name, one)) for one in read):.2f}",
             f"{sum(worth)} of {len(worth)}"
             if name == "goosepen" and is_labelled
@@ -249,9 +290,10 @@ def _part(scans, bugs, servers):
         ]
 
     labels = [
-        f"bugs flagged, of {len(bugs)}",
+        f"bugs flagged, of {len(bugs)}{_left_out(bugs, all_bugs)}",
         "flagged, and cleared in the fixed version",
-        f"medium or high findings for each of {len(servers)} well-kept servers",
+        f"medium or high findings for each of {len(servers)} well-kept servers"
+        + _left_out(servers, all_servers),
         "of those findings, worth acting on",
         "median time for one of those servers",
         "median CPU time to analyse its code",
@@ -262,12 +304,19 @@ def _part(scans, bugs, servers):
 def measure(scene):
     scanners, notes = _scanners()
     scans = {name: cache(partial(scan, scene)) for name, scan in scanners.items()}
-    goosepen(scene, cases.SMALL)  # warms the caches
+    if not _failure(cases.SMALL):
+        goosepen(scene, cases.SMALL)  # warms the caches
     yield "The rules were not tuned to these."
     yield from _part(scans, cases.UNSEEN_BUGS, cases.UNSEEN_SERVERS)
     yield "The rules were written with these at hand."
     yield from _part({"goosepen": scans["goosepen"]}, cases.KNOWN_BUGS, cases.KNOWN_SERVERS)
     yield " ".join(["One run each. Bandit reads only Python.", *notes])
-    cpu, memory = _analysis(unpacked(cases.BUNDLE))
-    yield f"The analysis of a 7 MB bundle takes {cpu:.1f} s of CPU and {memory:,} MiB."
-    yield _growth(scene)
+    if why := _failure(cases.BUNDLE):
+        yield f"A large bundle was not measured, since {why}"
+    else:
+        cpu, memory = _analysis(unpacked(cases.BUNDLE))
+        yield f"The analysis of a 7 MB bundle takes {cpu:.1f} s of CPU and {memory:,} MiB."
+    if why := _failure(cases.SMALL):
+        yield f"Growth was not measured, since {why}"
+    else:
+        yield _growth(scene)
