@@ -344,3 +344,13 @@ def test_powers_head_the_report_and_feed_the_manifest(audit):
     assert drafting.combined(manifest.Manifest(Options("a test")), least).tools == least.tools
     bug = audit(Tool("show", (Power("read", "name", "escapes", SINK),)))
     assert not bug.sections[0].inference.manifest.options.read
+
+
+def test_a_tool_that_was_not_followed_is_never_shown_as_having_no_power(audit):
+    tools = Tool("lost", ()), Tool("some", (Power("read", "path", "any", SINK),))
+    report = audit(Identity("", "", "unread"), *tools)
+    for shown in text.render(report), page.render(report):
+        assert "incomplete: 2 tools may reach more" in shown and "; perhaps more" in shown
+        assert "unknown: its arguments" in shown and "no argument" not in shown
+    listed = json.loads(data.render(audit(*tools, Tool("none", (), True))))["targets"][0]["tools"]
+    assert [tool["complete"] for tool in listed] == [False, False, True]

@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from goosepen.tools.audit.code.taint import calls
 from support.code import JAVASCRIPT, PYTHON, analyse, findings, javascript, python
 
 
@@ -247,3 +248,77 @@ class Api:
     def get(self): requests.get("https://a.test/", verify=self.check)
 """
     assert len(findings(tool("t()", "Api().get()", client))) == count
+
+
+@pytest.mark.parametrize("name", ["params", "params2", "params$1"])
+@pytest.mark.parametrize(
+    ("call", "power"),
+    [
+        ("page.goto(%s.url)", "host url any"),
+        ("c.setFiles(c.many ? [%s.dir] : undefined)", "read dir any"),
+        ('eval("(" + %s.code + ")")', "code code any"),
+    ],
+)
+def test_arguments_that_come_second_are_found_under_a_bundlers_name(name, call, power):
+    handler = f"handle: async (context, {name}) => {call % name}"
+    code = f'defineTool({{name: "go", description: "Go", inputSchema: s, {handler}}});'
+    assert inventory({"server.js": code}) == {"go": [power]}
+
+
+@pytest.mark.parametrize(
+    ("call", "power"),
+    [
+        ("page.setInputFiles(args.selector, args.dir)", "read dir any"),
+        ("field.setInputFiles(args.dir)", "read dir any"),
+        ("find(args.target).evaluate((element, text) => eval(text), args.code)", "code code any"),
+    ],
+)
+def test_the_right_argument_gets_the_power(call, power):
+    assert inventory({"a.js": f's.tool("go", {{}}, (args) => {call});'}) == {"go": [power]}
+
+
+def complete(files):
+    return {each.name: each.is_complete for each in analyse(files).tools}
+
+
+@pytest.mark.parametrize(
+    ("handler", "is_complete"),
+    [
+        ("() => library.act()", True),
+        ("(args, extra) => { console.log(args.x); return own(args.x); }", True),
+        ("(args) => eval(args.x)", True),
+        ("(args) => library.act({deep: [own(args.x)]})", False),
+        ("(args) => library.query(args.x)", False),
+        ("(args) => { process.env.A = args.x; }", False),
+        ("(args) => unknown().namesake(args.x)", False),
+        ("(context, second) => eval(second.x)", False),
+    ],
+)
+def test_powers_are_complete_only_if_no_argument_is_lost(handler, is_complete):
+    code = f"""import library from "library";
+    const own = (text) => `(${{text}})`;
+    class Other {{ namesake(text) {{ return 1; }} }}
+    s.tool("go", {{}}, {handler});"""
+    assert complete({"a.js": code}) == {"go": is_complete}
+
+
+@pytest.mark.parametrize(("rest", "is_complete"), [("", True), ("library.act(given)", False)])
+def test_a_shared_handler_vouches_only_for_the_tools_that_it_names(rest, is_complete):
+    code = f"""const tools = [{{name: "a", inputSchema: {{}}}}, {{name: "b", inputSchema: {{}}}}];
+    s.setRequestHandler(CallToolRequestSchema, ({{params: {{name, arguments: given}}}}) => {{
+        if (name === "a") return given.x;
+        {rest}
+    }});"""
+    assert complete({"a.js": code}) == {"a": is_complete, "b": False}
+
+
+def test_a_long_function_that_reaches_nothing_is_given_up_and_what_follows_is_found(monkeypatch):
+    for limit in "_LONG_RUN", "_MOST_WASTED", "_AMPLE":
+        monkeypatch.setattr(calls, limit, 20)
+    tools = (
+        f's.tool("{name}", {{}}, (args) => {{ parse(args.x); eval(args.code); }});' for name in "ab"
+    )
+    files = {"a.js": f"function parse(text) {{ {'text.trim();' * 20} }}\n{''.join(tools)}"}
+    assert inventory(files) == {"a": ["code code any"], "b": ["code code any"]}
+    assert complete(files) == {"a": True, "b": False}
+    assert "calls too much" in analyse(files).not_examined[0].reason

@@ -79,6 +79,7 @@ class Tool:
 
     name: str  # "" for what a handler does for tools that cannot be told apart
     powers: tuple[Power, ...]
+    is_complete: bool = False  # its arguments were nowhere seen to leave the code that was followed
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,7 @@ def _one_of(*words: str) -> _Reader:
 _list = _where(lambda value: isinstance(value, list) and len(value) <= MOST_STEPS)
 _text = _where(lambda value: isinstance(value, str) and len(value) <= LONGEST_TEXT)
 _count = _where(lambda value: type(value) is int and 0 <= value < 1 << 31)
+_flag = _where(lambda value: isinstance(value, bool))
 _rule = _where(re.compile("[a-z][a-z0-9-]{0,63}").fullmatch)
 _place = _record(Place, _text, _count, _count, _text)
 _step = _record(Step, _place, _text)
@@ -124,7 +125,7 @@ _MESSAGES = {
     "Start": _record(Start, _one_of(*get_args(Trigger)), _text, _place),
     "Reached": _record(Reached, _text),
     "Handlers": _record(Handlers, _count),
-    "Tool": _record(Tool, _text, lambda powers: tuple(map(_power, _list(powers)))),
+    "Tool": _record(Tool, _text, lambda powers: tuple(map(_power, _list(powers))), _flag),
     "Identity": _record(
         Identity, _text, _text, _where(re.compile("[0-9a-f]{64}|unread").fullmatch)
     ),

@@ -25,6 +25,11 @@ _ASYNC = {"__awaiter", "__async"}
 _NODE_MODULES = {"child_process", "fs/promises", "fs", "vm", "os", "util"}
 
 
+def as_written(name: str) -> str:
+    """A bundler keeps names apart by numbering them, as in `params2` and `params$1`."""
+    return name.rstrip("$0123456789")
+
+
 def export_all(origin: Node) -> Node:
     return _merge([Name("exports"), origin], 0)
 
@@ -37,7 +42,7 @@ def plain(call: Call) -> Node:
     arguments = call.arguments
     if not arguments:
         return call
-    name, first, last = last_name(call.callee).rstrip("$0123456789"), arguments[0], arguments[-1]
+    name, first, last = as_written(last_name(call.callee)), arguments[0], arguments[-1]
     if len(arguments) == 1 and isinstance(first, Const) and isinstance(first.value, str):
         module = first.value.removeprefix("node:")
         minified = isinstance(call.callee, Name) and len(name) < 4 and module in _NODE_MODULES

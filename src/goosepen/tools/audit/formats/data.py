@@ -36,7 +36,11 @@ def _section(section: Section) -> dict[str, object]:
         "identity": section.identity and vars(section.identity),
         "files": section.files,
         "tools": [
-            {"name": tool.name or None, "powers": list(map(_power, tool.powers))}
+            {
+                "name": tool.name or None,
+                "powers": list(map(_power, tool.powers)),
+                "complete": tool.is_complete,
+            }
             for tool in section.tools
         ],
         "findings": list(map(_finding, section.listed)),

@@ -15,6 +15,7 @@ _WORDS: dict[Reach, tuple[str, str]] = {
     "api": ("", "chooses a path at a fixed host"),
     "sql": ("runs any SQL", "puts checked text into SQL"),
 }
+_UNKNOWN = "unknown: its arguments could not be followed to the end"
 _MOST_ARGUMENTS = 3
 
 
@@ -24,8 +25,11 @@ def head(section: Section) -> list[tuple[str, str]]:
     missed = f"{len(section.not_examined)} not examined" if section.not_examined else "all examined"
     named = sum(1 for tool in section.tools if tool.name)
     counts = [_counted(section.files, "file"), missed, f"{_counted(named, 'tool')} named"]
+    partial = sum(not tool.is_complete for tool in section.tools)
+    caveat = f"incomplete: {_counted(partial, 'tool')} may reach more than is listed"
     package = [("package", f"{identity.package} {identity.version}")] if identity.package else []
-    return [*package, ("sha256", identity.sha256), ("coverage", ", ".join(counts))]
+    lines = [*package, ("sha256", identity.sha256), ("coverage", ", ".join(counts))]
+    return [*lines, ("powers", caveat)] if partial else lines
 
 
 def rows(section: Section) -> list[tuple[list[str], str]]:
@@ -46,12 +50,14 @@ def _powers(tool: Tool) -> str:
             shown += ["..."] if names[_MOST_ARGUMENTS:] else []
             if names:
                 parts.append(words[is_limited] + (f" ({', '.join(shown)})" if shown else ""))
+    if not tool.is_complete:
+        parts.append("perhaps more" if parts else _UNKNOWN)
     return "; ".join(parts) or "no argument was seen to reach a command, a file, a host or SQL"
 
 
 def _width(tool: Tool) -> tuple[bool, int]:
     ranks = ((power.extent == "some", list(_WORDS).index(power.reach)) for power in tool.powers)
-    return min(ranks, default=(True, len(_WORDS)))
+    return min(ranks, default=(True, len(_WORDS) + tool.is_complete))
 
 
 def _counted(count: int, noun: str) -> str:

@@ -2,8 +2,10 @@
 
 A function is run afresh at each call, with the values that it is given there. To keep that
 affordable, the depth is limited, and more tightly for calls that carry none of a tool's arguments.
-After a few runs on the same origins, a function's last result is used again. If the callee may be
-one of several values, each is tried, and their results are joined.
+After a few runs on the same origins, a function's last result is used again. In a very long
+analysis, a function whose long runs keep reaching nothing, such as a bundled parser, is given up,
+and the handler counts as cut short. If the callee may be one of several values, each is tried, and
+their results are joined.
 """
 
 from __future__ import annotations
@@ -40,6 +42,8 @@ _DEEPEST_IDLE = 4  # calls that carry none, which are run only for what they ret
 _IDLE_STEPS = 5_000
 _REPEATS = 2  # of a function on the same origins, before its last result is used
 _ROUGH_REPEATS, _COSTLY = 4, 200  # the same, for a function of so many steps that reaches no sink
+_LONG_RUN, _MOST_WASTED = 5_000, 250_000  # steps of one run, and of all such runs of a function
+_AMPLE = 1_000_000  # steps of the whole analysis, before which no function is given up
 _MOST_NAMESAKES, _MOST_HANDLERS = 6, 200
 
 
@@ -48,6 +52,7 @@ class Outcome(NamedTuple):
     result: Value
     facts: fx.Facts
     ended: bool
+    loses: bool
 
 
 class Calls:
@@ -61,6 +66,7 @@ class Calls:
         self._idle = 0
         self._idle_limit = 0
         self._outcomes: dict[Hashable, Outcome] = {}
+        self._wasted: Counter[Function] = Counter()
 
     @contextmanager
     def afresh(self) -> Iterator[None]:
@@ -155,6 +161,7 @@ class Calls:
             return None
         if len(found) > most or (site.name in catalogue.COMMON and not whole):
             return None
+        self.machine.ledger.lose(site.given)  # it may also be none of them
         return self._any_of([self.members.closure(one) for one in found], site, owners=False)
 
     def call(self, callee: Value, given: Arguments, at: int) -> Value:
@@ -191,16 +198,19 @@ class Calls:
         return schemas.fill(self.machine, thing, given, at)
 
     def _enter(self, closure: Closure, given: Arguments, at: int) -> Value:
-        machine, function = self.machine, closure.function
+        machine, ledger, function = self.machine, self.machine.ledger, closure.function
         if closure.given:
             given = replace(given, listed=[*closure.given, *given.listed])
         inputs = [*given, *([closure.this] if closure.this else [])]
         live = closure.frame.live or any(map(v.is_live, inputs))
         wraps = any(isinstance(value, Closure) for value in given)
         if sum(function is one for one, _ in self.stack) > 2 * wraps:
+            ledger.lose(given)
             return library.blend(given) if live else ANY
-        if live and (len(self.stack) >= DEEPEST or machine.steps > self.limit):
+        is_given_up = machine.steps > _AMPLE and self._wasted[function] > _MOST_WASTED
+        if live and (len(self.stack) >= DEEPEST or machine.steps > self.limit or is_given_up):
             self.cut_short = True
+            ledger.lose(inputs)
             return library.blend(given)
         if not live and self._idle:
             if self._idle >= _DEEPEST_IDLE or machine.steps > self._idle_limit:
@@ -213,10 +223,14 @@ class Calls:
             if (known := self._outcomes.get(key)) and known.runs >= enough:
                 machine.learn(known.facts)
                 machine.ended |= known.ended
+                ledger.lose(inputs if known.loses else ())
                 return _copy(known.result)
 
         before, steps, calls = machine.facts, machine.steps, machine.sinks.calls
+        losses, arrivals = ledger.losses, ledger.arrivals
         result = self._nested(closure, given, at, live)
+        if live and not wraps and ledger.arrivals == arrivals and machine.steps - steps > _LONG_RUN:
+            self._wasted[function] += machine.steps - steps
         gained = {o: new for o, safe in machine.facts.items() if (new := safe & ~before.get(o, 0))}
         machine.learn(before)
         # Parsers and the like call themselves on every piece of a value, to no further effect.
@@ -227,7 +241,9 @@ class Calls:
         ):
             if keep:
                 count = self._outcomes[key].runs if key in self._outcomes else 0
-                self._outcomes[key] = Outcome(count + 1, _copy(result), gained, machine.ended)
+                self._outcomes[key] = Outcome(
+                    count + 1, _copy(result), gained, machine.ended, ledger.losses > losses
+                )
         return result
 
     def _nested(self, closure: Closure, given: Arguments, at: int, live: bool) -> Value:
@@ -242,6 +258,7 @@ class Calls:
         if live and not tools:
             found = machine.naming.served_by(closure.function, owner.name if owner else "")
             machine.naming.current = found
+            machine.naming.served.update(found)
         try:
             return self._body(closure, given, live)
         finally:

@@ -152,7 +152,7 @@ _SINKS = [
         xml.etree.ElementTree.parse {librosa,torchaudio}.load soundfile.read""",
     ),
     ("write", "path", "*.{screenshot,pdf}"),
-    ("read", "1 files", "*.{set_input_files,setInputFiles}"),
+    ("read", "0 files", "*.{set_files,setFiles,set_input_files,setInputFiles}"),
     (
         "write",
         f"0 {_FILE} src",
@@ -352,6 +352,11 @@ OPAQUE = re.compile(
     r"(?:len|bool|type|range|print|hash|id|hasattr|callable|round|abs|sum|Boolean|isNaN|Symbol)$"
     r"|(?:hashlib|hmac|crypto|uuid|Math|math|time|datetime|Date|logging|random|tempfile|fs|net)\b"
     r"|os\.(?!path\.split)|mimetypes\.|shutil\.|Array\.isArray|Object\.(?:has|is|getP)"
+)
+# An argument that is given to one of these is not lost from sight.
+HARMLESS = re.compile(
+    r"(?:len|type|range|print|hasattr|round|abs|sum|min|max|isNaN|[\w.]*(?:Error|Exception))$"
+    r"|(?:hashlib|uuid|Math|math|time|datetime|Date|logging|console|mcp\.types)\b|Array\.isArray"
 )
 EXITS = names("sys.exit exit quit os._exit process.exit")
 

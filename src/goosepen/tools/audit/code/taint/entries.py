@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from goosepen.tools.audit.checks.reading import is_test
-from goosepen.tools.audit.code import form
+from goosepen.tools.audit.code import bundlers, form
 from goosepen.tools.audit.code.form import Call, Function, last_name
 from goosepen.tools.audit.code.scopes import Scope
 from goosepen.tools.audit.code.taint import catalogue, naming, schemas
@@ -261,6 +261,7 @@ class Starter:
         if name and entry.role == "tool" and not is_test(scope.module.path):
             machine.naming.declare(name, [entry.handler])
         machine.naming.current = (name,) if name else ()
+        machine.naming.started.update(machine.naming.current)
         with machine.apart(scope.outer or scope):
             given = self._arguments(entry)
             entered = calls.entered[function]
@@ -269,6 +270,8 @@ class Starter:
                 machine.ended = False
                 calls.call(entry.handler, given, 0)
         calls.time_limit, machine.naming.current = math.inf, ()
+        if calls.cut_short:
+            machine.ledger.lost.add(name)
         return not calls.cut_short
 
     def _wrapped(self, handler: Closure) -> Value:
@@ -319,12 +322,12 @@ class Starter:
         whole = schemas.apply(self.machine, entry.schema, self._all(role, at), at)
         if entry.role == "resource":
             return Arguments([self.source(role, "uri", at), whole], more=ANY)
-        for number, one in enumerate(parameters[1:3], 1):
-            if one.name in ("args", "params", "input") and parameters[0].name not in (
-                "args",
-                "input",
-            ):
+        names = [bundlers.as_written(one.name) for one in parameters]
+        for number, name in enumerate(names[1:3], 1):
+            if name in ("args", "params", "input") and names[0] not in ("args", "input"):
                 return Arguments([*[ANY] * number, whole], more=ANY)
+        if names[1:] and names[0] not in ("", "args", "params", "input"):
+            self.machine.ledger.lose([whole])  # it is only a guess that they come first
         return Arguments([whole], more=ANY)
 
     def _named(self, parameters: list[form.Parameter], role: str) -> Arguments:

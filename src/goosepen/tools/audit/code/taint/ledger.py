@@ -4,12 +4,15 @@ Every argument that arrives at a dangerous call is a *power* of its tool, and go
 inventory. It is also a *fault* if nothing sound guards it, unless that is what the tool is for:
 the call takes the whole argument, nothing tries to check it, and the names say so, as in
 `run(command)` or `fetch(url)`. Faults that one change would mend are given the same cause.
+
+That no power was found proves little. So a tool's powers count as complete only if its code was
+run, and no argument was *lost*: given to a function that is unknown, or that was not followed.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -18,6 +21,7 @@ from goosepen.tools.audit.code.form import Module
 from goosepen.tools.audit.code.rules import RULES
 from goosepen.tools.audit.code.taint import catalogue, guards
 from goosepen.tools.audit.code.taint import facts as fx
+from goosepen.tools.audit.code.taint import values as v
 from goosepen.tools.audit.code.taint.facts import Flow, Spot
 from goosepen.tools.audit.findings import (
     SEVERITIES,
@@ -72,11 +76,22 @@ class Ledger:
         self.faults: dict[tuple[Module, int, str], dict[object, Fault]] = {}
         self.tools: dict[str, dict[tuple[Reach, str], tuple[Extent, Spot]]] = {}
         self.confines = False  # some path is tested for the folder that it is in
+        self.lost: set[str] = set()  # tools
+        self.losses = self.arrivals = 0  # so far
+
+    def lose(self, values: Iterable[v.Value]) -> None:
+        for flow in (flow for value in values for flow in v.flows_of(value)):
+            self.lost.update(self._tools_of(flow))
+            self.losses += 1
+
+    def _tools_of(self, flow: Flow) -> tuple[str, ...]:
+        if flow.origin.role == "parameter" or is_test(flow.origin.spot.module.path):
+            return ()
+        return flow.origin.tools or self.machine.naming.current or ("",)
 
     def reach(self, reach: Reach, flow: Flow, at: int, extent: Extent = "some") -> None:
-        if flow.origin.role == "parameter" or is_test(flow.origin.spot.module.path):
-            return
-        for tool in flow.origin.tools or self.machine.naming.current or [""]:
+        self.arrivals += 1
+        for tool in self._tools_of(flow):
             powers, key = self.tools.setdefault(tool, {}), (reach, flow.origin.name)
             if key not in powers or extent < powers[key][0]:  # the widest sorts first
                 powers[key] = extent, self.machine.spot(at)
@@ -134,12 +149,17 @@ class Ledger:
                 yield replace(found, meant=tuple(module.place(at) for module, at in others))
 
     def inventory(self) -> Iterator[Tool]:
+        naming = self.machine.naming
+        followed = set(naming.started)
+        if "" not in self.lost and "" not in self.tools:  # which could be any that share a handler
+            followed.update(naming.compared, naming.served)
         for name, reached in sorted(self.tools.items()):
             powers = (
                 Power(reach, argument, extent, spot.module.place(spot.at))
                 for (reach, argument), (extent, spot) in reached.items()
             )
-            yield Tool(name, tuple(sorted(powers, key=lambda one: one.extent)))
+            is_complete = name in followed and name not in self.lost
+            yield Tool(name, tuple(sorted(powers, key=lambda one: one.extent)), is_complete)
 
 
 def _cause(fault: Fault, known: dict[object, str]) -> str:

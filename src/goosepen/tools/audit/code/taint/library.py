@@ -52,6 +52,8 @@ def function(machine: Machine, site: Site) -> Value:
         return _opened(name, given)
     if (known := _known(machine, site)) is not None:
         return known
+    if not catalogue.HARMLESS.match(name):
+        machine.ledger.lose(given)
     if results := _call_back(machine, given, ANY):
         return v.join(results)
     functions = [one for one in given if any(isinstance(f, Closure) for f in v.choices(one))]
@@ -216,6 +218,8 @@ def _call_back(machine: Machine, given: Arguments, value: Value) -> list[Value]:
         if not isinstance(one, Closure):
             continue
         passed = Arguments(after, dict(given.named), value, given.mapping)
+        if not machine.python and v.is_live(rest := Row(given.listed[number + 1 :])):
+            passed.more = v.join(rest.items)  # in some place, as by `page.evaluate(f, x)`
         if isinstance(packed := given.named.get("args"), Row):
             passed.listed = packed.items
         if one.frame.live or any(map(v.is_live, passed)):
@@ -272,6 +276,7 @@ def method(machine: Machine, owner: Value, site: Site) -> Value:
         return made
     if data.name:
         return function(machine, full)
+    machine.ledger.lose([owner, *given])
     changed = derived(data, site.at)
     return v.join(_call_back(machine, given, changed) or [changed])
 

@@ -372,6 +372,8 @@ class Members:
                 old = self.own(one, name)
                 certain = old is None or (one.stamp == self.machine.stamp and one is owner)
                 one.fields[name] = value if certain else v.join((old or ANY, value))
+            else:
+                self.machine.ledger.lose([value])
 
     def spread(self, thing: Thing, source: Value) -> None:
         for one in v.choices(source):

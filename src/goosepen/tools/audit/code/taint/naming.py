@@ -29,6 +29,8 @@ class Naming:
         self.compared: list[str] = []  # with `NAME`, so far
         self.declared: dict[str, str] = {}  # by their letters
         self.handlers: dict[Function, str] = {}
+        self.started: set[str] = set()  # by a handler of their own
+        self.served: set[str] = set()  # by a function that a shared handler called
 
     def declare(self, name: str, handlers: Iterable[v.Value] = ()) -> None:
         if name:

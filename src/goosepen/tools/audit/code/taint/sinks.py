@@ -56,9 +56,13 @@ class Sinks:
             sinks = catalogue.SINKS["pandas.eval"]
         if last in catalogue.PAGE_METHODS and catalogue.PAGE.search(site.receiver):
             sinks = [catalogue.Sink("page code", (0, "expression"))]
+        if last in ("set_input_files", "setInputFiles") and catalogue.PAGE.search(site.receiver):
+            sinks = [catalogue.Sink("read", (1, "files"))]  # a selector comes first
         if not sinks:
             return False
         self._at, known = site.at, site.name in catalogue.SINKS
+        if not known:  # but for the name of the method
+            self.machine.ledger.lose(site.given)
         for sink in sinks:
             for value in self._places(sink, site, receiver):
                 self.calls += known or v.is_live(value)
@@ -142,8 +146,9 @@ class Sinks:
                 self._path("write" if writes else "read", value, True)
             case "read" | "write" | "list" | "folder":
                 guessed = site.name.endswith(".save") and not re.search(r"\(\)\.save", site.name)
-                items = self.machine.members.each(value) if isinstance(value, Row) else value
-                self._path(kind, items, not guessed)
+                each = self.machine.members.each
+                items = (each(one) if isinstance(one, Row) else one for one in v.choices(value))
+                self._path(kind, v.join(items), not guessed)
 
     def _add(self, fault: Fault) -> None:
         self.machine.ledger.add(fault, self._at)
@@ -156,7 +161,8 @@ class Sinks:
         tested = mark == fx.SHELL and (
             fx.known(flow, facts) & fx.PROGRAM or any(map(facts.get, flow.origin.parts.values()))
         )
-        fault.is_whole |= not flow.before and not tested
+        before = flow.before.strip("(") if mark == fx.CODE else flow.before  # brackets add nothing
+        fault.is_whole |= not before and not tested
         self._add(fault)
 
     def _loads_safely(self, site: Site) -> bool:
