@@ -200,11 +200,12 @@ def test_a_save_that_is_cut_short_loses_no_old_content(user_box, method):
 
 
 def test_a_file_that_goosepen_has_granted_for_its_secret_stays_whole(user_box):
-    """As Goose's login is, or a config that is being audited."""
+    """As Goose's login is, a config that is being audited, or an extension's own script."""
     box, path = user_box, str(user_box.file(user_box.home / ".tool/login", "token = old"))
     sources = gather(Options("test"), box.env, str(box.project))
     policies = [
         resolve(sources, (), grants=[Rule(READ, path, "test")]),
+        resolve(sources, ()).with_rules([Rule(READ, path, "test")]),
         reading.policy(sources, [path], {}, 1),
     ]
     step = plan.Step(plan.READ, path, path)

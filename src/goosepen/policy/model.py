@@ -74,7 +74,8 @@ class Rule(Record):
     asked: bool = False  # a flag, settings or a manifest named this very path
     to_make: bool = False  # WRITE only: a folder that is made as the pen starts
     cause: str | None = None  # STORE, UNLISTED, FOUND or OWN_FOLDER
-    examined: str | None = None  # how it is searched for secrets if it changes: `policy.home.ways`
+    searched: bool = False  # READ only: it would have been hidden or blanked if it held a secret
+    examined: str | None = None  # a COPY that is FOUND: how, in the terms of `policy.home.ways`
     purpose: str | None = None  # USERS, FOR_PROGRAMS and so on, or OWN_FOLDER
     file: str | None = None  # the settings file that asked for it
 

@@ -19,7 +19,6 @@ from goosepen.policy import grants as user_grants
 from goosepen.policy import hidden, mirrors, protected, repositories, sockets, stores
 from goosepen.policy import project as projects
 from goosepen.policy.baseline import Baseline
-from goosepen.policy.home import ways
 from goosepen.policy.home.dotfiles import Dotfiles
 from goosepen.policy.model import (
     COPY,
@@ -68,7 +67,7 @@ def resolve(
 
     # Each step may override those before it.
     asked = user_grants.asked_for(sources)
-    granted = {rule.path: rule.replace(examined=ways.NEVER) for rule in grants}
+    granted = {rule.path: rule for rule in grants}
     granted |= {rule.path: rule for rule in asked if rule.kind != HIDE}
     rules = granted | _project_rules(sources, notes)
     for rule in list(rules.values()):  # a read grant takes nothing from a write grant above it

@@ -23,7 +23,6 @@ from goosepen.backends.linux.inotify import Watcher
 from goosepen.backends.linux.plan import Plan, Step
 from goosepen.base import projects, wire
 from goosepen.base.paths import ancestors, entries, follow, parent, read_link, within
-from goosepen.policy.home import ways
 from goosepen.policy.model import COPY, HIDE, READ, Policy, Rule
 from goosepen.policy.plans import Entry
 
@@ -165,8 +164,8 @@ class Refresher:
         elif not stat.S_ISREG(info.st_mode):
             return None
         rule = rules.get(path)
-        if step.kind == plan.WRITE or (rule and (rule.asked or rule.examined == ways.NEVER)):
-            return step
+        if step.kind == plan.WRITE or (rule and rule.kind != COPY and not rule.searched):
+            return step  # a start would show it whatever it holds
         shown = _as_searched(path, self._policy)
         if shown and shown.kind == plan.FILE:  # from now on, any edit makes the copy stale
             self._steps[parent(path)][path], self._shown[path] = shown, _version(shown, info)
@@ -186,7 +185,7 @@ def _entry(path: str, step: Step | None, info: os.stat_result | None) -> Entry:
 
 def _as_searched(path: str, policy: Policy) -> Step | None:
     """The verdict of the search for secrets that each start makes."""
-    from goosepen.policy.home import index, search
+    from goosepen.policy.home import index, search, ways
 
     shown = Step(plan.READ, path, path)
     homes = [follow(home)[0] for home in policy.folders.homes]

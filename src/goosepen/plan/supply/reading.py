@@ -20,7 +20,6 @@ from goosepen.monitor import session
 from goosepen.plan import pens
 from goosepen.policy import resolve, stores, values
 from goosepen.policy.baseline import Baseline
-from goosepen.policy.home import ways
 from goosepen.policy.model import COPY, HIDE, READ, Limits, Policy, Rule, Survey, kind_at
 from goosepen.policy.rules import Namer, named
 from goosepen.policy.sources import Sources, method_of
@@ -60,8 +59,7 @@ def policy(
         if not within(sources.project, "/usr/lib") and sources.project != "/usr/local/bin":
             rules[sources.project] = Rule(HIDE, sources.project, ORIGIN)  # as /usr/src/app is
     wanted = filter(os.path.exists, ("/etc/ld.so.cache", *reads))
-    whole = (named(READ, path, ORIGIN).replace(examined=ways.NEVER) for path in wanted)
-    granted = {rule.path: rule for rule in whole}
+    granted = {rule.path: rule for rule in (named(READ, path, ORIGIN) for path in wanted)}
     for path, rule in granted.items():
         known = rules.get(path, rule)
         rules[path] = rule.replace(links=tuple({*rule.links, *known.links}))

@@ -107,6 +107,9 @@ class Dotfiles:
         self.search_grants()
         for home in filter(self._is_open, self._homes):
             search.top_of_home(home)
+        for path, rule in self._rules.items():
+            if rule.kind == READ and path not in self._granted:
+                self._rules[path] = rule.replace(searched=True)
         return search.notes, self._index.to_save()
 
     def search_grants(self) -> None:

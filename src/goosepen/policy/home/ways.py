@@ -13,6 +13,5 @@ VALUES = "values"  # a start-up file that is there to hold secrets, so no plain 
 UNKNOWN = "unknown"  # an unlisted program's settings, which the least doubt hides
 SCRIPT = "script"  # a program of the user's, which loses only what is surely a secret
 LINK = "link"  # among settings: it is followed, and then examined
-NEVER = "never"  # goosepen has granted it for the sake of all that it holds
 
 MAX_FILE_BYTES = 512 * 1024
