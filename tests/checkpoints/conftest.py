@@ -55,6 +55,11 @@ class Project:
         wait_for(lambda: told.exists() and any(int(n) > then for n in told.read_text().split()))
         self.wait_out_marks()
 
+    def wait_for_a_checkpoint(self):
+        """That began after all that has happened so far. An eager recorder takes one each time."""
+        self.wait_for_rest()
+        self.wait_for_rest()
+
     def wait_out_marks(self):
         """A session's mark says until when its pens count as running, which can be the future."""
         marks = [mark.stat().st_mtime_ns for mark in self.store.glob("running/*")]

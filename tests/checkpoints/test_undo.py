@@ -150,9 +150,10 @@ def test_what_the_user_does_beside_an_idle_pen_is_left_alone(project):
     pen = project.open_pen("true", "echo pen >> theirs; echo pen >> both", eager=True)
     project.wait_for_rest()
     project.must("echo me >> mine; echo me >> both; echo me > new")
-    wait_for(lambda: project.report()["outside"])
+    project.wait_for_a_checkpoint()
     project.must("rm gone")
-    wait_for(lambda: "gone" in project.report()["outside"])
+    project.wait_for_rest()
+    assert project.report()["outside"] == ["both", "gone", "mine", "new"]
     pen.communicate("\n")
     assert project.changes() == {"theirs": "changed", "both": "changed"}
     project.undo()
@@ -314,7 +315,7 @@ def test_a_folder_that_a_pen_swaps_in_is_the_pens_though_the_user_wrote_it(proje
     pen = project.open_pen("true", "rm -r live; mv draft live", eager=True)
     project.wait_for_rest()
     project.file("draft/in/a", "mine")
-    project.wait_for_a_step()
+    project.wait_for_a_checkpoint()
     pen.communicate("\n")
     project.undo()
     found = [(project / name).read_text() for name in ("live/in/a", "live/in/b", "draft/in/a")]
@@ -360,7 +361,7 @@ def test_a_large_file_that_the_user_moves_beside_an_idle_pen_stays(project):
     pen = project.open_pen("true", "true", eager=True)
     project.wait_for_rest()
     project.must("mv assets media")
-    project.wait_for_a_step()
+    project.wait_for_a_checkpoint()
     pen.communicate("\n")
     project.undo()
     assert (project / "media/large").exists()
