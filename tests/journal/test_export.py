@@ -271,6 +271,7 @@ def test_rsyslog_gets_each_event_once_and_its_copy_exposes_a_rewrite(desk):
     assert sorted(uids(copy)) == sorted(hashes(desk.folder))
 
     compare = ["log", "--all", desk.folder, "--verify", "--against", copy]
+    box.file(copy, copy.read_text().partition("\n")[0] + "\n" + copy.read_text())  # as rsyslog may
     assert box.goosepen(*compare).returncode == 0
     rewrite(desk.path(journal), b'"echo 30"', b'"true"')
     assert box.goosepen("log", "--verify", journal.session).stdout.startswith("intact")

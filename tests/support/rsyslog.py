@@ -3,9 +3,10 @@
 import shutil
 import socket
 import subprocess
+from pathlib import Path
 
 from support.manual import blocks
-from support.sandbox import need
+from support.sandbox import need, wait_for
 
 
 class Daemon:
@@ -35,4 +36,6 @@ def both_ends(box):
     server = server.replace("/var/log/goosepen", str(copies))
     server = server.replace('type="imrelp"', 'type="imrelp" address="127.0.0.1"')
     server = Daemon(box, "server", server)
+    listening = f":{int(port):04X} 00000000:0000 0A"
+    wait_for(lambda: listening in Path("/proc/net/tcp").read_text())  # or one event comes twice
     return Daemon(box, "sender", sender), server, copies
