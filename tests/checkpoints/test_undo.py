@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import time
-from pathlib import Path
+from contextlib import suppress
 
 import pytest
 
@@ -14,7 +14,7 @@ from goosepen.helpers.checkpoints.store import Store
 from goosepen.helpers.checkpoints.trees import Change
 from goosepen.tools.review.restoring import DRAFT, Restorer
 from support.patched import patched
-from support.sandbox import CANARY, GOOSEPEN, process_named, python, wait_for
+from support.sandbox import CANARY, GOOSEPEN, descendants, process_named, python, wait_for
 from support.terminal import Terminal
 
 ODD_NAMES = ["-rf", "a b", "new\nline", "\x1b[31m", "é", os.fsdecode(b"\xff\xfe"), "x" * 255]
@@ -184,15 +184,6 @@ def test_two_sessions_at_once_are_undone_apart(project):
     assert os.listdir(project.box.project) == ["second"]
 
 
-def descendants(pid):
-    children = [
-        int(c)
-        for t in Path(f"/proc/{pid}/task").iterdir()
-        for c in (t / "children").read_text().split()
-    ]
-    return [pid, *(each for child in children for each in descendants(child))]
-
-
 @pytest.mark.parametrize("everything", [False, True])
 def test_it_works_after_goosepen_was_killed(project, everything):
     project.file("a", "old")
@@ -200,10 +191,11 @@ def test_it_works_after_goosepen_was_killed(project, everything):
     (mark,) = (project.store / "running").iterdir()
     written, (record,) = (project / "c").stat().st_ctime_ns, project.store.glob("sessions/*")
     wait_for(lambda: mark.stat().st_mtime_ns > written or b"\tstep\t" in record.read_bytes())
-    victims = descendants(pen.pid) if everything else [pen.pid]
+    victims = [pen.pid, *(descendants(pen.pid) if everything else ())]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in victims:
-            os.kill(pid, number)
+            with suppress(ProcessLookupError):  # some end with their parent
+                os.kill(pid, number)
     pen.wait()
     if everything:
         project.wait_out_marks()

@@ -63,6 +63,7 @@ def filled(net, way, then="", goosepen=GOOSEPEN):
     """goosepen, the end that has not read yet, and the number of bytes sent to it."""
     flags = ["--allow-host=127.0.0.1:8000", "--publish=3000", "--publish=3001"]
     with net.socket("near", ("127.0.0.1", 8000)) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)  # or it grows when full
         listener.listen()
         listener.settimeout(60)
         heeding = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731

@@ -10,7 +10,9 @@ READY = "Type a letter, then Enter:"
 class Tmux:
     def __init__(self, box, command="bash --norc", columns=100, rows=30):
         self._box, self._start = box, [box.need("tmux"), "-f", "/dev/null", "-S", box.root / "tmux"]
-        self._do("new-session", "-d", "-x", columns, "-y", rows, command, env={"PS1": "ready> "})
+        lasting = ("set", "-g", "remain-on-exit", "on", ";")  # the screen outlives the command
+        size = ("-x", columns, "-y", rows)
+        self._do(*lasting, "new-session", "-d", *size, command, env={"PS1": "ready> "})
 
     def __enter__(self):
         return self

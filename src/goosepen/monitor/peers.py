@@ -207,6 +207,8 @@ class Watchdog(Peer):
         elif kind == "pid":
             peer.pid = values[0]
         else:
+            if kind == "refused" and peer is not self and not peer.closed:
+                peer.hear()  # its own last words say more
             peer.heard.setdefault("failed" if kind == "refused" else kind, values)
 
 

@@ -60,4 +60,5 @@ def give_up(passages: Collection[Passage], reason: str) -> None:
 
 def _waiting(pen: Stream, other: Stream | None) -> int:
     """At least this many of the pen's bytes have not arrived. Its own socket may hold more."""
-    return pen.incoming + (other.outgoing if other else 0)
+    outgoing = other.outgoing if other else 0  # first, so that no moving byte is counted twice
+    return outgoing + pen.incoming
