@@ -123,3 +123,19 @@ def reaped(signals, known):
     user_box.file("go")
     monitor.wait(20)
     wait_for(lambda: not is_running(watchdog))
+
+
+KILLED_WHEN_READY = """
+_whole_start = Pen._start
+async def _start(self):
+    await _whole_start(self)
+    os.kill(self.first.heard["held"][0], signal.SIGKILL)
+    await until(lambda: self.first.closed)
+Pen._start = _start"""
+
+
+def test_a_pen_that_is_killed_just_before_its_command_says_so(user_box):
+    goosepen = patched({"monitor.pens": KILLED_WHEN_READY}).goosepen
+    done = user_box.bare([goosepen, "run", "touch", "made"])
+    assert done.returncode == 137 and "held its pen was killed" in done.stderr
+    assert not (user_box.project / "made").exists()

@@ -182,7 +182,7 @@ class Pen:
         await self._end_guard()
         ended = heard.get("ended", [-signal.SIGKILL])[0]
         killed = (self._cut_short and ended < 0) or not heard.keys() & {"ended", "out of time"}
-        if self.running and killed and not self.failure:
+        if (self.running or not self._plan.label) and killed and not self.failure:
             self._pass("note")("the session ended early: a process that held its pen was killed")
         by_itself = ended >= 0 and "out of time" not in heard
 
