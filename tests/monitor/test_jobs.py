@@ -3,11 +3,10 @@
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from support.sandbox import GOOSEPEN, python, wait_for
+from support.sandbox import GOOSEPEN, command_lines, python, state_of, wait_for
 from support.terminal import OWN_PIDS, PROMPT, Terminal
 
 LISTENER = """
@@ -51,9 +50,8 @@ def shell(user_box):
 
 def has_stopped(pid):
     """Whether the listener has, somewhere below `pid`."""
-    if Path(f"/proc/{pid}/cmdline").read_text().startswith("python\0listen.py"):
-        return ") T " in Path(f"/proc/{pid}/stat").read_text()
-    return any(map(has_stopped, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+    lines = command_lines(pid).items()
+    return any(state_of(each) == "T" for each, its in lines if its.startswith("python\0listen.py"))
 
 
 @pytest.mark.parametrize("shape", SHAPES)

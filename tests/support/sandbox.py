@@ -158,6 +158,15 @@ def descendants(pid):
     return found
 
 
+def command_lines(pid):
+    """Of this process and those below it, by id. A helper that ends meanwhile is left out."""
+    found = {}
+    for each in (pid, *descendants(pid)):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            found[each] = Path(f"/proc/{each}/cmdline").read_text()
+    return found
+
+
 def process_named(pid, name):
     """The first one below `pid`, such as "goosepen-guard", once there is one."""
     kept = name[:15]  # by the kernel

@@ -15,7 +15,7 @@ from goosepen.policy.model import Options
 from goosepen.policy.sources import FLAGS, gather
 from support.hosts import Network
 from support.remote import Echo, calls, on_loopback
-from support.sandbox import CANARY, GOOSEPEN, wait_for
+from support.sandbox import CANARY, GOOSEPEN, command_lines, wait_for
 
 IN_URL = "key-in-the-url-5d1f"
 LOGIN = "Authorization: Bearer ${PIN}"
@@ -41,11 +41,6 @@ def greeting(box, name, **more):
     return answer
 
 
-def family(pid):
-    children = (p.read_text().split() for p in Path(f"/proc/{pid}/task").glob("*/children"))
-    return [pid, *(each for listed in children for child in listed for each in family(child))]
-
-
 def test_rules_hold_and_secrets_reach_only_the_server(box):
     with Network(box) as net:
         server = net.serve("far.test", 443, Echo, tls=True)
@@ -63,7 +58,7 @@ def test_rules_hold_and_secrets_reach_only_the_server(box):
         assert (tool, request.path) == ("echo", f"/mcp?key={IN_URL}")
         assert request.headers["Authorization"] == f"Bearer {CANARY}"
 
-        lines = {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in family(process.pid)}
+        lines = command_lines(process.pid)
         (relay,) = (pid for pid, line in lines.items() if "remote/__main__.py" in line)
         held = Path(f"/proc/{relay}/environ").read_text()
         assert "PIN=goosepen_stand_in_" in held and CANARY not in held
